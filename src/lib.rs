@@ -1,0 +1,4 @@
+//! The parts of the `p2pbench` binary. `docs/architecture.md` is the map; none of this is a stable interface.
+
+pub mod record;
+pub mod units;

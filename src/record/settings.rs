@@ -1,0 +1,176 @@
+//! The axes of a measurement. Each has one spelling, shared by flags, profiles and saved results.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+/// How a figure was taken. Two results are comparable only where these are equal.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Settings {
+    pub mechanism: Option<Mechanism>,
+    /// The promise of NCCL or RCCL that a row of `check --ccl` tests.
+    pub contract: Option<String>,
+    pub order: Option<Order>,
+    pub packet: Option<Packet>,
+    pub delay_ns: Option<u64>,
+    pub under_load: Option<bool>,
+    pub window: Option<u32>,
+    pub channels: Option<u32>,
+    pub engine: Option<Engine>,
+    /// For latency, `read` is a whole round trip; every other latency is one way.
+    pub access: Option<Access>,
+    pub pattern: Option<Pattern>,
+    /// Whether the opposite direction was busy at the same time.
+    pub both_ways: Option<bool>,
+    /// Whether the figure is the sum of concurrent transfers among its devices.
+    pub summed: Option<bool>,
+    /// The algorithm that was asked for; `details.algorithm` is the one that ran.
+    pub algo: Option<Algo>,
+    /// The name of the execution plan that ran.
+    pub plan: Option<String>,
+    pub dtype: Option<Dtype>,
+    pub reduce: Option<Reduce>,
+    pub in_place: Option<bool>,
+    pub memory: Option<Memory>,
+    pub flag_memory: Option<FlagMemory>,
+    pub register: Option<Register>,
+    pub launch: Option<Launch>,
+    /// Another tool's way of measuring. Absent for p2pbench's own.
+    pub method: Option<String>,
+}
+
+macro_rules! axis {
+    ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema, strum::Display, clap::ValueEnum)]
+        #[serde(rename_all = "kebab-case")]
+        #[strum(serialize_all = "kebab-case")]
+        pub enum $name { $($variants)* }
+    };
+}
+pub(super) use axis;
+
+axis! {
+    /// What a row of `check` exercises.
+    Mechanism { Ipc, CopyEngine, KernelRead, KernelWrite, Ordering, HostRoute }
+}
+
+axis! {
+    /// The memory order of flag stores and loads, always at system scope.
+    Order { Relaxed, AcqRel }
+}
+
+axis! {
+    /// How a payload announces itself.
+    Packet {
+        /// 8 bytes: 4 of data and a flag
+        Ll8,
+        /// 16 bytes: 8 of data and two flags
+        Ll16,
+        /// Plain data, and then a flag with release order
+        #[value(alias = "flag")]
+        None,
+    }
+}
+
+axis! {
+    /// What moves the data.
+    Engine { Copy, Kernel }
+}
+
+axis! {
+    /// Whether the receiver reads or the sender writes.
+    Access { Write, Read }
+}
+
+axis! {
+    /// Which transfers run at the same time.
+    Pattern {
+        /// One pair of GPUs at a time
+        Pairs,
+        /// One GPU to every other
+        OneToAll,
+        /// Every other GPU to one
+        AllToOne,
+        /// Every ordered pair at once
+        AllToAll,
+        /// Host memory to and from one GPU at a time
+        Host,
+        /// Host memory to and from every GPU at once
+        HostAll,
+        /// Within each device
+        Within,
+    }
+}
+
+axis! {
+    Algo {
+        /// The fastest of ours for the size and the links
+        Auto,
+        /// Flags inside the data: one step, for small sizes
+        Packet,
+        /// Reads and writes the peers' buffers in place
+        Direct,
+        /// Only writes, in chunks through a bounded ring
+        Staged,
+        /// NCCL or RCCL
+        #[value(alias = "nccl", alias = "rccl")]
+        Ccl,
+        /// The execution plan given with --plan
+        #[value(hide = true)]
+        Plan,
+    }
+}
+
+axis! {
+    Dtype {
+        #[value(alias = "float", alias = "float32")]
+        F32,
+        #[value(alias = "half", alias = "float16")]
+        F16,
+        #[value(alias = "bfloat16")]
+        Bf16,
+        #[value(alias = "int32", alias = "int")]
+        I32,
+    }
+}
+
+impl Dtype {
+    pub fn bytes(self) -> u64 {
+        match self {
+            Self::F32 | Self::I32 => 4,
+            Self::F16 | Self::Bf16 => 2,
+        }
+    }
+}
+
+axis! {
+    Reduce { Sum, Min, Max }
+}
+
+axis! {
+    /// Where a collective's input and output live.
+    Memory { Device, Managed, Host }
+}
+
+axis! {
+    /// The kind of AMD device memory that peers touch.
+    FlagMemory { Uncached, FineGrained }
+}
+
+axis! {
+    /// How buffers are made known to NCCL or RCCL.
+    Register {
+        /// ncclCommRegister
+        Local,
+        /// ncclCommWindowRegister
+        Symmetric,
+    }
+}
+
+axis! {
+    /// How a batch of operations is queued.
+    Launch { Graph, Stream }
+}
