@@ -1,0 +1,65 @@
+//! One row per result, in columns that are the same for every test.
+
+use super::text::printable;
+use crate::record::Document;
+use serde_json::{Value, json};
+
+/// Each column's place in a row's JSON, by object. A time's column ends in `_ns`.
+const COLUMNS: [(&str, &str); 7] = [
+    ("", "host test devices from to route link_class link_lanes size_bytes status reason verified"),
+    ("/time_ns", "samples batch min p50 p90 p99 p999 max mean"),
+    ("", "gb_per_s bus_gb_per_s signals_per_s"),
+    ("/settings", "mechanism contract order packet delay_ns under_load window channels engine access pattern"),
+    ("/settings", "both_ways summed algo plan dtype reduce in_place memory flag_memory register launch method"),
+    ("/details", "algorithm blocks footprint_bytes bytes_verified placements clock_resolution_ns enqueue_ns"),
+    ("/details", "slowest_rank slowest_lag_ns note"),
+];
+
+pub fn results(document: &Document) -> String {
+    let columns = || COLUMNS.iter().flat_map(|(object, names)| names.split(' ').map(move |name| (*object, name)));
+    let is_time = |object, name| object == "/time_ns" && !["samples", "batch"].contains(&name);
+    let header = columns().map(|(object, name)| format!("{name}{}", if is_time(object, name) { "_ns" } else { "" }));
+    let pointers: Vec<String> = columns().map(|(object, name)| format!("{object}/{name}")).collect();
+    let fields =
+        |row: Value| pointers.iter().map(|pointer| row.pointer(pointer).cloned().unwrap_or_default()).collect();
+    write(header, rows(document).into_iter().map(fields))
+}
+
+/// The results, or the links where there are none, as from `topo`.
+fn rows(document: &Document) -> Vec<Value> {
+    let placed = |mut row: Value, devices: &[String]| {
+        row["host"] = json!(document.host.name);
+        row["devices"] = json!(devices.join(" "));
+        if let [from, to] = devices {
+            let link = document.link(from, to);
+            (row["from"], row["to"]) = (json!(from), json!(to));
+            row["link_class"] = json!(link.map(|link| link.class));
+            row["link_lanes"] = json!(link.and_then(|link| link.lanes));
+        }
+        row
+    };
+    if document.results.is_empty() {
+        let ends = document.links.iter().map(|link| [link.from.clone(), link.to.clone()]);
+        return ends.map(|ends| placed(json!({"test": "link"}), &ends)).collect();
+    }
+    document.results.iter().map(|row| placed(json!(row), &row.devices)).collect()
+}
+
+pub fn write(header: impl IntoIterator<Item = impl AsRef<[u8]>>, rows: impl Iterator<Item = Vec<Value>>) -> String {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(header).expect("writing to memory cannot fail");
+    for row in rows {
+        writer.write_record(row.iter().map(field)).expect("every row is as long as the header");
+    }
+    String::from_utf8(writer.into_inner().expect("writing to memory cannot fail")).expect("every field is text")
+}
+
+fn field(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        // A spreadsheet would run these as formulas.
+        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{}", printable(text)),
+        Value::String(text) => printable(text),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,227 @@
+//! A page drawn in characters, within the screen's width.
+
+use super::bins::Bins;
+use super::page::{Block, Cell, Column, Distribution, Item, Kind, Page, Section, Table, Tone};
+use super::text::printable;
+use crate::units;
+use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
+use console::{Style, measure_text_width};
+use std::env;
+
+const INDENT: &str = "  ";
+const GAP: usize = 2;
+const NARROWEST: usize = 40;
+const WIDEST: usize = 1000;
+/// Prose is wrapped down to this width before a table is cut in pieces.
+const NARROWEST_PROSE: usize = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Screen {
+    pub width: usize,
+    pub color: bool,
+}
+
+impl Screen {
+    /// For files and pipes.
+    pub fn plain() -> Self {
+        Self { width: 120, color: false }
+    }
+
+    pub fn stdout() -> Self {
+        let asked = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|&columns| columns > 0);
+        let actual = || console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
+        let refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self {
+            width: asked.or_else(actual).unwrap_or(Self::plain().width),
+            color: !refused && console::colors_enabled(),
+        }
+    }
+}
+
+pub fn draw(page: &Page, screen: &Screen) -> String {
+    let mut pen = Pen { width: screen.width.clamp(NARROWEST, WIDEST), color: screen.color, out: String::new() };
+    pen.wrap("", "", &page.origin, Tone::Faint);
+    page.sections.iter().for_each(|section| pen.section(section));
+    pen.line("");
+    if !page.coverage.is_empty() {
+        pen.wrap("Coverage: ", INDENT, &page.coverage, Tone::Plain);
+    }
+    // Never wrapped, so that `tail -1` gets all of it.
+    let verdict = pen.paint(&page.verdict.to_string().to_uppercase(), style(page.verdict.into()).bold());
+    let separator = if page.summary.is_empty() { "" } else { ": " };
+    pen.line(&format!("{verdict}{separator}{}", printable(&page.summary)));
+    pen.out
+}
+
+fn style(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => Style::new(),
+        Tone::Faint => Style::new().dim(),
+        Tone::Good => Style::new().green(),
+        Tone::Doubtful => Style::new().yellow(),
+        Tone::Bad => Style::new().red().bold(),
+    }
+}
+
+struct Pen {
+    width: usize,
+    color: bool,
+    out: String,
+}
+
+/// A column's finished cells, with its heading first.
+struct Drawn<'a> {
+    column: &'a Column,
+    cells: Vec<String>,
+    width: usize,
+}
+
+impl Pen {
+    fn line(&mut self, line: &str) {
+        self.out += line.trim_end();
+        self.out.push('\n');
+    }
+
+    fn paint(&self, text: &str, style: Style) -> String {
+        if text.is_empty() {
+            return String::new();
+        }
+        style.force_styling(self.color).apply_to(printable(text)).to_string()
+    }
+
+    fn wrap(&mut self, lead: &str, indent: &str, text: &str, tone: Tone) {
+        let text = printable(text);
+        let blank_lead = " ".repeat(measure_text_width(lead));
+        let options = textwrap::Options::new(self.width).initial_indent(&blank_lead).subsequent_indent(indent);
+        // Paths and commands stay whole, to be copied.
+        let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for (index, line) in textwrap::wrap(&text, options).iter().enumerate() {
+            let start = if index == 0 { lead } else { indent };
+            self.line(&format!("{start}{}", self.paint(line.trim_start(), style(tone))));
+        }
+    }
+
+    fn section(&mut self, section: &Section) {
+        self.line("");
+        let title = self.paint(&section.title, Style::new().bold());
+        self.wrap(&format!("{title}  "), INDENT, &section.about, Tone::Plain);
+        for (index, block) in section.blocks.iter().enumerate() {
+            match block {
+                Block::Table(table) => {
+                    if index > 0 {
+                        self.line("");
+                    }
+                    self.table(table);
+                }
+                Block::Note(note) => self.wrap(INDENT, INDENT, note, Tone::Faint),
+                Block::Item(item) => self.item(item),
+                Block::Distributions(all) if all.essential => all.series.iter().for_each(|one| self.histogram(one)),
+                Block::Distributions(_) => {}
+            }
+        }
+    }
+
+    fn item(&mut self, item: &Item) {
+        let label = self.paint(&item.label.text, style(item.label.tone));
+        self.wrap(&format!("{INDENT}{label}: "), "    ", &item.text, Tone::Plain);
+        if let Some(advice) = &item.advice {
+            self.wrap("    try: ", "         ", advice, Tone::Plain);
+        }
+    }
+
+    fn histogram(&mut self, distribution: &Distribution) {
+        self.line("");
+        self.wrap(INDENT, INDENT, &distribution.label, Tone::Plain);
+        for line in histogram(distribution, self.width - INDENT.len()) {
+            self.line(&format!("{INDENT}{line}"));
+        }
+    }
+
+    /// Drops spare columns until the table fits; failing that, cuts it into pieces that each repeat the keys.
+    fn table(&mut self, table: &Table) {
+        if !table.caption.is_empty() {
+            self.wrap(INDENT, INDENT, &table.caption, Tone::Plain);
+        }
+        let mut columns: Vec<Drawn> = table.columns.iter().map(|column| self.column(column)).collect();
+        while span(&columns) > self.width {
+            let Some(spare) = columns.iter().map(|drawn| drawn.column.spare).filter(|&spare| spare > 0).max() else {
+                break;
+            };
+            columns.retain(|drawn| drawn.column.spare != spare);
+        }
+        let mut piece: Vec<&Drawn> = Vec::new();
+        for drawn in &columns {
+            let has_figures = piece.iter().any(|drawn| drawn.column.kind != Kind::Key);
+            if has_figures && span(piece.iter().copied().chain([drawn])) > self.width {
+                self.grid(&piece, table.row_count());
+                self.line("");
+                piece.retain(|drawn| drawn.column.kind == Kind::Key);
+            }
+            piece.push(drawn);
+        }
+        self.grid(&piece, table.row_count());
+    }
+
+    fn column<'a>(&self, column: &'a Column) -> Drawn<'a> {
+        let aside_width = column.cells.iter().map(|cell| measure_text_width(&cell.aside)).max().unwrap_or(0);
+        let draw = |cell: &Cell| {
+            let text = self.paint(&cell.text, style(cell.tone));
+            // A word with no aside of its own may use that room.
+            if aside_width == 0 || (cell.aside.is_empty() && measure_text_width(&cell.text) > aside_width) {
+                return text;
+            }
+            let padding = " ".repeat(aside_width - measure_text_width(&cell.aside));
+            format!("{text} {}{padding}", self.paint(&cell.aside, style(Tone::Faint)))
+        };
+        let headings = [&column.group, &column.title].map(|heading| self.paint(heading, style(Tone::Faint)));
+        let cells: Vec<String> = headings.into_iter().chain(column.cells.iter().map(draw)).collect();
+        let width = cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
+        Drawn { column, cells, width: if column.kind == Kind::Prose { width.min(NARROWEST_PROSE) } else { width } }
+    }
+
+    fn grid(&mut self, columns: &[&Drawn], row_count: usize) {
+        let mut grid = comfy_table::Table::new();
+        grid.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+        grid.set_width(self.width as u16);
+        let ungrouped = columns.iter().all(|drawn| drawn.column.group.is_empty());
+        for row in usize::from(ungrouped)..row_count + 2 {
+            grid.add_row(columns.iter().map(|drawn| &drawn.cells[row]));
+        }
+        for (column, drawn) in grid.column_iter_mut().zip(columns) {
+            column.set_padding((GAP as u16, 0));
+            if drawn.column.kind != Kind::Prose {
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
+            if drawn.column.kind == Kind::Figure {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        grid.lines().for_each(|line| self.line(&line));
+    }
+}
+
+fn span<'a>(columns: impl IntoIterator<Item = &'a Drawn<'a>>) -> usize {
+    columns.into_iter().map(|drawn| GAP + drawn.width).sum()
+}
+
+/// Bars over an axis of time, beside the share of the samples in the tallest.
+pub fn histogram(distribution: &Distribution, width: usize) -> Vec<String> {
+    const HEIGHT: usize = 4;
+    const TICK_SPACING: usize = 12;
+    let room = width.min(78) - 18;
+    let bins = Bins::new(distribution, room);
+    let bar_width = (room / bins.counts.len()).min(6);
+    let length = bar_width * bins.counts.len();
+    let peak = format!("{:.0}% ┤", bins.percent(bins.tallest()));
+    let margins = std::iter::once(peak.as_str()).chain(std::iter::repeat("│"));
+    let mut lines: Vec<_> =
+        margins.zip(bins.lines(HEIGHT, bar_width)).map(|(margin, bars)| format!("{margin:>6}{bars}")).collect();
+    let axis: String = (0..length).map(|at| if at % TICK_SPACING == 0 { '┬' } else { '─' }).collect();
+    let label = |at: usize| format!("{:TICK_SPACING$}", units::time(bins.ns_at((at / bar_width) as f64 + 0.5)));
+    lines.push(format!("     └{axis}"));
+    lines.push(format!("      {}", (0..length).step_by(TICK_SPACING).map(label).collect::<String>()));
+    if bins.beyond > 0 {
+        lines[HEIGHT] += &format!(" +{:.1}% more", bins.percent(bins.beyond).max(0.1));
+    }
+    lines
+}

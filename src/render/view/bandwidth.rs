@@ -1,0 +1,71 @@
+//! Bandwidth: matrices for pairs, and a list for sums, host memory and copies within a device.
+
+use super::facets::{self, Facets};
+use super::failures::{self, figure_or_status};
+use super::matrix::{self, Layout};
+use super::{Rows, grouped, paths};
+use crate::record::{Document, Measurement, Status};
+use crate::render::page::{Block, Section, TableOf};
+use crate::render::text::{counted, joined, shown};
+use crate::units::three_digits;
+use std::cmp::Reverse;
+
+fn rate(row: &Measurement) -> String {
+    shown(row.gb_per_s.map(three_digits))
+}
+
+pub fn section(document: &Document, rows: &Rows) -> Section {
+    let facets = Facets::of(document, rows);
+    let layout = Layout::of(rows);
+    let headlines = layout.headlines(Reverse);
+    let mut blocks = Vec::new();
+    for matrix in &headlines {
+        blocks.extend(matrix.blocks(document, &facets, ("GB/s", "from \\ to"), rate));
+    }
+    if headlines.len() < layout.matrices.len() {
+        blocks.push(ranges(document, &facets, &layout.paired()));
+    }
+    let tables =
+        grouped(layout.listed.iter().copied(), |row| (row.settings.both_ways == Some(true), &row.settings.method));
+    let by_pattern = |rows: &Vec<_>| grouped(rows.iter().copied(), |row: &Measurement| row.settings.pattern).concat();
+    blocks.extend(tables.iter().map(|rows| list(document, &facets, &by_pattern(rows))));
+    blocks.extend(failures::reasons(document, rows));
+    let meaning = "one way, in the direction of the data, unless summed".into();
+    let about = [meaning, facets.shared(), facets::batching(rows, "copies"), facets::verification(rows)];
+    Section::new("Bandwidth", joined(about, " · "), blocks)
+}
+
+/// For each size and kind of path, how the pairs range.
+fn ranges(document: &Document, section: &Facets, rows: &Rows) -> Block {
+    let facets = Facets::of(document, rows).within(section);
+    let measured = rows.iter().copied().filter(|row| row.status == Status::Ok && row.gb_per_s.is_some());
+    let mut lines = grouped(measured, |row| (&row.settings, row.size_bytes, paths::path(document, row)));
+    for line in &mut lines {
+        line.sort_by(|a, b| a.gb_per_s.unwrap_or(0.0).total_cmp(&b.gb_per_s.unwrap_or(0.0)));
+    }
+    let mut table = TableOf::new(&lines);
+    table.key("", |line| counted(line.len(), "pair"));
+    facets.add_columns(&mut table, |line| line[0]);
+    table.figure(0, "median GB/s", |line| rate(line[(line.len() - 1) / 2]));
+    table.figure(2, "fastest", |line| rate(line[line.len() - 1]));
+    table.figure(0, "slowest", |line| rate(line[0]));
+    table.word(1, "slowest pair", |line| paths::who(line[0]));
+    table.captioned(facets.shared())
+}
+
+fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
+    let facets = Facets::of(document, rows).within(section).without("summed");
+    // The time that 99% of the samples stay under is the rate that 99% of them reach.
+    let tail = |row: &Measurement| {
+        let timing = row.time_ns.filter(|_| row.status == Status::Ok)?;
+        Some(three_digits(row.gb_per_s? * timing.p50? / timing.p99.filter(|&ns| ns > 0.0)?))
+    };
+    let mut table = TableOf::new(rows);
+    table.key("", |row| {
+        joined([paths::who(row).as_str(), if row.settings.summed == Some(true) { "summed" } else { "" }], ", ")
+    });
+    facets.add_columns(&mut table, |row| row);
+    table.figure(0, "GB/s", |row| figure_or_status(row, matrix::marked(document, row, rate(row))));
+    table.figure(1, "at p99", |row| shown(tail(row)));
+    table.captioned(facets.shared())
+}

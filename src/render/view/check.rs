@@ -1,0 +1,109 @@
+//! Whether data arrives intact: pairs by mechanism, and the promises of NCCL or RCCL.
+
+use super::failures::{self, status_cell};
+use super::{Rows, distinct, grouped, matrix, paths};
+use crate::record::{Document, Measurement, Mechanism, Status};
+use crate::render::page::{Block, Cell, Kind, Section, TableOf};
+use crate::render::text::{counted, joined, shown};
+
+/// More pairs than this with the same outcome share one line.
+const MOST_LISTED: usize = 2;
+
+pub fn sections(document: &Document, rows: &Rows) -> Vec<Section> {
+    let kinds = grouped(rows.iter().copied(), |row| row.settings.contract.is_some());
+    let section = |rows: &Vec<&Measurement>| match rows[0].settings.contract {
+        Some(_) => contracts(document, rows),
+        None => mechanisms(document, rows),
+    };
+    kinds.iter().map(section).collect()
+}
+
+fn contracts(document: &Document, rows: &Rows) -> Section {
+    let mut table = TableOf::new(rows);
+    table.key("contract", |row| shown(row.settings.contract.as_ref()));
+    table.word(0, "status", |row| status_cell(row.status));
+    table.add(Kind::Prose, 0, "seen", |row| shown(row.reason.as_ref().or(row.details.note.as_ref())));
+    let libraries = distinct(rows.iter().filter_map(|row| row.details.algorithm.clone()));
+    let ranks = joined([counted(rows[0].devices.len(), "rank"), paths::who(rows[0])], " on ");
+    let about = joined(libraries.into_iter().chain([ranks, paths::path(document, rows[0])]), " · ");
+    Section::new("Library check", about, vec![table.captioned("")])
+}
+
+/// A failure if there is one; else `ok` only where nothing was left out.
+fn worst<'a>(rows: impl Iterator<Item = &'a &'a Measurement>) -> Option<Status> {
+    rows.map(|row| row.status)
+        .max_by_key(|&status| (status.is_failure(), status != Status::Ok, status == Status::Corrupt))
+}
+
+fn heading(mechanism: Option<Mechanism>) -> &'static str {
+    match mechanism {
+        Some(Mechanism::Ipc) => "IPC",
+        Some(Mechanism::CopyEngine) => "copy",
+        Some(Mechanism::KernelRead) => "read",
+        Some(Mechanism::KernelWrite) => "write",
+        Some(Mechanism::Ordering) => "ordering",
+        Some(Mechanism::HostRoute) => "via host",
+        None => "status",
+    }
+}
+
+/// Six columns of "unsupported" would not fit; the reason below spells it out.
+fn brief_cell(status: Status) -> Cell {
+    let cell = status_cell(status);
+    if status == Status::Unsupported { Cell { text: "n/a".into(), ..cell } } else { cell }
+}
+
+struct Line {
+    who: String,
+    path: String,
+    outcomes: Vec<Option<Status>>,
+}
+
+fn mechanisms(document: &Document, rows: &Rows) -> Section {
+    let mut mechanisms = distinct(rows.iter().map(|row| row.settings.mechanism));
+    mechanisms.sort_unstable();
+    let pairs = grouped(rows.iter().copied(), |row| &row.devices);
+    let line = |pair: &Vec<&Measurement>| {
+        let direct = pair.iter().find(|row| row.settings.mechanism != Some(Mechanism::HostRoute)).unwrap_or(&pair[0]);
+        let outcome =
+            |mechanism: &Option<Mechanism>| worst(pair.iter().filter(|row| row.settings.mechanism == *mechanism));
+        Line {
+            who: paths::who(direct),
+            path: paths::path(document, direct),
+            outcomes: mechanisms.iter().map(outcome).collect(),
+        }
+    };
+    let each: Vec<Line> = pairs.iter().map(line).collect();
+    let alike = grouped(&each, |line| (&line.path, &line.outcomes));
+    let mut lines: Vec<(String, &Line)> = Vec::new();
+    for group in &alike {
+        match group.len() {
+            ..=MOST_LISTED => lines.extend(group.iter().map(|line| (line.who.clone(), *line))),
+            count => lines.push((counted(count, "pair"), group[0])),
+        }
+    }
+    let crossed = distinct(each.iter().map(|line| line.path.as_str()));
+    let mut table = TableOf::new(&lines);
+    table.key("", |(who, _)| who.clone());
+    if crossed.len() > 1 {
+        table.key("path", |(_, line)| line.path.clone());
+    }
+    for (index, mechanism) in mechanisms.iter().enumerate() {
+        table.word(0, heading(*mechanism), |(_, line)| line.outcomes[index].map(brief_cell).unwrap_or_default());
+    }
+    let mut blocks = vec![table.captioned("")];
+    let hides_failures = |group: &Vec<&Line>| {
+        group.len() > MOST_LISTED && group[0].outcomes.iter().flatten().any(|status| status.is_failure())
+    };
+    if alike.len() > 1 && alike.iter().any(hides_failures) {
+        blocks.push(worst_by_pair(document, &pairs));
+    }
+    blocks.extend(failures::reasons(document, rows));
+    let shared = if let [only] = crossed[..] { only } else { "" };
+    Section::new("Check", joined(["does data arrive intact?", shared], " · "), blocks)
+}
+
+fn worst_by_pair(document: &Document, pairs: &[Vec<&Measurement>]) -> Block {
+    let cells = pairs.iter().filter_map(|pair| Some((paths::ends(pair[0])?, brief_cell(worst(pair.iter())?))));
+    matrix::grid(document, "the worst outcome of each pair".into(), "from \\ to", &cells.collect())
+}

@@ -1,0 +1,166 @@
+//! A collective at each size: one way of running it in full, or several side by side.
+
+use super::curve::{self, Point};
+use super::facets::{self, Facets};
+use super::failures::{self, figure_or_status};
+use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
+use super::{Rows, distinct, grouped, paths};
+use crate::record::{Document, Measurement, Status};
+use crate::render::page::{Block, Cell, Section, TableOf, Tone};
+use crate::render::text::{counted, joined, shown};
+use crate::units::{self, three_digits};
+use std::collections::BTreeMap;
+
+const UNIT: TimeUnit = TimeUnit::MICROSECONDS;
+
+/// A size, and how many times it had been measured before.
+type Step = (Option<u64>, usize);
+
+/// One way of running the operation: an algorithm, a plan or a library's mode.
+struct Variant<'a> {
+    name: String,
+    rows: Vec<&'a Measurement>,
+    steps: BTreeMap<Step, Spread<'a>>,
+}
+
+impl<'a> Variant<'a> {
+    fn new(name: String, rows: Vec<&'a Measurement>) -> Self {
+        let repeats = grouped(rows.iter().copied(), |row| row.size_bytes);
+        let numbered = repeats.into_iter().flat_map(|same| same.into_iter().enumerate());
+        let step = |(round, row): (usize, &'a Measurement)| {
+            ((row.size_bytes, round), Spread::of(row, String::new(), String::new()))
+        };
+        Self { name, steps: numbered.map(step).collect(), rows }
+    }
+
+    /// A cell that is blank unless this step was measured.
+    fn cell(&self, step: &Step, text: impl Fn(&Spread) -> String) -> String {
+        shown(self.steps.get(step).filter(|line| line.row.status == Status::Ok).map(text))
+    }
+
+    fn typical_ns(&self, step: &Step) -> Option<f64> {
+        self.steps.get(step)?.timing.typical()
+    }
+
+    fn add_time(&self, table: &mut TableOf<Step>) {
+        let title = format!("{} {}", spread::typical_name(&self.rows), UNIT.name);
+        let cell = |line: &Spread| figure_or_status(line.row, UNIT.show(line.timing.typical()));
+        table.figure(0, &title, |step| self.steps.get(step).map(cell).unwrap_or_default());
+    }
+
+    fn points(&self) -> Vec<Point> {
+        let first_round = self.steps.iter().filter(|((_, round), line)| *round == 0 && line.row.status == Status::Ok);
+        let point = |line: &Spread| {
+            Some(Point { size: line.row.size_bytes?, ns: line.timing.typical(), gb_per_s: line.row.bus_gb_per_s })
+        };
+        first_round.filter_map(|(_, line)| point(line)).collect()
+    }
+}
+
+pub fn sections(document: &Document, rows: &Rows) -> Vec<Section> {
+    let alike = grouped(rows.iter().copied(), |row| (&row.devices, row.settings.dtype, row.settings.reduce));
+    alike.iter().map(|rows| section(document, rows)).collect()
+}
+
+fn section(document: &Document, rows: &Rows) -> Section {
+    let facets = Facets::of(document, rows).without("size").without("path");
+    let variants: Vec<Variant> = grouped(rows.iter().copied(), |row| &row.settings)
+        .into_iter()
+        .map(|rows| {
+            Variant::new(Some(facets.label(rows[0])).filter(|name| !name.is_empty()).unwrap_or("default".into()), rows)
+        })
+        .collect();
+    let mut steps = distinct(variants.iter().flat_map(|variant| variant.steps.keys().copied()));
+    steps.sort_unstable();
+    let mut table = TableOf::new(&steps);
+    table.key("size", |(size, round)| shown(size.map(units::size)) + if *round > 0 { " again" } else { "" });
+    match variants.as_slice() {
+        [only] => in_full(&mut table, only),
+        several => side_by_side(&mut table, several),
+    }
+    let mut blocks = vec![table.captioned("")];
+    blocks
+        .extend(variants.iter().filter(|_| steps.len() > 1).filter_map(|variant| summary(variant, &variants, &steps)));
+    blocks.extend(failures::reasons(document, rows));
+    let ranks = joined([counted(rows[0].devices.len(), "rank"), paths::who(rows[0])], " on ");
+    let crossed = joined(distinct(rows.iter().map(|row| paths::path(document, row))), " or ");
+    let batching = facets::batching(rows, "operations");
+    let about = [ranks, crossed, facets.shared(), "rates in GB/s".into(), batching, facets::verification(rows)];
+    let name = rows[0].test.to_string();
+    Section::new(name[..1].to_uppercase() + &name[1..], joined(about, " · "), blocks)
+}
+
+fn rate(gb_per_s: Option<f64>) -> String {
+    shown(gb_per_s.map(three_digits))
+}
+
+fn algorithm(line: &Spread) -> String {
+    shown(line.row.details.algorithm.as_ref())
+}
+
+fn in_full(table: &mut TableOf<Step>, variant: &Variant) {
+    let slowest = |line: &Spread| {
+        let details = &line.row.details;
+        let lag = shown(details.slowest_lag_ns.map(|ns| format!("+{}", units::time(ns))));
+        joined([shown(details.slowest_rank.map(|rank| format!("#{rank}"))), lag], " ")
+    };
+    table.figure(9, "min", |step| variant.cell(step, |line| UNIT.show(line.timing.min)));
+    variant.add_time(table);
+    table.figure(7, "p90", |step| variant.cell(step, |line| UNIT.show(line.timing.p90)));
+    table.figure(0, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
+    table.figure(8, "max", |step| variant.cell(step, |line| UNIT.show(line.timing.max)));
+    table.word(2, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
+    table.figure(0, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s)));
+    table.figure(0, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s)));
+    table.word(1, "algorithm", |step| variant.cell(step, algorithm));
+    table.word(3, "verified", |step| variant.cell(step, |line| if line.row.verified { "yes" } else { "no" }.into()));
+    table.figure(4, "enqueue µs", |step| variant.cell(step, |line| UNIT.show(line.row.details.enqueue_ns)));
+    table.word(5, "slowest rank", |step| variant.cell(step, slowest));
+    table.figure(10, "batch", |step| variant.cell(step, |line| shown(line.timing.batch)));
+}
+
+fn side_by_side(table: &mut TableOf<Step>, variants: &[Variant]) {
+    let first = &variants[0];
+    for (index, variant) in variants.iter().enumerate() {
+        table.under(&variant.name);
+        variant.add_time(table);
+        table.figure(2, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
+        table.word(4, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
+        table.figure(5, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s)));
+        table.figure(1, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s)));
+        if algorithms(variant).len() > 1 {
+            table.word(3, "algorithm", |step| variant.cell(step, algorithm));
+        }
+        if index > 0 {
+            table.figure(0, "ratio", |step| shown(ratio(variant, first, step).map(|ratio| format!("{ratio:.2}×"))));
+        }
+    }
+}
+
+fn algorithms(variant: &Variant) -> Vec<String> {
+    distinct(variant.rows.iter().filter_map(|row| row.details.algorithm.clone()))
+}
+
+fn ratio(variant: &Variant, first: &Variant, step: &Step) -> Option<f64> {
+    Some(variant.typical_ns(step)? / first.typical_ns(step)?).filter(|ratio| ratio.is_normal())
+}
+
+fn summary(variant: &Variant, all: &[Variant], steps: &[Step]) -> Option<Block> {
+    let mut parts = curve::summary(&variant.points(), "busbw");
+    if all.len() == 1 {
+        return (!parts.is_empty()).then(|| Block::item(Cell::toned("summary", Tone::Plain), parts.join("; ")));
+    }
+    if let [only] = algorithms(variant).as_slice()
+        && !variant.name.contains(only)
+    {
+        parts.insert(0, only.clone());
+    }
+    let first = &all[0];
+    let ratios = || steps.iter().filter_map(|step| ratio(variant, first, step));
+    if let Some((least, most)) = ratios().reduce(f64::min).zip(ratios().reduce(f64::max))
+        && !std::ptr::eq(variant, first)
+    {
+        parts.push(format!("ratio: takes {least:.2} to {most:.2} times as long as {}", first.name));
+    }
+    (!parts.is_empty()).then(|| Block::item(variant.name.clone().into(), parts.join("; ")))
+}

@@ -1,0 +1,45 @@
+//! Rows that have no figure: their status, and each reason once.
+
+use super::facets::Facets;
+use super::{Rows, distinct, grouped, paths};
+use crate::record::{Document, Measurement, Status};
+use crate::render::page::{Block, Cell, Tone};
+use crate::render::text::{joined, shown, some_of};
+
+/// More reasons than this are counted, not listed.
+const MOST_REASONS: usize = 24;
+
+pub fn status_cell(status: Status) -> Cell {
+    let tone = match status {
+        Status::Ok => Tone::Good,
+        _ if status.is_failure() => Tone::Bad,
+        _ => Tone::Doubtful,
+    };
+    Cell::toned(status, tone)
+}
+
+/// A row's figure, or its status where it is not `ok`.
+pub fn figure_or_status(row: &Measurement, figure: impl Into<Cell>) -> Cell {
+    if row.status == Status::Ok { figure.into() } else { status_cell(row.status) }
+}
+
+pub fn reasons(document: &Document, rows: &Rows) -> Vec<Block> {
+    let facets = Facets::of(document, rows).without("path");
+    let one_party = rows.iter().all(|row| row.devices == rows[0].devices);
+    let failed = rows.iter().copied().filter(|row| row.status != Status::Ok);
+    let mut groups = grouped(failed, |row| (row.status, &row.reason));
+    groups.sort_by_key(|group| !group[0].status.is_failure());
+    let item = |group: &Vec<&Measurement>| {
+        let who = if one_party { String::new() } else { paths::pair_list(group) };
+        let cases = distinct(group.iter().map(|row| facets.label(row)));
+        let separator = if cases.iter().any(|case| case.contains(',')) { "; " } else { ", " };
+        let cases = if cases.len() <= 6 { joined(&cases, separator) } else { some_of(&cases, 2) };
+        let which = if who.is_empty() || cases.is_empty() { who + &cases } else { format!("{who} ({cases})") };
+        Block::item(status_cell(group[0].status), joined([which, shown(group[0].reason.as_ref())], ": "))
+    };
+    let mut blocks: Vec<Block> = groups.iter().take(MOST_REASONS).map(item).collect();
+    if groups.len() > MOST_REASONS {
+        blocks.push(Block::Note(format!("and {} more; JSON and CSV list them all", groups.len() - MOST_REASONS)));
+    }
+    blocks
+}

@@ -1,0 +1,88 @@
+//! Latency: percentiles and histograms for a few pairs; a matrix and the merged tail for many.
+
+use super::facets::{self, Facets};
+use super::matrix::Layout;
+use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
+use super::{Rows, failures, grouped, paths};
+use crate::record::{Access, Document, Measurement, Status};
+use crate::render::page::{Block, Distributions, Section, TableOf};
+use crate::render::text::{counted, joined, shown};
+use crate::units;
+
+/// Up to this many rows each get a full histogram; more get a small one in the table.
+const MOST_HISTOGRAMS: usize = 3;
+
+pub fn sections(document: &Document, rows: &Rows) -> Vec<Section> {
+    let kinds = grouped(rows.iter().copied(), |row| (row.settings.access == Some(Access::Read), &row.settings.method));
+    kinds.iter().map(|rows| section(document, rows)).collect()
+}
+
+fn section(document: &Document, rows: &Rows) -> Section {
+    let facets = Facets::of(document, rows);
+    let layout = Layout::of(rows);
+    let unit = TimeUnit::fitting(rows);
+    let mut blocks = Vec::new();
+    for matrix in layout.headlines(|size| size) {
+        let what = format!("{} in {}", spread::typical_name(&matrix.rows), unit.name);
+        let figure = |row: &Measurement| unit.show(spread::typical_ns(row));
+        blocks.extend(matrix.blocks(document, &facets, (&what, "initiator"), figure));
+    }
+    blocks.extend(tails(document, &facets, &layout, unit));
+    blocks.extend(list(document, &facets, &layout, unit));
+    blocks.extend(failures::reasons(document, rows));
+    let settings = &rows[0].settings;
+    let meaning = match (settings.access, &settings.method) {
+        (Some(Access::Read), _) => "a whole round trip",
+        (_, Some(_)) => "as the other tool defines it",
+        (_, None) => "one way (round trip halved)",
+    };
+    let about = [meaning.into(), facets.shared(), facets::batching(rows, "round trips"), facets::verification(rows)];
+    Section::new("Latency", joined(about, " · "), blocks)
+}
+
+/// All the pairs of each kind of path together, and the pair with the longest tail.
+fn tails(document: &Document, section: &Facets, layout: &Layout, unit: TimeUnit) -> Vec<Block> {
+    let measured: Vec<&Measurement> = layout.paired().into_iter().filter(|row| row.status == Status::Ok).collect();
+    let facets = Facets::of(document, &measured).within(section);
+    let mut lines = Vec::new();
+    for matrix in &layout.matrices {
+        let measured = matrix.rows.iter().copied().filter(|row| row.status == Status::Ok);
+        for rows in grouped(measured, |row| paths::path(document, row)) {
+            let who = counted(rows.len(), "pair");
+            lines.extend(Spread::merged(&rows, who.clone(), joined([who, facets.label(rows[0])], ", ")));
+        }
+    }
+    let mut blocks = table(&facets, lines, unit, false);
+    let p99 = |row: &Measurement| row.time_ns.and_then(|timing| timing.p99);
+    let worst = measured.iter().filter_map(|row| Some((row, p99(row)?))).max_by(|a, b| a.1.total_cmp(&b.1));
+    blocks.extend(worst.map(|(row, ns)| {
+        let which = joined([paths::who(row), facets.label(row)], ", ");
+        Block::Note(format!("longest tail: {which}, with a p99 of {}", units::time(ns)))
+    }));
+    blocks
+}
+
+fn list(document: &Document, section: &Facets, layout: &Layout, unit: TimeUnit) -> Vec<Block> {
+    let facets = Facets::of(document, &layout.listed).within(section);
+    let by_pair = grouped(layout.listed.iter().copied(), |row| &row.devices).concat();
+    let line = |row| Spread::of(row, paths::who(row), joined([paths::who(row), facets.label(row)], ", "));
+    let few = layout.matrices.is_empty() && by_pair.len() <= MOST_HISTOGRAMS;
+    table(&facets, by_pair.into_iter().map(line).collect(), unit, few)
+}
+
+fn table(facets: &Facets, lines: Vec<Spread>, unit: TimeUnit, full_histograms: bool) -> Vec<Block> {
+    if lines.is_empty() {
+        return Vec::new();
+    }
+    let mut table = TableOf::new(&lines);
+    table.key("initiator first", |line| line.who.clone());
+    facets.add_columns(&mut table, |line| line.row);
+    spread::add_percentiles(&mut table, &lines.iter().map(|line| line.row).collect::<Vec<_>>(), unit);
+    table.figure(6, "samples", |line| shown(line.timing.samples));
+    if !full_histograms {
+        table.word(5, SPARKLINE_TITLE, Spread::sparkline);
+    }
+    let table = table.captioned(facets.shared());
+    let series = lines.into_iter().filter_map(|line| line.distribution).collect();
+    vec![table, Block::Distributions(Distributions { series, essential: full_histograms })]
+}

@@ -1,0 +1,120 @@
+//! A figure for every ordered pair, beside the class of its link.
+
+use super::facets::Facets;
+use super::failures::figure_or_status;
+use super::{Rows, distinct, grouped, paths};
+use crate::record::{Document, Measurement};
+use crate::render::page::{Block, Cell, TableOf, Tone};
+use crate::render::text::joined;
+use std::collections::BTreeMap;
+
+const LAG_MARK: &str = "*";
+
+/// Rows divided into sets that each fill one matrix, and those that read better as a list.
+pub struct Layout<'a> {
+    pub matrices: Vec<Matrix<'a>>,
+    pub listed: Vec<&'a Measurement>,
+}
+
+pub struct Matrix<'a> {
+    pub rows: Vec<&'a Measurement>,
+    /// Whether the same cases were measured before.
+    pub repeated: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub fn of(rows: &Rows<'a>) -> Self {
+        let routes = grouped(rows.iter().copied(), |row| (&row.settings, row.size_bytes, &row.devices));
+        let two_routes = routes.iter().any(|same| same.iter().any(|row| row.route != same[0].route));
+        let mut seen = BTreeMap::new();
+        let mut round = |row: &'a Measurement| {
+            let case = (&row.settings, row.size_bytes, &row.devices, row.route);
+            *seen.entry(case).and_modify(|count| *count += 1).or_insert(0)
+        };
+        let numbered: Vec<(&Measurement, u32)> = rows.iter().map(|&row| (row, round(row))).collect();
+        let mut layout = Self { matrices: Vec::new(), listed: Vec::new() };
+        let mut listed = std::collections::BTreeSet::new();
+        for group in grouped(&numbered, |&(row, round)| {
+            (paths::ends(row).is_some(), &row.settings, row.size_bytes, row.route.filter(|_| two_routes), round)
+        }) {
+            let rows: Vec<&Measurement> = group.iter().map(|(row, _)| *row).collect();
+            if rows.len() > 2 && paths::ends(rows[0]).is_some() {
+                layout.matrices.push(Matrix { rows, repeated: group[0].1 > 0 });
+            } else {
+                listed.extend(rows.into_iter().map(std::ptr::from_ref));
+            }
+        }
+        layout.listed = rows.iter().copied().filter(|&row| listed.contains(&std::ptr::from_ref(row))).collect();
+        layout
+    }
+
+    /// The matrices worth their room: of a sweep over many sizes, only the one at the size that `rank` puts first.
+    pub fn headlines<K: Ord>(&self, rank: impl Fn(Option<u64>) -> K) -> Vec<&Matrix<'a>> {
+        let sweeps = grouped(&self.matrices, |matrix| (&matrix.rows[0].settings, matrix.repeated));
+        let pick = |mut sweep: Vec<_>| {
+            sweep.sort_by_key(|matrix: &&Matrix| rank(matrix.rows[0].size_bytes));
+            let first_size = sweep[0].rows[0].size_bytes;
+            let many = sweep.len() > 2;
+            sweep.into_iter().filter(move |matrix| !many || matrix.rows[0].size_bytes == first_size)
+        };
+        sweeps.into_iter().flat_map(pick).collect()
+    }
+
+    pub fn paired(&self) -> Vec<&'a Measurement> {
+        self.matrices.iter().flat_map(|matrix| matrix.rows.iter().copied()).collect()
+    }
+}
+
+impl Matrix<'_> {
+    pub fn blocks(
+        &self,
+        document: &Document,
+        section: &Facets,
+        (what, corner): (&str, &str),
+        figure: impl Fn(&Measurement) -> String,
+    ) -> Vec<Block> {
+        let cell = |row: &Measurement| {
+            figure_or_status(row, Cell { aside: paths::path_code(document, row), ..marked(document, row, figure(row)) })
+        };
+        let cells = self.rows.iter().filter_map(|row| Some((paths::ends(row)?, cell(row)))).collect();
+        let facets = Facets::of(document, &self.rows).within(section).without("path").shared();
+        let caption = joined([what, &facets, if self.repeated { "measured again" } else { "" }], " · ");
+        let codes = self.rows.iter().map(|row| (paths::path_code(document, row), paths::path(document, row)));
+        let lagging = self.rows.iter().any(|row| lags(document, row));
+        let mark = lagging.then(|| (LAG_MARK.into(), "lags other links of its class".into()));
+        [grid(document, caption, corner, &cells)].into_iter().chain(legend(codes.chain(mark))).collect()
+    }
+}
+
+fn lags(document: &Document, row: &Measurement) -> bool {
+    document.findings.iter().any(|finding| {
+        finding.kind == "lagging-link"
+            && finding.devices == row.devices
+            && finding.message.contains(&row.test.to_string())
+    })
+}
+
+/// The figure, with a mark where a finding says that its link lags.
+pub fn marked(document: &Document, row: &Measurement, figure: String) -> Cell {
+    if lags(document, row) { Cell::toned(format!("{LAG_MARK}{figure}"), Tone::Bad) } else { figure.into() }
+}
+
+pub fn grid(document: &Document, caption: String, corner: &str, cells: &BTreeMap<(&str, &str), Cell>) -> Block {
+    let ordered = |mut ids: Vec<_>| {
+        ids.sort_by_key(|id: &&str| document.devices.iter().position(|device| device.id == *id).unwrap_or(usize::MAX));
+        ids
+    };
+    let sources = ordered(distinct(cells.keys().map(|ends| ends.0)));
+    let mut table = TableOf::new(&sources);
+    table.key(corner, |from| from.to_string());
+    for to in ordered(distinct(cells.keys().map(|ends| ends.1))) {
+        table.figure(0, to, |&from| cells.get(&(from, to)).cloned().unwrap_or_else(|| Cell::toned("·", Tone::Faint)));
+    }
+    table.captioned(caption)
+}
+
+pub fn legend(meanings: impl Iterator<Item = (String, String)>) -> Option<Block> {
+    let entries =
+        distinct(meanings.filter(|(code, _)| !code.is_empty()).map(|(code, name)| format!("{code} = {name}")));
+    (!entries.is_empty()).then(|| Block::Note(entries.join(" · ")))
+}

@@ -1,0 +1,87 @@
+//! What to show of a document: one file per section.
+
+mod bandwidth;
+mod check;
+mod collective;
+mod curve;
+mod facets;
+mod failures;
+mod latency;
+mod machine;
+mod matrix;
+mod paths;
+mod signal;
+mod spread;
+
+use super::page::{Block, Cell, Item, Page, Section, Tone};
+use super::text::{joined, shown};
+use crate::record::{Document, Finding, Measurement, Severity, Test};
+use std::collections::BTreeMap;
+
+type Rows<'a> = [&'a Measurement];
+
+pub fn page(document: &Document) -> Page {
+    let mut sections = machine::sections(document);
+    let mut tests = grouped(&document.results, |row| row.test);
+    tests.sort_by_key(|rows| rows[0].test);
+    for rows in &tests {
+        match rows[0].test {
+            Test::Check => sections.extend(check::sections(document, rows)),
+            Test::Latency => sections.extend(latency::sections(document, rows)),
+            Test::Signal => sections.push(signal::section(document, rows)),
+            Test::Bandwidth => sections.push(bandwidth::section(document, rows)),
+            Test::Collective(_) => sections.extend(collective::sections(document, rows)),
+        }
+    }
+    sections.extend(findings(&document.findings));
+    let unfinished = if document.complete { "" } else { "the run did not finish" };
+    Page {
+        origin: origin(document),
+        sections,
+        coverage: joined([document.coverage.as_str(), unfinished], "; "),
+        verdict: document.verdict,
+        summary: document.summary.clone(),
+    }
+}
+
+fn origin(document: &Document) -> String {
+    let (source, host) = (&document.source, &document.host);
+    let tool = joined([&source.tool, &shown(source.version.as_ref())], " ");
+    let drivers = host.drivers.iter().map(|(name, version)| format!("{name} {version}"));
+    joined([tool, shown(host.name.as_ref()), shown(host.started.as_ref())].into_iter().chain(drivers), " · ")
+}
+
+fn findings(findings: &[Finding]) -> Option<Section> {
+    let mut worst_first: Vec<&Finding> = findings.iter().collect();
+    worst_first.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    let item = |finding: &Finding| {
+        let tone = match finding.severity {
+            Severity::Note => Tone::Faint,
+            Severity::Suspicion | Severity::Unmeasured => Tone::Doubtful,
+            Severity::Fail => Tone::Bad,
+        };
+        let named = finding.devices.iter().any(|device| finding.message.contains(device));
+        let devices = if named { String::new() } else { paths::device_list(&finding.devices) };
+        let text = joined([&devices, &finding.message], ": ");
+        Block::Item(Item { label: Cell::toned(finding.severity, tone), text, advice: finding.advice.clone() })
+    };
+    (!findings.is_empty()).then(|| Section::new("Findings", "", worst_first.into_iter().map(item).collect()))
+}
+
+/// Items with equal keys together, in order of first appearance. No group is empty.
+pub fn grouped<'a, T, K: Ord>(items: impl IntoIterator<Item = &'a T>, key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
+    let mut places = BTreeMap::new();
+    let mut groups: Vec<Vec<&T>> = Vec::new();
+    for item in items {
+        let place = *places.entry(key(item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(item);
+    }
+    groups
+}
+
+/// Without repeats, in order of first appearance.
+fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = std::collections::BTreeSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}

@@ -1,0 +1,49 @@
+//! Signals a second, by window, channels and order.
+
+use super::facets::{self, Facets};
+use super::failures::{self, figure_or_status};
+use super::matrix::Layout;
+use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
+use super::{Rows, paths};
+use crate::record::{Document, Measurement};
+use crate::render::page::{Block, Section, TableOf};
+use crate::render::text::{joined, shown};
+use crate::units::three_digits;
+
+const RATE: &str = "M signals/s";
+
+fn millions(row: &Measurement) -> String {
+    shown(row.signals_per_s.map(|rate| three_digits(rate / 1e6)))
+}
+
+pub fn section(document: &Document, rows: &Rows) -> Section {
+    let facets = Facets::of(document, rows).without("size");
+    let layout = Layout::of(rows);
+    let mut blocks = Vec::new();
+    for matrix in &layout.matrices {
+        blocks.extend(matrix.blocks(document, &facets, (RATE, "sender"), millions));
+    }
+    if !layout.listed.is_empty() {
+        blocks.push(list(document, &facets, &layout.listed));
+    }
+    blocks.extend(failures::reasons(document, rows));
+    let meaning = "each consumed by one wait; times are per signal".into();
+    let about = [meaning, facets.shared(), facets::batching(rows, "signals"), facets::verification(rows)];
+    Section::new("Signals", joined(about, " · "), blocks)
+}
+
+fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
+    let facets = Facets::of(document, rows).within(section).without("size");
+    let lines: Vec<Spread> = rows.iter().map(|row| Spread::of(row, paths::who(row), String::new())).collect();
+    let unit = TimeUnit::fitting(rows);
+    let mut table = TableOf::new(&lines);
+    table.key("", |line| line.who.clone());
+    facets.add_columns(&mut table, |line| line.row);
+    table.figure(0, RATE, |line| figure_or_status(line.row, millions(line.row)));
+    let typical = format!("{} {}", spread::typical_name(rows), unit.name);
+    table.figure(2, &typical, |line| unit.show(line.timing.typical()));
+    table.figure(3, "p99", |line| unit.show(line.timing.p99));
+    table.figure(4, "max", |line| unit.show(line.timing.max));
+    table.word(1, SPARKLINE_TITLE, Spread::sparkline);
+    table.captioned(facets.shared())
+}

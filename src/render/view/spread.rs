@@ -1,0 +1,94 @@
+//! The times of one row, or of several merged, as the columns of a table.
+
+use super::Rows;
+use super::failures::figure_or_status;
+use crate::record::{Measurement, Samples, Status, Timing};
+use crate::render::bins::sparkline;
+use crate::render::page::{Distribution, TableOf};
+use crate::render::text::shown;
+use crate::units::three_digits;
+
+#[derive(Clone, Copy)]
+pub struct TimeUnit {
+    pub name: &'static str,
+    pub ns: f64,
+}
+
+impl TimeUnit {
+    pub const MICROSECONDS: Self = Self { name: "µs", ns: 1e3 };
+
+    /// One unit for a whole table, so that its digits line up.
+    pub fn fitting(rows: &Rows) -> Self {
+        let slow = rows.iter().filter_map(|row| typical_ns(row)).any(|ns| ns >= 1e4);
+        if slow { Self::MICROSECONDS } else { Self { name: "ns", ns: 1.0 } }
+    }
+
+    pub fn show(self, ns: Option<f64>) -> String {
+        shown(ns.map(|ns| three_digits(ns / self.ns)))
+    }
+}
+
+fn timing(row: &Measurement) -> Timing {
+    row.time_ns.filter(|_| row.status == Status::Ok).unwrap_or_default()
+}
+
+pub fn typical_ns(row: &Measurement) -> Option<f64> {
+    timing(row).typical()
+}
+
+/// What `typical_ns` is for these rows: an imported result may have only a mean.
+pub fn typical_name(rows: &Rows) -> &'static str {
+    let timed = || rows.iter().map(|row| timing(row)).filter(|timing| timing.typical().is_some());
+    match (timed().any(|timing| timing.p50.is_some()), timed().any(|timing| timing.p50.is_none())) {
+        (true, true) => "p50 or mean",
+        (false, true) => "mean",
+        _ => "p50",
+    }
+}
+
+/// Every sample of the rows, unless one of them that has figures has no histogram.
+pub fn distribution(rows: &Rows, label: String) -> Option<Distribution> {
+    let mut all = Distribution { label, samples: Samples::default(), resolution_ns: 0.0 };
+    for row in rows.iter().filter(|row| row.status == Status::Ok) {
+        all.samples.merge(&Samples::decode(row.histogram.as_ref()?).ok()?);
+        let batch = timing(row).batch.unwrap_or(1).max(1) as f64;
+        all.resolution_ns = all.resolution_ns.max(row.details.clock_resolution_ns.unwrap_or(0.0) / batch);
+    }
+    (all.samples.count() > 0).then_some(all)
+}
+
+pub struct Spread<'a> {
+    /// The first row, which stands for the others in all but devices and figures.
+    pub row: &'a Measurement,
+    pub who: String,
+    pub timing: Timing,
+    pub distribution: Option<Distribution>,
+}
+
+impl<'a> Spread<'a> {
+    pub fn of(row: &'a Measurement, who: String, label: String) -> Self {
+        Self { row, who, timing: timing(row), distribution: distribution(&[row], label) }
+    }
+
+    /// Percentiles of the merged histograms; percentiles themselves cannot be merged.
+    pub fn merged(rows: &Rows<'a>, who: String, label: String) -> Option<Self> {
+        let distribution = distribution(rows, label)?;
+        Some(Self { row: rows[0], who, timing: distribution.samples.timing(1), distribution: Some(distribution) })
+    }
+
+    pub fn sparkline(&self) -> String {
+        shown(self.distribution.as_ref().map(sparkline))
+    }
+}
+
+pub const SPARKLINE_TITLE: &str = "min to p99";
+
+pub fn add_percentiles(table: &mut TableOf<Spread>, rows: &Rows, unit: TimeUnit) {
+    table.figure(3, "min", |line| unit.show(line.timing.min));
+    let typical = format!("{} {}", typical_name(rows), unit.name);
+    table.figure(0, &typical, |line| figure_or_status(line.row, unit.show(line.timing.typical())));
+    table.figure(4, "p90", |line| unit.show(line.timing.p90));
+    table.figure(0, "p99", |line| unit.show(line.timing.p99));
+    table.figure(1, "p99.9", |line| unit.show(line.timing.p999));
+    table.figure(2, "max", |line| unit.show(line.timing.max));
+}

@@ -1,0 +1,132 @@
+use crate::documents::*;
+use p2pbench::record::*;
+use p2pbench::render::{Format, Screen, render};
+
+fn table(document: &Document, width: usize) -> String {
+    render(document, Format::Table, &Screen { width, color: false })
+}
+
+/// Passes if the words appear together, whatever the spacing and wrapping.
+#[track_caller]
+pub fn assert_says(text: &str, words: &str) {
+    let squeezed = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(squeezed.contains(words), "no {words:?} in:\n{text}");
+}
+
+#[test]
+fn a_quick_run_fits_two_screens_and_ends_with_the_verdict() {
+    for (gpus, width) in [(2, 80), (8, 120)] {
+        let text = table(&quick(gpus), width);
+        assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
+        assert!(text.lines().count() <= 90, "{text}");
+        assert_eq!(text.lines().last(), Some("PASS: every link carries data intact"));
+    }
+}
+
+#[test]
+fn a_matrix_too_wide_for_the_screen_is_cut_and_loses_no_figure() {
+    let text = table(&with_results(12, pairs(12).map(|ends| bandwidth(ends, Pattern::Pairs, 370.0))), 80);
+    assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
+    assert_eq!(text.matches(" 370 ").count(), 12 * 11, "{text}");
+}
+
+#[test]
+fn one_pair_gets_percentiles_and_a_histogram() {
+    let text = table(&with_results(2, [latency(vec![gpu(0), gpu(1)], 700.0)]), 80);
+    assert_says(&text, "one way (round trip halved) · nvlink x18");
+    assert_says(&text, "cuda:0 → cuda:1 589 700 745 788 811 811");
+    assert!(text.contains('█') && text.contains('┬'), "{text}");
+}
+
+#[test]
+fn a_read_is_called_a_round_trip() {
+    let mut row = latency(vec![gpu(0), gpu(1)], 700.0);
+    row.settings.access = Some(Access::Read);
+    let text = table(&with_results(2, [row]), 80);
+    assert_says(&text, "a whole round trip");
+    assert!(!text.contains("one way"), "{text}");
+}
+
+#[test]
+fn one_gpu_and_cpu_cores_are_never_shown_as_links() {
+    let mut library = sweep(2, Algo::Ccl, 1.0).remove(0);
+    (library.devices, library.route) = (vec![gpu(0), gpu(0)], None);
+    for row in [latency(vec![gpu(0), gpu(0)], 300.0), bandwidth(vec![gpu(0), gpu(0)], Pattern::Within, 2e3), library] {
+        assert_says(&table(&with_results(1, [row]), 80), "same GPU, not a link");
+    }
+    let cores = latency(vec!["cpu:0".into(), "cpu:1".into()], 50.0);
+    assert_says(&table(&with_results(0, [cores]), 80), "CPU cores, no GPU");
+}
+
+#[test]
+fn failures_show_their_reason_once_and_a_lagging_link_is_marked() {
+    let text = table(&faulty(), 120);
+    assert_says(&text, "corrupt: 7 pairs from cuda:3 (kernel-write): 4 wrong words");
+    assert_says(&text, "cuda:3 corrupt corrupt corrupt · corrupt corrupt corrupt corrupt cuda:4 1500 SYS16");
+    assert_says(&text, "cuda:0 · *250 NV18 370 NV18 370 NV18 40.0 SYS16");
+    assert_says(&text, "cuda:0 · 700 NV18");
+    assert_says(&text, "try: nvidia-smi nvlink -s");
+}
+
+#[test]
+fn a_row_that_is_not_ok_shows_no_figure_even_if_the_file_has_one() {
+    let rows = [latency(vec![gpu(0), gpu(1)], 777.0), bandwidth(vec![gpu(0), gpu(1)], Pattern::Pairs, 777.0)];
+    let text = table(&with_results(2, rows.map(|row| Measurement { status: Status::Corrupt, ..row })), 120);
+    assert!(!text.contains("777") && !text.contains('█'), "{text}");
+}
+
+#[test]
+fn a_case_measured_twice_shows_both_figures() {
+    let rows = pairs(3).map(|ends| bandwidth(ends, Pattern::Pairs, 111.0));
+    let text = table(&with_results(3, rows.chain([bandwidth(vec![gpu(0), gpu(1)], Pattern::Pairs, 222.0)])), 120);
+    assert_eq!((text.matches(" 111 ").count(), text.matches(" 222 ").count()), (6, 1), "{text}");
+}
+
+#[test]
+fn algorithms_stand_side_by_side_with_their_ratio() {
+    let text = table(&with_results(2, [sweep(2, Algo::Auto, 1.0), sweep(2, Algo::Ccl, 2.5)].concat()), 80);
+    assert_eq!(text.matches("2.50×").count(), 11, "{text}");
+    assert_says(&text, "a sample is the mean of 20 operations");
+    assert_says(&text, "small-message latency 5.00 µs at 1 KiB; plateau 200 GB/s busbw, half of it from 1 MiB");
+}
+
+#[test]
+fn an_imported_mean_is_not_called_a_median() {
+    let imported = |ends| Measurement {
+        time_ns: Some(Timing { mean: Some(2340.0), ..Timing::default() }),
+        ..Measurement::new(
+            Test::Latency,
+            ends,
+            None,
+            None,
+            Settings { method: Some("other".into()), ..Settings::default() },
+        )
+    };
+    for gpus in [2, 4] {
+        let text = table(&with_results(gpus, pairs(gpus).map(imported)), 80);
+        assert!(text.contains("2340") && text.contains("mean") && text.contains("not verified"), "{text}");
+        assert!(!text.contains("p50") && !text.contains("halved"), "{text}");
+    }
+}
+
+#[test]
+fn links_without_results_are_a_matrix_of_classes() {
+    let text = table(&machine(8), 80);
+    assert_says(&text, "cuda:4 SYS16 SYS16 SYS16 SYS16 · NV18 NV18 NV18");
+    assert_says(&text, "GPU-00000000-0000-0000-0000-000000000007");
+}
+
+#[test]
+fn names_cannot_act_on_the_terminal() {
+    let text = table(&hostile(), 120);
+    assert!(text.chars().all(|character| character == '\n' || !(character.is_control() || character == '\u{202e}')));
+    assert_says(&text, "=1+1 \\u{1b}[2J");
+}
+
+#[test]
+fn color_changes_nothing_but_color() {
+    let colored = render(&faulty(), Format::Table, &Screen { width: 120, color: true });
+    assert!(colored.contains('\u{1b}'));
+    let lines = |text: &str| text.lines().map(|line| line.trim_end().to_string()).collect::<Vec<_>>();
+    assert_eq!(lines(&console::strip_ansi_codes(&colored)), lines(&table(&faulty(), 120)));
+}
