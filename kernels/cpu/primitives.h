@@ -1,0 +1,94 @@
+// The host processor, where a block is one thread. The comments here hold for every target.
+#pragma once
+#include "runtime.h"
+#include "types.h"
+
+#define DEVICE static inline
+// Defines an entry point whose body sees its one argument block as `args`.
+#define KERNEL(name, Args)                                                                                \
+  static void name(const Args& args);                                                                     \
+  static const KernelEntry name##_entry(#name, sizeof(Args),                                              \
+                                        [](const void* args) { name(*static_cast<const Args*>(args)); }); \
+  static void name(const Args& args)
+
+DEVICE u32 thread_id() { return 0; }
+DEVICE u32 block_width() { return 1; }
+DEVICE u32 block_id() { return running_block.id; }
+DEVICE u32 block_count() { return running_block.count; }
+
+// Every thread of the block waits here, and afterwards sees what the others wrote.
+DEVICE void block_barrier() {}
+// A block barrier that tells whether every thread passed true.
+DEVICE bool block_all(bool mine) { return mine; }
+
+// Plain, naturally aligned accesses. What a peer wrote may be loaded only after an acquire.
+template <class T>
+DEVICE T load(Address from) {
+  T value;
+  __builtin_memcpy(&value, reinterpret_cast<const void*>(from), sizeof value);
+  return value;
+}
+template <class T>
+DEVICE void store(Address to, T value) {
+  __builtin_memcpy(reinterpret_cast<void*>(to), &value, sizeof value);
+}
+DEVICE Vec16 load16(Address from) { return *reinterpret_cast<const Vec16*>(from); }
+DEVICE void store16(Address to, Vec16 value) { *reinterpret_cast<Vec16*>(to) = value; }
+
+// Eight bytes that arrive whole, at system scope.
+template <Order order>
+DEVICE u64 load_flag(Address from) {
+  return __atomic_load_n(reinterpret_cast<u64*>(from), order == Order::AcqRel ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED);
+}
+template <Order order>
+DEVICE void store_flag(Address to, u64 value) {
+  __atomic_store_n(reinterpret_cast<u64*>(to), value, order == Order::AcqRel ? __ATOMIC_RELEASE : __ATOMIC_RELAXED);
+}
+// Two relaxed flags on a 16-byte boundary. Either may arrive before the other.
+DEVICE void load_flag_pair(Address from, u64& low, u64& high) {
+  low = load_flag<Order::Relaxed>(from);
+  high = load_flag<Order::Relaxed>(from + 8);
+}
+DEVICE void store_flag_pair(Address to, u64 low, u64 high) {
+  store_flag<Order::Relaxed>(to, low);
+  store_flag<Order::Relaxed>(to + 8, high);
+}
+
+// Only for a device's private memory: a PCIe peer may have no atomics.
+DEVICE u64 local_atomic_add(Address word, u64 value) {
+  return __atomic_fetch_add(reinterpret_cast<u64*>(word), value, __ATOMIC_RELAXED);
+}
+DEVICE void local_atomic_max(Address word, u64 value) {
+  u64* target = reinterpret_cast<u64*>(word);
+  u64 seen = __atomic_load_n(target, __ATOMIC_RELAXED);
+  while (seen < value && !__atomic_compare_exchange_n(target, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  }
+}
+
+// A constant rate, which the host calibrates. It may step coarsely.
+DEVICE u64 steady_ticks() {
+#if defined(__aarch64__)
+  u64 ticks;
+  asm volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks)::"memory");
+  return ticks;
+#else
+  return __builtin_ia32_rdtsc();
+#endif
+}
+// The finest clock there is. Its rate may vary, and stamps compare only within one thread of one launch.
+DEVICE u64 fine_ticks() { return steady_ticks(); }
+// Called now and then by a long wait; `looks` counts the calls.
+DEVICE void back_off(u32 looks) { share_core(looks); }
+
+// Finite values and NaN, rounding to nearest even. Not every C++ compiler has _Float16.
+DEVICE float half_to_float(u16 half) {
+  const u32 magnitude = half & 0x7fff;
+  const float value = magnitude >= 0x7c00 ? __builtin_nanf("") : __builtin_bit_cast(float, magnitude << 13) * 0x1p112f;
+  return half & 0x8000 ? -value : value;
+}
+DEVICE u16 float_to_half(float value) {
+  const u32 sign = __builtin_bit_cast(u32, value) >> 16 & 0x8000;
+  const u32 scaled = __builtin_bit_cast(u32, __builtin_fabsf(value) * 0x1p-112f);
+  const u32 rounded = (scaled + 0xfff + (scaled >> 13 & 1)) >> 13;
+  return u16(sign | (rounded < 0x7c00 ? rounded : 0x7e00));
+}

@@ -1,0 +1,90 @@
+// AMD, wave sizes 32 and 64. kernels/cpu/primitives.h says what each primitive promises.
+#pragma once
+#include "types.h"
+
+#define DEVICE __attribute__((device, always_inline)) inline
+#define KERNEL(name, Args) \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, 1024))) void name(const Args args)
+#define GLOBAL __attribute__((address_space(1)))
+
+DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
+DEVICE u32 block_width() { return __builtin_amdgcn_workgroup_size_x(); }
+DEVICE u32 block_id() { return __builtin_amdgcn_workgroup_id_x(); }
+DEVICE u32 block_count() { return __builtin_amdgcn_grid_size_x() / block_width(); }
+
+// As assembly, because clang drops the wait after buffer_wbl2 when it sees no store pending (LLVM issue 178316).
+DEVICE void wait_for_stores() {
+#if defined(__GFX12__)
+  asm volatile("s_wait_storecnt 0x0" ::: "memory");
+#elif defined(__GFX10__) || defined(__GFX11__)
+  asm volatile("s_waitcnt_vscnt null, 0x0" ::: "memory");
+#else
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+#endif
+}
+
+DEVICE void block_barrier() {
+  // The thread that releases afterwards waits only for its own wave's stores.
+  wait_for_stores();
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+DEVICE bool block_all(bool mine) {
+  static __attribute__((shared)) u32 all;
+  if (thread_id() == 0) all = 1;
+  block_barrier();
+  if (!mine) all = 0;
+  block_barrier();
+  const bool result = all;
+  block_barrier();
+  return result;
+}
+
+template <class T>
+DEVICE T load(Address from) {
+  return *(const GLOBAL T*)from;
+}
+template <class T>
+DEVICE void store(Address to, T value) {
+  *(GLOBAL T*)to = value;
+}
+DEVICE Vec16 load16(Address from) { return load<Vec16>(from); }
+DEVICE void store16(Address to, Vec16 value) { store(to, value); }
+
+template <Order order>
+DEVICE u64 load_flag(Address from) {
+  constexpr int ordering = order == Order::AcqRel ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED;
+  return __hip_atomic_load((GLOBAL u64*)from, ordering, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+template <Order order>
+DEVICE void store_flag(Address to, u64 value) {
+  if (order == Order::AcqRel) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+    wait_for_stores();
+  }
+  __hip_atomic_store((GLOBAL u64*)to, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+DEVICE void load_flag_pair(Address from, u64& low, u64& high) {
+  low = load_flag<Order::Relaxed>(from);
+  high = load_flag<Order::Relaxed>(from + 8);
+}
+DEVICE void store_flag_pair(Address to, u64 low, u64 high) {
+  store_flag<Order::Relaxed>(to, low);
+  store_flag<Order::Relaxed>(to + 8, high);
+}
+
+DEVICE u64 local_atomic_add(Address word, u64 value) {
+  return __hip_atomic_fetch_add((GLOBAL u64*)word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+DEVICE void local_atomic_max(Address word, u64 value) {
+  __hip_atomic_fetch_max((GLOBAL u64*)word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+DEVICE u64 steady_ticks() { return __builtin_readsteadycounter(); }
+// RDNA's cycle counter is only 20 bits wide, so every architecture stamps with the steady one.
+DEVICE u64 fine_ticks() { return steady_ticks(); }
+DEVICE void back_off(u32) {}
+
+DEVICE float half_to_float(u16 half) { return __builtin_bit_cast(_Float16, half); }
+DEVICE u16 float_to_half(float value) { return __builtin_bit_cast(u16, _Float16(value)); }

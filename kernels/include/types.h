@@ -1,0 +1,16 @@
+// Kernels use no system header, so that plain clang builds them without a vendor's toolkit.
+#pragma once
+
+using u16 = unsigned short;
+using u32 = unsigned;
+using i32 = int;
+using u64 = unsigned long long;
+
+// Memory is reached only through the target's primitives, so no compiler sees a pointer to assume things about.
+using Address = u64;
+
+typedef u32 Vec16 __attribute__((vector_size(16), may_alias));
+
+constexpr u32 MAX_RANKS = 16;
+
+enum class Order { Relaxed, AcqRel };

@@ -1,0 +1,3 @@
+#include "reduce_kernels.h"
+
+REDUCE_KERNELS(f32, F32)

@@ -1,0 +1,236 @@
+//! NCCL or RCCL, which share one interface.
+
+use super::library::{Library, ask, call, functions};
+use super::{Address, Mapping, Stream, Vendor, hip};
+use crate::error::{Fault, Outcome};
+use crate::record::{Dtype, Op, Reduce, Register};
+use serde::{Deserialize, Serialize};
+use std::ffi::{CStr, c_char};
+use std::sync::OnceLock;
+
+type Handle = usize;
+type TextFunction<Argument> = unsafe extern "C" fn(Argument) -> *const c_char;
+
+const WINDOW_SYMMETRIC: i32 = 1;
+
+/// What rank 0 makes and every rank needs, to form a communicator.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[repr(C)]
+pub struct UniqueId([u64; 16]);
+
+functions! {
+    Api {
+        version(*mut i32) = "ncclGetVersion";
+        unique_id(*mut UniqueId) = "ncclGetUniqueId";
+        init_rank(*mut Handle, i32, UniqueId, i32) = "ncclCommInitRank";
+        destroy(Handle) = "ncclCommDestroy";
+        abort(Handle) = "ncclCommAbort";
+        group_start() = "ncclGroupStart";
+        group_end() = "ncclGroupEnd";
+        allreduce(Address, Address, u64, u32, u32, Handle, Handle) = "ncclAllReduce";
+        reduce_scatter(Address, Address, u64, u32, u32, Handle, Handle) = "ncclReduceScatter";
+        allgather(Address, Address, u64, u32, Handle, Handle) = "ncclAllGather";
+        broadcast(Address, Address, u64, u32, i32, Handle, Handle) = "ncclBroadcast";
+        send(Address, u64, u32, i32, Handle, Handle) = "ncclSend";
+        receive(Address, u64, u32, i32, Handle, Handle) = "ncclRecv";
+    }
+}
+
+functions! {
+    /// Since 2.19.
+    Registration {
+        allocate(*mut Address, u64) = "ncclMemAlloc";
+        free(Address) = "ncclMemFree";
+        register(Handle, Address, u64, *mut Handle) = "ncclCommRegister";
+        deregister(Handle, Handle) = "ncclCommDeregister";
+    }
+}
+
+functions! {
+    /// Since 2.27.
+    Windows {
+        register(Handle, Address, u64, *mut Handle, i32) = "ncclCommWindowRegister";
+        deregister(Handle, Handle) = "ncclCommWindowDeregister";
+    }
+}
+
+pub struct Ccl {
+    name: &'static str,
+    library: Library,
+    api: Api,
+    error_text: TextFunction<i32>,
+    last_error: Option<TextFunction<Handle>>,
+}
+
+/// A process drives one device, so it loads one library.
+pub fn load(vendor: Vendor) -> Outcome<&'static Ccl> {
+    static LOADED: OnceLock<Outcome<Ccl>> = OnceLock::new();
+    LOADED.get_or_init(|| Ccl::open(vendor)).as_ref().map_err(Clone::clone)
+}
+
+fn dtype_code(dtype: Dtype) -> u32 {
+    match dtype {
+        Dtype::I32 => 2,
+        Dtype::F16 => 6,
+        Dtype::F32 => 7,
+        Dtype::Bf16 => 9,
+    }
+}
+
+fn reduce_code(reduce: Reduce) -> u32 {
+    match reduce {
+        Reduce::Sum => 0,
+        Reduce::Max => 2,
+        Reduce::Min => 3,
+    }
+}
+
+impl Ccl {
+    fn open(vendor: Vendor) -> Outcome<Self> {
+        let (name, candidates, remedy) = match vendor {
+            Vendor::Cuda => (
+                "NCCL",
+                vec!["libnccl.so.2".into()],
+                "install libnccl2, or `pip install nvidia-nccl-cu12` and name its nvidia/nccl/lib/libnccl.so.2",
+            ),
+            Vendor::Hip => ("RCCL", hip::rocm_paths(&["librccl.so.1"]), "install ROCm's rccl package"),
+            Vendor::Cpu => return Err(Fault::unsupported("NCCL and RCCL run only on GPUs")),
+        };
+        let library = Library::load("P2PBENCH_CCL_LIBRARY", candidates)
+            .map_err(|fault| Fault::unsupported(format!("cannot load {name}: {}; {remedy}", fault.reason)))?;
+        // SAFETY: both take one argument and return a C string.
+        let (error_text, last_error) =
+            unsafe { (library.function("ncclGetErrorString")?, library.function("ncclGetLastError").ok()) };
+        let (error_text, last_error) = (error_text.pointer, last_error.map(|function| function.pointer));
+        Ok(Self { name, library, api: Api::resolve(library, 0)?, error_text, last_error })
+    }
+
+    fn check(&self, call: &str, code: i32) -> Outcome {
+        if code == 0 {
+            return Ok(());
+        }
+        // SAFETY: both return a C string that the library keeps, and the second ignores its communicator.
+        let texts = unsafe {
+            [Some((self.error_text)(code)), self.last_error.map(|last_error| last_error(0))]
+                .map(|text| text.map(|text| CStr::from_ptr(text).to_string_lossy()).unwrap_or_default())
+        };
+        Err(Fault::failed(format!("{call}: {} ({code}) {}", texts[0], texts[1]).trim_end()))
+    }
+
+    /// Such as "NCCL 2.32.3".
+    pub fn title(&self) -> Outcome<String> {
+        let version: i32 = ask!(self, self.api.version)?;
+        let (major, rest) =
+            if version < 10000 { (version / 1000, version % 1000) } else { (version / 10000, version % 10000) };
+        Ok(format!("{} {major}.{}.{}", self.name, rest / 100, rest % 100))
+    }
+
+    pub fn unique_id(&self) -> Outcome<UniqueId> {
+        ask!(self, self.api.unique_id)
+    }
+
+    /// Memory of the kind that the library can register.
+    pub fn allocate(&'static self, bytes: u64) -> Outcome<Mapping> {
+        let calls = Registration::resolve(self.library, 0)?;
+        let address = ask!(self, calls.allocate, bytes)?;
+        Ok(Mapping::new(address, move || drop(call!(self, calls.free, address))))
+    }
+
+    /// Returns once every rank has called it.
+    pub fn connect(&'static self, id: UniqueId, rank: usize, ranks: usize) -> Outcome<Communicator> {
+        let handle = ask!(self, self.api.init_rank, ranks as i32, id, rank as i32)?;
+        Ok(Communicator { ccl: self, handle, rank: rank as i32, ranks: ranks as i32, registered: Vec::new() })
+    }
+}
+
+/// One collective call. `count` is in elements, and for a buffer of pieces it counts one piece.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub op: Op,
+    pub dtype: Dtype,
+    pub reduce: Reduce,
+    pub input: Address,
+    pub output: Address,
+    pub count: u64,
+}
+
+/// Dropping it without `close` aborts it, which also ends its kernels.
+pub struct Communicator {
+    ccl: &'static Ccl,
+    handle: Handle,
+    rank: i32,
+    ranks: i32,
+    registered: Vec<(Register, Handle)>,
+}
+
+impl Communicator {
+    pub fn register(&mut self, how: Register, address: Address, bytes: u64) -> Outcome {
+        let (ccl, mut handle) = (self.ccl, 0);
+        match how {
+            Register::Local => {
+                let calls = Registration::resolve(ccl.library, 0)?;
+                call!(ccl, calls.register, self.handle, address, bytes, &raw mut handle)?;
+            }
+            Register::Symmetric => {
+                let calls = Windows::resolve(ccl.library, 0)?;
+                call!(ccl, calls.register, self.handle, address, bytes, &raw mut handle, WINDOW_SYMMETRIC)?;
+            }
+        }
+        // Where it cannot register, the library succeeds and does nothing.
+        if handle == 0 {
+            return Err(Fault::unsupported(format!("{} declined {how} registration on these GPUs", ccl.name)));
+        }
+        self.registered.push((how, handle));
+        Ok(())
+    }
+
+    /// Broadcast is from rank 0, and sendrecv to the next rank.
+    pub fn enqueue(&self, call: Call, stream: &dyn Stream) -> Outcome {
+        let Call { input, output, count, .. } = call;
+        let (ccl, api, comm, stream) = (self.ccl, &self.ccl.api, self.handle, stream.handle());
+        let (dtype, reduce) = (dtype_code(call.dtype), reduce_code(call.reduce));
+        let swap = |to: i32, from: i32, offset: u64| {
+            call!(ccl, api.send, input + offset, count, dtype, to, comm, stream)?;
+            call!(ccl, api.receive, output + offset, count, dtype, from, comm, stream)
+        };
+        match call.op {
+            Op::Allreduce => call!(ccl, api.allreduce, input, output, count, dtype, reduce, comm, stream),
+            Op::ReduceScatter => call!(ccl, api.reduce_scatter, input, output, count, dtype, reduce, comm, stream),
+            Op::Allgather => call!(ccl, api.allgather, input, output, count, dtype, comm, stream),
+            Op::Broadcast => call!(ccl, api.broadcast, input, output, count, dtype, 0, comm, stream),
+            Op::Sendrecv => {
+                self.grouped(|| swap((self.rank + 1) % self.ranks, (self.rank + self.ranks - 1) % self.ranks, 0))
+            }
+            Op::Alltoall => self.grouped(|| {
+                (0..self.ranks).try_for_each(|peer| swap(peer, peer, peer as u64 * count * call.dtype.bytes()))
+            }),
+        }
+    }
+
+    fn grouped(&self, calls: impl FnOnce() -> Outcome) -> Outcome {
+        call!(self.ccl, self.ccl.api.group_start,)?;
+        let called = calls();
+        called.and(call!(self.ccl, self.ccl.api.group_end,))
+    }
+
+    /// Its work must have finished, and any graph that holds it must be gone.
+    pub fn close(&mut self) -> Outcome {
+        let ccl = self.ccl;
+        for (how, handle) in self.registered.drain(..) {
+            let deregister = match how {
+                Register::Local => Registration::resolve(ccl.library, 0)?.deregister,
+                Register::Symmetric => Windows::resolve(ccl.library, 0)?.deregister,
+            };
+            call!(ccl, deregister, self.handle, handle)?;
+        }
+        call!(ccl, ccl.api.destroy, std::mem::take(&mut self.handle))
+    }
+}
+
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        if self.handle != 0 {
+            call!(self.ccl, self.ccl.api.abort, self.handle).ok();
+        }
+    }
+}

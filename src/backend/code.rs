@@ -1,0 +1,8 @@
+//! The GPU code that `kernels/build` made, embedded.
+
+/// Module, target and code.
+static BUILT: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/gpu_code.rs"));
+
+pub fn find(module: &str, target: &str) -> Option<&'static [u8]> {
+    BUILT.iter().find(|built| (built.0, built.1) == (module, target)).map(|built| built.2)
+}

@@ -1,0 +1,124 @@
+//! NVIDIA GPUs, through the driver's own library.
+
+use super::gpu::Runtime;
+use super::gpu::api::{Api, CUDA_SPELLING, Handle};
+use super::library::{Library, ask, call, functions};
+use super::{Abilities, Address, Vendor};
+use crate::error::{Fault, Outcome};
+use crate::record::FlagMemory;
+use cudarc::driver::sys::CUdevice_attribute as Attribute;
+use std::sync::OnceLock;
+
+/// Driver 470 brought the last calls that we need.
+const OLDEST_VERSION: i32 = 11040;
+/// Scoped loads and stores came with Volta.
+const OLDEST_ARCHITECTURE: u32 = 70;
+
+functions! {
+    Version { get(*mut i32) = "cuDriverGetVersion"; }
+}
+
+functions! {
+    Own {
+        attribute(*mut i32, u32, i32) = "cuDeviceGetAttribute";
+        primary_context(*mut Handle, i32) = "cuDevicePrimaryCtxRetain";
+        set_context(Handle) = "cuCtxSetCurrent";
+        copy(Address, Address, u64, Handle) = "cuMemcpyAsync";
+    }
+}
+
+pub struct Cuda {
+    api: Api,
+    own: Own,
+    version: i32,
+}
+
+pub fn runtime() -> Outcome<&'static Cuda> {
+    static RUNTIME: OnceLock<Outcome<Cuda>> = OnceLock::new();
+    RUNTIME.get_or_init(load).as_ref().map_err(Clone::clone)
+}
+
+fn load() -> Outcome<Cuda> {
+    let library = Library::load("P2PBENCH_CUDA_LIBRARY", ["libcuda.so.1".into()])
+        .map_err(|fault| fault.during("cannot load the NVIDIA driver"))?;
+    let mut version = 0;
+    // SAFETY: writes one integer. A stub library fails here, and says so more clearly in `start`.
+    let answered = unsafe { (Version::resolve(library, 0)?.get.pointer)(&raw mut version) } == 0;
+    if answered && version < OLDEST_VERSION {
+        return Err(Fault::unsupported(format!(
+            "the NVIDIA driver is too old: it has CUDA {}, and p2pbench needs {} (driver 470) or later",
+            spell_version(version),
+            spell_version(OLDEST_VERSION)
+        )));
+    }
+    let api = Api::resolve(library, CUDA_SPELLING)?;
+    api.start(Vendor::Cuda.maker())?;
+    Ok(Cuda { api, own: Own::resolve(library, 0)?, version })
+}
+
+fn spell_version(version: i32) -> String {
+    format!("{}.{}", version / 1000, version % 1000 / 10)
+}
+
+impl Runtime for Cuda {
+    fn vendor(&self) -> Vendor {
+        Vendor::Cuda
+    }
+
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    fn version(&self) -> String {
+        spell_version(self.version)
+    }
+
+    fn examine(&self, device: i32) -> Outcome<(String, Abilities)> {
+        let get = |attribute| ask!(self.api, self.own.attribute, attribute as u32, device).map(|n: i32| n as u32);
+        let major = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let multiprocessors = get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        let block_width = get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
+        let abilities = Abilities {
+            multiprocessors,
+            block_width,
+            resident_threads: multiprocessors * block_width,
+            cache_bytes: get(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
+            integrated: get(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
+            // Drivers before CUDA 12.3 cannot tell, and threads of one process are right either way.
+            processes_overlap: get(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED).is_ok_and(|enabled| enabled != 0),
+            orders_pcie_writes: true,
+            flag_memory: None,
+        };
+        Ok((format!("sm_{major}{minor}"), abilities))
+    }
+
+    fn spell_uuid(&self, bytes: [u8; 16]) -> String {
+        let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+        format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+    }
+
+    fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str> {
+        match architecture.trim_start_matches("sm_").parse() {
+            Ok(OLDEST_ARCHITECTURE..) => Ok("ptx"),
+            _ => Err(Fault::unsupported(format!("{architecture} is too old: p2pbench needs Volta (sm_70) or later"))),
+        }
+    }
+
+    fn enter(&self, device: i32) -> Outcome {
+        let context = ask!(self.api, self.own.primary_context, device)?;
+        call!(self.api, self.own.set_context, context)
+    }
+
+    fn allocate_shared(&self, bytes: u64, _: Option<FlagMemory>) -> Outcome<Address> {
+        ask!(self.api, self.api.allocate, bytes)
+    }
+
+    fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome {
+        call!(self.api, self.own.copy, to, from, bytes, stream)
+    }
+
+    fn launch_param_end(&self) -> usize {
+        0
+    }
+}

@@ -1,0 +1,139 @@
+//! AMD GPUs, through ROCm's HIP runtime.
+
+use super::gpu::Runtime;
+use super::gpu::api::{Api, HIP_SPELLING, Handle};
+use super::library::{Library, ask, c_text, call, functions};
+use super::{Abilities, Address, Vendor};
+use crate::error::Outcome;
+use crate::record::FlagMemory;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+const OLDEST_MAJOR: i32 = 6;
+const MALLOC_FINE_GRAINED: u32 = 1;
+const MALLOC_UNCACHED: u32 = 3;
+const MEMCPY_DEFAULT: u32 = 4;
+const LAUNCH_PARAM_END: usize = 3;
+
+/// `hipDeviceProp_tR0600`, of which we read a few fields by their offsets.
+#[repr(C, align(8))]
+pub struct Properties([u8; 1472]);
+
+impl Properties {
+    const MAX_THREADS_PER_BLOCK: usize = 320;
+    const MULTIPROCESSOR_COUNT: usize = 388;
+    const INTEGRATED: usize = 396;
+    const L2_CACHE_SIZE: usize = 616;
+    const ARCHITECTURE: usize = 1160;
+
+    fn number(&self, offset: usize) -> u32 {
+        bytemuck::pod_read_unaligned(&self.0[offset..offset + 4])
+    }
+}
+
+functions! {
+    Version { get(*mut i32) = "hipRuntimeGetVersion"; }
+}
+
+functions! {
+    Own {
+        properties(*mut Properties, i32) = "hipGetDevicePropertiesR0600";
+        set_device(i32) = "hipSetDevice";
+        allocate_with_flags(*mut Address, u64, u32) = "hipExtMallocWithFlags";
+        copy(Address, Address, u64, u32, Handle) = "hipMemcpyAsync";
+    }
+}
+
+pub(super) struct Hip {
+    api: Api,
+    own: Own,
+    version: i32,
+}
+
+/// Where ROCm's libraries may be: under `ROCM_PATH`, on the loader's path, or in the usual place.
+pub(super) fn rocm_paths(names: &[&str]) -> Vec<PathBuf> {
+    let chosen = std::env::var_os("ROCM_PATH").map(|root| PathBuf::from(root).join("lib"));
+    let folders: Vec<_> = chosen.into_iter().chain(["".into(), "/opt/rocm/lib".into()]).collect();
+    names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))).collect()
+}
+
+pub(super) fn runtime() -> Outcome<&'static Hip> {
+    static RUNTIME: OnceLock<Outcome<Hip>> = OnceLock::new();
+    RUNTIME.get_or_init(load).as_ref().map_err(Clone::clone)
+}
+
+fn load() -> Outcome<Hip> {
+    // Version 5 is looked for only to say that it is too old.
+    let candidates = rocm_paths(&["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "libamdhip64.so.5"]);
+    let library = Library::load("P2PBENCH_HIP_LIBRARY", candidates)
+        .map_err(|fault| fault.during("cannot load ROCm's HIP runtime"))?;
+    let own =
+        Own::resolve(library, 0).map_err(|fault| fault.during(&format!("ROCm {OLDEST_MAJOR}.0 or later is needed")))?;
+    let api = Api::resolve(library, HIP_SPELLING)?;
+    api.start(Vendor::Hip.maker())?;
+    let version = ask!(api, Version::resolve(library, 0)?.get)?;
+    Ok(Hip { api, own, version })
+}
+
+impl Runtime for Hip {
+    fn vendor(&self) -> Vendor {
+        Vendor::Hip
+    }
+
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    fn version(&self) -> String {
+        format!("{}.{}", self.version / 10_000_000, self.version / 100_000 % 100)
+    }
+
+    fn examine(&self, device: i32) -> Outcome<(String, Abilities)> {
+        let mut properties = Properties([0; _]);
+        call!(self.api, self.own.properties, &raw mut properties, device)?;
+        let with_features = c_text(&properties.0[Properties::ARCHITECTURE..]);
+        let architecture = with_features.split(':').next().unwrap_or_default();
+        let is_cdna3_or_later = architecture.starts_with("gfx94") || architecture.starts_with("gfx95");
+        let multiprocessors = properties.number(Properties::MULTIPROCESSOR_COUNT);
+        let block_width = properties.number(Properties::MAX_THREADS_PER_BLOCK);
+        let abilities = Abilities {
+            multiprocessors,
+            block_width,
+            resident_threads: multiprocessors * block_width,
+            cache_bytes: properties.number(Properties::L2_CACHE_SIZE).into(),
+            // MI300A shares its memory with the processor too, but is no display GPU.
+            integrated: properties.number(Properties::INTEGRATED) != 0 && !is_cdna3_or_later,
+            processes_overlap: true,
+            // The others hold PCIe writes in the host data path until a register is written.
+            orders_pcie_writes: is_cdna3_or_later || architecture == "gfx90a",
+            flag_memory: Some(if is_cdna3_or_later { FlagMemory::Uncached } else { FlagMemory::FineGrained }),
+        };
+        Ok((architecture.into(), abilities))
+    }
+
+    fn spell_uuid(&self, bytes: [u8; 16]) -> String {
+        // HIP's bytes are already hexadecimal digits.
+        format!("GPU-{}", c_text(&bytes))
+    }
+
+    fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str> {
+        Ok(architecture)
+    }
+
+    fn enter(&self, device: i32) -> Outcome {
+        call!(self.api, self.own.set_device, device)
+    }
+
+    fn allocate_shared(&self, bytes: u64, kind: Option<FlagMemory>) -> Outcome<Address> {
+        let flags = if kind == Some(FlagMemory::Uncached) { MALLOC_UNCACHED } else { MALLOC_FINE_GRAINED };
+        ask!(self.api, self.own.allocate_with_flags, bytes, flags)
+    }
+
+    fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome {
+        call!(self.api, self.own.copy, to, from, bytes, MEMCPY_DEFAULT, stream)
+    }
+
+    fn launch_param_end(&self) -> usize {
+        LAUNCH_PARAM_END
+    }
+}

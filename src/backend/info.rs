@@ -1,0 +1,90 @@
+//! What a device is and can do, as plain data.
+
+use crate::record::{self, FlagMemory};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use strum::{Display, EnumString};
+
+#[derive(Clone, Copy, Debug, Display, EnumString, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Vendor {
+    Cuda,
+    Hip,
+    Cpu,
+}
+
+impl Vendor {
+    pub const OF_GPUS: [Self; 2] = [Self::Cuda, Self::Hip];
+
+    pub fn maker(self) -> &'static str {
+        match self {
+            Self::Cuda => "NVIDIA",
+            Self::Hip => "AMD",
+            Self::Cpu => "CPU",
+        }
+    }
+}
+
+/// A device as one process numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct DeviceId {
+    pub vendor: Vendor,
+    pub index: u32,
+}
+
+impl fmt::Display for DeviceId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.vendor, self.index)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    pub id: DeviceId,
+    /// The device as results describe it.
+    pub record: record::Device,
+    pub abilities: Abilities,
+}
+
+impl DeviceInfo {
+    pub fn is_gpu(&self) -> bool {
+        self.id.vendor != Vendor::Cpu
+    }
+
+    /// Whether both are the same GPU or core, even when two processes number it differently.
+    pub fn is(&self, other: &Self) -> bool {
+        if self.is_gpu() {
+            (&self.record.uuid, &self.record.pci) == (&other.record.uuid, &other.record.pci)
+        } else {
+            self.record.id == other.record.id
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Abilities {
+    /// How many blocks make progress at full speed at once.
+    pub multiprocessors: u32,
+    /// The most threads in a block.
+    pub block_width: u32,
+    /// How many threads of our kernels are sure to be resident at once.
+    pub resident_threads: u32,
+    /// The last-level cache, or 0 where it is unknown.
+    pub cache_bytes: u64,
+    /// A display GPU inside the processor.
+    pub integrated: bool,
+    /// Whether kernels of different processes run at the same time, and not in time slices.
+    pub processes_overlap: bool,
+    /// Whether data that a peer writes over PCIe is readable once a later flag is. If not, only packets are safe.
+    pub orders_pcie_writes: bool,
+    /// The kind of memory that peers touch by default, where there is a choice.
+    pub flag_memory: Option<FlagMemory>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inventory {
+    pub version: String,
+    pub gpus: Vec<DeviceInfo>,
+    /// The ordered pairs in which the driver lets the first GPU map the second's memory.
+    pub peer_access: Vec<(DeviceId, DeviceId)>,
+}

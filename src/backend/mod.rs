@@ -1,0 +1,165 @@
+//! Devices behind one trait. All FFI and `unsafe` code lives here.
+//!
+//! Device memory is named by plain addresses, which kernels trust as a GPU does. `crate::rank` keeps every
+//! allocation alive until the streams that use it are idle.
+#![allow(unsafe_code)]
+
+pub mod ccl;
+mod code;
+pub mod cpu;
+mod cuda;
+mod gpu;
+pub mod hip;
+mod host_memory;
+mod info;
+mod library;
+
+pub use host_memory::HostMemory;
+pub use info::{Abilities, DeviceId, DeviceInfo, Inventory, Vendor};
+
+use crate::error::Outcome;
+use crate::record::FlagMemory;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// A location as a device's kernels see it.
+pub type Address = u64;
+
+pub trait Device: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+
+    /// Makes this the calling thread's device. Every other call needs that.
+    fn enter(&self) -> Outcome;
+
+    fn free_bytes(&self) -> Outcome<u64>;
+
+    /// The contents are undefined.
+    fn allocate(&self, bytes: u64, purpose: Purpose) -> Outcome<Mapping>;
+
+    /// Lets another process open a whole `Purpose::Shared` allocation.
+    fn export(&self, address: Address) -> Outcome<IpcHandle>;
+
+    /// Must be closed before the exporter frees the memory.
+    fn import(&self, handle: &IpcHandle) -> Outcome<Mapping>;
+
+    /// Makes host memory reachable by kernels.
+    fn pin(&self, memory: &HostMemory) -> Outcome<Mapping>;
+
+    /// Loading may wait for running kernels, so load everything before any kernel spins.
+    fn kernel(&self, module: &str, name: &str) -> Outcome<KernelId>;
+
+    fn stream(&self) -> Outcome<Box<dyn Stream>>;
+}
+
+/// Work that a device does in order, while the host goes on.
+pub trait Stream {
+    fn launch(&self, kernel: KernelId, grid: Grid, args: &[u8]) -> Outcome;
+
+    /// Uses the copy engine.
+    fn copy(&self, to: Address, from: Address, bytes: u64) -> Outcome;
+
+    /// Notes the device's time when the stream gets here.
+    fn record(&self, timer: Timer) -> Outcome;
+
+    /// Both timers must have been reached.
+    fn elapsed_ns(&self, from: Timer, to: Timer) -> Outcome<f64>;
+
+    /// Makes what `queue` queues this stream's graph, without running it.
+    fn capture(&self, queue: &mut dyn FnMut() -> Outcome) -> Outcome;
+
+    fn replay(&self) -> Outcome;
+
+    fn forget_graph(&self);
+
+    /// Whether everything queued has finished, waiting at most `patience` for that.
+    fn finishes_within(&self, patience: Duration) -> Outcome<bool>;
+
+    /// The vendor's handle, for its collective library.
+    fn handle(&self) -> usize;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// Only this device touches it.
+    Private,
+    /// A peer touches it while kernels run.
+    Shared,
+    /// Pinned host memory that only this process uses.
+    Host,
+    Managed,
+}
+
+/// Memory that is allocated, imported or pinned until this is dropped.
+pub struct Mapping {
+    pub address: Address,
+    release: Option<Box<dyn FnOnce()>>,
+}
+
+impl Mapping {
+    fn new(address: Address, release: impl FnOnce() + 'static) -> Self {
+        Self { address, release: Some(Box::new(release)) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if let Some(release) = self.release.take() {
+            release();
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[repr(C)]
+pub struct IpcHandle([u64; 8]);
+
+#[derive(Clone, Copy, Debug)]
+pub struct KernelId(usize);
+
+/// One of a stream's numbered timers.
+#[derive(Clone, Copy, Debug)]
+pub struct Timer(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grid {
+    pub blocks: u32,
+    pub threads: u32,
+}
+
+/// The GPUs that a vendor's runtime shows to this process. Opens no context.
+pub fn inventory(vendor: Vendor) -> Outcome<Inventory> {
+    match vendor {
+        Vendor::Cuda => gpu::inventory(cuda::runtime()?),
+        Vendor::Hip => gpu::inventory(hip::runtime()?),
+        Vendor::Cpu => Ok(Inventory::default()),
+    }
+}
+
+pub fn open(id: DeviceId, flag_memory: Option<FlagMemory>) -> Outcome<Box<dyn Device>> {
+    Ok(match id.vendor {
+        Vendor::Cuda => Box::new(gpu::Gpu::open(cuda::runtime()?, id.index, flag_memory)?),
+        Vendor::Hip => Box::new(gpu::Gpu::open(hip::runtime()?, id.index, flag_memory)?),
+        Vendor::Cpu => Box::new(cpu::Core::new(id.index)),
+    })
+}
+
+/// Variables that a process needs before it loads the runtime. `ranks` share the one device.
+pub fn environment(device: &DeviceInfo, ranks: usize) -> Vec<(&'static str, String)> {
+    let mut variables = Vec::new();
+    if device.id.vendor == Vendor::Hip {
+        // Without it a card outside an xGMI hive silently gives coarse memory, in which a poll may never see its flag.
+        variables.push(("HSA_FORCE_FINE_GRAIN_PCIE", "1".into()));
+    }
+    if device.id.vendor == Vendor::Cuda && ranks > 1 {
+        variables.push(("NCCL_MULTI_RANK_GPU_ENABLE", "1".into()));
+        if ranks > 2 {
+            // The kernels of all ranks must fit on the GPU at once.
+            variables.push(("NCCL_MAX_CTAS", (64 / ranks).max(1).to_string()));
+        }
+        if !device.abilities.processes_overlap {
+            // Streams that wait for each other must not share a hardware queue.
+            variables.push(("CUDA_DEVICE_MAX_CONNECTIONS", "32".into()));
+        }
+    }
+    variables
+}
