@@ -1,9 +1,18 @@
 //! The parts of the `p2pbench` binary. `docs/architecture.md` is the map; none of this is a stable interface.
 
 pub mod backend;
+pub mod child;
+pub mod cli;
 pub mod error;
+pub mod group;
 pub mod interrupt;
+pub mod job;
+pub mod judge;
+pub mod machine;
+pub mod measure;
 pub mod poll;
+pub mod rank;
 pub mod record;
 pub mod render;
+pub mod supervise;
 pub mod units;

@@ -95,6 +95,12 @@ pub fn time(ns: f64) -> String {
     format!("{} {unit}", three_digits(ns / scale))
 }
 
+/// `250ms` or `10s`, as a flag would take it.
+pub fn duration(duration: Duration) -> String {
+    let shown = if duration.as_millis() > 0 { Duration::from_millis(duration.as_millis() as u64) } else { duration };
+    humantime::format_duration(shown).to_string()
+}
+
 /// At least three significant digits, never an exponent.
 pub fn three_digits(value: f64) -> String {
     let decimals = if value == 0.0 { 0.0 } else { 2.0 - (value.abs() * 1.0005).log10().floor() };

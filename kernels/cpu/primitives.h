@@ -72,6 +72,8 @@ DEVICE u64 steady_ticks() {
   asm volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks)::"memory");
   return ticks;
 #else
+  // Without the fence it may be read before the poll that precedes it.
+  __builtin_ia32_lfence();
   return __builtin_ia32_rdtsc();
 #endif
 }

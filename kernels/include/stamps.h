@@ -16,6 +16,6 @@ DEVICE void note_clocks(Address to) {
   store(to, steady);
 }
 
-DEVICE void stamp(Address stamps, u32 index) {
-  if (thread_id() == 0) store(stamps + FIRST_STAMP + 8ull * index, fine_ticks());
+DEVICE void stamp(Address stamps, u32 index, u64 ticks) {
+  if (thread_id() == 0) store(stamps + FIRST_STAMP + 8ull * index, ticks);
 }

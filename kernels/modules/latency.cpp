@@ -99,7 +99,8 @@ DEVICE bool receive(DataThenFlag, const BounceArgs& args, u64 number, Mismatches
   return true;
 }
 
-// A stamp is taken just after a send, while the message is in flight. One more round closes the last sample.
+// The clock is read before a send, so that even an interrupted sample holds a whole round trip, and stored while the
+// message is in flight. One more round closes the last sample.
 template <class Message>
 DEVICE void initiate(const BounceArgs& args, Mismatches& found) {
   u64 number = args.sent;
@@ -115,8 +116,9 @@ DEVICE void initiate(const BounceArgs& args, Mismatches& found) {
   if (!unstamped(args.warm_up)) return;
 #pragma GCC unroll 1
   for (u32 sample = 0; sample <= args.samples; ++sample) {
+    const u64 now = fine_ticks();
     send(Message{}, args, ++number);
-    stamp(args.stamps, sample);
+    stamp(args.stamps, sample, now);
     const u32 rest_of_batch = sample < args.samples ? args.batch - 1 : 0;
     if (!receive(Message{}, args, number, found) || !unstamped(rest_of_batch)) return;
   }

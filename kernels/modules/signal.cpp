@@ -79,7 +79,7 @@ DEVICE void consume_signals(const SignalArgs& args) {
       arrived = await_channels<order>(args, number, number - 1 + args.window, found, acknowledge) != 0;
     }
     if (!block_all(arrived)) break;
-    stamp(args.stamps, sample);
+    stamp(args.stamps, sample, fine_ticks());
   }
   note_clocks(args.stamps + CLOCKS_AT_END);
   report(found, args.tally);

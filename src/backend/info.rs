@@ -51,6 +51,20 @@ impl DeviceInfo {
         self.id.vendor != Vendor::Cpu
     }
 
+    /// Its name in results, which differs from `id` where two processes number their GPUs alike.
+    pub fn label(&self) -> &str {
+        &self.record.id
+    }
+
+    /// Whether both are partitions of one GPU: MIG slices share its PCI address, and AMD's are its PCI functions.
+    pub fn shares_package(&self, other: &Self) -> bool {
+        let package = |device: &Self| match device.id.vendor {
+            Vendor::Hip => Some(device.record.pci.as_deref()?.rsplit_once('.')?.0.to_owned()),
+            Vendor::Cuda | Vendor::Cpu => device.record.pci.clone(),
+        };
+        package(self).is_some() && package(self) == package(other)
+    }
+
     /// Whether both are the same GPU or core, even when two processes number it differently.
     pub fn is(&self, other: &Self) -> bool {
         if self.is_gpu() {

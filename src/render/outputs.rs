@@ -36,8 +36,12 @@ impl Outputs {
         self.save_with(|format| Ok(render(document, format, &Screen::plain())))
     }
 
+    pub fn is_due(&self) -> bool {
+        Instant::now() >= self.due
+    }
+
     pub fn save_if_due(&mut self, document: &Document) -> Result<(), String> {
-        if Instant::now() < self.due { Ok(()) } else { self.save(document) }
+        if self.is_due() { self.save(document) } else { Ok(()) }
     }
 
     /// Tries every file, so that one full disk does not lose the others.

@@ -1,0 +1,80 @@
+"""Tests that need a real GPU."""
+
+import signal
+import time
+from pathlib import Path
+
+from harness import Bench, mps, p50, start
+
+OPS = "allreduce,allgather,reduce-scatter,alltoall,broadcast,sendrecv"
+AWKWARD = "--sizes 4,44,1000,70004,5000004 --samples 2 --batch 3"
+
+
+def verified(bench: Bench, args: str) -> None:
+    run = bench.run(args)
+    rows = run.document["results"]
+    holds = run.code == 0 and bool(rows) and all(row["verified"] for row in rows)
+    bench.expect(args, holds, f"{run.document['summary']} in {run.seconds:.1f} s")
+
+
+def leftovers() -> list[Path]:
+    return list(Path("/dev/shm").glob("p2pbench-*"))
+
+
+def protocols(bench: Bench) -> None:
+    """Without MPS, where ranks on one GPU are threads."""
+    verified(bench, "latency --order relaxed,acq-rel --samples 2000")
+    verified(bench, "latency --sizes 16,1K,64K --packet ll8,ll16,none --samples 200")
+    verified(bench, "signal --window 1,64 --channels 1,40 --order relaxed,acq-rel --samples 20")
+    verified(bench, f"sweep --ranks 3 --op {OPS} --algo packet,direct,staged --dtype bf16 {AWKWARD}")
+    verified(bench, f"sweep --ranks 8 --dtype f32,f16,i32 --reduce sum,min,max --in-place {AWKWARD}")
+    verified(bench, f"sweep --ranks 16 --op {OPS} --in-place --launch stream {AWKWARD}")
+    verified(bench, f"sweep --devices cuda:0,cpu:2,cpu:3 --op allreduce,alltoall {AWKWARD}")
+    verified(bench, f"sweep --memory host {AWKWARD}")
+    verified(bench, "sweep --op allreduce,allgather --dtype f16 --sizes 9G --samples 1")
+    huge = bench.run("sweep --sizes 1K,1T")
+    bench.expect("a size that does not fit is skipped", huge.code == 3, huge.document["summary"])
+
+
+def ipc(bench: Bench) -> None:
+    """Under MPS, where ranks are processes that open each other's handles."""
+    with mps():
+        verified(bench, f"sweep --ranks 4 --op {OPS} --algo packet,direct,staged {AWKWARD}")
+        plain, delayed = (bench.ping_pong(args).rows[0] for args in ("", "--delay 20us"))
+        bench.expect("pong shares the GPU under MPS", plain["route"] == "local", plain["devices"])
+        rise = p50(delayed) - p50(plain)
+        bench.expect("--delay 20us adds 10 us", abs(rise - 10_000) < 200, f"{rise:.0f} ns")
+
+
+def faults(bench: Bench) -> None:
+    """Without MPS, where killing a client harms no other."""
+    both = bench.ping_pong("--device cuda:0", "--device cuda:0")
+    bench.expect("time-sliced ping-pong is refused", both.code == 3 and "MPS" in both.stderr, both.stderr.strip())
+    for victim, how in [(1, signal.SIGKILL), (0, signal.SIGKILL), (1, signal.SIGSTOP), (0, signal.SIGINT)]:
+        sides = [start(bench.command(f"{role} --timeout 1s")) for role in ("ping --samples 100000000", "pong")]
+        time.sleep(2)
+        sides[victim].process.send_signal(how)
+        began = time.monotonic()
+        survivor = sides[1 - victim].finish()
+        took = time.monotonic() - began
+        sides[victim].process.send_signal(signal.SIGCONT)
+        sides[victim].finish()
+        seen = f"{survivor.document['summary']} after {took:.1f} s"
+        bench.expect(f"{how.name} to {('ping', 'pong')[victim]}", survivor.code == 1 and took < 6, seen)
+    bench.expect("no file is left", not leftovers(), leftovers())
+
+
+def sanitizer(bench: Bench) -> None:
+    """The sanitizer runs one kernel of a process at a time, so the peer is a CPU core."""
+    sizes = "--sizes 4,1000,70004 --samples 1 --batch 2 --launch stream"
+    for args in [
+        "latency --route host --samples 20 --sizes 16,4K --packet ll8,ll16,none",
+        "latency --route host --samples 20 --order relaxed,acq-rel",
+        "signal --route host --samples 2 --channels 40",
+        f"sweep --devices cuda:0,cpu:2 --op allreduce,alltoall --algo packet,staged {sizes}",
+    ]:
+        for tool in ["memcheck", "synccheck"]:
+            command = ["compute-sanitizer", "--tool", tool, "--report-api-errors", "no", "--error-exitcode", "9"]
+            run = start(command + bench.command(args)).finish()
+            clean = run.code == 0 and "ERROR SUMMARY: 0 errors" in run.stdout
+            bench.expect(f"{tool} {args}", clean, "" if clean else run.stdout[-600:] + run.stderr[-300:])

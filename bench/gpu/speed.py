@@ -1,0 +1,63 @@
+"""The speed targets, each a ratio within one run."""
+
+import re
+import statistics
+
+from harness import Bench, Row, mean, mps, p50
+
+MIB = 1 << 20
+
+
+def floor_figures(bench: Bench, section: str, label: str) -> list[float]:
+    output = bench.tool("floor", section).stdout
+    return [float(figure) for figure in re.findall(rf"^{re.escape(label)} +([\d.]+)", output, re.MULTILINE)]
+
+
+def latency(bench: Bench) -> None:
+    stamped, unstamped, floor = [], [], []
+    for _ in range(3):
+        stamped.append(bench.run("latency --samples 102400").rows)
+        unstamped.append(bench.run("latency --samples 1024 --batch 100").rows)
+        floor += floor_figures(bench, "host", "GPU and CPU, both flags in host memory")
+    for index, route in enumerate(["local", "host"]):
+        each, bare = (statistics.median(mean(rows[index]) for rows in runs) for runs in (stamped, unstamped))
+        print(f"{route}: mean {each:.1f} ns stamped, {bare:.1f} ns unstamped; {stamped[0][index]['time_ns']}")
+        bench.at_most(f"{route}: stamped over unstamped", each / bare, 1.02)
+    print(f"floor.cu, GPU and CPU: {floor}")
+    bench.at_most("GPU to CPU over floor.cu", each / statistics.median(floor), 1.02)
+
+
+def repeatability(bench: Bench) -> None:
+    with mps():
+        runs = [bench.ping_pong().rows for _ in range(10)]
+    medians = [p50(rows[0]) for rows in runs]
+    print(f"p50 of ten runs: {medians}; signals a second: {runs[0][1]['signals_per_s']:.3g}")
+    bench.at_most("highest over lowest p50", max(medians) / min(medians), 1.03)
+
+
+def times_us(rows: list[Row], algo: str) -> dict[int, float]:
+    return {row["size_bytes"]: p50(row) / 1000 for row in rows if row["settings"]["algo"] == algo}
+
+
+def print_times(columns: dict[str, dict[int, float]]) -> None:
+    print(f"{'KiB':>8}", *(f"{name:>10}" for name in columns))
+    for size in next(iter(columns.values())):
+        print(f"{size >> 10:8}", *(f"{times.get(size, float('nan')):10.2f}" for times in columns.values()))
+
+
+def allreduce(bench: Bench) -> None:
+    copy_gb_per_s = floor_figures(bench, "copy", "1 GiB device to device, kernel")[0]
+    with mps():
+        bench.run("sweep --sizes 1K")
+        own = bench.run("sweep --sizes 1K..1G")
+        host_gib = bench.peak_memory_bytes("sweep --sizes 1K..1G") / (1024 * MIB)
+        library = bench.run("sweep --sizes 1K..1G --algo ccl").rows
+    ours, nccl = times_us(own.rows, "auto"), times_us(library, "ccl")
+    print_times({"p2pbench": ours, library[0]["details"]["algorithm"]: nccl})
+    ratios = {size: nccl[size] / ours[size] for size in ours}
+    bench.at_least("NCCL over ours, up to 64 MiB", min(r for size, r in ratios.items() if size <= 64 * MIB), 2.0)
+    bench.at_least("NCCL over ours, above", min(r for size, r in ratios.items() if size > 64 * MIB), 1.0)
+    limit_us = 2 * 1024 * MIB / copy_gb_per_s / 1000
+    bench.at_least(f"share of the memory limit ({limit_us:.0f} us)", limit_us / ours[1024 * MIB], 0.92)
+    bench.at_most("seconds for the whole sweep", own.seconds, 10)
+    bench.at_most("GiB of host memory in a process", host_gib, 1)

@@ -1,0 +1,66 @@
+//! The command line: the one place that prints an error and picks the exit code.
+
+mod args;
+mod measure;
+mod pair;
+mod report;
+
+use crate::child::Parent;
+use crate::error::Error;
+use crate::job::latency::LatencyOptions;
+use crate::job::signal::SignalOptions;
+use crate::job::sweep::SweepOptions;
+use crate::record::Verdict;
+use crate::render::printable;
+use crate::{machine, supervise};
+use args::{Cli, Command};
+use clap::Parser;
+use std::io::Write;
+use std::process::ExitCode;
+
+pub fn main() -> ExitCode {
+    ExitCode::from(match dispatch(Cli::parse()) {
+        Ok(verdict) => verdict.exit_code(),
+        Err(error) => explain(&error),
+    })
+}
+
+fn dispatch(cli: Cli) -> Result<Verdict, Error> {
+    match cli.command {
+        None => {
+            let sweep = SweepOptions { sizes: "1K..16Mx4".parse().ok(), ..Default::default() };
+            measure::run(&cli.common, &[&LatencyOptions::default(), &SignalOptions::default(), &sweep])
+        }
+        Some(Command::Ping(ping)) => pair::ping(&ping),
+        Some(Command::Pong(side)) => pair::pong(&side),
+        Some(Command::Latency { test, common }) => measure::run(&common, &[&test]),
+        Some(Command::Signal { test, common }) => measure::run(&common, &[&test]),
+        Some(Command::Sweep { test, common }) => measure::run(&common, &[&test]),
+        Some(Command::Worker) => as_child(supervise::worker::serve),
+        Some(Command::Probe { vendor }) => as_child(|parent| machine::probe::answer(&parent, vendor)),
+    }
+}
+
+fn as_child(work: impl FnOnce(Parent)) -> Result<Verdict, Error> {
+    work(Parent::attach().ok_or(Error::Usage("only p2pbench itself starts this command".into()))?);
+    Ok(Verdict::Pass)
+}
+
+/// A line on stderr, which may be closed.
+fn say(line: &str) {
+    writeln!(std::io::stderr(), "{}", printable(line)).ok();
+}
+
+/// Prints the error, and gives its exit code.
+fn explain(error: &Error) -> u8 {
+    let (message, code) = match error {
+        Error::Failed(message) => (message.as_str(), Verdict::Fail.exit_code()),
+        Error::Usage(message) => (message.as_str(), 2),
+        Error::Unmeasured(message) => (message.as_str(), Verdict::Unmeasured.exit_code()),
+        Error::Interrupted(signal) => ("interrupted", 128 + signal),
+    };
+    for (index, line) in message.lines().enumerate() {
+        say(&format!("{}{line}", if index == 0 { "error: " } else { "  " }));
+    }
+    code
+}

@@ -1,0 +1,112 @@
+//! A private directory that lasts as long as someone uses it.
+//!
+//! Each user holds a shared lock on the directory itself. Whoever can lock it exclusively is alone, and removes it.
+
+use crate::error::Error;
+use crate::poll::poll;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub const SHARED_MEMORY: &str = "/dev/shm";
+
+pub struct Rendezvous {
+    pub path: PathBuf,
+    lock: File,
+    /// Locks say nothing about users on other hosts.
+    pub all_on_this_host: bool,
+}
+
+fn own_uid() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+fn prefix() -> String {
+    format!("p2pbench-{}-", own_uid())
+}
+
+fn is_still_at(folder: &File, path: &Path) -> bool {
+    matches!((folder.metadata(), path.symlink_metadata()), (Ok(held), Ok(named)) if held.ino() == named.ino())
+}
+
+fn remove_if_unused(path: &Path) {
+    if let Ok(folder) = File::open(path)
+        && folder.try_lock().is_ok()
+        && is_still_at(&folder, path)
+    {
+        fs::remove_dir_all(path).ok();
+    }
+}
+
+/// Clears what killed runs left in shared memory.
+fn sweep_shared_memory() {
+    for entry in fs::read_dir(SHARED_MEMORY).into_iter().flatten().flatten() {
+        let is_ours = entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == own_uid());
+        if is_ours && entry.file_name().to_string_lossy().starts_with(&prefix()) {
+            remove_if_unused(&entry.path());
+        }
+    }
+}
+
+/// Another owner could swap the memory handles that pass through the directory.
+fn check_owner(owner: u32, allowed: &[u32]) -> io::Result<()> {
+    if allowed.contains(&owner) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("it is owned by user {owner}, and you are user {}", own_uid())))
+}
+
+/// `None` if its last user is removing it just now.
+fn try_enter(path: &Path) -> io::Result<Option<File>> {
+    let opened = match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+        _ => path
+            .symlink_metadata()
+            .and_then(|found| check_owner(found.uid(), &[own_uid()]))
+            .and_then(|()| File::open(path)),
+    };
+    let folder = match opened {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        other => other?,
+    };
+    // Some cluster file systems have no locks at all, and then nobody removes anything by them either.
+    let being_removed = matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock));
+    Ok((!being_removed && is_still_at(&folder, path)).then_some(folder))
+}
+
+impl Rendezvous {
+    /// Enters the directory for `name` under `parent`, by default in shared memory.
+    pub fn enter(parent: Option<&Path>, name: &str) -> Result<Self, Error> {
+        sweep_shared_memory();
+        let refuse = |path: &Path, cause: &dyn std::fmt::Display| {
+            let message = format!(
+                "cannot meet in {}: {cause}\ntry: name a directory of your own with --rendezvous",
+                path.display()
+            );
+            if parent.is_some() || path.parent() == Some(SHARED_MEMORY.as_ref()) && path.exists() {
+                Error::Usage(message)
+            } else {
+                Error::Unmeasured(message)
+            }
+        };
+        let parent = parent.unwrap_or(SHARED_MEMORY.as_ref());
+        fs::create_dir_all(parent)
+            .and_then(|()| check_owner(parent.metadata()?.uid(), &[own_uid(), 0]))
+            .map_err(|error| refuse(parent, &error))?;
+        let path = parent.join(prefix() + name);
+        let lock = poll(Duration::from_secs(5), || try_enter(&path)).map_err(|error| refuse(&path, &error))?;
+        let lock = lock.ok_or_else(|| refuse(&path, &"it is a link, or another process keeps it locked"))?;
+        Ok(Self { path, lock, all_on_this_host: true })
+    }
+}
+
+impl Drop for Rendezvous {
+    fn drop(&mut self) {
+        self.lock.unlock().ok();
+        if self.all_on_this_host {
+            remove_if_unused(&self.path);
+        }
+    }
+}

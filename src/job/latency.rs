@@ -1,0 +1,122 @@
+//! `latency`.
+
+use super::options::{FlagOptions, Sizes, or_default};
+use super::routes::Routed;
+use super::{Request, Selection, check_case_count};
+use crate::error::Error;
+use crate::measure::Task;
+use crate::measure::latency::{FLAG_BYTES, Latency, MAX_PAYLOAD, Message};
+use crate::measure::sweep::Links;
+use crate::record::{Order, Packet, Settings, Test};
+use crate::supervise::Case;
+use crate::units;
+use clap::{Args, value_parser};
+use std::time::Duration;
+
+const CEILING: Duration = Duration::from_millis(400);
+const MAX_DELAY: Duration = Duration::from_millis(100);
+
+fn parse_delay(text: &str) -> Result<Duration, String> {
+    let delay = units::parse_duration(text)?;
+    if delay > MAX_DELAY { Err(format!("it must be at most {}", units::duration(MAX_DELAY))) } else { Ok(delay) }
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct MessageOptions {
+    /// Carry a verified payload of each size, up to 1M [default: a bare flag]
+    #[arg(long)]
+    pub sizes: Option<Sizes>,
+
+    /// How the payload travels; a list measures each [default: ll16, or ll8 for a size that needs it]
+    #[arg(long, value_delimiter = ',', requires = "sizes")]
+    pub packet: Vec<Packet>,
+
+    /// Make the responder wait this long on the device; one-way latency must rise by half of it
+    #[arg(long, value_name = "TIME", value_parser = parse_delay)]
+    pub delay: Option<Duration>,
+
+    /// Round trips between two clock stamps; each sample is then their mean [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
+    pub batch: Option<u32>,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct LatencyOptions {
+    #[command(flatten)]
+    pub flags: FlagOptions,
+
+    #[command(flatten)]
+    pub message: MessageOptions,
+}
+
+/// Packets need no ordering, and plain data is right only behind a release.
+fn order_of(packet: Packet) -> Order {
+    if packet == Packet::None { Order::AcqRel } else { Order::Relaxed }
+}
+
+impl LatencyOptions {
+    pub fn messages(&self) -> Result<Vec<Message>, Error> {
+        let orders = or_default(&self.flags.order, Order::Relaxed);
+        let Some(Sizes(sizes)) = &self.message.sizes else {
+            return Ok(orders.into_iter().map(Message::Flag).collect());
+        };
+        let mut messages = Vec::new();
+        for &bytes in sizes {
+            let packets = match &self.message.packet[..] {
+                [] => {
+                    let relaxed = if bytes % 8 == 0 { Packet::Ll16 } else { Packet::Ll8 };
+                    orders.iter().map(|&order| if order == Order::Relaxed { relaxed } else { Packet::None }).collect()
+                }
+                given => or_default(given, Packet::Ll16),
+            };
+            for packet in packets {
+                self.check_payload(packet, bytes)?;
+                messages.push(Message::Payload { packet, bytes });
+            }
+        }
+        Ok(messages)
+    }
+
+    fn check_payload(&self, packet: Packet, bytes: u64) -> Result<(), Error> {
+        let (size, order) = (units::size(bytes), order_of(packet));
+        let problem = if bytes > MAX_PAYLOAD {
+            format!("--sizes: {size} is more than the {} that a latency payload can be", units::size(MAX_PAYLOAD))
+        } else if !bytes.is_multiple_of(packet.unit_bytes()) {
+            format!(
+                "--sizes: {bytes} B is not a multiple of the {} B that --packet {packet} sends",
+                packet.unit_bytes()
+            )
+        } else if !self.flags.order.is_empty() && !self.flags.order.contains(&order) {
+            format!("--packet {packet} goes with --order {order}")
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(problem))
+    }
+
+    fn case(&self, pair: &Routed, message: Message, ceiling: Duration) -> Case {
+        let (order, packet, size) = match message {
+            Message::Flag(order) => (order, None, FLAG_BYTES),
+            Message::Payload { packet, bytes } => (order_of(packet), Some(packet), bytes),
+        };
+        let MessageOptions { delay, batch, .. } = self.message;
+        let delay_ns = delay.map(|delay| delay.as_nanos() as u64);
+        let row = pair.row(
+            Test::Latency,
+            Some(size),
+            Settings { order: Some(order), packet, delay_ns, ..Default::default() },
+        );
+        let (delay, batch, samples) = (delay.unwrap_or_default(), batch.unwrap_or(1), self.flags.sampling.samples);
+        let task = Task::Latency(Latency { route: pair.route, message, delay, batch, samples, ceiling });
+        let needs_order = packet == Some(Packet::None) && pair.links == Links::Unordered;
+        pair.clone().refusing(needs_order.then(Links::disorder)).case(task, vec![row])
+    }
+}
+
+impl Request for LatencyOptions {
+    fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        let (messages, pairs, ceiling) = (self.messages()?, selection.timed_pairs(), selection.pair_ceiling(CEILING));
+        check_case_count(&[messages.len(), pairs.len()])?;
+        Ok(pairs.iter().flat_map(|pair| messages.iter().map(|&message| self.case(pair, message, ceiling))).collect())
+    }
+}

@@ -1,0 +1,115 @@
+//! `ping` and `pong`: two processes that may each see different GPUs, and one job for both.
+
+use super::options::PathOptions;
+use super::selection::{core_beside, default_devices};
+use super::{Job, Request, Selection};
+use crate::backend::{DeviceInfo, cpu};
+use crate::error::{Error, Fault};
+use crate::machine::Machine;
+use crate::record::{Finding, Link, Severity};
+use crate::supervise::Seat;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+/// What one of the two processes brings.
+#[derive(Serialize, Deserialize)]
+pub struct Side {
+    machine: Machine,
+    /// From `--device`.
+    named: Option<DeviceInfo>,
+}
+
+impl Side {
+    /// Fails at once if this side has nothing to offer.
+    pub fn new(machine: Machine, named: Option<DeviceInfo>) -> Result<Self, Error> {
+        if named.is_none() && default_devices(&machine, 1).is_empty() {
+            let causes = machine.unusable_gpus().into_iter().map(|finding| {
+                finding.advice.iter().fold(finding.message.clone(), |text, advice| format!("{text}\ntry: {advice}"))
+            });
+            return Err(Error::Unmeasured(causes.collect::<Vec<_>>().join("\n")));
+        }
+        Ok(Self { machine, named })
+    }
+
+    /// A device to face `other`, and what to say where that is no GPU although one was to be expected.
+    fn facing(&self, other: &DeviceInfo) -> (DeviceInfo, Option<Finding>) {
+        let candidates = default_devices(&self.machine, usize::MAX);
+        let same_gpu = candidates
+            .iter()
+            .find(|gpu| gpu.is_gpu() && gpu.abilities.processes_overlap && other.abilities.processes_overlap);
+        if let Some(device) = candidates.iter().find(|device| !device.is(other)).or(same_gpu) {
+            return (device.clone(), None);
+        }
+        if !other.is_gpu() {
+            return (cpu::describe(other.id.index), None);
+        }
+        let core = core_beside(other, &self.machine);
+        let message = format!("there is one GPU and no MPS, so {} faces a CPU core, {}", other.label(), core.label());
+        (core, Some(Finding::new("cpu-partner", Severity::Note, message)))
+    }
+}
+
+/// Adds pong's device to ping's view of the machine, under ping's name for it, or one that ping does not use.
+fn merge(ping: &Machine, pong: &Machine, own: &DeviceInfo, theirs: &mut DeviceInfo) -> Machine {
+    let mut machine = ping.clone();
+    if let Some(known) = ping.gpus.iter().find(|gpu| gpu.is(theirs)) {
+        theirs.record = known.record.clone();
+    } else if theirs.is_gpu() {
+        let as_pong_sees = pong.gpus.iter().find(|gpu| gpu.is(own));
+        let links = as_pong_sees.map(|own| [pong.link(own, theirs), pong.link(theirs, own)]).unwrap_or_default();
+        if ping.gpus.iter().any(|gpu| gpu.id == theirs.id) {
+            theirs.record.id += "@pong";
+        }
+        for (link, (from, to)) in links.into_iter().zip([(own, &*theirs), (&*theirs, own)]) {
+            machine.links.extend(link.map(|link| Link {
+                from: from.label().into(),
+                to: to.label().into(),
+                ..link.clone()
+            }));
+        }
+        machine.gpus.push(theirs.clone());
+    }
+    machine
+}
+
+/// What the two processes see differently, which is the usual cause when one cannot open the other's memory.
+fn differences(ping: &Machine, pong: &Machine) -> Option<Finding> {
+    let (ours, theirs) = (&ping.host.environment, &pong.host.environment);
+    let show = |value: Option<&String>| value.map_or("unset".into(), |value| format!("{value:?}"));
+    let names = ours.keys().chain(theirs.keys()).unique().filter(|&name| ours.get(name) != theirs.get(name));
+    let mut found: Vec<_> = names
+        .map(|name| format!("{name} is {} for ping and {} for pong", show(ours.get(name)), show(theirs.get(name))))
+        .collect();
+    let common = ping.gpus.iter().filter(|gpu| pong.gpus.iter().any(|other| other.is(gpu))).count();
+    let (seen_by_ping, seen_by_pong) = (ping.gpus.len(), pong.gpus.len());
+    if seen_by_ping.min(seen_by_pong) > 0 && common < seen_by_ping.max(seen_by_pong) {
+        found.insert(0, format!("of the GPUs, ping sees {seen_by_ping}, pong {seen_by_pong}, and both {common}"));
+    }
+    let advice = "if they cannot open each other's memory, make both GPUs visible to both, or use --route host";
+    (!found.is_empty()).then(|| Finding::new("sides-differ", Severity::Note, found.join("; ")).advising(advice))
+}
+
+pub fn job(ping: &Side, pong: &Side, path: PathOptions, requests: &[&dyn Request]) -> Result<Job, Error> {
+    let (own, first_note) = match (&ping.named, &pong.named) {
+        (Some(named), _) => (named.clone(), None),
+        (None, Some(theirs)) => ping.facing(theirs),
+        (None, None) => (default_devices(&ping.machine, 1).remove(0), None),
+    };
+    let (mut theirs, second_note) = pong.named.clone().map_or_else(|| pong.facing(&own), |named| (named, None));
+    let take_turns = own.is(&theirs) && !(own.abilities.processes_overlap && theirs.abilities.processes_overlap);
+    if take_turns {
+        return Err(Fault::unsupported(format!(
+            "ping and pong are both on {} without MPS, so they would measure the GPU's time slices, not its latency\n\
+             try: give one side another GPU or a CPU core, start MPS, or run `p2pbench latency`",
+            own.label()
+        ))
+        .into());
+    }
+    let machine = merge(&ping.machine, &pong.machine, &own, &mut theirs);
+    let seats = [Seat { device: own, number: 0 }, Seat { device: theirs, number: 1 }];
+    let mut selection = Selection::of(&machine, seats.to_vec(), vec![seats], path)?;
+    selection
+        .findings
+        .extend([first_note, second_note, differences(&ping.machine, &pong.machine)].into_iter().flatten());
+    Job::new(&selection, requests)
+}

@@ -1,0 +1,113 @@
+//! The route that a set of ranks takes, and what is known about it beforehand.
+
+use super::Selection;
+use crate::backend::DeviceInfo;
+use crate::error::Fault;
+use crate::measure::Task;
+use crate::measure::sweep::Links;
+use crate::record::{FlagMemory, Measurement, Route, Settings, Test};
+use crate::supervise::{Case, Seat};
+use std::time::Duration;
+
+/// Ranks, with the way between them.
+#[derive(Clone)]
+pub struct Routed {
+    pub seats: Vec<Seat>,
+    pub route: Route,
+    pub links: Links,
+    /// Why that route cannot be taken.
+    pub refusal: Option<Fault>,
+    flag_memory: Option<FlagMemory>,
+}
+
+fn device_pairs(seats: &[Seat]) -> impl Iterator<Item = (&DeviceInfo, &DeviceInfo)> {
+    let devices = |first: usize| seats[first..].iter().map(|seat| &seat.device);
+    devices(0).enumerate().flat_map(move |(index, one)| devices(index + 1).map(move |other| (one, other)))
+}
+
+impl Selection<'_> {
+    /// Why these two cannot map each other's memory.
+    fn obstacle(&self, one: &DeviceInfo, other: &DeviceInfo) -> Option<String> {
+        let denied = |from, to| self.machine.link(from, to).is_some_and(|link| link.peer_access == Some(false));
+        let both = format!("{} and {}", one.label(), other.label());
+        if !one.is_gpu() || !other.is_gpu() {
+            Some(format!("{both} are not two GPUs"))
+        } else if one.id.vendor != other.id.vendor {
+            Some(format!("{both} are from different vendors"))
+        } else {
+            (denied(one, other) || denied(other, one)).then(|| format!("the driver denies peer access between {both}"))
+        }
+    }
+
+    fn links(&self, seats: &[Seat], route: Route) -> Links {
+        let on_fabric = |one, other| self.machine.link(one, other).is_some_and(|link| link.class.is_fabric());
+        let on_bus: Vec<_> =
+            device_pairs(seats).filter(|(one, other)| !one.is(other) && !on_fabric(one, other)).collect();
+        let is_ordered = |device: &DeviceInfo| device.abilities.orders_pcie_writes;
+        match route {
+            Route::Host => Links::Bus,
+            _ if on_bus.is_empty() => Links::Fabric,
+            _ if on_bus.iter().all(|(one, other)| is_ordered(one) && is_ordered(other)) => Links::Bus,
+            _ => Links::Unordered,
+        }
+    }
+
+    /// By the route that the user forced, or else the best there is.
+    pub fn route(&self, seats: &[Seat]) -> Routed {
+        self.route_by(seats, self.route)
+    }
+
+    pub fn route_by(&self, seats: &[Seat], forced: Option<Route>) -> Routed {
+        let obstacle = device_pairs(seats).find_map(|(one, other)| self.obstacle(one, other));
+        // Ranks that share a GPU make the whole figure no link's.
+        let mapped = if device_pairs(seats).any(|(one, other)| one.is(other)) { Route::Local } else { Route::Peer };
+        let route = forced.unwrap_or(if obstacle.is_some() { Route::Host } else { mapped });
+        let refusal = match route {
+            Route::Host => None,
+            _ if obstacle.is_some() => obstacle,
+            Route::Peer if mapped == Route::Local => Some("it needs every rank on a GPU of its own".into()),
+            Route::Local if mapped == Route::Peer => Some("it needs two ranks on one GPU".into()),
+            Route::Peer | Route::Local => None,
+        };
+        let by_default =
+            seats.iter().find_map(|seat| seat.device.abilities.flag_memory).filter(|_| route != Route::Host);
+        Routed {
+            seats: seats.to_vec(),
+            route,
+            links: self.links(seats, route),
+            refusal: refusal.map(|why| Fault::unsupported(format!("no {route} route: {why}"))),
+            flag_memory: by_default.map(|kind| self.flag_memory.unwrap_or(kind)),
+        }
+    }
+
+    /// The pairs for a test that times their messages.
+    pub fn timed_pairs(&self) -> Vec<Routed> {
+        let route = |pair: &[Seat; 2]| {
+            let on_one_core = !pair[0].device.is_gpu() && pair[0].device.is(&pair[1].device);
+            let why = "both ranks are on one core, which would measure the scheduler; this needs two cores";
+            self.route(pair).refusing(on_one_core.then(|| Fault::unsupported(why)))
+        };
+        self.pairs.iter().map(route).collect()
+    }
+
+    /// How long to sample each pair, so that many pairs still take only seconds.
+    pub fn pair_ceiling(&self, longest: Duration) -> Duration {
+        (longest * 12 / self.pairs.len().max(1) as u32).clamp(longest / 5, longest)
+    }
+}
+
+impl Routed {
+    /// The first reason stands.
+    pub fn refusing(self, refusal: Option<Fault>) -> Self {
+        Self { refusal: self.refusal.or(refusal), ..self }
+    }
+
+    pub fn row(&self, test: Test, size: Option<u64>, settings: Settings) -> Measurement {
+        let devices = self.seats.iter().map(|seat| seat.device.label().to_owned()).collect();
+        Measurement::new(test, devices, Some(self.route), size, Settings { flag_memory: self.flag_memory, ..settings })
+    }
+
+    pub fn case(&self, task: Task, rows: Vec<Measurement>) -> Case {
+        Case { seats: self.seats.clone(), task, rows, refusal: self.refusal.clone() }
+    }
+}

@@ -1,0 +1,158 @@
+//! Which devices a job uses, and how its ranks sit on them.
+
+use super::options::{DeviceOptions, MAX_LOCAL_RANKS, PathOptions};
+use crate::backend::{DeviceId, DeviceInfo, Vendor, cpu};
+use crate::error::Error;
+use crate::machine::{Machine, cores};
+use crate::record::{Finding, FlagMemory, Route, Severity};
+use crate::supervise::Seat;
+use serde::{Deserialize, Serialize};
+use std::str::FromStr;
+
+/// A device as a user names it. Without a vendor it is that GPU of the machine, NVIDIA's counted first.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceName {
+    vendor: Option<Vendor>,
+    index: u32,
+}
+
+impl FromStr for DeviceName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let parsed = match text.split_once(':') {
+            Some((vendor, index)) => vendor.parse().ok().map(Some).zip(index.parse().ok()),
+            None => text.parse().ok().map(|index| (None, index)),
+        };
+        let (vendor, index) = parsed.ok_or("write a device as cuda:N, hip:N, cpu:N or a GPU's number")?;
+        Ok(Self { vendor, index })
+    }
+}
+
+impl DeviceName {
+    /// The runtimes that must be asked to find `names`, or the default devices.
+    pub fn vendors(names: &[Self]) -> Vec<Vendor> {
+        let is_needed = |vendor: &Vendor| names.iter().any(|name| name.vendor.is_none_or(|named| named == *vendor));
+        Vendor::OF_GPUS.into_iter().filter(|vendor| names.is_empty() || is_needed(vendor)).collect()
+    }
+
+    pub fn find(self, machine: &Machine) -> Result<DeviceInfo, Error> {
+        let Self { vendor, index } = self;
+        if vendor == Some(Vendor::Cpu) {
+            let mut allowed = machine.cores.clone();
+            allowed.sort_unstable();
+            let unknown = || Error::Usage(format!("there is no cpu:{index}; this process may use cores {allowed:?}"));
+            return allowed.contains(&index).then(|| cpu::describe(index)).ok_or_else(unknown);
+        }
+        let candidates: Vec<_> =
+            machine.gpus.iter().filter(|gpu| vendor.is_none_or(|named| named == gpu.id.vendor)).collect();
+        let name = vendor.map_or(format!("GPU {index}"), |vendor| DeviceId { vendor, index }.to_string());
+        if candidates.is_empty() {
+            let causes = machine.unavailable.iter().filter(|(of, _)| vendor.is_none_or(|named| named == **of));
+            let causes: Vec<_> = causes.map(|(_, fault)| fault.reason.as_str()).collect();
+            return Err(Error::Unmeasured(format!("{name} cannot be used: {}", causes.join("\n"))));
+        }
+        let visible: Vec<_> = candidates.iter().map(|gpu| gpu.label()).collect();
+        let found = candidates.get(index as usize).map(|&gpu| gpu.clone());
+        found.ok_or_else(|| Error::Usage(format!("there is no {name}; visible: {}", visible.join(", "))))
+    }
+}
+
+pub struct Selection<'a> {
+    pub machine: &'a Machine,
+    /// Every rank of a collective, in order. Empty where the machine's GPUs cannot be used.
+    pub ranks: Vec<Seat>,
+    /// The ordered pairs that pair tests measure.
+    pub pairs: Vec<[Seat; 2]>,
+    /// Whether the user named the devices.
+    pub named: bool,
+    pub route: Option<Route>,
+    pub flag_memory: Option<FlagMemory>,
+    pub findings: Vec<Finding>,
+}
+
+/// The machine's GPUs; CPU cores only where it has none.
+pub fn default_devices(machine: &Machine, cores: usize) -> Vec<DeviceInfo> {
+    let (gpus, unusable) = (machine.default_gpus(), machine.unusable_gpus());
+    if gpus.is_empty() && unusable.iter().all(|finding| finding.severity == Severity::Note) {
+        return machine.cores.iter().take(cores).map(|&core| cpu::describe(core)).collect();
+    }
+    gpus
+}
+
+/// The core that a lone GPU exchanges messages with. The first core is avoided, since it serves most interrupts.
+pub fn core_beside(gpu: &DeviceInfo, machine: &Machine) -> DeviceInfo {
+    let near = cores::near(gpu, &machine.cores);
+    cpu::describe(*near.get(1).unwrap_or(&near[0]))
+}
+
+fn seats(devices: impl IntoIterator<Item = DeviceInfo>) -> Vec<Seat> {
+    devices.into_iter().fold(Vec::new(), |mut seats: Vec<Seat>, device| {
+        let number = seats.iter().filter(|seat| seat.device == device).count();
+        seats.push(Seat { device, number });
+        seats
+    })
+}
+
+/// Each ordered pair of devices once, a device with itself where it has several ranks.
+fn ordered_pairs(ranks: &[Seat]) -> Vec<[Seat; 2]> {
+    let firsts = || ranks.iter().filter(|seat| seat.number == 0);
+    let partners = |from: &Seat| {
+        let partners = ranks.iter().filter(|to| to.number == usize::from(to.device == from.device));
+        partners.map(|to| [from.clone(), to.clone()]).collect::<Vec<_>>()
+    };
+    firsts().flat_map(partners).collect()
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(machine: &'a Machine, options: &DeviceOptions) -> Result<Self, Error> {
+        let named = !options.devices.is_empty();
+        if options.devices.len() as u64 > MAX_LOCAL_RANKS {
+            return Err(Error::Usage(format!("--devices names more than {MAX_LOCAL_RANKS} devices")));
+        }
+        let devices = if named {
+            options.devices.iter().map(|name| name.find(machine)).collect::<Result<_, _>>()?
+        } else {
+            default_devices(machine, options.ranks.unwrap_or(2) as usize)
+        };
+        let count = options.ranks.map_or(devices.len().max(2), |ranks| ranks as usize);
+        if named && count < devices.len() {
+            return Err(Error::Usage(format!("--ranks {count} is fewer than the {} in --devices", devices.len())));
+        }
+        let ranks = seats(devices.iter().cycle().take(count).cloned());
+        let mut pairs = ordered_pairs(&ranks);
+        if let [gpu] = &devices[..]
+            && gpu.is_gpu()
+        {
+            let core = Seat { device: core_beside(gpu, machine), number: 0 };
+            let to_host = [ranks[0].clone(), core];
+            match options.path.route {
+                None => pairs.push(to_host),
+                Some(Route::Host) => pairs = vec![to_host],
+                Some(Route::Local | Route::Peer) => {}
+            }
+        }
+        let findings = if named { Vec::new() } else { machine.unusable_gpus() };
+        Self::of(machine, ranks, pairs, options.path).map(|selection| Self { named, findings, ..selection })
+    }
+
+    /// For ranks whose devices are settled.
+    pub fn of(machine: &'a Machine, ranks: Vec<Seat>, pairs: Vec<[Seat; 2]>, path: PathOptions) -> Result<Self, Error> {
+        let PathOptions { route, flag_memory } = path;
+        if flag_memory.is_some()
+            && !ranks.is_empty()
+            && ranks.iter().all(|seat| seat.device.abilities.flag_memory.is_none())
+        {
+            return Err(Error::Usage("--flag-memory is for AMD GPUs, and none is in use".into()));
+        }
+        Ok(Self { machine, ranks, pairs, named: true, route, flag_memory, findings: Vec::new() })
+    }
+
+    /// One seat on each device.
+    pub fn devices(&self) -> Vec<Seat> {
+        let is_first =
+            |&(index, seat): &(usize, &Seat)| !self.ranks[..index].iter().any(|other| other.device.is(&seat.device));
+        self.ranks.iter().enumerate().filter(is_first).map(|(_, seat)| seat.clone()).collect()
+    }
+}

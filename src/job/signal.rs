@@ -1,0 +1,52 @@
+//! `signal`.
+
+use super::options::{FlagOptions, or_default};
+use super::{Request, Selection, check_case_count};
+use crate::error::Error;
+use crate::measure::Task;
+use crate::measure::signal::{MAX_CHANNELS, MAX_WINDOW, Signal};
+use crate::record::{Order, Settings, Test};
+use crate::supervise::Case;
+use clap::{Args, value_parser};
+use std::time::Duration;
+
+const CEILING: Duration = Duration::from_millis(200);
+const DEFAULT_WINDOW: u32 = 16;
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct WindowOptions {
+    /// How many signals the sender may run ahead; 1 is ping-pong, and a list measures each [default: 16]
+    #[arg(long, value_delimiter = ',', value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_WINDOW as i64))]
+    pub window: Vec<u32>,
+
+    /// How many semaphores are signalled side by side; a list measures each [default: 1]
+    #[arg(long, value_delimiter = ',', value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_CHANNELS as i64))]
+    pub channels: Vec<u32>,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct SignalOptions {
+    #[command(flatten)]
+    pub flags: FlagOptions,
+
+    #[command(flatten)]
+    pub flow: WindowOptions,
+}
+
+impl Request for SignalOptions {
+    fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        let (orders, windows) =
+            (or_default(&self.flags.order, Order::Relaxed), or_default(&self.flow.window, DEFAULT_WINDOW));
+        let (channel_counts, pairs) = (or_default(&self.flow.channels, 1), selection.timed_pairs());
+        check_case_count(&[orders.len(), windows.len(), channel_counts.len(), pairs.len()])?;
+        let (samples, ceiling) = (self.flags.sampling.samples, selection.pair_ceiling(CEILING));
+        let mut cases = Vec::new();
+        for (pair, order, window, channels) in itertools::iproduct!(&pairs, orders, windows, channel_counts) {
+            let settings =
+                Settings { order: Some(order), window: Some(window), channels: Some(channels), ..Default::default() };
+            let task = Task::Signal(Signal { route: pair.route, order, window, channels, samples, ceiling });
+            cases.push(pair.case(task, vec![pair.row(Test::Signal, None, settings)]));
+        }
+        Ok(cases)
+    }
+}

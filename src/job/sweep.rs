@@ -1,0 +1,178 @@
+//! `sweep`.
+
+use super::options::{SampleOptions, Sizes, or_default};
+use super::routes::Routed;
+use super::{Request, Selection, check_case_count};
+use crate::error::{Error, Fault};
+use crate::measure::Task;
+use crate::measure::sweep::{Choice, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
+use crate::record::{Algo, Dtype, Launch, Memory, Op, Reduce, Register, Route, Settings, Test};
+use crate::supervise::Case;
+use crate::units::{self, GIB, KIB, MIB};
+use clap::{Args, value_parser};
+use itertools::{Itertools, iproduct};
+use std::path::PathBuf;
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct SweepOptions {
+    /// Such as 4096, 4K,1M or 1K..1Gx4 [default: 1K..1G, or 1K..16M on CPU cores]
+    #[arg(long)]
+    pub sizes: Option<Sizes>,
+
+    /// The collective; a list measures each [default: allreduce]
+    #[arg(long, value_delimiter = ',')]
+    pub op: Vec<Op>,
+
+    /// A list puts them side by side [default: auto]
+    #[arg(long, value_delimiter = ',')]
+    pub algo: Vec<Algo>,
+
+    /// [default: f32]
+    #[arg(long, short = 'd', value_delimiter = ',')]
+    pub dtype: Vec<Dtype>,
+
+    /// [default: sum]
+    #[arg(long, short = 'o', value_delimiter = ',')]
+    pub reduce: Vec<Reduce>,
+
+    /// Let the output overwrite the input
+    #[arg(long)]
+    pub in_place: bool,
+
+    /// Where inputs and outputs live [default: device]
+    #[arg(long)]
+    pub memory: Option<Memory>,
+
+    /// Register the buffers with NCCL or RCCL
+    #[arg(long, value_name = "HOW", num_args = 0..=1, default_missing_value = "local")]
+    pub register: Option<Register>,
+
+    /// Replay a graph, or queue each operation by itself [default: graph]
+    #[arg(long)]
+    pub launch: Option<Launch>,
+
+    /// Operations in one sample, as far as memory allows [default: up to 100, by size]
+    #[arg(long, short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
+    pub batch: Option<u32>,
+
+    /// Untimed batches before the samples [default: 1]
+    #[arg(long, short = 'w', value_name = "N", value_parser = value_parser!(u32).range(..=10_000))]
+    pub warm_up: Option<u32>,
+
+    /// The most thread blocks for our kernels [default: one for each multiprocessor]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_BLOCKS as i64))]
+    pub blocks: Option<u32>,
+
+    #[command(flatten)]
+    pub sampling: SampleOptions,
+
+    /// Write every sample of each rank to DIR/rankN.csv
+    #[arg(long, value_name = "DIR")]
+    pub per_rank: Option<PathBuf>,
+}
+
+impl SweepOptions {
+    fn sizes(&self, selection: &Selection) -> Vec<u64> {
+        let last = if selection.ranks.iter().all(|seat| seat.device.is_gpu()) { GIB } else { 16 * MIB };
+        let by_default = || units::size_range(KIB, last, 2).expect("the range is valid");
+        self.sizes.clone().map_or_else(by_default, |Sizes(sizes)| sizes)
+    }
+
+    fn algos(&self, selection: &Selection) -> Result<Vec<Algo>, Error> {
+        let algos = or_default(&self.algo, Algo::Auto);
+        let ranks = selection.ranks.len();
+        let problem = if self.register.is_some() && !algos.contains(&Algo::Ccl) {
+            "--register goes with --algo ccl".into()
+        } else if algos.contains(&Algo::Plan) {
+            "--algo plan is not an algorithm; name a plan with --plan".into()
+        } else if ranks > MAX_RANKS && algos != [Algo::Ccl] {
+            format!("our kernels take up to {MAX_RANKS} ranks, not {ranks}; use --algo ccl, or fewer --ranks")
+        } else {
+            return Ok(algos);
+        };
+        Err(Error::Usage(problem))
+    }
+
+    fn case(&self, ranks: &Routed, algo: Algo, shapes: Vec<Shape>) -> Case {
+        let (memory, launch) = (self.memory.unwrap_or(Memory::Device), self.launch.unwrap_or(Launch::Graph));
+        let Shape { op, dtype, reduce, in_place, .. } = shapes[0];
+        let register = self.register.filter(|_| algo == Algo::Ccl);
+        let settings = Settings {
+            algo: Some(algo),
+            dtype: Some(dtype),
+            reduce: op.reduces().then_some(reduce),
+            in_place: Some(in_place),
+            memory: Some(memory),
+            launch: Some(launch),
+            register,
+            ..Default::default()
+        };
+        let rows =
+            shapes.iter().map(|shape| ranks.row(Test::Collective(op), Some(shape.size), settings.clone())).collect();
+        let method = match algo {
+            Algo::Ccl => Method::Library { register },
+            _ => Method::Own(Choice { algo, route: ranks.route, links: ranks.links, blocks: self.blocks }),
+        };
+        let sweep = Sweep {
+            shapes,
+            method,
+            memory,
+            launch,
+            batch: self.batch,
+            samples: self.sampling.samples,
+            warm_up: self.warm_up.unwrap_or(1),
+            spans_nodes: false,
+            per_rank: self.per_rank.clone(),
+        };
+        let case = ranks.case(Task::Sweep(sweep), rows);
+        if algo == Algo::Ccl { by_library(case) } else { case }
+    }
+}
+
+/// The library picks its own route, so its rows name none, except to say that ranks share a GPU.
+fn by_library(mut case: Case) -> Case {
+    let devices: Vec<_> = case.seats.iter().map(|seat| &seat.device).collect();
+    let shared: Vec<_> = devices.iter().filter(|device| case.sharing(device) > 1).collect();
+    let refusal = if !devices.iter().all(|device| device.is_gpu()) {
+        Some("NCCL and RCCL run only on GPUs")
+    } else if !devices.iter().map(|device| device.id.vendor).all_equal() {
+        Some("no library spans NVIDIA and AMD GPUs")
+    } else {
+        let take_turns = shared.iter().any(|device| !device.abilities.processes_overlap);
+        take_turns.then_some("several NCCL ranks on one GPU need MPS; start nvidia-cuda-mps-control -d")
+    };
+    let route = (!shared.is_empty() && devices[0].is_gpu()).then_some(Route::Local);
+    case.refusal = refusal.map(Fault::unsupported);
+    for row in &mut case.rows {
+        (row.route, row.settings.flag_memory) = (route, None);
+    }
+    case
+}
+
+impl Request for SweepOptions {
+    fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        let (sizes, algos, dtypes) =
+            (self.sizes(selection), self.algos(selection)?, or_default(&self.dtype, Dtype::F32));
+        let (ops, reduces) = (or_default(&self.op, Op::Allreduce), or_default(&self.reduce, Reduce::Sum));
+        check_case_count(&[sizes.len(), algos.len(), dtypes.len(), ops.len(), reduces.len()])?;
+        if let Some((size, dtype)) =
+            iproduct!(&sizes, &dtypes).find(|(size, dtype)| !size.is_multiple_of(dtype.bytes()))
+        {
+            return Err(Error::Usage(format!("--sizes: {size} B is not a whole number of {dtype} elements")));
+        }
+        if selection.route.is_some() && algos == [Algo::Ccl] {
+            return Err(Error::Usage("--route is for our kernels; the library picks its own".into()));
+        }
+        if selection.ranks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (routed, ranks, in_place) = (selection.route(&selection.ranks), selection.ranks.len(), self.in_place);
+        let axes =
+            iproduct!(ops, dtypes, &reduces, algos).filter(|(op, _, reduce, _)| op.reduces() || **reduce == reduces[0]);
+        let case = |(op, dtype, &reduce, algo)| {
+            let shapes = sizes.iter().map(|&size| Shape { op, dtype, reduce, in_place, ranks, size }.fitted());
+            self.case(&routed, algo, shapes.dedup_by(|one, next| one.size == next.size).collect())
+        };
+        Ok(axes.map(case).collect())
+    }
+}

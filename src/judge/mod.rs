@@ -1,0 +1,3 @@
+//! Drawing conclusions from result documents.
+
+pub mod verdict;

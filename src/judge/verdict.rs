@@ -1,0 +1,55 @@
+//! A document's verdict, and the line that sums it up.
+
+use crate::record::{Document, Measurement, Severity, Status, Verdict};
+use crate::units;
+
+fn of_row(row: &Measurement) -> Verdict {
+    match row.status {
+        status if status.is_failure() => Verdict::Fail,
+        Status::Unsupported | Status::Skipped if !row.optional => Verdict::Unmeasured,
+        _ => Verdict::Pass,
+    }
+}
+
+fn of_severity(severity: Severity) -> Verdict {
+    match severity {
+        Severity::Fail => Verdict::Fail,
+        Severity::Unmeasured => Verdict::Unmeasured,
+        Severity::Note | Severity::Suspicion => Verdict::Pass,
+    }
+}
+
+fn explain(row: &Measurement, others: usize) -> String {
+    let size = row.size_bytes.map(|bytes| format!(" of {}", units::size(bytes))).unwrap_or_default();
+    let devices = match &row.devices[..] {
+        [from, to] => format!("{from} to {to}"),
+        [only] => only.clone(),
+        all => format!("{} ranks", all.len()),
+    };
+    let more = if others > 0 { format!(" (and {others} more)") } else { String::new() };
+    format!(
+        "{}{size}, {devices}: {}: {}{more}",
+        row.test,
+        row.status,
+        row.reason.as_deref().unwrap_or("no reason given")
+    )
+}
+
+/// The worst that the rows and findings say. An unfinished run never passes.
+pub fn conclude(document: &mut Document) {
+    let unfinished = if document.complete { Verdict::Pass } else { Verdict::Unmeasured };
+    let findings = document.findings.iter().map(|finding| of_severity(finding.severity));
+    let verdict = document.results.iter().map(of_row).chain(findings).fold(unfinished, Verdict::max);
+    let rows: Vec<_> = document.results.iter().filter(|row| of_row(row) == verdict).collect();
+    let finding = document.findings.iter().find(|finding| of_severity(finding.severity) == verdict);
+    let verified = document.results.iter().filter(|row| row.verified).count();
+    document.summary = match (verdict, rows.first(), finding) {
+        (Verdict::Pass, ..) if verified == 1 => "1 result, every byte verified".into(),
+        (Verdict::Pass, ..) if verified > 0 => format!("{verified} results, every byte verified"),
+        (Verdict::Pass, ..) => "no transfer was started".into(),
+        (_, Some(row), _) => explain(row, rows.len() - 1),
+        (_, None, Some(finding)) => finding.message.clone(),
+        (_, None, None) => "the run did not finish".into(),
+    };
+    document.verdict = verdict;
+}

@@ -1,0 +1,134 @@
+//! One-way latency: a message bounces between two ranks, and each round trip is halved.
+
+use super::stamps::Sampling;
+use super::stop::{StopRule, slowest_transfer};
+use crate::backend::Address;
+use crate::error::Outcome;
+use crate::rank::{Rank, Watch};
+use crate::record::{Measurement, Order, Packet, Route};
+use crate::units::{KIB, MIB};
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+pub const FLAG_BYTES: u64 = 8;
+/// One block carries the payload, so beyond this the figure would be that block's bandwidth.
+pub const MAX_PAYLOAD: u64 = MIB;
+const CACHE_LINE: u64 = 128;
+const WARM_UP_ROUNDS: u32 = 16;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Message {
+    Flag(Order),
+    Payload { packet: Packet, bytes: u64 },
+}
+
+impl Packet {
+    /// The payload that one thread sends at once.
+    pub fn unit_bytes(self) -> u64 {
+        match self {
+            Self::Ll8 => 4,
+            Self::Ll16 => 8,
+            Self::None => 16,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Latency {
+    pub route: Route,
+    pub message: Message,
+    pub delay: Duration,
+    /// Round trips between two stamps.
+    pub batch: u32,
+    pub samples: Option<u64>,
+    pub ceiling: Duration,
+}
+
+/// Mirrors kernels/modules/latency.cpp.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct BounceArgs {
+    watch: Watch,
+    mine: Address,
+    theirs: Address,
+    stamps: Address,
+    tally: Address,
+    sent: u64,
+    delay_ticks: u64,
+    block: u32,
+    peer: u32,
+    initiates: u32,
+    warm_up: u32,
+    samples: u32,
+    batch: u32,
+    payload_bytes: u32,
+    unused: u32,
+}
+
+/// How much memory to spread the flags over. Shared host memory can be scarce.
+pub(super) fn flag_region_bytes(route: Route) -> u64 {
+    if route == Route::Host { 256 * KIB } else { 2 * MIB }
+}
+
+impl Latency {
+    pub fn run(&self, rank: &Rank, row: Measurement) -> Outcome<Measurement> {
+        let (name, payload, slot_bytes, threads) = match self.message {
+            Message::Flag(Order::Relaxed) => ("bounce_relaxed", 0, CACHE_LINE, 1),
+            Message::Flag(Order::AcqRel) => ("bounce_ordered", 0, CACHE_LINE, 1),
+            Message::Payload { packet, bytes } => {
+                let (name, slot_bytes) = match packet {
+                    Packet::Ll8 => ("bounce_ll8", 4 * bytes),
+                    Packet::Ll16 => ("bounce_ll16", 4 * bytes),
+                    Packet::None => ("bounce_data", CACHE_LINE + bytes),
+                };
+                (name, bytes, slot_bytes.next_multiple_of(CACHE_LINE), bytes.div_ceil(packet.unit_bytes()))
+            }
+        };
+        let kernel = rank.kernel::<BounceArgs>("latency", name)?;
+        let region_bytes = flag_region_bytes(self.route).max(slot_bytes);
+        let regions = rank.share(region_bytes, self.route)?;
+        let (me, peer) = (rank.index(), 1 - rank.index());
+        let grid = rank.grid(rank.abilities().multiprocessors, threads as u32);
+
+        let batch = u64::from(self.batch);
+        let rule = StopRule { floor: 20, target: 100_000 / batch, ceiling: self.ceiling };
+        let sampling = Sampling {
+            rule: rule.or_exactly(self.samples),
+            timekeeper: 0,
+            divisor: 2.0 * batch as f64,
+            batch,
+            probe_work: slowest_transfer(16 * payload),
+        };
+        // Slow rounds need no more warming than one of them gives.
+        let warm_up = if self.delay > Duration::from_micros(100) || payload > 16 * KIB { 2 } else { WARM_UP_ROUNDS };
+        rank.allow((self.delay + slowest_transfer(4 * payload)) * (warm_up + self.batch + 1))?;
+        let mut sent = 0;
+        let mut row = sampling.run(rank, row, |placement| {
+            let slot = |side: usize| regions[side] + placement.offset(side, slot_bytes, region_bytes);
+            let (warm_up, batch, delay) =
+                if placement.is_probe { (0, 1, Duration::ZERO) } else { (warm_up, self.batch, self.delay) };
+            let args = BounceArgs {
+                watch: rank.watch(),
+                mine: slot(me),
+                theirs: slot(peer),
+                stamps: placement.stamps,
+                tally: rank.tally(),
+                sent,
+                delay_ticks: rank.ticks(delay),
+                block: placement.block(rank),
+                peer: peer as u32,
+                initiates: (me == 0).into(),
+                warm_up,
+                samples: placement.samples,
+                batch,
+                payload_bytes: payload as u32,
+                unused: 0,
+            };
+            sent += u64::from(warm_up) + u64::from(placement.samples) * u64::from(batch) + 1;
+            kernel.launch(&*rank.stream, grid, &args)
+        })?;
+        row.details.bytes_verified = Some(2 * sent * if payload > 0 { payload } else { FLAG_BYTES });
+        Ok(row)
+    }
+}

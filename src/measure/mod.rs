@@ -1,0 +1,68 @@
+//! The tests. Each is a function that all ranks of a case run; it delivers rows and never prints.
+
+pub mod latency;
+pub mod per_rank;
+pub mod signal;
+mod stamps;
+mod stop;
+pub mod sweep;
+
+use crate::error::Outcome;
+use crate::rank::Rank;
+use crate::record::Measurement;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Task {
+    Latency(latency::Latency),
+    Signal(signal::Signal),
+    Sweep(sweep::Sweep),
+}
+
+impl Task {
+    pub fn run(&self, rank: &Rank, rows: &mut Rows) -> Outcome {
+        match self {
+            Self::Latency(latency) => rows.fill(|row| latency.run(rank, row)),
+            Self::Signal(signal) => rows.fill(|row| signal.run(rank, row)),
+            Self::Sweep(sweep) => sweep.run(rank, rows),
+        }
+    }
+
+    /// Where each rank logs its own samples.
+    pub fn per_rank(&self) -> Option<&Path> {
+        if let Self::Sweep(sweep) = self { sweep.per_rank.as_deref() } else { None }
+    }
+
+    /// Whether ranks on one GPU may be threads of one process, where processes would take turns.
+    pub fn runs_in_threads(&self) -> bool {
+        true
+    }
+
+    /// Whether a failure says that the path between its two ranks is bad, so that later cases should leave it alone.
+    pub fn judges_path(&self) -> bool {
+        !matches!(self, Self::Sweep(_))
+    }
+
+    /// Whether to skip it on a path that has failed.
+    pub fn needs_good_path(&self) -> bool {
+        true
+    }
+}
+
+/// A case's rows, which come labelled and go back with figures, in order and alike from every rank.
+pub struct Rows<'a> {
+    blank: std::slice::Iter<'a, Measurement>,
+    deliver: &'a dyn Fn(Measurement),
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(blank: &'a [Measurement], deliver: &'a dyn Fn(Measurement)) -> Self {
+        Self { blank: blank.iter(), deliver }
+    }
+
+    pub fn fill(&mut self, measure: impl FnOnce(Measurement) -> Outcome<Measurement>) -> Outcome {
+        let row = self.blank.next().expect("the case lists every row that its task delivers");
+        measure(row.clone()).map(self.deliver)
+    }
+}

@@ -1,0 +1,142 @@
+//! Allocating memory, and sharing it between ranks by either route.
+
+use super::Rank;
+use crate::backend::{Address, HostMemory, IpcHandle, Mapping, Purpose, cpu};
+use crate::error::{Fault, Outcome};
+use crate::record::Route;
+use crate::units::{self, MIB};
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::sync::LazyLock;
+use tempfile::NamedTempFile;
+
+/// Left free in shared memory for the small files by which ranks talk.
+const MESSAGE_ROOM: u64 = MIB;
+
+/// Tells ranks that are threads of one process, which may not open each other's handles. PIDs repeat across containers.
+static PROCESS: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
+
+#[derive(Serialize, Deserialize)]
+struct Export {
+    address: Address,
+    process: u64,
+    handle: Option<IpcHandle>,
+}
+
+impl Rank<'_> {
+    pub fn allocate(&self, bytes: u64, purpose: Purpose) -> Outcome<Address> {
+        self.step(&format!("allocate {}", units::size(bytes)));
+        Ok(self.keep(self.open.device.allocate(bytes, purpose)?))
+    }
+
+    /// Holds memory from elsewhere until the rank closes.
+    pub fn keep(&self, mapping: Mapping) -> Address {
+        let address = mapping.address;
+        self.owned.borrow_mut().push(mapping);
+        address
+    }
+
+    fn least_of_all(&self, mine: u64) -> Outcome<u64> {
+        Ok(self.group.all_gather(&mine)?.into_iter().fold(mine, u64::min))
+    }
+
+    /// How much every rank can allocate, leaving the driver and libraries some.
+    pub fn room(&self, purpose: Purpose) -> Outcome<u64> {
+        // Ranks on one device must all have looked before any of them allocates; the gather sees to that.
+        let share = if purpose == Purpose::Host || !self.devices[self.index()].is_gpu() {
+            cpu::free_host_bytes()? / 2 / self.count().min(16) as u64
+        } else {
+            self.open.device.free_bytes()? / u64::from(self.sharing(self.index()))
+        };
+        self.least_of_all(share / 10 * 9)
+    }
+
+    /// How much every rank can share over the host route.
+    pub fn shared_host_room(&self) -> Outcome<u64> {
+        let free = self.free_shared_host_bytes()?.min(cpu::free_host_bytes()? / 2);
+        self.least_of_all(free / self.count() as u64)
+    }
+
+    fn free_shared_host_bytes(&self) -> Outcome<u64> {
+        let folder = self.place.memory_folder;
+        let system = statvfs(folder).map_err(|error| Fault::failed(format!("{}: {error}", folder.display())))?;
+        // A tmpfs without a limit reports no blocks at all.
+        let free = if system.f_blocks == 0 { u64::MAX } else { system.f_bavail * system.f_frsize };
+        Ok(free.saturating_sub(MESSAGE_ROOM))
+    }
+
+    /// Each rank offers `bytes` of zeroed memory, or none with 0. Gives every rank's as this device sees it.
+    pub fn share(&self, bytes: u64, route: Route) -> Outcome<Vec<Address>> {
+        if route == Route::Host {
+            return self.share_host(bytes);
+        }
+        let own = (bytes > 0).then(|| self.allocate(bytes, Purpose::Shared)).transpose()?;
+        if let Some(own) = own {
+            self.set(own, bytes, 0)?;
+            self.finish()?;
+        }
+        self.expose(own, |_| true)
+    }
+
+    /// Each rank may offer a `Purpose::Shared` allocation, and opens those of the ranks it `wants`. The rest are 0.
+    pub fn expose(&self, own: Option<Address>, wants: impl Fn(usize) -> bool) -> Outcome<Vec<Address>> {
+        self.step("export its memory");
+        let is_alone = self.group.all_gather(&*PROCESS)?.iter().all(|&process| process == *PROCESS);
+        let export = |address| {
+            let handle = (!is_alone).then(|| self.open.device.export(address)).transpose()?;
+            Ok::<_, Fault>(Export { address, process: *PROCESS, handle })
+        };
+        let exports = self.group.all_gather(&own.map(export).transpose()?)?;
+        let open = |(rank, export): (usize, Option<Export>)| match export {
+            Some(export) if export.process == *PROCESS => Ok(export.address),
+            Some(Export { handle: Some(handle), .. }) if wants(rank) => {
+                self.step(&format!("open the memory of {}", self.group.name(rank)));
+                let mapping = self.open.device.import(&handle)?;
+                let address = mapping.address;
+                self.imported.borrow_mut().push(mapping);
+                Ok(address)
+            }
+            _ => Ok(0),
+        };
+        let addresses = exports.into_iter().enumerate().map(open).collect::<Outcome<_>>()?;
+        self.group.barrier()?;
+        Ok(addresses)
+    }
+
+    fn share_host(&self, bytes: u64) -> Outcome<Vec<Address>> {
+        self.step(&format!("reserve {} of shared host memory", units::size(bytes)));
+        let own = (bytes > 0).then(|| self.reserve_file(bytes)).transpose()?;
+        // Only the name travels: the folder may be mounted elsewhere in a peer's container.
+        let name = own.as_ref().and_then(|file| file.path().file_name()?.to_str().map(String::from));
+        let pin = |(rank, name): (usize, Option<String>)| {
+            let Some(name) = name else { return Ok(0) };
+            self.step(&format!("pin the host memory of {}", self.group.name(rank)));
+            let path = self.place.memory_folder.join(name);
+            let memory = File::options().read(true).write(true).open(&path).and_then(|file| HostMemory::of_file(&file));
+            let memory = memory.map_err(|error| {
+                Fault::failed(format!("{}: {error}; all ranks must share one /dev/shm", path.display()))
+            })?;
+            Ok(self.keep(self.open.device.pin(&memory)?))
+        };
+        let addresses = self.group.all_gather(&name)?.into_iter().enumerate().map(pin).collect::<Outcome<_>>();
+        // Said while the file is still there, so that no peer reports its absence instead.
+        let addresses = addresses.map_err(|fault| self.place.give_up(fault))?;
+        self.group.barrier()?;
+        Ok(addresses)
+    }
+
+    /// Reserved whole, because touching a sparse file on a full tmpfs raises SIGBUS.
+    fn reserve_file(&self, bytes: u64) -> Outcome<NamedTempFile> {
+        let (folder, free) = (self.place.memory_folder, self.free_shared_host_bytes()?);
+        let bytes = bytes.next_multiple_of(rustix::param::page_size() as u64);
+        let too_small = |cause: String| {
+            Fault::skipped(format!("{} {cause}; enlarge it (with Docker, --shm-size)", folder.display()))
+        };
+        if bytes > free {
+            return Err(too_small(format!("has only {} to spare", units::size(free))));
+        }
+        let reserve = |file| Ok(fallocate(&file, FallocateFlags::empty(), 0, bytes).map(|()| file)?);
+        NamedTempFile::new_in(folder).and_then(reserve).map_err(|error| too_small(format!("refused: {error}")))
+    }
+}

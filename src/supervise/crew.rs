@@ -1,0 +1,68 @@
+//! The worker processes. Each starts once, unless it has to be replaced.
+
+use super::Seat;
+use super::worker::{Event, Order};
+use crate::backend::{self, DeviceId};
+use crate::child::Child;
+use crate::error::Outcome;
+use std::collections::HashMap;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+/// Closing a GPU context takes a while, and a worker that is killed meanwhile can upset an MPS server.
+const EXIT_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct WorkerId(u64);
+
+/// A rank's event, or `None` when the process has ended.
+pub type News = (WorkerId, Option<(usize, Event)>);
+
+struct Worker {
+    id: WorkerId,
+    child: Child,
+}
+
+pub struct Crew {
+    workers: HashMap<(DeviceId, usize), Worker>,
+    started: u64,
+    sender: Sender<News>,
+    pub news: Receiver<News>,
+}
+
+impl Crew {
+    pub fn new() -> Self {
+        let (sender, news) = mpsc::channel();
+        Self { workers: HashMap::new(), started: 0, sender, news }
+    }
+
+    /// `sharing` is the most ranks that will ever be on the seat's device at once.
+    pub fn assign(&mut self, seat: &Seat, sharing: usize, order: &Order) -> Outcome<WorkerId> {
+        let key = (seat.device.id, seat.number);
+        if !self.workers.contains_key(&key) {
+            self.started += 1;
+            let (id, sender) = (WorkerId(self.started), self.sender.clone());
+            let environment = backend::environment(&seat.device, sharing);
+            let child = Child::spawn(&["worker"], &environment, move |event| drop(sender.send((id, event))))?;
+            self.workers.insert(key, Worker { id, child });
+        }
+        let worker = &self.workers[&key];
+        worker.child.send(order);
+        Ok(worker.id)
+    }
+
+    /// Dropping what this gives kills the worker.
+    pub fn remove(&mut self, id: WorkerId) -> Option<Child> {
+        self.workers.extract_if(|_, worker| worker.id == id).next().map(|(_, worker)| worker.child)
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.workers.values().for_each(|worker| worker.child.dismiss());
+        let began = Instant::now();
+        for worker in self.workers.values_mut() {
+            worker.child.ends_within(EXIT_PATIENCE.saturating_sub(began.elapsed()));
+        }
+    }
+}
