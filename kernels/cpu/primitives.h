@@ -79,6 +79,8 @@ DEVICE u64 steady_ticks() {
 }
 // The finest clock there is. Its rate may vary, and stamps compare only within one thread of one launch.
 DEVICE u64 fine_ticks() { return steady_ticks(); }
+// Whether an operating system stops a running thread now and then.
+constexpr bool THREADS_GET_INTERRUPTED = true;
 // Called now and then by a long wait; `looks` counts the calls.
 DEVICE void back_off(u32 looks) { share_core(looks); }
 

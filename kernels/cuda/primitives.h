@@ -83,6 +83,7 @@ DEVICE u64 fine_ticks() {
   asm volatile("mov.u64 %0, %%clock64;" : "=l"(ticks)::"memory");
   return ticks;
 }
+constexpr bool THREADS_GET_INTERRUPTED = false;
 DEVICE void back_off(u32) {}
 
 DEVICE float half_to_float(u16 half) {

@@ -84,6 +84,7 @@ DEVICE void local_atomic_max(Address word, u64 value) {
 DEVICE u64 steady_ticks() { return __builtin_readsteadycounter(); }
 // RDNA's cycle counter is only 20 bits wide, so every architecture stamps with the steady one.
 DEVICE u64 fine_ticks() { return steady_ticks(); }
+constexpr bool THREADS_GET_INTERRUPTED = false;
 DEVICE void back_off(u32) {}
 
 DEVICE float half_to_float(u16 half) { return __builtin_bit_cast(_Float16, half); }

@@ -99,35 +99,32 @@ DEVICE bool receive(DataThenFlag, const BounceArgs& args, u64 number, Mismatches
   return true;
 }
 
-// The clock is read before a send, so that even an interrupted sample holds a whole round trip, and stored while the
-// message is in flight. One more round closes the last sample.
+DEVICE u64 last_number(const BounceArgs& args) { return args.sent + args.warm_up + u64(args.samples) * args.batch + 1; }
+
+// Stamping happens while the message is in flight, so it costs the round trip next to nothing. One more round closes
+// the last sample.
 template <class Message>
 DEVICE void initiate(const BounceArgs& args, Mismatches& found) {
-  u64 number = args.sent;
-  const auto unstamped = [&](u32 rounds) {
-#pragma GCC unroll 1
-    for (; rounds > 0; --rounds) {
-      send(Message{}, args, ++number);
-      if (!receive(Message{}, args, number, found)) return false;
-    }
-    return true;
-  };
+  const u64 last = last_number(args);
+  u32 until_stamp = args.warm_up, sample = 0;
   note_clocks(args.stamps + CLOCKS_AT_START);
-  if (!unstamped(args.warm_up)) return;
 #pragma GCC unroll 1
-  for (u32 sample = 0; sample <= args.samples; ++sample) {
-    const u64 now = fine_ticks();
-    send(Message{}, args, ++number);
-    stamp(args.stamps, sample, now);
-    const u32 rest_of_batch = sample < args.samples ? args.batch - 1 : 0;
-    if (!receive(Message{}, args, number, found) || !unstamped(rest_of_batch)) return;
+  for (u64 number = args.sent + 1; number <= last; ++number) {
+    // An interruption between a send and its stamp would make the next sample shorter than any round trip.
+    const u64 before_send = THREADS_GET_INTERRUPTED && until_stamp == 0 ? fine_ticks() : 0;
+    send(Message{}, args, number);
+    if (until_stamp-- == 0) {
+      stamp(args.stamps, sample++, THREADS_GET_INTERRUPTED ? before_send : fine_ticks());
+      until_stamp = args.batch - 1;
+    }
+    if (!receive(Message{}, args, number, found)) return;
   }
   note_clocks(args.stamps + CLOCKS_AT_END);
 }
 
 template <class Message, class Hold>
 DEVICE void respond(const BounceArgs& args, Mismatches& found, Hold hold) {
-  const u64 last = args.sent + args.warm_up + u64(args.samples) * args.batch + 1;
+  const u64 last = last_number(args);
 #pragma GCC unroll 1
   for (u64 number = args.sent + 1; number <= last; ++number) {
     if (!receive(Message{}, args, number, found)) return;

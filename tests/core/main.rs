@@ -1,0 +1,11 @@
+//! The main job on CPU cores, across real processes.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod arguments;
+mod faults;
+mod kernels;
+mod latency;
+mod pair;
+mod sweep;
