@@ -1,10 +1,12 @@
 //! The result document: one format for measured and imported results.
 
+mod comparison;
 mod machine;
 mod measurement;
 mod settings;
 mod timing;
 
+pub use comparison::*;
 pub use machine::{Device, Host, Link, LinkClass, Pcie};
 pub use measurement::{Corruption, Details, Measurement, Op, Route, Status, Test};
 pub use settings::*;
