@@ -20,6 +20,7 @@ pub const FORMAT: &str = "p2pbench/1";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Document {
+    #[schemars(extend("const" = FORMAT))]
     pub format: String,
     pub source: Source,
     /// False while the run is going, and after one that was cut short.
@@ -53,6 +54,10 @@ impl Document {
             results: Vec::new(),
             findings: Vec::new(),
         }
+    }
+
+    pub fn started(&self) -> Option<std::time::SystemTime> {
+        humantime::parse_rfc3339_weak(self.host.started.as_ref()?).ok()
     }
 
     pub fn device(&self, id: &str) -> Option<&Device> {

@@ -1,6 +1,7 @@
 //! Samples gathered into the bars of a histogram.
 
 use super::page::Distribution;
+use crate::units;
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const SPARKLINE_WIDTH: usize = 10;
@@ -16,17 +17,22 @@ pub struct Bins {
 
 impl Bins {
     pub fn new(distribution: &Distribution, most: usize) -> Self {
-        let samples = &distribution.samples;
-        let (low, high) = (samples.quantile_ns(0.0), samples.quantile_ns(0.99));
+        Self::among(distribution, std::slice::from_ref(distribution), most)
+    }
+
+    /// With the same bars as every other of `all`.
+    pub fn among(distribution: &Distribution, all: &[Distribution], most: usize) -> Self {
+        let low = all.iter().map(|one| one.samples.quantile_ns(0.0)).fold(f64::INFINITY, f64::min);
+        let high = all.iter().map(|one| one.samples.quantile_ns(0.99)).fold(0.0, f64::max);
         // Bars narrower than the clock's tick, or than the three digits that are kept, would show false gaps.
-        let step = distribution.resolution_ns.max(high / 1000.0).max(0.001);
+        let step = all.iter().map(|one| one.resolution_ns).fold((high / 1000.0).max(0.001), f64::max);
         let steps = ((high - low) / step).round() + 1.0;
         let steps_per_bar = (steps / most as f64).ceil();
         let count = (steps / steps_per_bar).ceil();
         let low = low - step / 2.0;
         let counts = vec![0; (count as usize).clamp(1, most)];
         let mut bins = Self { counts, beyond: 0, low, high: low + count * steps_per_bar * step };
-        for (ns, count) in samples.buckets() {
+        for (ns, count) in distribution.samples.buckets() {
             match bins.position(ns) {
                 Some(bar) => bins.counts[bar] += count,
                 None => bins.beyond += count,
@@ -68,6 +74,28 @@ impl Bins {
 /// A histogram small enough for a table's cell.
 pub fn sparkline(distribution: &Distribution) -> String {
     Bins::new(distribution, SPARKLINE_WIDTH).lines(1, 1).concat()
+}
+
+/// Bars over an axis of time, beside the share of the samples in the tallest.
+pub fn histogram(distribution: &Distribution, width: usize) -> Vec<String> {
+    const HEIGHT: usize = 4;
+    const TICK_SPACING: usize = 12;
+    let room = width.min(78) - 18;
+    let bins = Bins::new(distribution, room);
+    let bar_width = (room / bins.counts.len()).min(6);
+    let length = bar_width * bins.counts.len();
+    let peak = format!("{:.0}% ┤", bins.percent(bins.tallest()));
+    let margins = std::iter::once(peak.as_str()).chain(std::iter::repeat("│"));
+    let mut lines: Vec<_> =
+        margins.zip(bins.lines(HEIGHT, bar_width)).map(|(margin, bars)| format!("{margin:>6}{bars}")).collect();
+    let axis: String = (0..length).map(|at| if at % TICK_SPACING == 0 { '┬' } else { '─' }).collect();
+    let label = |at: usize| format!("{:TICK_SPACING$}", units::time(bins.ns_at((at / bar_width) as f64 + 0.5)));
+    lines.push(format!("     └{axis}"));
+    lines.push(format!("      {}", (0..length).step_by(TICK_SPACING).map(label).collect::<String>()));
+    if bins.beyond > 0 {
+        lines[HEIGHT] += &format!(" +{:.1}% more", bins.percent(bins.beyond).max(0.1));
+    }
+    lines
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! One row per result, in columns that are the same for every test.
 
 use super::text::printable;
-use crate::record::Document;
+use crate::record::{Comparison, Document, Fleet, FleetNode, Measurement, Metric};
 use serde_json::{Value, json};
 
 /// Each column's place in a row's JSON, by object. A time's column ends in `_ns`.
@@ -45,7 +45,40 @@ fn rows(document: &Document) -> Vec<Value> {
     document.results.iter().map(|row| placed(json!(row), &row.devices)).collect()
 }
 
-pub fn write(header: impl IntoIterator<Item = impl AsRef<[u8]>>, rows: impl Iterator<Item = Vec<Value>>) -> String {
+/// One row per case, whether both sides have it or only one.
+pub fn comparison(comparison: &Comparison) -> String {
+    let header =
+        "test devices route size_bytes settings metric before after before_status after_status outcome ratio note";
+    let line =
+        |row: &Measurement, sides: [Option<&Measurement>; 2], figures: [Option<f64>; 2], metric, rest: [Value; 3]| {
+            let mut fields =
+                vec![json!(row.test), json!(row.devices.join(" ")), json!(row.route), json!(row.size_bytes)];
+            fields.extend([json!(row.settings), json!(metric), json!(figures[0]), json!(figures[1])]);
+            fields.extend(sides.map(|side| json!(side.map(|row| row.status))).into_iter().chain(rest));
+            fields
+        };
+    let matched = comparison.cases.iter().map(|case| {
+        let (sides, figures) = ([Some(&case.before), Some(&case.after)], [case.before_figure, case.after_figure]);
+        line(&case.after, sides, figures, case.metric, [json!(case.outcome), json!(case.ratio), json!(case.note)])
+    });
+    let alone = |row: &Measurement, sides: [Option<&Measurement>; 2], outcome: &str| {
+        let metric = Metric::for_test(row.test);
+        line(row, sides, sides.map(|side| metric?.of(side?)), metric, [json!(outcome), Value::Null, Value::Null])
+    };
+    let before = comparison.only_before.iter().map(|row| alone(row, [Some(row), None], "only-before"));
+    let after = comparison.only_after.iter().map(|row| alone(row, [None, Some(row)], "only-after"));
+    write(header.split(' '), matched.chain(before).chain(after))
+}
+
+/// One row per node.
+pub fn fleet(fleet: &Fleet) -> String {
+    let line = |node: &FleetNode| {
+        vec![json!(node.name), json!(node.file), json!(node.verdict), json!(node.problems.join("; "))]
+    };
+    write(["node", "file", "verdict", "problems"], fleet.nodes.iter().map(line))
+}
+
+fn write(header: impl IntoIterator<Item = impl AsRef<[u8]>>, rows: impl Iterator<Item = Vec<Value>>) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(header).expect("writing to memory cannot fail");
     for row in rows {

@@ -1,9 +1,14 @@
-//! A document as text. `view` decides what to show, as a `page`; the terminal, Markdown and HTML each draw that page.
+//! Results as text. `view` decides what to show, as a `page`; the terminal, Markdown and HTML each draw that page.
 
 mod bins;
 mod csv;
+mod hlog;
+mod html;
+mod markdown;
+mod nccl_tests;
 mod outputs;
 mod page;
+mod prometheus;
 mod terminal;
 mod text;
 mod view;
@@ -12,7 +17,9 @@ pub use outputs::Outputs;
 pub use terminal::Screen;
 pub use text::printable;
 
-use crate::record::Document;
+use crate::record::{Comparison, Document, Fleet};
+use page::Page;
+use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
@@ -24,6 +31,18 @@ pub enum Format {
     Json,
     /// One row per result
     Csv,
+    /// For pasting into an issue
+    #[value(alias = "md")]
+    Markdown,
+    /// One self-contained page with charts
+    Html,
+    /// Every histogram, for HdrHistogram's tools
+    Hlog,
+    /// For the textfile collector of Prometheus's node_exporter
+    #[value(alias = "prometheus")]
+    Prom,
+    /// Collectives in the columns of nccl-tests
+    NcclTests,
 }
 
 pub fn render(document: &Document, format: Format, screen: &Screen) -> String {
@@ -31,9 +50,41 @@ pub fn render(document: &Document, format: Format, screen: &Screen) -> String {
         Format::Table => terminal::draw(&view::page(document), screen),
         Format::Json => json(document),
         Format::Csv => csv::results(document),
+        Format::Markdown => markdown::draw(&view::page(document)),
+        Format::Html => html::draw(&view::page(document)),
+        Format::Hlog => hlog::log(document),
+        Format::Prom => prometheus::metrics(document),
+        Format::NcclTests => nccl_tests::log(document),
     }
 }
 
-fn json(value: &impl serde::Serialize) -> String {
+pub fn comparison(comparison: &Comparison, format: Format, screen: &Screen) -> Result<String, String> {
+    conclusion(comparison, view::comparison::page, csv::comparison, format, screen)
+}
+
+pub fn fleet(fleet: &Fleet, format: Format, screen: &Screen) -> Result<String, String> {
+    conclusion(fleet, view::fleet::page, csv::fleet, format, screen)
+}
+
+fn conclusion<T: Serialize>(
+    value: &T,
+    page: fn(&T) -> Page,
+    csv: fn(&T) -> String,
+    format: Format,
+    screen: &Screen,
+) -> Result<String, String> {
+    match format {
+        Format::Table => Ok(terminal::draw(&page(value), screen)),
+        Format::Json => Ok(json(value)),
+        Format::Csv => Ok(csv(value)),
+        Format::Markdown => Ok(markdown::draw(&page(value))),
+        Format::Html => Ok(html::draw(&page(value))),
+        Format::Hlog | Format::Prom | Format::NcclTests => {
+            Err(format!("a comparison cannot be written as {format}; use table, json, csv, markdown or html"))
+        }
+    }
+}
+
+fn json(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("every map has text keys") + "\n"
 }

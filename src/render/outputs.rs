@@ -9,7 +9,15 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
-const EXTENSIONS: &[(&str, Format)] = &[("json", Format::Json), ("csv", Format::Csv), ("txt", Format::Table)];
+const EXTENSIONS: &[(&str, Format)] = &[
+    ("json", Format::Json),
+    ("csv", Format::Csv),
+    ("md", Format::Markdown),
+    ("html", Format::Html),
+    ("hlog", Format::Hlog),
+    ("prom", Format::Prom),
+    ("txt", Format::Table),
+];
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// The pause after a save, in multiples of the time it took, which keeps saving to 2% of a run.
 const PAUSE_PER_SAVE: u32 = 50;

@@ -6,6 +6,7 @@ pub struct Page {
     /// Who measured, where and when.
     pub origin: String,
     pub sections: Vec<Section>,
+    pub findings: Option<Section>,
     pub coverage: String,
     pub verdict: Verdict,
     pub summary: String,
@@ -30,6 +31,38 @@ pub enum Block {
     Note(String),
     Item(Item),
     Distributions(Distributions),
+    /// Drawn only by formats that have pictures, as is a graph.
+    Curves(Curves),
+    Graph(Graph),
+}
+
+/// A figure against size.
+pub struct Curves {
+    /// What the figure is, with its unit.
+    pub title: String,
+    /// Times span orders of magnitude; rates are drawn from zero.
+    pub logarithmic: bool,
+    pub series: Vec<Curve>,
+}
+
+pub struct Curve {
+    pub label: String,
+    /// Rising in size.
+    pub points: Vec<(u64, f64)>,
+}
+
+pub struct Graph {
+    /// Each device's id and a line to put under it.
+    pub nodes: Vec<(String, String)>,
+    pub edges: Vec<Edge>,
+}
+
+pub struct Edge {
+    pub ends: [usize; 2],
+    /// Edges of one kind look alike.
+    pub kind: String,
+    pub fabric: bool,
+    pub trouble: Option<Cell>,
 }
 
 /// A labelled statement, such as a failure or a finding.
@@ -47,8 +80,17 @@ impl Block {
 
 pub struct Distributions {
     pub series: Vec<Distribution>,
-    /// Whether formats that are short of room draw them too.
-    pub essential: bool,
+    pub drawing: Drawing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Drawing {
+    /// In every format.
+    Always,
+    /// Only as pictures, each on its own axis.
+    Apart,
+    /// Only as pictures, on one axis.
+    Overlaid,
 }
 
 pub struct Distribution {
@@ -84,6 +126,8 @@ pub struct Cell {
     pub tone: Tone,
     /// A small label after the text, such as the link's class.
     pub aside: String,
+    /// In a heat map, this cell's speed as a share of the best.
+    pub heat: Option<f64>,
 }
 
 impl Cell {
@@ -110,6 +154,8 @@ pub enum Kind {
     Figure,
     /// May be wrapped.
     Prose,
+    /// A histogram in block characters.
+    Bars,
 }
 
 pub struct Column {

@@ -1,9 +1,8 @@
 //! A page drawn in characters, within the screen's width.
 
-use super::bins::Bins;
-use super::page::{Block, Cell, Column, Distribution, Item, Kind, Page, Section, Table, Tone};
+use super::bins::histogram;
+use super::page::{Block, Cell, Column, Distribution, Drawing, Item, Kind, Page, Section, Table, Tone};
 use super::text::printable;
-use crate::units;
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
 use console::{Style, measure_text_width};
 use std::env;
@@ -41,7 +40,7 @@ impl Screen {
 pub fn draw(page: &Page, screen: &Screen) -> String {
     let mut pen = Pen { width: screen.width.clamp(NARROWEST, WIDEST), color: screen.color, out: String::new() };
     pen.wrap("", "", &page.origin, Tone::Faint);
-    page.sections.iter().for_each(|section| pen.section(section));
+    page.sections.iter().chain(&page.findings).for_each(|section| pen.section(section));
     pen.line("");
     if !page.coverage.is_empty() {
         pen.wrap("Coverage: ", INDENT, &page.coverage, Tone::Plain);
@@ -115,8 +114,10 @@ impl Pen {
                 }
                 Block::Note(note) => self.wrap(INDENT, INDENT, note, Tone::Faint),
                 Block::Item(item) => self.item(item),
-                Block::Distributions(all) if all.essential => all.series.iter().for_each(|one| self.histogram(one)),
-                Block::Distributions(_) => {}
+                Block::Distributions(all) if all.drawing == Drawing::Always => {
+                    all.series.iter().for_each(|one| self.histogram(one))
+                }
+                Block::Distributions(_) | Block::Curves(_) | Block::Graph(_) => {}
             }
         }
     }
@@ -202,26 +203,4 @@ impl Pen {
 
 fn span<'a>(columns: impl IntoIterator<Item = &'a Drawn<'a>>) -> usize {
     columns.into_iter().map(|drawn| GAP + drawn.width).sum()
-}
-
-/// Bars over an axis of time, beside the share of the samples in the tallest.
-pub fn histogram(distribution: &Distribution, width: usize) -> Vec<String> {
-    const HEIGHT: usize = 4;
-    const TICK_SPACING: usize = 12;
-    let room = width.min(78) - 18;
-    let bins = Bins::new(distribution, room);
-    let bar_width = (room / bins.counts.len()).min(6);
-    let length = bar_width * bins.counts.len();
-    let peak = format!("{:.0}% ┤", bins.percent(bins.tallest()));
-    let margins = std::iter::once(peak.as_str()).chain(std::iter::repeat("│"));
-    let mut lines: Vec<_> =
-        margins.zip(bins.lines(HEIGHT, bar_width)).map(|(margin, bars)| format!("{margin:>6}{bars}")).collect();
-    let axis: String = (0..length).map(|at| if at % TICK_SPACING == 0 { '┬' } else { '─' }).collect();
-    let label = |at: usize| format!("{:TICK_SPACING$}", units::time(bins.ns_at((at / bar_width) as f64 + 0.5)));
-    lines.push(format!("     └{axis}"));
-    lines.push(format!("      {}", (0..length).step_by(TICK_SPACING).map(label).collect::<String>()));
-    if bins.beyond > 0 {
-        lines[HEIGHT] += &format!(" +{:.1}% more", bins.percent(bins.beyond).max(0.1));
-    }
-    lines
 }

@@ -145,3 +145,33 @@ pub fn hostile() -> Document {
 pub fn with_results(gpus: usize, results: impl IntoIterator<Item = Measurement>) -> Document {
     Document { results: results.into_iter().collect(), ..machine(gpus) }
 }
+
+/// Matches the rows of two documents of the same shape, with a tolerance of 10%.
+pub fn compared(before: &Document, after: &Document) -> Comparison {
+    let case = |(before, after): (&Measurement, &Measurement)| {
+        let metric = Metric::for_test(after.test);
+        let [before_figure, after_figure] = [before, after].map(|row| metric?.of(row));
+        let ratio = before_figure.zip(after_figure).map(|(before, after)| after / before);
+        let changed = before.status != after.status || ratio.is_some_and(|ratio| (ratio - 1.0).abs() > 0.1);
+        let outcome = if changed { Outcome::Worse } else { Outcome::Same };
+        let (before, after, note) = (before.clone(), after.clone(), after.reason.clone());
+        MatchedCase { before, after, metric, before_figure, after_figure, ratio, outcome, note }
+    };
+    let side = |file: &str, document: &Document| {
+        let Document { source, host, complete, verdict, .. } = document.clone();
+        Side { file: file.into(), source, host: host.name, started: host.started, complete, verdict }
+    };
+    let (subject, versions) = ("driver cuda".into(), ["570.86", "580.17"].map(|version| Some(version.to_string())));
+    Comparison {
+        format: COMPARISON_FORMAT.into(),
+        verdict: after.verdict,
+        summary: after.summary.clone(),
+        tolerance: 0.1,
+        before: side("old.json", before),
+        after: side("new.json", after),
+        changes: vec![Change { subject, before: versions[0].clone(), after: versions[1].clone(), regression: false }],
+        cases: before.results.iter().zip(&after.results).map(case).collect(),
+        only_before: sweep(2, Algo::Ccl, 2.0),
+        only_after: Vec::new(),
+    }
+}

@@ -1,5 +1,25 @@
-//! Every format, drawn from invented documents of machines that the tests cannot have.
+//! Every format, drawn from real runs and from invented documents of machines that the tests cannot have.
 
+mod browser;
+mod comparisons;
 mod documents;
+mod exports;
 mod outputs;
+mod schema;
 mod terminal;
+
+/// Passes if the words appear together, whatever the spacing and wrapping.
+#[track_caller]
+fn assert_says(text: &str, words: &str) {
+    let squeezed = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(squeezed.contains(words), "no {words:?} in:\n{text}");
+}
+
+/// The standard output of another program, which must succeed.
+#[track_caller]
+fn output_of(command: &mut std::process::Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success(), "{command:?}: {stdout}{stderr}");
+    stdout
+}

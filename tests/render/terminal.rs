@@ -1,16 +1,10 @@
+use crate::assert_says;
 use crate::documents::*;
 use p2pbench::record::*;
 use p2pbench::render::{Format, Screen, render};
 
 fn table(document: &Document, width: usize) -> String {
     render(document, Format::Table, &Screen { width, color: false })
-}
-
-/// Passes if the words appear together, whatever the spacing and wrapping.
-#[track_caller]
-pub fn assert_says(text: &str, words: &str) {
-    let squeezed = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(squeezed.contains(words), "no {words:?} in:\n{text}");
 }
 
 #[test]
@@ -87,7 +81,7 @@ fn algorithms_stand_side_by_side_with_their_ratio() {
     let text = table(&with_results(2, [sweep(2, Algo::Auto, 1.0), sweep(2, Algo::Ccl, 2.5)].concat()), 80);
     assert_eq!(text.matches("2.50×").count(), 11, "{text}");
     assert_says(&text, "a sample is the mean of 20 operations");
-    assert_says(&text, "small-message latency 5.00 µs at 1 KiB; plateau 200 GB/s busbw, half of it from 1 MiB");
+    assert_says(&text, "small-message latency 5.00 µs at 1 KiB; plateau 200 GB/s busbw, half of it by 1 MiB");
 }
 
 #[test]

@@ -30,6 +30,7 @@ pub fn section(document: &Document, rows: &Rows) -> Section {
     let by_pattern = |rows: &Vec<_>| grouped(rows.iter().copied(), |row: &Measurement| row.settings.pattern).concat();
     blocks.extend(tables.iter().map(|rows| list(document, &facets, &by_pattern(rows))));
     blocks.extend(failures::reasons(document, rows));
+    blocks.extend(super::curve::charts(document, &[("", rows)]));
     let meaning = "one way, in the direction of the data, unless summed".into();
     let about = [meaning, facets.shared(), facets::batching(rows, "copies"), facets::verification(rows)];
     Section::new("Bandwidth", joined(about, " · "), blocks)

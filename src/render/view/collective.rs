@@ -6,7 +6,7 @@ use super::failures::{self, figure_or_status};
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{Rows, distinct, grouped, paths};
 use crate::record::{Document, Measurement, Status};
-use crate::render::page::{Block, Cell, Section, TableOf, Tone};
+use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown};
 use crate::units::{self, three_digits};
 use std::collections::BTreeMap;
@@ -82,12 +82,13 @@ fn section(document: &Document, rows: &Rows) -> Section {
     blocks
         .extend(variants.iter().filter(|_| steps.len() > 1).filter_map(|variant| summary(variant, &variants, &steps)));
     blocks.extend(failures::reasons(document, rows));
+    blocks.extend(curve::charts(document, &[("", rows)]));
     let ranks = joined([counted(rows[0].devices.len(), "rank"), paths::who(rows[0])], " on ");
     let crossed = joined(distinct(rows.iter().map(|row| paths::path(document, row))), " or ");
     let batching = facets::batching(rows, "operations");
     let about = [ranks, crossed, facets.shared(), "rates in GB/s".into(), batching, facets::verification(rows)];
-    let name = rows[0].test.to_string();
-    Section::new(name[..1].to_uppercase() + &name[1..], joined(about, " · "), blocks)
+
+    Section::new(super::heading(rows[0].test), joined(about, " · "), blocks)
 }
 
 fn rate(gb_per_s: Option<f64>) -> String {
@@ -101,15 +102,15 @@ fn algorithm(line: &Spread) -> String {
 fn in_full(table: &mut TableOf<Step>, variant: &Variant) {
     let slowest = |line: &Spread| {
         let details = &line.row.details;
-        let lag = shown(details.slowest_lag_ns.map(|ns| format!("+{}", units::time(ns))));
-        joined([shown(details.slowest_rank.map(|rank| format!("#{rank}"))), lag], " ")
+        let lag = shown(details.slowest_lag_ns.map(|ns| format!("(+{})", units::time(ns))));
+        joined([shown(details.slowest_rank), lag], " ")
     };
     table.figure(9, "min", |step| variant.cell(step, |line| UNIT.show(line.timing.min)));
     variant.add_time(table);
     table.figure(7, "p90", |step| variant.cell(step, |line| UNIT.show(line.timing.p90)));
     table.figure(0, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
     table.figure(8, "max", |step| variant.cell(step, |line| UNIT.show(line.timing.max)));
-    table.word(2, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
+    table.add(Kind::Bars, 2, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
     table.figure(0, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s)));
     table.figure(0, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s)));
     table.word(1, "algorithm", |step| variant.cell(step, algorithm));
@@ -125,7 +126,7 @@ fn side_by_side(table: &mut TableOf<Step>, variants: &[Variant]) {
         table.under(&variant.name);
         variant.add_time(table);
         table.figure(2, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
-        table.word(4, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
+        table.add(Kind::Bars, 4, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
         table.figure(5, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s)));
         table.figure(1, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s)));
         if algorithms(variant).len() > 1 {
@@ -160,7 +161,8 @@ fn summary(variant: &Variant, all: &[Variant], steps: &[Step]) -> Option<Block> 
     if let Some((least, most)) = ratios().reduce(f64::min).zip(ratios().reduce(f64::max))
         && !std::ptr::eq(variant, first)
     {
-        parts.push(format!("ratio: takes {least:.2} to {most:.2} times as long as {}", first.name));
+        let range = distinct([least, most].map(|ratio| format!("{ratio:.2}"))).join(" to ");
+        parts.push(format!("takes {range} times as long as {} (the ratio)", first.name));
     }
     (!parts.is_empty()).then(|| Block::item(variant.name.clone().into(), parts.join("; ")))
 }

@@ -19,34 +19,52 @@ struct Facet {
     phrase: String,
 }
 
-fn setting(test: Test, name: &str, value: &Value) -> Facet {
-    let plain = value.as_str().map_or_else(|| value.to_string(), String::from);
-    let own_words = match (name, plain.as_str()) {
-        ("under_load", "true") => Some("under load"),
-        ("under_load", _) => Some("idle"),
-        ("both_ways", "true") => Some("both ways at once"),
-        ("summed", "true") => Some("summed"),
-        ("in_place", "true") => Some("in place"),
-        ("in_place", _) => Some("out of place"),
-        ("both_ways" | "summed", _) => Some(""),
-        ("access", "read") if test == Test::Latency => Some("read"),
-        ("access", "read") => Some("receiver reads"),
-        ("access", _) => Some("sender writes"),
-        ("engine", "copy") => Some("copy engine"),
-        ("engine", _) => Some("copy kernel"),
-        ("packet", "none") => Some("data, then a flag"),
-        ("pattern", "pairs" | "host") => Some("one at a time"),
-        ("pattern", "within") => Some("within a device"),
-        ("pattern", "host-all") => Some("all GPUs at once"),
-        _ => None,
+/// Each setting that is present, by its name and value in JSON.
+pub fn settings_of(row: &Measurement) -> Vec<(String, String)> {
+    let Value::Object(settings) = serde_json::json!(row.settings) else { return Vec::new() };
+    settings
+        .into_iter()
+        .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), String::from)))
+        .collect()
+}
+
+/// For settings whose spelling as a flag would not explain itself. Empty where there is nothing to say.
+fn own_words(test: Test, name: &str, value: &str) -> Option<&'static str> {
+    Some(match (name, value) {
+        ("under_load", "true") => "under load",
+        ("under_load", _) => "idle",
+        ("both_ways", "true") => "both ways at once",
+        ("summed", "true") => "summed",
+        ("in_place", "true") => "in place",
+        ("in_place", _) => "out of place",
+        ("both_ways" | "summed", _) | ("algo", "plan") => "",
+        ("access", _) if test == Test::Latency => {
+            if value == "read" {
+                "read"
+            } else {
+                ""
+            }
+        }
+        ("access", "read") => "receiver reads",
+        ("access", _) => "sender writes",
+        ("engine", "copy") => "copy engine",
+        ("engine", _) => "copy kernel",
+        ("packet", "none") => "data then flag",
+        ("pattern", "pairs" | "host") => "one at a time",
+        ("pattern", "within") => "within a device",
+        ("pattern", "host-all") => "all GPUs at once",
+        _ => return None,
+    })
+}
+
+fn setting(test: Test, name: &str, plain: &str) -> Facet {
+    let value = match (name, plain) {
+        ("delay_ns", _) => shown(plain.parse().ok().map(units::time)),
+        (_, "true") => "yes".into(),
+        (_, "false") => "no".into(),
+        _ => plain.into(),
     };
-    let value = match (name, value) {
-        ("delay_ns", _) => shown(value.as_f64().map(units::time)),
-        (_, Value::Bool(on)) => if *on { "yes" } else { "no" }.into(),
-        ("engine" | "access" | "packet" | "pattern", _) | (_, Value::Number(_) | Value::String(_)) => plain,
-        _ => value.to_string(),
-    };
-    let phrase = own_words.map(String::from).unwrap_or_else(|| match name {
+    let phrase = own_words(test, name, plain).map(String::from).unwrap_or_else(|| match name {
         "algo" | "dtype" | "reduce" | "pattern" | "mechanism" | "contract" | "method" => value.clone(),
         "order" | "memory" | "launch" => format!("{value} {name}"),
         "packet" => format!("{} packets", value.to_uppercase()),
@@ -63,11 +81,7 @@ fn facets(document: &Document, row: &Measurement) -> Vec<Facet> {
     let said = |name: &str, value: String| Facet { name: name.into(), phrase: value.clone(), value };
     let mut facets =
         vec![said("path", paths::path(document, row)), said("size", shown(row.size_bytes.map(units::size)))];
-    if let Value::Object(settings) = serde_json::json!(row.settings) {
-        // The plan's name says more than "plan" does.
-        let telling = settings.iter().filter(|(name, value)| !(*name == "algo" && *value == "plan"));
-        facets.extend(telling.map(|(name, value)| setting(row.test, name, value)));
-    }
+    facets.extend(settings_of(row).iter().map(|(name, value)| setting(row.test, name, value)));
     facets.retain(|facet| !facet.phrase.is_empty());
     facets
 }

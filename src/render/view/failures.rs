@@ -24,22 +24,28 @@ pub fn figure_or_status(row: &Measurement, figure: impl Into<Cell>) -> Cell {
 }
 
 pub fn reasons(document: &Document, rows: &Rows) -> Vec<Block> {
-    let facets = Facets::of(document, rows).without("path");
-    let one_party = rows.iter().all(|row| row.devices == rows[0].devices);
     let failed = rows.iter().copied().filter(|row| row.status != Status::Ok);
     let mut groups = grouped(failed, |row| (row.status, &row.reason));
     groups.sort_by_key(|group| !group[0].status.is_failure());
     let item = |group: &Vec<&Measurement>| {
-        let who = if one_party { String::new() } else { paths::pair_list(group) };
-        let cases = distinct(group.iter().map(|row| facets.label(row)));
-        let separator = if cases.iter().any(|case| case.contains(',')) { "; " } else { ", " };
-        let cases = if cases.len() <= 6 { joined(&cases, separator) } else { some_of(&cases, 2) };
-        let which = if who.is_empty() || cases.is_empty() { who + &cases } else { format!("{who} ({cases})") };
-        Block::item(status_cell(group[0].status), joined([which, shown(group[0].reason.as_ref())], ": "))
+        let text = joined([which(document, rows, group), shown(group[0].reason.as_ref())], ": ");
+        Block::item(status_cell(group[0].status), text)
     };
-    let mut blocks: Vec<Block> = groups.iter().take(MOST_REASONS).map(item).collect();
-    if groups.len() > MOST_REASONS {
-        blocks.push(Block::Note(format!("and {} more; JSON and CSV list them all", groups.len() - MOST_REASONS)));
-    }
-    blocks
+    abridged(groups.iter().map(item), groups.len())
+}
+
+/// Names `some` of `all` the rows by what tells them from the rest.
+pub fn which(document: &Document, all: &Rows, some: &Rows) -> String {
+    let facets = Facets::of(document, all).without("path");
+    let one_party = all.iter().all(|row| row.devices == all[0].devices);
+    let who = if one_party { String::new() } else { paths::pair_list(some) };
+    let cases = distinct(some.iter().map(|row| facets.label(row)));
+    let separator = if cases.iter().any(|case| case.contains(',')) { "; " } else { ", " };
+    let cases = if cases.len() <= 6 { joined(&cases, separator) } else { some_of(&cases, 2) };
+    if who.is_empty() || cases.is_empty() { who + &cases } else { format!("{who} ({cases})") }
+}
+
+pub fn abridged(items: impl Iterator<Item = Block>, count: usize) -> Vec<Block> {
+    let rest = (count > MOST_REASONS).then(|| format!("and {} more; JSON and CSV list them all", count - MOST_REASONS));
+    items.take(MOST_REASONS).chain(rest.map(Block::Note)).collect()
 }

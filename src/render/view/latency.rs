@@ -5,7 +5,7 @@ use super::matrix::Layout;
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{Rows, failures, grouped, paths};
 use crate::record::{Access, Document, Measurement, Status};
-use crate::render::page::{Block, Distributions, Section, TableOf};
+use crate::render::page::{Block, Distributions, Drawing, Kind, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 use crate::units;
 
@@ -30,14 +30,18 @@ fn section(document: &Document, rows: &Rows) -> Section {
     blocks.extend(tails(document, &facets, &layout, unit));
     blocks.extend(list(document, &facets, &layout, unit));
     blocks.extend(failures::reasons(document, rows));
-    let settings = &rows[0].settings;
-    let meaning = match (settings.access, &settings.method) {
+    blocks.extend(super::curve::charts(document, &[("", rows)]));
+    let about =
+        [meaning(rows[0]).into(), facets.shared(), facets::batching(rows, "round trips"), facets::verification(rows)];
+    Section::new("Latency", joined(about, " · "), blocks)
+}
+
+pub fn meaning(row: &Measurement) -> &'static str {
+    match (row.settings.access, &row.settings.method) {
         (Some(Access::Read), _) => "a whole round trip",
         (_, Some(_)) => "as the other tool defines it",
         (_, None) => "one way (round trip halved)",
-    };
-    let about = [meaning.into(), facets.shared(), facets::batching(rows, "round trips"), facets::verification(rows)];
-    Section::new("Latency", joined(about, " · "), blocks)
+    }
 }
 
 /// All the pairs of each kind of path together, and the pair with the longest tail.
@@ -80,9 +84,10 @@ fn table(facets: &Facets, lines: Vec<Spread>, unit: TimeUnit, full_histograms: b
     spread::add_percentiles(&mut table, &lines.iter().map(|line| line.row).collect::<Vec<_>>(), unit);
     table.figure(6, "samples", |line| shown(line.timing.samples));
     if !full_histograms {
-        table.word(5, SPARKLINE_TITLE, Spread::sparkline);
+        table.add(Kind::Bars, 5, SPARKLINE_TITLE, Spread::sparkline);
     }
     let table = table.captioned(facets.shared());
     let series = lines.into_iter().filter_map(|line| line.distribution).collect();
-    vec![table, Block::Distributions(Distributions { series, essential: full_histograms })]
+    let drawing = if full_histograms { Drawing::Always } else { Drawing::Apart };
+    vec![table, Block::Distributions(Distributions { series, drawing })]
 }

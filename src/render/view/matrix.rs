@@ -3,7 +3,7 @@
 use super::facets::Facets;
 use super::failures::figure_or_status;
 use super::{Rows, distinct, grouped, paths};
-use crate::record::{Document, Measurement};
+use crate::record::{Document, Measurement, Metric, Pattern, Status};
 use crate::render::page::{Block, Cell, TableOf, Tone};
 use crate::render::text::joined;
 use std::collections::BTreeMap;
@@ -73,25 +73,42 @@ impl Matrix<'_> {
         (what, corner): (&str, &str),
         figure: impl Fn(&Measurement) -> String,
     ) -> Vec<Block> {
+        let best = self.rows.iter().filter_map(|row| speed(row)).fold(0.0, f64::max);
         let cell = |row: &Measurement| {
-            figure_or_status(row, Cell { aside: paths::path_code(document, row), ..marked(document, row, figure(row)) })
+            let heat = speed(row).map(|speed| speed / best);
+            figure_or_status(
+                row,
+                Cell { aside: paths::path_code(document, row), heat, ..marked(document, row, figure(row)) },
+            )
         };
         let cells = self.rows.iter().filter_map(|row| Some((paths::ends(row)?, cell(row)))).collect();
         let facets = Facets::of(document, &self.rows).within(section).without("path").shared();
         let caption = joined([what, &facets, if self.repeated { "measured again" } else { "" }], " · ");
         let codes = self.rows.iter().map(|row| (paths::path_code(document, row), paths::path(document, row)));
         let lagging = self.rows.iter().any(|row| lags(document, row));
-        let mark = lagging.then(|| (LAG_MARK.into(), "lags other links of its class".into()));
+        let mark = lagging.then(|| (LAG_MARK.into(), "a finding says that this link lags".into()));
         [grid(document, caption, corner, &cells)].into_iter().chain(legend(codes.chain(mark))).collect()
     }
 }
 
-fn lags(document: &Document, row: &Measurement) -> bool {
-    document.findings.iter().any(|finding| {
-        finding.kind == "lagging-link"
-            && finding.devices == row.devices
-            && finding.message.contains(&row.test.to_string())
-    })
+/// Greater is faster.
+fn speed(row: &Measurement) -> Option<f64> {
+    let metric = Metric::for_test(row.test).filter(|_| row.status == Status::Ok)?;
+    metric
+        .of(row)
+        .filter(|&figure| figure > 0.0)
+        .map(|figure| if metric.more_is_better() { figure } else { figure.recip() })
+}
+
+/// Links are judged only when they have the machine to themselves.
+pub fn lags(document: &Document, row: &Measurement) -> bool {
+    let alone = matches!(row.settings.pattern, None | Some(Pattern::Pairs)) && row.settings.under_load != Some(true);
+    alone
+        && document.findings.iter().any(|finding| {
+            finding.kind == "lagging-link"
+                && finding.devices == row.devices
+                && finding.message.contains(&row.test.to_string())
+        })
 }
 
 /// The figure, with a mark where a finding says that its link lags.
@@ -101,7 +118,8 @@ pub fn marked(document: &Document, row: &Measurement, figure: String) -> Cell {
 
 pub fn grid(document: &Document, caption: String, corner: &str, cells: &BTreeMap<(&str, &str), Cell>) -> Block {
     let ordered = |mut ids: Vec<_>| {
-        ids.sort_by_key(|id: &&str| document.devices.iter().position(|device| device.id == *id).unwrap_or(usize::MAX));
+        let place = |id: &str| document.devices.iter().position(|device| device.id == id).unwrap_or(usize::MAX);
+        ids.sort_by_key(|&id: &&str| (place(id), id.len(), id));
         ids
     };
     let sources = ordered(distinct(cells.keys().map(|ends| ends.0)));

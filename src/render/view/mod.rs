@@ -3,13 +3,16 @@
 mod bandwidth;
 mod check;
 mod collective;
+pub mod comparison;
 mod curve;
-mod facets;
+pub mod facets;
 mod failures;
+pub mod fleet;
+mod graph;
 mod latency;
 mod machine;
 mod matrix;
-mod paths;
+pub mod paths;
 mod signal;
 mod spread;
 
@@ -33,15 +36,21 @@ pub fn page(document: &Document) -> Page {
             Test::Collective(_) => sections.extend(collective::sections(document, rows)),
         }
     }
-    sections.extend(findings(&document.findings));
+
     let unfinished = if document.complete { "" } else { "the run did not finish" };
     Page {
         origin: origin(document),
         sections,
+        findings: findings(&document.findings),
         coverage: joined([document.coverage.as_str(), unfinished], "; "),
         verdict: document.verdict,
         summary: document.summary.clone(),
     }
+}
+
+fn heading(test: Test) -> String {
+    let name = test.to_string();
+    name[..1].to_uppercase() + &name[1..]
 }
 
 fn origin(document: &Document) -> String {
@@ -81,7 +90,11 @@ pub fn grouped<'a, T, K: Ord>(items: impl IntoIterator<Item = &'a T>, key: impl 
 }
 
 /// Without repeats, in order of first appearance.
-fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+pub fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = std::collections::BTreeSet::new();
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}
+
+fn percent(fraction: f64) -> String {
+    format!("{}%", (fraction * 1e4).round() / 100.0)
 }

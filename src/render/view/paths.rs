@@ -4,7 +4,7 @@ use super::{Rows, distinct};
 use crate::record::{Document, Link, LinkClass, Measurement, Pattern, Route, Test};
 use crate::render::text::{counted, joined, shown, some_of};
 
-const HOST: &str = "host";
+pub const HOST: &str = "host";
 
 /// `cuda:0 → cuda:1`, or the like for more devices.
 pub fn who(row: &Measurement) -> String {

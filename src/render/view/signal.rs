@@ -6,7 +6,7 @@ use super::matrix::Layout;
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{Rows, paths};
 use crate::record::{Document, Measurement};
-use crate::render::page::{Block, Section, TableOf};
+use crate::render::page::{Block, Kind, Section, TableOf};
 use crate::render::text::{joined, shown};
 use crate::units::three_digits;
 
@@ -44,6 +44,6 @@ fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
     table.figure(2, &typical, |line| unit.show(line.timing.typical()));
     table.figure(3, "p99", |line| unit.show(line.timing.p99));
     table.figure(4, "max", |line| unit.show(line.timing.max));
-    table.word(1, SPARKLINE_TITLE, Spread::sparkline);
+    table.add(Kind::Bars, 1, SPARKLINE_TITLE, Spread::sparkline);
     table.captioned(facets.shared())
 }

@@ -1,0 +1,226 @@
+//! Histograms, tail curves and figures against size, as inline SVG. Labels from files stay outside it, in HTML.
+
+use crate::render::bins::Bins;
+use crate::render::page::{Curve, Curves, Distribution, Distributions, Drawing};
+use crate::render::text::printable;
+use crate::units;
+use maud::{Markup, PreEscaped, html};
+use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
+use plotters::prelude::*;
+use std::ops::Range;
+
+const SIZE: (u32, u32) = (540, 250);
+const BARS: usize = 60;
+/// Told apart with any colour vision, and free of the red that marks a failure.
+const PALETTE: [RGBColor; 6] = [
+    RGBColor(0, 114, 178),
+    RGBColor(230, 159, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(86, 180, 233),
+    RGBColor(60, 60, 60),
+];
+/// Keeps the file small; the tables and the JSON have the rest.
+const MOST_SERIES: usize = 4 * PALETTE.len();
+
+pub fn color(index: usize) -> String {
+    let RGBColor(red, green, blue) = PALETTE[index % PALETTE.len()];
+    format!("rgb({red} {green} {blue})")
+}
+
+pub fn legend(keys: impl Iterator<Item = (Markup, String)>) -> Markup {
+    html! {
+        ul.legend { @for (stroke, label) in keys.filter(|(_, label)| !label.is_empty()) {
+            li { svg viewBox="0 0 26 8" { (stroke) } (printable(&label)) }
+        } }
+    }
+}
+
+pub fn distributions(all: &Distributions) -> Markup {
+    let series = &all.series[..all.series.len().min(MOST_SERIES)];
+    let together = if all.drawing == Drawing::Overlaid { PALETTE.len() } else { 1 };
+    html! {
+        @for (index, some) in series.chunks(together).enumerate() { (histogram(some, index * together)) }
+        @for some in series.chunks(PALETTE.len()) { (tails(some)) }
+        (left_out(all.series.len()))
+    }
+}
+
+pub fn curves(all: &Curves) -> Markup {
+    let series = &all.series[..all.series.len().min(MOST_SERIES)];
+    html! {
+        @for some in series.chunks(PALETTE.len()) { (against_size(all, some)) }
+        (left_out(all.series.len()))
+    }
+}
+
+fn left_out(count: usize) -> Markup {
+    html! { @if count > MOST_SERIES { p.faint { (count - MOST_SERIES) " more are not drawn." } } }
+}
+
+fn histogram(series: &[Distribution], first_color: usize) -> Markup {
+    let all: Vec<Bins> = series.iter().map(|one| Bins::among(one, series, BARS)).collect();
+    let outline = |bins: &Bins| {
+        let top =
+            |(bar, &count): (usize, &u64)| [bar, bar + 1].map(|edge| (bins.ns_at(edge as f64), bins.percent(count)));
+        let tops = bins.counts.iter().enumerate().flat_map(top);
+        [(bins.ns_at(0.0), 0.0)].into_iter().chain(tops).chain([(bins.ns_at(bins.counts.len() as f64), 0.0)]).collect()
+    };
+    let lines: Vec<Line> = series.iter().zip(&all).map(|(one, bins)| (one.label.clone(), outline(bins))).collect();
+    let x = Axis::linear(extent(&lines, |point| point.0), time_label);
+    let y = Axis::linear(0.0..extent(&lines, |point| point.1).end * 1.05, |share| format!("{}%", plain(share)));
+    figure("Share of samples by time, up to p99", &lines, [x, y], Mark::Area, first_color)
+}
+
+/// Each step to the right is ten times rarer. A curve ends where its samples run out.
+fn tails(series: &[Distribution]) -> Markup {
+    let curve = |one: &Distribution| {
+        let last = (one.samples.count() as f64).log10();
+        let nines = (0..=100).map(|step| last * f64::from(step) / 100.0);
+        let mut points: Vec<_> =
+            nines.map(|nines| (nines, one.samples.quantile_ns(1.0 - 10f64.powf(-nines)))).collect();
+        points.push((last, one.samples.quantile_ns(1.0)));
+        (one.label.clone(), points)
+    };
+    let lines: Vec<Line> = series.iter().map(curve).collect();
+    let most = extent(&lines, |point| point.0).end.max(1.0);
+    let percentile =
+        |nines: f64| format!("p{:.*}", (nines as usize).saturating_sub(2), 100.0 - 100.0 * 10f64.powf(-nines));
+    let x = Axis {
+        range: 0.0..most,
+        ticks: (0..=most as u32).map(f64::from).collect(),
+        logarithmic: false,
+        label: percentile,
+    };
+    let times = extent(&lines, |point| point.1);
+    let y = if times.end > 10.0 * times.start && times.start > 0.0 {
+        Axis::logarithmic(times, time_label)
+    } else {
+        Axis::linear(0.0..times.end * 1.05, time_label)
+    };
+    figure("Tail: time by percentile", &lines, [x, y], Mark::Line, 0)
+}
+
+fn against_size(all: &Curves, series: &[Curve]) -> Markup {
+    let line = |curve: &Curve| (curve.label.clone(), curve.points.iter().map(|&(size, y)| (size as f64, y)).collect());
+    let lines: Vec<Line> = series.iter().map(line).collect();
+    let sizes = extent(&lines, |point| point.0);
+    let (first, last) = (sizes.start.log2().floor() as i32, sizes.end.log2().ceil() as i32);
+    let ticks = (first..=last).step_by((last - first) as usize / 7 + 1).map(|power| 2f64.powi(power)).collect();
+    let x =
+        Axis { range: 2f64.powi(first)..sizes.end, ticks, logarithmic: true, label: |size| units::size(size as u64) };
+    let figures = extent(&lines, |point| point.1);
+    let y =
+        if all.logarithmic { Axis::logarithmic(figures, plain) } else { Axis::linear(0.0..figures.end * 1.05, plain) };
+    figure(&format!("{} by size", all.title), &lines, [x, y], Mark::Dots, 0)
+}
+
+type Line = (String, Vec<(f64, f64)>);
+
+fn extent(lines: &[Line], coordinate: fn(&(f64, f64)) -> f64) -> Range<f64> {
+    let values = || lines.iter().flat_map(|(_, points)| points).map(coordinate);
+    values().fold(f64::INFINITY, f64::min)..values().fold(0.0, f64::max)
+}
+
+fn plain(value: f64) -> String {
+    ((value * 1e6).round() / 1e6).to_string()
+}
+
+/// Unlike `units::time`, with every digit: the ticks of a narrow histogram differ only in the fourth.
+fn time_label(ns: f64) -> String {
+    let (scale, unit) = [(1e6, "ms"), (1e3, "µs")].into_iter().find(|&(scale, _)| ns >= scale).unwrap_or((1.0, "ns"));
+    format!("{} {unit}", plain(ns / scale))
+}
+
+/// One type for every kind of axis, so that one function draws all the charts.
+struct Axis {
+    range: Range<f64>,
+    ticks: Vec<f64>,
+    logarithmic: bool,
+    label: fn(f64) -> String,
+}
+
+impl Axis {
+    fn linear(range: Range<f64>, label: fn(f64) -> String) -> Self {
+        let range = range.start..range.end.max(range.start * 1.001 + 1e-3);
+        let ticks = plotters::coord::types::RangedCoordf64::from(range.clone()).key_points(7usize);
+        Self { range, ticks, logarithmic: false, label }
+    }
+
+    /// Between round values, with ticks at 1, 2 and 5 where there is room.
+    fn logarithmic(range: Range<f64>, label: fn(f64) -> String) -> Self {
+        let (first, last) = (range.start.log10().floor() as i32, range.end.log10().floor() as i32 + 1);
+        let steps: &[f64] = if last - first > 3 { &[1.0] } else { &[1.0, 2.0, 5.0] };
+        let round = || (first..=last).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
+        let low = round().rfind(|&value| value <= range.start).unwrap_or(range.start);
+        let high = round().find(|&value| value > range.end).unwrap_or(range.end);
+        let ticks = round().filter(|value| (low..=high).contains(value)).collect();
+        Self { range: low..high, ticks, logarithmic: true, label }
+    }
+}
+
+impl Ranged for Axis {
+    type FormatOption = DefaultFormatting;
+    type ValueType = f64;
+
+    fn map(&self, value: &f64, (first, last): (i32, i32)) -> i32 {
+        let [value, start, end] =
+            [*value, self.range.start, self.range.end].map(|at| if self.logarithmic { at.ln() } else { at });
+        first + (((value - start) / (end - start)).clamp(0.0, 1.0) * f64::from(last - first)).round() as i32
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, _: Hint) -> Vec<f64> {
+        self.ticks.clone()
+    }
+
+    fn range(&self) -> Range<f64> {
+        self.range.clone()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    Line,
+    Dots,
+    Area,
+}
+
+fn figure(title: &str, lines: &[Line], axes: [Axis; 2], mark: Mark, first_color: usize) -> Markup {
+    let mut svg = String::new();
+    plot(&mut svg, lines, axes, mark, first_color).expect("drawing in memory cannot fail");
+    let key = |(index, (label, _)): (usize, &Line)| {
+        (html! { line x2="26" y1="4" y2="4" stroke=(color(first_color + index)) stroke-width="3" {} }, label.clone())
+    };
+    html! { figure { figcaption { (title) } (PreEscaped(svg)) (legend(lines.iter().enumerate().map(key))) } }
+}
+
+fn plot(
+    svg: &mut String,
+    lines: &[Line],
+    [x, y]: [Axis; 2],
+    mark: Mark,
+    first_color: usize,
+) -> Result<(), Box<dyn std::error::Error>> {
+    let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
+    let (x_label, y_label) = (x.label, y.label);
+    let mut frame = ChartBuilder::on(&area);
+    let mut chart =
+        frame.margin(8).margin_right(30).x_label_area_size(24).y_label_area_size(58).build_cartesian_2d(x, y)?;
+    chart
+        .configure_mesh()
+        .light_line_style(TRANSPARENT)
+        .bold_line_style(BLACK.mix(0.08))
+        .axis_style(BLACK.mix(0.4))
+        .label_style(("sans-serif", 14))
+        .x_label_formatter(&|value| x_label(*value))
+        .y_label_formatter(&|value| y_label(*value))
+        .draw()?;
+    for ((_, points), color) in lines.iter().zip(PALETTE.iter().cycle().skip(first_color)) {
+        if mark == Mark::Area {
+            chart.draw_series([Polygon::new(points.clone(), color.mix(0.25))])?;
+        }
+        let line = LineSeries::new(points.iter().copied(), color.filled().stroke_width(2));
+        chart.draw_series(line.point_size(if mark == Mark::Dots { 3 } else { 0 }))?;
+    }
+    Ok(area.present()?)
+}

@@ -1,0 +1,202 @@
+//! One result against another: what changed, each matched case, and what only one side has.
+
+use super::facets::Facets;
+use super::failures::figure_or_status;
+use super::{Rows, curve, distinct, grouped, heading, matrix, paths, percent, spread};
+use crate::record::{Comparison, Document, MatchedCase, Measurement, Outcome, Side, Test};
+use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableOf, Tone};
+use crate::render::text::{counted, joined, shown};
+use std::collections::BTreeMap;
+
+/// More pairs than this, alike in settings and outcome, share one line: every link of one GPU in eight is still listed.
+const MOST_LISTED: usize = 14;
+const MOST_OVERLAYS: usize = 8;
+
+type Cases<'a> = [&'a MatchedCase];
+
+pub fn page(comparison: &Comparison) -> Page {
+    // A comparison does not carry the machines, so paths are named by their route alone.
+    let document = &Document::new(comparison.after.source.clone());
+    let mut sections = vec![sides(comparison)];
+    sections.extend((!comparison.changes.is_empty()).then(|| changes(comparison)));
+    let mut tests = grouped(&comparison.cases, |case| case.after.test);
+    tests.sort_by_key(|cases| cases[0].after.test);
+    sections.extend(tests.iter().map(|cases| test(document, cases)));
+    sections.extend(unmatched(document, "Only before", &comparison.only_before));
+    sections.extend(unmatched(document, "Only after", &comparison.only_after));
+    let alone = comparison.only_before.len() + comparison.only_after.len();
+    Page {
+        origin: format!("{} against {}", comparison.after.file, comparison.before.file),
+        sections,
+        findings: None,
+        coverage: format!("{} on both sides, {alone} on only one", counted(comparison.cases.len(), "case")),
+        verdict: comparison.verdict,
+        summary: comparison.summary.clone(),
+    }
+}
+
+fn sides(comparison: &Comparison) -> Section {
+    let sides: [(&str, &Side); 2] = [("before", &comparison.before), ("after", &comparison.after)];
+    let mut table = TableOf::new(&sides);
+    table.key("", |(name, _)| name.to_string());
+    table.add(Kind::Prose, 0, "file", |(_, side)| side.file.clone());
+    table.word(1, "measured by", |(_, side)| joined([&side.source.tool, &shown(side.source.version.as_ref())], " "));
+    table.word(2, "host", |(_, side)| shown(side.host.as_ref()));
+    table.word(3, "started", |(_, side)| shown(side.started.as_ref()));
+    table.word(0, "its verdict", |(_, side)| {
+        Cell::toned(format!("{}{}", side.verdict, if side.complete { "" } else { ", unfinished" }), side.verdict.into())
+    });
+    let about = format!("a ratio is after over before · within {} is the same", percent(comparison.tolerance));
+    Section::new("Compared", about, vec![table.captioned("")])
+}
+
+fn changes(comparison: &Comparison) -> Section {
+    let value = |value: &Option<String>| value.clone().map_or(Cell::toned("absent", Tone::Faint), Cell::from);
+    let mut table = TableOf::new(&comparison.changes);
+    table.add(Kind::Prose, 0, "", |change| change.subject.clone());
+    table.add(Kind::Prose, 0, "before", |change| value(&change.before));
+    table.add(Kind::Prose, 0, "after", |change| value(&change.after));
+    table.word(0, "", |change| Cell::toned(if change.regression { "worse" } else { "" }, Tone::Bad));
+    Section::new("Changes", "", vec![table.captioned("")])
+}
+
+fn tone(outcome: Outcome) -> Tone {
+    match outcome {
+        Outcome::Worse => Tone::Bad,
+        Outcome::Better => Tone::Good,
+        Outcome::Same => Tone::Plain,
+        Outcome::Unclear | Outcome::Unlike => Tone::Doubtful,
+    }
+}
+
+fn ratio(case: &MatchedCase) -> String {
+    shown(case.ratio.map(|ratio| format!("{ratio:.2}×")))
+}
+
+fn afters<'a>(cases: &Cases<'a>) -> Vec<&'a Measurement> {
+    cases.iter().map(|case| &case.after).collect()
+}
+
+fn test(document: &Document, cases: &Cases) -> Section {
+    let (before, after): (Vec<_>, _) = (cases.iter().map(|case| &case.before).collect(), afters(cases));
+    let facets = Facets::of(document, &after);
+    let alike = grouped(cases.iter().copied(), |case| (&case.after.settings, case.after.size_bytes, case.after.route));
+    let mut blocks = table(&facets, &alike);
+    let varied = |cases: &&Vec<&MatchedCase>| cases.iter().any(|case| case.outcome != cases[0].outcome);
+    let large = alike.iter().filter(|cases| cases.len() > MOST_LISTED && cases[0].metric.is_some());
+    blocks.extend(large.filter(varied).filter_map(|cases| ratios(document, &facets, cases)));
+    blocks.extend(notes(document, &after, cases));
+    blocks.extend(curve::charts(document, &[("before", &before), ("after", &after)]));
+    if after[0].test == Test::Latency {
+        blocks.extend(overlays(&facets, &alike));
+    }
+    let direction =
+        cases[0].metric.map(|metric| if metric.more_is_better() { "more is better" } else { "less is better" });
+    let latencies = after.iter().filter(|row| row.test == Test::Latency);
+    let meaning = distinct(latencies.map(|row| super::latency::meaning(row))).join(", or ");
+    let one_party = after.iter().all(|row| row.devices == after[0].devices);
+    let who = if one_party { paths::who(after[0]) } else { String::new() };
+    Section::new(heading(after[0].test), joined([shown(direction), meaning, who, facets.shared()], " · "), blocks)
+}
+
+/// A line stands for one case, or for many by the one whose ratio is their median.
+fn table(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
+    let mut lines: Vec<(String, &MatchedCase)> = Vec::new();
+    let mut abridged = false;
+    for mut cases in alike
+        .iter()
+        .flat_map(|cases| grouped(cases.iter().copied(), |case| (case.outcome, case.before.status, case.after.status)))
+    {
+        let unremarkable = cases[0].metric.is_none() && cases[0].outcome == Outcome::Same;
+        if cases.len() > if unremarkable { 1 } else { MOST_LISTED } {
+            cases.sort_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
+            lines.push((counted(cases.len(), "pair"), cases[cases.len() / 2]));
+            abridged |= cases[0].ratio.is_some();
+        } else {
+            lines.extend(cases.iter().map(|case| (paths::who(&case.after), *case)));
+        }
+    }
+    let figure = |case: &MatchedCase, row: &Measurement, figure: Option<f64>| {
+        figure_or_status(
+            row,
+            case.metric.zip(figure).map_or(row.status.to_string(), |(metric, figure)| metric.text(figure)),
+        )
+    };
+    let mut table = TableOf::new(&lines);
+    if alike.iter().flatten().any(|case| case.after.devices != alike[0][0].after.devices) {
+        table.key("", |(who, _)| who.clone());
+    }
+    facets.add_columns(&mut table, |(_, case)| &case.after);
+    table.figure(0, "before", |(_, case)| figure(case, &case.before, case.before_figure));
+    table.figure(0, "after", |(_, case)| figure(case, &case.after, case.after_figure));
+    table.figure(0, "ratio", |(_, case)| ratio(case));
+    table.word(0, "", |(_, case)| Cell::toned(case.outcome, tone(case.outcome)));
+    let note = abridged.then(|| Block::Note("a line for many pairs shows the one with the median ratio".into()));
+    [table.captioned("")].into_iter().chain(note).collect()
+}
+
+fn ratios(document: &Document, facets: &Facets, cases: &Cases) -> Option<Block> {
+    let cell = |case: &MatchedCase| {
+        let text = if case.ratio.is_some() { ratio(case) } else { case.outcome.to_string() };
+        Cell::toned(text, tone(case.outcome))
+    };
+    let cells: BTreeMap<_, _> = cases.iter().filter_map(|case| Some((paths::ends(&case.after)?, cell(case)))).collect();
+    let caption = joined(["ratios", &facets.label(&cases[0].after)], " · ");
+    (!cells.is_empty()).then(|| matrix::grid(document, caption, "from \\ to", &cells))
+}
+
+/// Each reason for an outcome once, with the cases that it explains.
+fn notes(document: &Document, all: &Rows, cases: &Cases) -> Vec<Block> {
+    let noted = grouped(cases.iter().copied().filter(|case| case.note.is_some()), |case| (case.outcome, &case.note));
+    let item = |same: &Vec<&MatchedCase>| {
+        let which = if same.len() == cases.len() {
+            String::new()
+        } else {
+            super::failures::which(document, all, &afters(same))
+        };
+        Block::item(
+            Cell::toned(same[0].outcome, tone(same[0].outcome)),
+            joined([which, shown(same[0].note.as_ref())], ": "),
+        )
+    };
+    super::failures::abridged(noted.iter().map(item), noted.len())
+}
+
+/// The histograms of both sides on one axis, for the cases that changed first.
+fn overlays(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
+    let mut groups: Vec<_> = alike
+        .iter()
+        .flat_map(|cases| grouped(cases.iter().copied().filter(|case| case.ratio.is_some()), |case| case.outcome))
+        .collect();
+    groups.sort_by_key(|cases| cases[0].outcome);
+    let overlay = |cases: &Cases| {
+        let who = if let [only] = cases {
+            paths::who(&only.after)
+        } else {
+            format!("{} judged {}", counted(cases.len(), "pair"), cases[0].outcome)
+        };
+        let label = |side| joined([side, who.as_str(), &facets.label(&cases[0].after)], ", ");
+        let before: Vec<_> = cases.iter().map(|case| &case.before).collect();
+        let series = vec![
+            spread::distribution(&before, label("before"))?,
+            spread::distribution(&afters(cases), label("after"))?,
+        ];
+        Some(Block::Distributions(Distributions { series, drawing: Drawing::Overlaid }))
+    };
+    let sets = groups.iter().flat_map(|cases| cases.chunks(if cases.len() > 2 { cases.len() } else { 1 }));
+    sets.filter_map(overlay).take(MOST_OVERLAYS).collect()
+}
+
+fn unmatched(document: &Document, title: &str, rows: &[Measurement]) -> Option<Section> {
+    let item = |rows: &Vec<&Measurement>| {
+        let sizes = distinct(rows.iter().filter_map(|row| row.size_bytes));
+        let range =
+            distinct(sizes.iter().min().into_iter().chain(sizes.iter().max()).map(|&size| crate::units::size(size)));
+        let facets = Facets::of(document, rows).without("size").shared();
+        let text = joined([counted(rows.len(), "case"), paths::pair_list(rows), range.join(" to "), facets], " · ");
+        Block::item(rows[0].test.to_string().into(), text)
+    };
+    let groups = grouped(rows, |row| (row.test, &row.settings));
+    (!rows.is_empty())
+        .then(|| Section::new(title, "", super::failures::abridged(groups.iter().map(item), groups.len())))
+}

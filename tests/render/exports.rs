@@ -1,0 +1,141 @@
+//! The formats that other programs read.
+
+use crate::documents::*;
+use crate::{assert_says, output_of};
+use clap::ValueEnum;
+use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
+use p2pbench::record::*;
+use p2pbench::render::{Format, Screen, printable, render};
+use proptest::prelude::*;
+use pulldown_cmark::{Event, Options, Parser, Tag};
+use std::collections::HashSet;
+use std::fs;
+use std::process::Command;
+
+fn text(document: &Document, format: Format) -> String {
+    render(document, format, &Screen::plain())
+}
+
+#[test]
+fn markdown_opens_with_the_verdict_and_has_real_tables() {
+    let markdown = text(&faulty(), Format::Markdown);
+    assert!(markdown.starts_with("**FAIL**: cuda:3 corrupts data\n"));
+    assert_says(&markdown, "| cuda:0 | · | **\\*250** NV18 | 370 NV18 |");
+    let tables =
+        Parser::new_ext(&markdown, Options::ENABLE_TABLES).filter(|event| matches!(event, Event::Start(Tag::Table(_))));
+    assert_eq!(tables.count(), markdown.matches("\n| :--").count());
+}
+
+#[test]
+fn names_stay_text_in_markdown() {
+    let markdown = text(&hostile(), Format::Markdown);
+    let mut words = String::new();
+    for event in Parser::new_ext(&markdown, Options::ENABLE_TABLES) {
+        match event {
+            Event::Text(text) => words += &text,
+            Event::Start(Tag::TableCell) => words += "¦",
+            Event::Html(_) | Event::InlineHtml(_) | Event::Code(_) | Event::Start(Tag::Link { .. }) => {
+                panic!("{event:?}")
+            }
+            _ => {}
+        }
+    }
+    assert!(words.contains(&format!("¦cuda:0¦{}¦0000:18:00.0¦", printable(HOSTILE))), "{words}");
+}
+
+#[test]
+fn an_hlog_holds_every_histogram_under_its_own_tag() {
+    let document = hostile();
+    let log = text(&document, Format::Hlog);
+    let mut tags = HashSet::new();
+    let mut histograms = document.results.iter().filter_map(|row| row.histogram.as_ref());
+    for entry in IntervalLogIterator::new(log.as_bytes()) {
+        if let LogEntry::Interval(interval) = entry.unwrap() {
+            assert!(tags.insert(interval.tag().unwrap().to_string()));
+            assert_eq!(Samples::decode(interval.encoded_histogram()), Samples::decode(histograms.next().unwrap()));
+        }
+    }
+    assert_eq!(histograms.next(), None);
+}
+
+#[test]
+fn prometheus_gets_base_units_and_only_the_latest_of_a_repeated_case() {
+    let ends = || vec![gpu(0), gpu(1)];
+    let copy = bandwidth(ends(), Pattern::Pairs, 370.0);
+    let rows =
+        [latency(ends(), 900.0), latency(ends(), 700.0), copy.clone(), copy.without_figures(Status::Corrupt, "")];
+    let metrics = text(&with_results(2, rows), Format::Prom);
+    let values = |part: &str| -> Vec<f64> {
+        let lines = metrics.lines().filter(|line| !line.starts_with('#') && line.contains(part));
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
+    };
+    assert!(
+        matches!(values("statistic=\"p50\"")[..], [seconds] if (seconds / 700e-9 - 1.0).abs() < 0.001),
+        "{metrics}"
+    );
+    assert_eq!(values("p2pbench_result_failed{test=\"bandwidth\""), [1.0]);
+    assert!(values("bytes_per_second").is_empty(), "{metrics}");
+    assert_eq!(values("verdict=\"pass\""), [1.0]);
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn promtool_accepts_the_metrics_whatever_the_names() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, text(&hostile(), Format::Prom)).unwrap();
+    output_of(Command::new("promtool").args(["check", "metrics"]).stdin(file.reopen().unwrap()));
+}
+
+#[test]
+fn nccl_tests_columns_hold_both_placements_and_no_invented_figure() {
+    let mut rows = sweep(4, Algo::Auto, 1.0)[9..].to_vec();
+    let mut in_place = rows[1].clone().without_figures(Status::Corrupt, "wrong sums");
+    in_place.settings.in_place = Some(true);
+    in_place.details.corruption = Some(Corruption { offset: 0, expected: 1, actual: 2, count: 7 });
+    rows.push(in_place);
+    let log = text(&with_results(4, rows), Format::NcclTests);
+    let data: Vec<&str> = log.lines().filter(|line| !line.starts_with('#')).collect();
+    assert_eq!(
+        data,
+        [
+            "   268435456      67108864     float     sum      -1  1346.90  199.30  298.95       0      N/A     N/A     N/A     N/A",
+            "  1073741824     268435456     float     sum      -1  5375.00  199.77  299.65       0      N/A     N/A     N/A       7",
+        ]
+    );
+    assert_eq!(log.matches("#  Rank ").count(), 4);
+    assert_says(&log, "# Out of bounds values : 1 FAILED");
+}
+
+#[test]
+fn nccl_tests_counts_one_ranks_share_of_an_allgather() {
+    let gather = Measurement { test: Test::Collective(Op::Allgather), ..sweep(4, Algo::Auto, 1.0).remove(0) };
+    assert_says(&text(&with_results(4, [gather]), Format::NcclTests), "1024 64 float none -1 5.00");
+}
+
+fn odd_row() -> impl Strategy<Value = Measurement> {
+    let tests = vec![Test::Check, Test::Latency, Test::Signal, Test::Bandwidth, Test::Collective(Op::Alltoall)];
+    let devices =
+        prop::sample::select(vec!["cuda:0", "cuda:1", "cuda:2", "cpu:0", "host", "", "é"]).prop_map(String::from);
+    let size = prop::option::of(prop::sample::select(vec![0, 1, 4096, u64::MAX]));
+    let figure = || prop::sample::select(vec![0.0, -1.0, 1e-300, 700.0, 1e18, 1e308]);
+    let parts =
+        (prop::sample::select(tests), prop::collection::vec(devices, 0..4), size, figure(), figure(), 0..3usize);
+    parts.prop_map(|(test, devices, size, ns, rate, count)| {
+        let samples = [ns, 1.0].into_iter().take(count).collect();
+        let row = Measurement::new(test, devices, None, size, Settings::default()).with_samples(&samples, 0);
+        let details = Details { clock_resolution_ns: Some(rate), ..Details::default() };
+        Measurement { gb_per_s: Some(rate), bus_gb_per_s: Some(rate), details, ..row }
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_figure_or_device_list_in_a_file_stops_a_format(rows in prop::collection::vec(odd_row(), 0..16)) {
+        let document = with_results(3, rows);
+        for &format in Format::value_variants() {
+            prop_assert!(text(&document, format).ends_with('\n'));
+        }
+    }
+}
