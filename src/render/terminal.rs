@@ -104,10 +104,11 @@ impl Pen {
         self.line("");
         let title = self.paint(&section.title, Style::new().bold());
         self.wrap(&format!("{title}  "), INDENT, &section.about, Tone::Plain);
-        for (index, block) in section.blocks.iter().enumerate() {
+        let start = self.out.len();
+        for block in &section.blocks {
             match block {
                 Block::Table(table) => {
-                    if index > 0 {
+                    if self.out.len() > start {
                         self.line("");
                     }
                     self.table(table);

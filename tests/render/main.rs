@@ -1,6 +1,8 @@
 //! Every format, drawn from real runs and from invented documents of machines that the tests cannot have.
 
 mod browser;
+#[path = "../common/mod.rs"]
+mod common;
 mod comparisons;
 mod documents;
 mod exports;

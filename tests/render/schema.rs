@@ -1,6 +1,8 @@
 //! The result format's promises: the schema, its page, and files saved long ago.
 
+use crate::common::Desk;
 use crate::documents::*;
+use crate::{assert_says, output_of};
 use p2pbench::record::*;
 use p2pbench::render::{Format, Screen, render};
 use serde_json::{Value, json};
@@ -28,4 +30,22 @@ fn csv_has_a_column_for_every_setting() {
     for setting in schema()["$defs"]["Settings"]["properties"].as_object().unwrap().keys() {
         assert!(columns.contains(&setting.as_str()), "add {setting} to src/render/csv.rs");
     }
+}
+
+#[test]
+#[ignore = "needs python3-jsonschema"]
+fn real_results_meet_the_schema_and_a_wrong_one_does_not() {
+    let desk = Desk::default();
+    desk.run("latency --samples 100 --output latency.json").expect(0);
+    desk.run("sweep --sizes 1K --samples 3 --output sweep.json").expect(0);
+    let faulty = render(&faulty(), Format::Json, &Screen::plain());
+    desk.write("faulty.json", &faulty);
+    desk.write("wrong.json", faulty.replace("\"corrupt\"", "\"fine\""));
+    let validator = |files: &[&str]| {
+        let mut command = desk.program("/usr/bin/jsonschema");
+        command.args(files.iter().flat_map(|file| ["--instance", file])).arg(SCHEMA);
+        command
+    };
+    output_of(&mut validator(&["latency.json", "sweep.json", "faulty.json"]));
+    assert_says(&String::from_utf8(validator(&["wrong.json"]).output().unwrap().stderr).unwrap(), "'fine' is not");
 }
