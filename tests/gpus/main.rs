@@ -1,0 +1,5 @@
+//! The binary on machines with several GPUs, through the stand-in runtimes, and the evidence for what they cannot show.
+
+#[path = "../standin/mod.rs"]
+mod standin;
+mod strictness;

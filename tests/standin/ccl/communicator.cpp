@@ -1,0 +1,143 @@
+#include "communicator.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "waiting.h"
+
+namespace standin::ccl {
+
+constexpr int MOST_RANKS = 64;
+
+// Holds one piece of a message from one rank to another.
+struct Mailbox {
+  std::atomic<bool> full;
+  char label[119];
+  u64 bytes;
+  char data[65536 - 128];
+};
+
+struct Meeting {
+  std::atomic<int> joined;
+  struct {
+    int gpu, ranks;
+    // Rung by whoever fills or empties a mailbox that this rank may be waiting on.
+    u64 bell;
+  } members[MOST_RANKS];
+  Mailbox mail[MOST_RANKS][MOST_RANKS];
+};
+
+struct Failure {
+  Result result;
+};
+static thread_local std::string last_failure;
+
+void fail(Result result, const std::string& why) {
+  last_failure = why;
+  throw Failure{result};
+}
+
+const char* last_error() { return last_failure.c_str(); }
+
+int enter(const char* name, const std::function<int(const Faults&)>& body) {
+  Faults faults;
+  try {
+    faults = announce(name, current_context ? &current_context->gpu : nullptr);
+  } catch (Refusal planted) {
+    return planted.code;
+  }
+  try {
+    return body(faults);
+  } catch (Failure failure) {
+    return failure.result;
+  } catch (Refusal) {
+    return RUNTIME_ERROR;
+  }
+}
+
+Communicator& ready(void* handle) {
+  Communicator& communicator = live<Communicator>(handle, "communicator");
+  if (communicator.pending) {
+    note_violation("used a non-blocking communicator before it was ready");
+    fail(INVALID_ARGUMENT, "the communicator is still in progress");
+  }
+  return communicator;
+}
+
+UniqueId make_id() {
+  const int file = memfd_create("communicator", MFD_CLOEXEC);
+  if (ftruncate(file, sizeof(Meeting)) != 0) fail(SYSTEM_ERROR, "no memory for a communicator");
+  return {u64(getpid()), u64(file), {}};
+}
+
+void Communicator::join(const UniqueId& id) {
+  if (rank < 0 || rank >= ranks || ranks > MOST_RANKS) fail(INVALID_ARGUMENT, "invalid rank");
+  const int file = open_file_of(id.pid, id.file);
+  void* mapped = mmap(nullptr, sizeof(Meeting), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  close(file);
+  if (mapped == MAP_FAILED) fail(SYSTEM_ERROR, "the process that made the id is gone");
+  meeting = static_cast<Meeting*>(mapped);
+  if (meeting->members[rank].ranks != 0) violate(INVALID_VALUE, "a communicator's id or rank was used twice");
+  meeting->members[rank] = {context.gpu.number, ranks, 0};
+  ++meeting->joined;
+}
+
+bool Communicator::all_have_joined() const { return meeting->joined >= ranks; }
+
+void Communicator::check_members() const {
+  const char* allowed = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
+  const bool may_share = machine().ccl_version >= 23000 && allowed && allowed == std::string("1");
+  std::set<int> gpus;
+  for (int other = 0; other < ranks; ++other) {
+    const auto& member = meeting->members[other];
+    if (member.ranks != ranks) violate(INVALID_VALUE, "a communicator's ranks disagree on their number");
+    if (machine().gpus[member.gpu].vendor != context.gpu.vendor) violate(INVALID_VALUE, "a communicator mixes vendors");
+    if (!gpus.insert(member.gpu).second && !may_share) fail(INVALID_USAGE, "Duplicate GPU detected");
+  }
+}
+
+bool Communicator::advance(Message& message, bool sending) {
+  Mailbox& box = sending ? meeting->mail[rank][message.peer] : meeting->mail[message.peer][rank];
+  if (box.full == sending) return false;
+  char* piece = message.data->data() + message.moved;
+  if (sending) {
+    box.bytes = std::min<u64>(sizeof box.data, message.data->size() - message.moved);
+    snprintf(box.label, sizeof box.label, "%s", message.label.c_str());
+    memcpy(box.data, piece, box.bytes);
+  } else if (message.label == box.label) {
+    memcpy(piece, box.data, box.bytes);
+  } else {
+    violate(LAUNCH_FAILED, "one rank called " + message.label + " where another called " + box.label);
+  }
+  message.moved += box.bytes;
+  message.done = message.moved == message.data->size();
+  box.full = sending;
+  u64* bell = &meeting->members[message.peer].bell;
+  __atomic_fetch_add(bell, 1, __ATOMIC_SEQ_CST);
+  wake(bell);
+  return true;
+}
+
+void Communicator::exchange(std::vector<Message> sends, std::vector<Message> receives) {
+  const u64* bell = &meeting->members[rank].bell;
+  for (u32 naps = 0; !aborted;) {
+    const u64 rung = __atomic_load_n(bell, __ATOMIC_SEQ_CST);
+    bool moved = false, finished = true;
+    for (std::vector<Message>* messages : {&sends, &receives}) {
+      // Messages between two ranks keep their order.
+      u64 busy_peers = 0;
+      for (Message& message : *messages) {
+        if (message.done || busy_peers >> message.peer & 1) continue;
+        busy_peers |= 1ull << message.peer;
+        moved |= advance(message, messages == &sends);
+        finished = false;
+      }
+    }
+    if (finished) return;
+    if (!moved) doze(bell, rung, naps++);
+  }
+}
+
+}  // namespace standin::ccl

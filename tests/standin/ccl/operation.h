@@ -1,0 +1,28 @@
+// What a collective does once its stream reaches it.
+#pragma once
+#include "communicator.h"
+
+namespace standin::ccl {
+
+enum class Shape { Allreduce, ReduceScatter, Allgather, Broadcast, Send, Receive };
+
+struct Operation {
+  Shape shape;
+  Address input, output;
+  u64 count;
+  u32 type, reduce;
+  // The root, or the other end.
+  int peer;
+  Communicator* communicator = nullptr;
+  Stream* stream = nullptr;
+  Faults faults = {};
+  std::shared_ptr<int> use = nullptr;
+};
+
+// Refuses arguments that the library would.
+void check(const Operation& operation);
+
+// Collectives go in order, and then all sends and receives at once.
+void perform(const std::vector<Operation>& group);
+
+}  // namespace standin::ccl

@@ -1,0 +1,61 @@
+// The GPUs that a runtime shows to this process, and each thread's current one.
+#pragma once
+#include <functional>
+#include <mutex>
+
+#include "machine.h"
+
+namespace standin {
+
+struct Stream;
+
+// One GPU as this process uses it.
+struct Context {
+  explicit Context(const Gpu& gpu) : gpu(gpu) {}
+  const Gpu& gpu;
+  // An error in queued work, which every later call returns.
+  std::atomic<int> failure{0};
+  // AMD reads this from the environment as it starts.
+  bool has_fine_grained_memory = true;
+  std::mutex lock;
+  std::vector<Stream*> streams;
+  // How many of each peer's allocations are open.
+  std::map<int, u32> imports;
+};
+
+void start(Vendor vendor);
+const std::vector<Context*>& visible(Vendor vendor);
+Context& context_of(Vendor vendor, int device);
+
+extern thread_local Context* current_context;
+// Refuses a thread that has chosen no GPU. HIP would quietly use its first.
+Context& current();
+// Refuses `what` unless it belongs to the current GPU.
+void require_current(const Context& owner, const char* what);
+
+// Runs an entry point's body, logged under its name, and gives its error code.
+int call(const char* name, const std::function<void()>& body);
+
+// What the opaque handles point to. None is ever freed, so a stale or made-up one is told from a live one.
+struct Object {
+  virtual ~Object() = default;
+};
+void enlist(Object* object);
+void retire(Object* object);
+Object* enlisted(void* handle);
+
+template <class T, class... Arguments>
+T* create(Arguments&&... arguments) {
+  T* object = new T(arguments...);
+  enlist(object);
+  return object;
+}
+
+template <class T>
+T& live(void* handle, const char* kind) {
+  T* object = dynamic_cast<T*>(enlisted(handle));
+  if (!object) violate(INVALID_HANDLE, std::string("no live ") + kind + " has this handle");
+  return *object;
+}
+
+}  // namespace standin

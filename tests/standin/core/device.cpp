@@ -1,0 +1,159 @@
+// A kernel's every access is checked, and crosses its link's faults.
+#include "device.h"
+
+#include "grid.h"
+#include "link.h"
+
+namespace standin {
+namespace {
+
+// Without MPS, one process's kernel gets the GPU only when the other's time slice ends.
+constexpr u64 TIME_SLICE_NS = 2000000;
+constexpr u32 REPEATS_BEFORE_IDLING = 64;
+
+// One access by the running thread.
+struct Access {
+  Access(Address at, u32 bytes) : block(*running), region(reach(block.context, at, bytes)), offset(at - region.base) {
+    require_alignment(at, bytes);
+    if (is_local()) return;
+    if (region.coarse) block.violate("touched a peer's coarse-grained memory, which is coherent only between kernels");
+    block.held.before_access(pointer());
+  }
+
+  bool is_local() const { return region.kind == Kind::Device || region.kind == Kind::Managed; }
+  char* pointer() const { return region.data + offset; }
+  u64* word() const { return reinterpret_cast<u64*>(pointer()); }
+
+  // A read that is lost gives all ones, as on PCIe.
+  void cross_inwards(Cargo cargo, void* value, u32 bytes) const {
+    const Faults& faults = machine().on_link[KERNEL_READ][region.home][block.context.gpu.number];
+    if (faults.empty()) return;
+    if (cross(faults, cargo, offset, static_cast<char*>(value), bytes) == Fate::Lost) memset(value, 0xff, bytes);
+  }
+
+  Fate cross_outwards(Cargo cargo, void* value, u32 bytes) const {
+    const Faults& faults = machine().on_link[KERNEL_WRITE][block.context.gpu.number][region.home];
+    return faults.empty() ? Fate::Arrives : cross(faults, cargo, offset, static_cast<char*>(value), bytes);
+  }
+
+  Block& block;
+  const Region& region;
+  const u64 offset;
+};
+
+// Counters and message numbers stay below 2^32 in any test.
+Cargo cargo_of(u64 flag) { return flag >> 32 ? Cargo::Packet : Cargo::Flag; }
+
+void note_poll(const Access& access, Address at, u64 stored) {
+  Fiber& fiber = *access.block.fiber;
+  auto& last = fiber.polled[at / 8 % std::size(fiber.polled)];
+  if (last.at == at && last.value == stored) {
+    if (++fiber.repeats % REPEATS_BEFORE_IDLING == 0) access.block.idle(access.word(), stored);
+    return;
+  }
+  if (last.at == at) access.block.progress();
+  last = {at, stored};
+  fiber.repeats = 0;
+}
+
+}  // namespace
+
+u32 thread_id() { return running->fiber->thread; }
+u32 block_width() { return running->width; }
+bool block_barrier(bool votes, bool mine) { return running->barrier(votes, mine); }
+void fence() { running->held.release(thread_id()); }
+
+void require_alignment(Address at, u32 bytes) {
+  if (at & (bytes - 1)) running->violate("made a misaligned access of " + std::to_string(bytes) + " bytes");
+}
+
+template <u32 BYTES>
+void read(Address from, void* value) {
+  const Access access(from, BYTES);
+  copy_veiled(value, access.pointer(), BYTES, access.region.veil);
+  if (!access.is_local()) access.cross_inwards(Cargo::Data, value, BYTES);
+}
+
+template <u32 BYTES>
+void write(Address to, const void* value) {
+  const Access access(to, BYTES);
+  if (access.is_local()) return copy_veiled(access.pointer(), value, BYTES, access.region.veil);
+  HeldStores::Store store{access.pointer(), BYTES, {}};
+  memcpy(store.data, value, BYTES);
+  const Fate fate = access.cross_outwards(Cargo::Data, store.data, BYTES);
+  copy_veiled(store.data, store.data, BYTES, access.region.veil);
+  if (fate == Fate::Arrives) access.block.held.hold(access.block.fiber->thread, store);
+  if (fate == Fate::Late) access.block.held.hold_late(store);
+}
+
+#define ACCESSES_OF(BYTES)                   \
+  template void read<BYTES>(Address, void*); \
+  template void write<BYTES>(Address, const void*);
+ACCESSES_OF(1)
+ACCESSES_OF(2)
+ACCESSES_OF(4)
+ACCESSES_OF(8)
+ACCESSES_OF(16)
+
+u64 read_flag(Address from) {
+  const Access access(from, 8);
+  const u64 stored = __atomic_load_n(access.word(), __ATOMIC_ACQUIRE);
+  u64 value = stored ^ access.region.veil;
+  if (!access.is_local()) access.cross_inwards(cargo_of(value), &value, 8);
+  note_poll(access, from, stored);
+  return value;
+}
+
+void write_flag(Address to, u64 value, Order order) {
+  const Access access(to, 8);
+  Block& block = access.block;
+  const Gpu& gpu = block.context.gpu;
+  if (order == Order::AcqRel) fence();
+  block.held.pass_flag();
+  block.progress();
+  block.fiber->repeats = 0;
+  if (cargo_of(value) == Cargo::Flag || access.offset % 4096 == 0) {
+    jitter();
+    const bool same_gpu = access.region.kind == Kind::Imported && access.region.home == gpu.number;
+    if (same_gpu && gpu.vendor == Vendor::Cuda && !machine().mps) sleep_ns(TIME_SLICE_NS);
+  }
+  if (!access.is_local() && access.cross_outwards(cargo_of(value), &value, 8) == Fate::Lost) return;
+  __atomic_store_n(access.word(), value ^ access.region.veil, __ATOMIC_SEQ_CST);
+  wake(access.word());
+}
+
+u64 update(Address at, u64 operand, u64 (*combine)(u64, u64)) {
+  const Access access(at, 8);
+  if (!access.is_local()) access.block.violate("used an atomic on remote memory, which a PCIe peer may not support");
+  const u64 veil = access.region.veil;
+  u64 stored = __atomic_load_n(access.word(), __ATOMIC_RELAXED);
+  while (!__atomic_compare_exchange_n(access.word(), &stored, combine(stored ^ veil, operand) ^ veil, true,
+                                      __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {
+  }
+  wake(access.word());
+  return stored ^ veil;
+}
+
+// Each GPU's clock has an origin of its own, and steps as its model's does.
+u64 steady_ticks() {
+  const Gpu& gpu = running->context.gpu;
+  const u64 ns = now_ns() + (u64(gpu.number) << 44);
+  if (gpu.vendor == Vendor::Cuda) return ns & ~31ull;
+  return ns / (gpu.architecture == "gfx90a" ? 40 : 10);
+}
+
+// NVIDIA's cycle counters differ in rate between GPUs, and in origin between multiprocessors.
+u64 fine_ticks() {
+  const Gpu& gpu = running->context.gpu;
+  if (gpu.vendor == Vendor::Hip) return steady_ticks();
+  return now_ns() * (12 + gpu.number) / 8 + (u64(running_block.id % gpu.multiprocessors) << 40);
+}
+
+// For a wait on more words than a fiber remembers.
+void back_off() {
+  Fiber& fiber = *running->fiber;
+  if (!fiber.has_idled) running->idle(nullptr, 0);
+  fiber.has_idled = false;
+}
+
+}  // namespace standin

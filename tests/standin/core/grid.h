@@ -1,0 +1,72 @@
+// Running a kernel. A resident block is a thread of the host, on which the block's own threads take turns: each runs
+// until it waits, in an order that changes, so a missing barrier shows.
+#pragma once
+#include <ucontext.h>
+
+#include <memory>
+
+#include "held.h"
+#include "module.h"
+
+namespace standin {
+
+void queue_launch(void* stream, const Function& function, u32 blocks, u32 threads, const void* args, u64 args_bytes);
+
+struct Launch;
+
+// Runs a block's threads one after another, until one of them has to wait.
+struct Fiber {
+  enum State { Free, Polling, AtBarrier } state = Free;
+  u32 thread = 0;
+  // The flags that it read last, by which a wait is told from progress.
+  struct {
+    Address at;
+    u64 value;
+  } polled[16] = {};
+  u32 repeats = 0;
+  bool has_idled = false;
+  ucontext_t registers;
+  std::unique_ptr<char[]> stack;
+};
+
+class Block {
+ public:
+  explicit Block(Launch& launch);
+  // Takes the launch's blocks one at a time until none is left.
+  void run_all();
+
+  bool barrier(bool votes, bool mine);
+  // The running thread waits for a word, which may be null, to change.
+  void idle(const u64* word, u64 seen);
+  void progress() { naps = 0; }
+  [[noreturn]] void violate(const std::string& what) const;
+
+  Context& context;
+  const u32 width;
+  Fiber* fiber;
+  HeldStores held;
+
+ private:
+  static void fiber_main();
+  void run_threads();
+  void schedule();
+  void resume(Fiber& next);
+  void suspend(Fiber::State state);
+  void open_barrier();
+  void rest();
+
+  Launch& launch;
+  std::vector<Fiber> fibers;
+  ucontext_t scheduler;
+  u32 started = 0, arrived = 0, voters = 0, naps = 0;
+  bool descending = false, all_so_far = true, all = true;
+  const u64* awaited = nullptr;
+  u64 awaited_value = 0;
+};
+
+extern thread_local Block* running;
+
+// Waits for a random time now and then, on a machine with jitter.
+void jitter();
+
+}  // namespace standin

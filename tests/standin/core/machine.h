@@ -1,0 +1,118 @@
+// The machine that a test described, its faults, and the log and ledger that its processes share.
+// tests/standin/mod.rs writes the description and reads the log.
+#pragma once
+#include <atomic>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "types.h"
+
+namespace standin {
+
+constexpr int MAX_GPUS = 32;
+// In place of a GPU's number.
+constexpr int HOST = MAX_GPUS, ANY_GPU = MAX_GPUS + 1;
+
+enum class Vendor { Cuda, Hip };
+
+// CUDA and HIP number these alike.
+enum Code {
+  INVALID_VALUE = 1,
+  OUT_OF_MEMORY = 2,
+  NOT_INITIALIZED = 3,
+  INVALID_DEVICE_POINTER = 17,
+  NO_DEVICE = 100,
+  INVALID_DEVICE = 101,
+  INVALID_IMAGE = 200,
+  INVALID_CONTEXT = 201,
+  NO_BINARY_FOR_GPU = 209,
+  PEER_ACCESS_UNSUPPORTED = 217,
+  INVALID_HANDLE = 400,
+  ILLEGAL_STATE = 401,
+  NOT_FOUND = 500,
+  NOT_READY = 600,
+  ILLEGAL_ADDRESS = 700,
+  TOO_MANY_PEERS = 711,
+  ALREADY_REGISTERED = 712,
+  NOT_REGISTERED = 713,
+  LAUNCH_FAILED = 719,
+  NOT_SUPPORTED = 801,
+  CAPTURE_UNSUPPORTED = 900,
+  CAPTURE_INVALIDATED = 901,
+};
+
+// Thrown to end a call or a kernel with an error code.
+struct Refusal {
+  int code;
+};
+
+struct Gpu {
+  int number;
+  Vendor vendor;
+  std::string architecture, pci, uuid, name;
+  u64 memory_bytes, cache_bytes;
+  u32 multiprocessors, block_width;
+  bool integrated, slice, xgmi;
+};
+
+enum class Effect { Lost, WrongData, WrongWord, WrongFlags, Overtaken, Rate, Latency, Hang, Crash, Error, Blocks };
+
+struct Fault {
+  int from, to;
+  Effect effect;
+  u64 amount, after, times;
+  std::atomic<u64>* occasions;
+
+  // Counts one occasion. Hangs, crashes, waits or throws if that is the effect; the caller applies the others.
+  bool strikes() const;
+};
+using Faults = std::vector<const Fault*>;
+
+enum Mechanism { IMPORT, COPY_ENGINE, KERNEL_READ, KERNEL_WRITE, MECHANISMS };
+
+// What all of the machine's processes see.
+struct Ledger {
+  struct Process {
+    std::atomic<int> pid;
+    std::atomic<u64> used_bytes[MAX_GPUS];
+  };
+  std::atomic<u32> process_count;
+  std::atomic<u64> occasions[4096];
+  // By a word's place in its page, which is the same in every process.
+  std::atomic<u32> sleepers[512];
+  Process processes[4096];
+};
+
+struct Machine {
+  std::vector<Gpu> gpus;
+  std::set<std::pair<int, int>> denied;
+  int cuda_version, ccl_version;
+  bool mps;
+  u32 most_peers;
+  u64 jitter_ns;
+  // By the direction of the data, which for an import is from the exporter.
+  Faults on_link[MECHANISMS][MAX_GPUS + 1][MAX_GPUS + 1];
+  // By the name of a call or a kernel.
+  std::multimap<std::string, const Fault*, std::less<>> on_name;
+  Ledger* ledger;
+  Ledger::Process* process;
+  int log;
+
+  bool can_access(const Gpu& user, const Gpu& owner) const;
+  u64 free_bytes(const Gpu& gpu) const;
+};
+
+const Machine& machine();
+
+// Logs a call or a kernel, and gives those of its faults that strike. `gpu` may be null.
+Faults announce(const char* name, const Gpu* gpu, const std::string& detail = "");
+// The same without the log, for calls that are polled.
+Faults faults_of(const char* name, const Gpu* gpu);
+
+// Logs a breach of a real runtime's rules, which fails the test even if the program copes with the error.
+void note_violation(const std::string& what);
+[[noreturn]] void violate(int code, const std::string& what);
+
+}  // namespace standin

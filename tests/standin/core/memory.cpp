@@ -1,0 +1,229 @@
+#include "memory.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "stream.h"
+#include "waiting.h"
+
+namespace standin {
+
+std::atomic<Region*> regions[MAX_REGIONS];
+
+namespace {
+
+constexpr u64 PREFACE_BYTES = 65536, IPC_GRANULE = 2 << 20, VEIL = 0x5a5a5a5a5a5a5a5a;
+
+std::mutex& lock = *new std::mutex;
+std::map<const char*, Region*>& pinned = *new std::map<const char*, Region*>;
+std::map<u64, Region*>& imported = *new std::map<u64, Region*>;
+
+Address publish(Region* region) {
+  static std::atomic<u64> count{0};
+  const u64 number = ++count;
+  if (number >= MAX_REGIONS) abort();
+  region->base = u64(1 + getpid() % 127) << 56 | number << OFFSET_BITS;
+  regions[number] = region;
+  return region->base;
+}
+
+void map(Region& region, int file, u64 bytes) {
+  void* start = mmap(nullptr, PREFACE_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (start == MAP_FAILED) throw Refusal{OUT_OF_MEMORY};
+  region.file = file;
+  region.preface = static_cast<Preface*>(start);
+  region.data = static_cast<char*>(start) + PREFACE_BYTES;
+  region.bytes = bytes;
+  region.veil = VEIL;
+}
+
+void unmap(Region& region) {
+  munmap(region.preface, PREFACE_BYTES + region.bytes);
+  close(region.file);
+}
+
+Region& region_at(Address address, const char* action) {
+  Region* region = numbered_region(address);
+  if (!region || region->base != address || region->references == 0) {
+    violate(INVALID_VALUE, std::string("tried to ") + action + " an address that starts no live allocation");
+  }
+  require_current(*region->context, "memory");
+  return *region;
+}
+
+void check_peer(Context& context, const Gpu& owner) {
+  const Gpu& gpu = context.gpu;
+  if (&owner == &gpu) return;
+  const bool amd = gpu.vendor == Vendor::Hip;
+  if (owner.vendor != gpu.vendor) violate(INVALID_VALUE, "opened an IPC handle of the other vendor");
+  bool seen = false;
+  for (const Context* other : visible(gpu.vendor)) seen |= &other->gpu == &owner;
+  if (!seen) throw Refusal{amd ? INVALID_DEVICE_POINTER : INVALID_VALUE};
+  if (!machine().can_access(gpu, owner)) throw Refusal{amd ? INVALID_DEVICE_POINTER : PEER_ACCESS_UNSUPPORTED};
+  const size_t others =
+      context.imports.size() - context.imports.count(gpu.number) - context.imports.count(owner.number);
+  if (!amd && others >= machine().most_peers) throw Refusal{TOO_MANY_PEERS};
+}
+
+// NVIDIA's driver pins no page that a disk backs.
+bool is_on_disk(const void* pointer) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    u64 start, end;
+    u32 major;
+    const bool parsed = sscanf(line.c_str(), "%llx-%llx %*s %*s %x", &start, &end, &major) == 3;
+    if (parsed && start <= u64(pointer) && u64(pointer) < end) return major != 0;
+  }
+  return false;
+}
+
+Region* pinned_overlapping(const char* start, u64 bytes) {
+  const auto after = pinned.lower_bound(start + bytes);
+  Region* region = after == pinned.begin() ? nullptr : std::prev(after)->second;
+  return region && region->data + region->bytes > start ? region : nullptr;
+}
+
+void pin(void* pointer, u64 bytes, Kind kind) {
+  Region* region = new Region{kind, &current(), HOST};
+  region->data = static_cast<char*>(pointer);
+  region->bytes = bytes;
+  const std::lock_guard guard(lock);
+  if (pinned_overlapping(region->data, bytes)) violate(ALREADY_REGISTERED, "pinned the same host memory twice");
+  pinned[region->data] = region;
+  publish(region);
+}
+
+}  // namespace
+
+void refuse_access(const Context& user, Address at, u64 bytes) {
+  const Region* region = numbered_region(at);
+  std::string what = "memory that this process never mapped";
+  if (region && region->base >> OFFSET_BITS == at >> OFFSET_BITS) {
+    const u64 end = at - region->base + bytes;
+    what = region->references == 0    ? "memory that was freed or closed"
+           : end > region->bytes      ? "byte " + std::to_string(end - 1) + " of " + std::to_string(region->bytes)
+           : region->context != &user ? "memory that was mapped only for another GPU"
+                                      : "memory that its exporter had freed";
+  }
+  violate(ILLEGAL_ADDRESS, "GPU " + std::to_string(user.gpu.number) + " touched " + what);
+}
+
+Address allocate(u64 bytes, Kind kind, bool fine_grained) {
+  Context& context = synchronized();
+  const Gpu& gpu = context.gpu;
+  if (bytes == 0) violate(INVALID_VALUE, "allocated no bytes");
+  if (bytes > machine().free_bytes(gpu)) {
+    if (kind == Kind::Managed)
+      violate(OUT_OF_MEMORY, "asked for more managed memory than is free, which can hang a GPU");
+    throw Refusal{OUT_OF_MEMORY};
+  }
+  Region* region = new Region{kind, &context, gpu.number};
+  region->coarse = gpu.vendor == Vendor::Hip && !(fine_grained && context.has_fine_grained_memory);
+  const int file = memfd_create("device memory", MFD_CLOEXEC);
+  if (ftruncate(file, PREFACE_BYTES + bytes) != 0) throw Refusal{OUT_OF_MEMORY};
+  map(*region, file, bytes);
+  machine().process->used_bytes[gpu.number] += bytes;
+  publish(region);
+  return region->base;
+}
+
+void release(Address address) {
+  synchronized();
+  Region& region = region_at(address, "free");
+  if (region.kind != Kind::Device && region.kind != Kind::Managed)
+    violate(INVALID_VALUE, "freed what it had only mapped");
+  // An importer holds a shared lock until it closes the memory or dies.
+  if (flock(region.file, LOCK_EX | LOCK_NB) != 0) {
+    note_violation("GPU " + std::to_string(region.home) + " freed memory that an importer still had open");
+  }
+  region.preface->freed = true;
+  region.references = 0;
+  machine().process->used_bytes[region.home] -= region.bytes;
+  unmap(region);
+}
+
+IpcHandle export_memory(Address address) {
+  const Region& region = region_at(address, "export");
+  if (region.kind != Kind::Device) violate(INVALID_VALUE, "exported what is not plain device memory");
+  if (region.bytes % IPC_GRANULE != 0) note_violation("exported part of a 2 MiB block, which exposes all of it");
+  if (region.preface->serial == 0) region.preface->serial = now_ns() << 16 | u16(getpid());
+  return {u64(getpid()), u64(region.file), region.preface->serial, region.bytes, u64(region.home), region.coarse, {}};
+}
+
+int open_file_of(u64 pid, u64 file) {
+  return open(("/proc/" + std::to_string(pid) + "/fd/" + std::to_string(file)).c_str(), O_RDWR | O_CLOEXEC);
+}
+
+Address import_memory(const IpcHandle& handle) {
+  Context& context = synchronized();
+  if (handle.bytes == 0 || handle.home >= machine().gpus.size()) violate(INVALID_VALUE, "opened a made-up IPC handle");
+  if (handle.pid == u64(getpid())) violate(INVALID_CONTEXT, "a process opened its own IPC handle");
+  for (const Fault* fault : machine().on_link[IMPORT][handle.home][context.gpu.number]) fault->strikes();
+
+  const std::lock_guard guard(lock);
+  check_peer(context, machine().gpus[handle.home]);
+  if (const auto open = imported.find(handle.serial); open != imported.end() && open->second->context == &context) {
+    ++open->second->references;
+    return open->second->base;
+  }
+  const int file = open_file_of(handle.pid, handle.file);
+  if (u64 serial; pread(file, &serial, sizeof serial, 0) != sizeof serial || serial != handle.serial) {
+    close(file);
+    throw Refusal{INVALID_HANDLE};
+  }
+  flock(file, LOCK_SH);
+  Region* region = new Region{Kind::Imported, &context, int(handle.home), handle.coarse != 0};
+  map(*region, file, handle.bytes);
+  ++context.imports[region->home];
+  imported[handle.serial] = region;
+  return publish(region);
+}
+
+void close_import(Address address) {
+  Context& context = synchronized();
+  Region& region = region_at(address, "close");
+  if (region.kind != Kind::Imported) violate(INVALID_VALUE, "closed memory that it had not imported");
+  const std::lock_guard guard(lock);
+  if (--region.references != 0) return;
+  if (--context.imports[region.home] == 0) context.imports.erase(region.home);
+  imported.erase(region.preface->serial);
+  unmap(region);
+}
+
+void* allocate_host(u64 bytes) {
+  synchronized();
+  void* pointer = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pointer == MAP_FAILED) throw Refusal{OUT_OF_MEMORY};
+  memset(pointer, char(VEIL), std::min(bytes, PREFACE_BYTES));
+  pin(pointer, bytes, Kind::Pinned);
+  return pointer;
+}
+
+void register_host(void* pointer, u64 bytes) {
+  if (!pointer || bytes == 0) violate(INVALID_VALUE, "pinned no bytes");
+  if (synchronized().gpu.vendor == Vendor::Cuda && is_on_disk(pointer)) throw Refusal{INVALID_VALUE};
+  pin(pointer, bytes, Kind::Registered);
+}
+
+void release_host(void* pointer, Kind kind) {
+  synchronized();
+  const std::lock_guard guard(lock);
+  const auto found = pinned.find(static_cast<char*>(pointer));
+  if (found == pinned.end() || found->second->kind != kind) violate(NOT_REGISTERED, "unpinned what was not pinned so");
+  found->second->references = 0;
+  if (kind == Kind::Pinned) munmap(pointer, found->second->bytes);
+  pinned.erase(found);
+}
+
+Address address_of_host(const void* pointer) {
+  const std::lock_guard guard(lock);
+  const Region* region = pinned_overlapping(static_cast<const char*>(pointer), 1);
+  return region ? region->base + (static_cast<const char*>(pointer) - region->data) : 0;
+}
+
+}  // namespace standin

@@ -1,0 +1,70 @@
+// Device memory. An address is no pointer: it holds a mark of the process, a region's number and an offset. So the
+// host cannot follow one, another process's is never valid, and a freed one is never valid again.
+#pragma once
+#include "context.h"
+
+namespace standin {
+
+enum class Kind { Device, Managed, Imported, Pinned, Registered };
+
+// The page before an allocation, which its importers see too.
+struct Preface {
+  u64 serial;
+  std::atomic<bool> freed;
+};
+
+struct Region {
+  Kind kind;
+  Context* context;
+  // The GPU that holds the memory, or HOST.
+  int home;
+  // AMD's default, which is coherent only between kernels.
+  bool coarse = false;
+  int file = -1;
+  Preface* preface = nullptr;
+  char* data = nullptr;
+  u64 bytes = 0;
+  // Device memory is stored XORed with this, so that untouched pages read as rubbish at no cost.
+  u64 veil = 0;
+  Address base = 0;
+  std::atomic<u32> references{1};
+};
+
+constexpr u32 OFFSET_BITS = 36, MAX_REGIONS = 1 << 20;
+extern std::atomic<Region*> regions[MAX_REGIONS];
+
+inline Region* numbered_region(Address at) { return regions[(at >> OFFSET_BITS) % MAX_REGIONS]; }
+
+[[noreturn]] void refuse_access(const Context& user, Address at, u64 bytes);
+
+// The region that holds the range, if `user` may touch it.
+inline Region& reach(const Context& user, Address at, u64 bytes) {
+  Region* region = numbered_region(at);
+  const bool usable = region && region->references != 0 && at - region->base < region->bytes &&
+                      bytes <= region->bytes - (at - region->base) &&
+                      (region->context == &user || region->home == HOST) &&
+                      !(region->kind == Kind::Imported && region->preface->freed);
+  if (!usable) refuse_access(user, at, bytes);
+  return *region;
+}
+
+struct IpcHandle {
+  u64 pid, file, serial, bytes, home, coarse, unused[2];
+};
+
+Address allocate(u64 bytes, Kind kind, bool fine_grained = false);
+void release(Address address);
+IpcHandle export_memory(Address address);
+Address import_memory(const IpcHandle& handle);
+void close_import(Address address);
+
+void* allocate_host(u64 bytes);
+void register_host(void* pointer, u64 bytes);
+void release_host(void* pointer, Kind kind);
+// 0 unless the pointer lies in pinned memory.
+Address address_of_host(const void* pointer);
+
+// Opens a memory file that another process holds.
+int open_file_of(u64 pid, u64 file);
+
+}  // namespace standin

@@ -1,0 +1,91 @@
+//! What can go wrong on a stand-in machine.
+
+use std::time::Duration;
+
+/// Host memory, as one end of a link.
+pub const HOST: usize = 32;
+/// Any GPU other than the link's other end.
+pub const ANY: usize = 33;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Via {
+    /// Opening an IPC handle. The link leads from the exporter to the importer.
+    Import,
+    CopyEngine,
+    KernelRead,
+    KernelWrite,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Effect {
+    /// Writes and copies vanish, flags too, and reads give all ones. A named kernel or collective does nothing.
+    Lost,
+    /// All data and packets' payloads are changed; flags are not.
+    WrongData,
+    /// The same, for the four bytes at this offset of the far allocation, or of a collective's output.
+    WrongWord(u64),
+    WrongFlags,
+    /// A kernel's flag arrives before the data that it vouches for.
+    Overtaken,
+    /// Bytes a second, for each block or copy.
+    Rate(u64),
+    /// Added to each flag, copy or call.
+    Latency(Duration),
+    /// The call never returns, or the stream never moves on.
+    Hang,
+    /// The process dies of SIGSEGV.
+    Crash,
+    /// The call returns this code. In a kernel or a copy, every later call does.
+    Error(u32),
+    /// A collective, or a non-blocking communicator's set-up, returns only when its work is done.
+    Blocks,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    site: String,
+    from: usize,
+    to: usize,
+    effect: Effect,
+    after: u64,
+    times: u64,
+}
+
+impl Fault {
+    /// On data that travels from one GPU to another, whichever of them moves it. GPUs have their machine's numbers.
+    pub fn link(from: usize, to: usize, via: Via, effect: Effect) -> Self {
+        Self { from, to, ..Self::call(&format!("{via:?}"), effect) }
+    }
+
+    /// On a function of a runtime or of the collective library (`cuIpcGetMemHandle`), or on a kernel (`bounce_ll8`).
+    pub fn call(name: &str, effect: Effect) -> Self {
+        Self { site: name.into(), from: ANY, to: ANY, effect, after: 0, times: u64::MAX }
+    }
+
+    /// Only where the call is made on this GPU.
+    pub fn on(self, gpu: usize) -> Self {
+        Self { from: gpu, ..self }
+    }
+
+    /// Spares the first calls, copies or accesses, counted over all processes.
+    pub fn after(self, occasions: u64) -> Self {
+        Self { after: occasions, ..self }
+    }
+
+    pub fn once(self) -> Self {
+        Self { times: 1, ..self }
+    }
+
+    /// Its line in the description that core/machine.cpp reads.
+    pub(super) fn line(&self) -> String {
+        let Self { site, from, to, effect, after, times } = self;
+        let amount = match *effect {
+            Effect::WrongWord(amount) | Effect::Rate(amount) => amount,
+            Effect::Latency(time) => time.as_nanos() as u64,
+            Effect::Error(code) => code.into(),
+            _ => 0,
+        };
+        let effect = format!("{effect:?}");
+        format!("fault {site} {from} {to} {} {amount} {after} {times}\n", effect.split('(').next().unwrap())
+    }
+}
