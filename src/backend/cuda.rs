@@ -93,9 +93,9 @@ impl Runtime for Cuda {
         Ok((format!("sm_{major}{minor}"), abilities))
     }
 
-    fn spell_uuid(&self, bytes: [u8; 16]) -> String {
+    fn spell_uuid(&self, bytes: [u8; 16]) -> Option<String> {
         let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-        format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+        Some(format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
     }
 
     fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str> {

@@ -6,13 +6,14 @@ use super::library::{Library, ask, c_text, call, functions};
 use super::{Abilities, Address, Vendor};
 use crate::error::Outcome;
 use crate::record::FlagMemory;
+use crate::units::MIB;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 const OLDEST_MAJOR: i32 = 6;
-const MALLOC_FINE_GRAINED: u32 = 1;
-const MALLOC_UNCACHED: u32 = 3;
-const MEMCPY_DEFAULT: u32 = 4;
+pub(super) const MALLOC_FINE_GRAINED: u32 = 1;
+pub(super) const MALLOC_UNCACHED: u32 = 3;
+pub(super) const MEMCPY_DEFAULT: u32 = 4;
 const LAUNCH_PARAM_END: usize = 3;
 
 /// `hipDeviceProp_tR0600`, of which we read a few fields by their offsets.
@@ -20,11 +21,11 @@ const LAUNCH_PARAM_END: usize = 3;
 pub struct Properties([u8; 1472]);
 
 impl Properties {
-    const MAX_THREADS_PER_BLOCK: usize = 320;
-    const MULTIPROCESSOR_COUNT: usize = 388;
-    const INTEGRATED: usize = 396;
-    const L2_CACHE_SIZE: usize = 616;
-    const ARCHITECTURE: usize = 1160;
+    pub(super) const MAX_THREADS_PER_BLOCK: usize = 320;
+    pub(super) const MULTIPROCESSOR_COUNT: usize = 388;
+    pub(super) const INTEGRATED: usize = 396;
+    pub(super) const L2_CACHE_SIZE: usize = 616;
+    pub(super) const ARCHITECTURE: usize = 1160;
 
     fn number(&self, offset: usize) -> u32 {
         bytemuck::pod_read_unaligned(&self.0[offset..offset + 4])
@@ -50,11 +51,25 @@ pub(super) struct Hip {
     version: i32,
 }
 
-/// Where ROCm's libraries may be: under `ROCM_PATH`, on the loader's path, or in the usual place.
+/// Where ROCm's libraries may be: under `ROCM_PATH`, on the loader's path, or in the usual place. The folder counts
+/// before the version, so that HIP and RCCL come from one installation.
 pub(super) fn rocm_paths(names: &[&str]) -> Vec<PathBuf> {
-    let chosen = std::env::var_os("ROCM_PATH").map(|root| PathBuf::from(root).join("lib"));
-    let folders: Vec<_> = chosen.into_iter().chain(["".into(), "/opt/rocm/lib".into()]).collect();
-    names.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))).collect()
+    let chosen = std::env::var_os("ROCM_PATH").filter(|root| !root.is_empty());
+    let folders = chosen.map(|root| PathBuf::from(root).join("lib")).into_iter();
+    let folders = folders.chain(["".into(), "/opt/rocm/lib".into()]);
+    folders.flat_map(|folder| names.iter().map(move |name| folder.join(name))).collect()
+}
+
+/// The Infinity Cache behind L2, of which HIP tells nothing: the most that a GPU of the architecture has.
+fn infinity_cache_bytes(architecture: &str) -> u64 {
+    MIB * match architecture {
+        "gfx942" | "gfx950" => 256,
+        "gfx1030" => 128,
+        "gfx1100" => 96,
+        "gfx1101" | "gfx1201" => 64,
+        "gfx1200" => 32,
+        _ => 0,
+    }
 }
 
 pub(super) fn runtime() -> Outcome<&'static Hip> {
@@ -63,9 +78,9 @@ pub(super) fn runtime() -> Outcome<&'static Hip> {
 }
 
 fn load() -> Outcome<Hip> {
-    // Version 5 is looked for only to say that it is too old.
-    let candidates = rocm_paths(&["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "libamdhip64.so.5"]);
-    let library = Library::load("P2PBENCH_HIP_LIBRARY", candidates)
+    // The plain name may be any version, and 5 is looked for only to say that it is too old.
+    let names = [["libamdhip64.so.7", "libamdhip64.so.6"], ["libamdhip64.so", "libamdhip64.so.5"]];
+    let library = Library::load("P2PBENCH_HIP_LIBRARY", names.iter().flat_map(|names| rocm_paths(names)))
         .map_err(|fault| fault.during("cannot load ROCm's HIP runtime"))?;
     let own =
         Own::resolve(library, 0).map_err(|fault| fault.during(&format!("ROCm {OLDEST_MAJOR}.0 or later is needed")))?;
@@ -100,7 +115,7 @@ impl Runtime for Hip {
             multiprocessors,
             block_width,
             resident_threads: multiprocessors * block_width,
-            cache_bytes: properties.number(Properties::L2_CACHE_SIZE).into(),
+            cache_bytes: infinity_cache_bytes(architecture).max(properties.number(Properties::L2_CACHE_SIZE).into()),
             // MI300A shares its memory with the processor too, but is no display GPU.
             integrated: properties.number(Properties::INTEGRATED) != 0 && !is_cdna3_or_later,
             processes_overlap: true,
@@ -111,9 +126,9 @@ impl Runtime for Hip {
         Ok((architecture.into(), abilities))
     }
 
-    fn spell_uuid(&self, bytes: [u8; 16]) -> String {
-        // HIP's bytes are already hexadecimal digits.
-        format!("GPU-{}", c_text(&bytes))
+    fn spell_uuid(&self, bytes: [u8; 16]) -> Option<String> {
+        // HIP's bytes are already hexadecimal digits, or "XX" on every card that has no serial number.
+        bytes.iter().all(u8::is_ascii_hexdigit).then(|| format!("GPU-{}", c_text(&bytes)))
     }
 
     fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str> {

@@ -56,6 +56,13 @@ macro_rules! functions {
                 // SAFETY: the table's declaration gives each function's type.
                 Ok(Self { $($field: unsafe { library.function([$($name),+][spelling]) }?,)* })
             }
+
+            #[cfg(test)]
+            #[allow(dead_code, reason = "not every table has bindings to be compared with")]
+            pub fn signatures(spelling: usize) -> Vec<$crate::backend::agreement::Signature> {
+                use $crate::backend::agreement::Argument;
+                vec![$(([$($name),+][spelling], vec![$(<$argument>::SHAPE),*])),*]
+            }
         }
     };
 }

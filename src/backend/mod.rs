@@ -4,6 +4,8 @@
 //! allocation alive until the streams that use it are idle.
 #![allow(unsafe_code)]
 
+#[cfg(test)]
+mod agreement;
 pub mod ccl;
 mod code;
 pub mod cpu;

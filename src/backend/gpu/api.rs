@@ -27,7 +27,7 @@ pub const CAPTURE_THREAD_LOCAL: u32 = 1;
 pub const LAUNCH_PARAM_BUFFER_POINTER: usize = 1;
 pub const LAUNCH_PARAM_BUFFER_SIZE: usize = 2;
 /// Only CUDA has this one.
-const ERROR_TOO_MANY_PEERS: i32 = 711;
+pub const ERROR_TOO_MANY_PEERS: i32 = 711;
 
 functions! {
     Api {

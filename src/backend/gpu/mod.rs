@@ -23,7 +23,7 @@ pub trait Runtime: Sync {
     fn version(&self) -> String;
     /// The architecture's name, and what the device can do.
     fn examine(&self, device: i32) -> Outcome<(String, Abilities)>;
-    fn spell_uuid(&self, bytes: [u8; 16]) -> String;
+    fn spell_uuid(&self, bytes: [u8; 16]) -> Option<String>;
     /// Which of the built targets runs on this architecture.
     fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str>;
     fn enter(&self, device: i32) -> Outcome;
@@ -45,7 +45,7 @@ fn describe(runtime: &dyn Runtime, index: u32) -> Outcome<(i32, DeviceInfo)> {
         id: id.to_string(),
         name: c_text(&name),
         pci: Some(c_text(&pci).to_lowercase()),
-        uuid: Some(runtime.spell_uuid(ask!(api, api.device_uuid, device)?)),
+        uuid: runtime.spell_uuid(ask!(api, api.device_uuid, device)?),
         architecture: Some(architecture),
         memory_bytes: Some(ask!(api, api.device_memory, device)?),
         ..Default::default()

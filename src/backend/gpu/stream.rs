@@ -36,7 +36,7 @@ impl GpuStream {
 impl Stream for GpuStream {
     fn launch(&self, kernel: KernelId, grid: Grid, args: &[u8]) -> Outcome {
         let (api, size) = (self.runtime.api(), args.len());
-        // With the block's size given, the runtime can compare it with the kernel's.
+        // With the block's size given, CUDA can compare it with the kernel's. HIP reads as much as the kernel takes.
         let mut extra = [
             api::LAUNCH_PARAM_BUFFER_POINTER,
             args.as_ptr() as usize,

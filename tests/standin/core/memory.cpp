@@ -56,14 +56,12 @@ Region& region_at(Address address, const char* action) {
   return *region;
 }
 
+// A peer need not be visible.
 void check_peer(Context& context, const Gpu& owner) {
   const Gpu& gpu = context.gpu;
   if (&owner == &gpu) return;
   const bool amd = gpu.vendor == Vendor::Hip;
   if (owner.vendor != gpu.vendor) violate(INVALID_VALUE, "opened an IPC handle of the other vendor");
-  bool seen = false;
-  for (const Context* other : visible(gpu.vendor)) seen |= &other->gpu == &owner;
-  if (!seen) throw Refusal{amd ? INVALID_DEVICE_POINTER : INVALID_VALUE};
   if (!machine().can_access(gpu, owner)) throw Refusal{amd ? INVALID_DEVICE_POINTER : PEER_ACCESS_UNSUPPORTED};
   const size_t others =
       context.imports.size() - context.imports.count(gpu.number) - context.imports.count(owner.number);
