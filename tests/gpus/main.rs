@@ -1,5 +1,6 @@
 //! The binary on machines with several GPUs, through the stand-in runtimes, and the evidence for what they cannot show.
 
+mod code;
 #[path = "../standin/mod.rs"]
 mod standin;
 mod strictness;
