@@ -2,7 +2,7 @@
 //!
 //! ```ignore
 //! let machine = Machine::nvidia(8).with(Fault::link(0, 1, Via::KernelWrite, Effect::Lost));
-//! let output = Command::new(binary).envs(machine.env()).arg("latency").output();
+//! let document = machine.desk().measure("latency", 1);
 //! ```
 //!
 //! Dropping a machine fails the test if any process broke a rule of the real runtimes.
@@ -20,6 +20,7 @@ pub use {
     gpu::{Gpu, MIB},
 };
 
+use crate::common::Desk;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Once;
@@ -123,6 +124,11 @@ impl Machine {
     pub fn without_ccl(mut self) -> Self {
         self.ccl_version = None;
         self
+    }
+
+    /// Keep the machine for as long as the desk is in use.
+    pub fn desk(&self) -> Desk {
+        self.env().into_iter().fold(Desk::default(), |desk, (name, value)| desk.with(name, value))
     }
 
     /// The variables that put a process on this machine.
