@@ -15,4 +15,5 @@ pub mod rank;
 pub mod record;
 pub mod render;
 pub mod supervise;
+pub mod text;
 pub mod units;

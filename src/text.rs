@@ -1,0 +1,57 @@
+//! A user's text file, however their editor or shell saved it.
+
+use crate::units;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// The text of a file, or of standard input for `-`. A byte-order mark selects UTF-16 and is dropped.
+/// The error names the file.
+pub fn read(path: &Path, limit_bytes: u64) -> Result<String, String> {
+    let bytes = read_at_most(path, limit_bytes + 1).map_err(|error| format!("{}: {error}", name(path)))?;
+    if bytes.len() as u64 > limit_bytes {
+        return Err(format!("{}: larger than the limit of {}", name(path), units::size(limit_bytes)));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// What to call the file in a message.
+pub fn name(path: &Path) -> String {
+    if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn read_at_most(path: &Path, count: u64) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(count).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_back(bytes: &[u8], limit: u64) -> Result<String, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        read(file.path(), limit)
+    }
+
+    #[test]
+    fn a_byte_order_mark_picks_the_encoding_and_is_dropped() {
+        for bytes in [&b"2 \xc2\xb5s"[..], b"\xef\xbb\xbf2 \xc2\xb5s", b"\xff\xfe2\0 \0\xb5\0s\0"] {
+            assert_eq!(read_back(bytes, 100).unwrap(), "2 µs");
+        }
+    }
+
+    #[test]
+    fn input_past_the_limit_is_refused_even_when_endless() {
+        assert_eq!(read_back(b"1234", 4).unwrap(), "1234");
+        assert!(read_back(b"12345", 4).unwrap_err().ends_with("larger than the limit of 4 B"));
+        assert_eq!(read(Path::new("/dev/zero"), 1024).unwrap_err(), "/dev/zero: larger than the limit of 1 KiB");
+    }
+}
