@@ -5,6 +5,7 @@ pub mod child;
 pub mod cli;
 pub mod error;
 pub mod group;
+pub mod import;
 pub mod interrupt;
 pub mod job;
 pub mod judge;

@@ -1,6 +1,8 @@
 //! The commands and their flags.
 
+use super::compare::CompareOptions;
 use super::report::ReportOptions;
+use super::show::ShowOptions;
 use crate::backend::Vendor;
 use crate::job::DeviceName;
 use crate::job::latency::{LatencyOptions, MessageOptions};
@@ -65,6 +67,16 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
+
+    /// A saved result, or another tool's output, shown again. Needs no GPU
+    #[command(after_help = "Example:\n  nvidia-smi topo -m | p2pbench show nccl.log --topology -")]
+    Show(ShowOptions),
+
+    /// One result against another, or each node against its fleet. Needs no GPU
+    #[command(
+        after_help = "Examples:\n  p2pbench compare before.json after.json\n  p2pbench compare results/ --expect 64"
+    )]
+    Compare(CompareOptions),
 
     #[command(hide = true)]
     Worker,

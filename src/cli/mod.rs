@@ -1,9 +1,12 @@
 //! The command line: the one place that prints an error and picks the exit code.
 
 mod args;
+mod compare;
+mod fleet_files;
 mod measure;
 mod pair;
 mod report;
+mod show;
 
 use crate::child::Parent;
 use crate::error::Error;
@@ -36,6 +39,8 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
         Some(Command::Latency { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Signal { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Sweep { test, common }) => measure::run(&common, &[&test]),
+        Some(Command::Show(options)) => show::run(&options),
+        Some(Command::Compare(options)) => compare::run(&options),
         Some(Command::Worker) => as_child(supervise::worker::serve),
         Some(Command::Probe { vendor }) => as_child(|parent| machine::probe::answer(&parent, vendor)),
     }

@@ -46,6 +46,13 @@ impl Report {
         })
     }
 
+    /// For what is not a document: `text` gives it in a format, or says why that format does not suit it.
+    pub fn finish_with(&mut self, text: impl Fn(Format, &Screen) -> Result<String, String>) -> Result<(), Error> {
+        let printed = self.format.map(|format| text(format, &Screen::stdout())).transpose().map_err(Error::Usage)?;
+        let saved = self.outputs.save_with(|format| text(format, &Screen::plain())).map_err(Error::Usage);
+        saved.and(printed.map_or(Ok(()), |text| print(&text)))
+    }
+
     pub fn finish(&mut self, document: &Document) -> Result<(), Error> {
         let saved = self.outputs.save(document).map_err(Error::Failed);
         let printed = self.format.map_or(Ok(()), |format| print(&render(document, format, &Screen::stdout())));

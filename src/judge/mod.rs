@@ -1,3 +1,6 @@
 //! Drawing conclusions from result documents.
 
+pub mod compare;
+pub mod fleet;
+pub mod repeats;
 pub mod verdict;

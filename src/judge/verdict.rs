@@ -1,7 +1,6 @@
 //! A document's verdict, and the line that sums it up.
 
 use crate::record::{Document, Measurement, Severity, Status, Verdict};
-use crate::units;
 
 fn of_row(row: &Measurement) -> Verdict {
     match row.status {
@@ -20,19 +19,8 @@ fn of_severity(severity: Severity) -> Verdict {
 }
 
 fn explain(row: &Measurement, others: usize) -> String {
-    let size = row.size_bytes.map(|bytes| format!(" of {}", units::size(bytes))).unwrap_or_default();
-    let devices = match &row.devices[..] {
-        [from, to] => format!("{from} to {to}"),
-        [only] => only.clone(),
-        all => format!("{} ranks", all.len()),
-    };
     let more = if others > 0 { format!(" (and {others} more)") } else { String::new() };
-    format!(
-        "{}{size}, {devices}: {}: {}{more}",
-        row.test,
-        row.status,
-        row.reason.as_deref().unwrap_or("no reason given")
-    )
+    format!("{}: {}: {}{more}", row.title(), row.status, row.reason.as_deref().unwrap_or("no reason given"))
 }
 
 /// The worst that the rows and findings say. An unfinished run never passes.

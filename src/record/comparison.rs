@@ -90,7 +90,7 @@ impl Metric {
     pub fn for_test(test: Test) -> Option<Self> {
         match test {
             Test::Check => None,
-            Test::Latency | Test::Collective(_) => Some(Self::TimeNs),
+            Test::Latency | Test::Collective(_) | Test::Rooted(_) => Some(Self::TimeNs),
             Test::Signal => Some(Self::SignalsPerS),
             Test::Bandwidth => Some(Self::GbPerS),
         }

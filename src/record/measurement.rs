@@ -75,7 +75,7 @@ impl Measurement {
                 self.gb_per_s = rate;
                 self.bus_gb_per_s = rate.map(|rate| rate * op.bus_factor(self.devices.len()));
             }
-            Test::Latency | Test::Check => {}
+            Test::Latency | Test::Check | Test::Rooted(_) => {}
         }
         Self { verified: true, time_ns: Some(timing), histogram: Some(samples.encode()), ..self }
     }
@@ -95,6 +95,8 @@ pub enum Test {
     Bandwidth,
     #[serde(untagged)]
     Collective(Op),
+    #[serde(untagged)]
+    Rooted(Rooted),
 }
 
 impl fmt::Display for Test {
@@ -105,6 +107,7 @@ impl fmt::Display for Test {
             Self::Signal => out.pad("signal"),
             Self::Bandwidth => out.pad("bandwidth"),
             Self::Collective(op) => op.fmt(out),
+            Self::Rooted(op) => op.fmt(out),
         }
     }
 }
@@ -112,6 +115,11 @@ impl fmt::Display for Test {
 axis! {
     /// A collective operation.
     Op { Allreduce, Allgather, ReduceScatter, Alltoall, Broadcast, Sendrecv }
+}
+
+axis! {
+    /// A collective that only other tools measure.
+    Rooted { Reduce, Gather, Scatter }
 }
 
 impl Op {

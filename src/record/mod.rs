@@ -1,6 +1,7 @@
 //! The result document: one format for measured and imported results.
 
 mod comparison;
+mod describe;
 mod machine;
 mod measurement;
 mod settings;
@@ -8,7 +9,7 @@ mod timing;
 
 pub use comparison::*;
 pub use machine::{Device, Host, Link, LinkClass, Pcie};
-pub use measurement::{Corruption, Details, Measurement, Op, Route, Status, Test};
+pub use measurement::{Corruption, Details, Measurement, Op, Rooted, Route, Status, Test};
 pub use settings::*;
 pub use timing::{Samples, Timing};
 

@@ -1,11 +1,13 @@
 //! Samples of time and their statistics.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::bufread::ZlibDecoder;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
+use std::io::Read;
 
 /// Histograms count picoseconds, because a signal or a cache-to-cache hop takes only a few nanoseconds.
 const PS_PER_NS: f64 = 1000.0;
@@ -94,7 +96,7 @@ impl Samples {
     }
 
     pub fn decode(text: &str) -> Result<Self, String> {
-        let bytes = BASE64_STANDARD.decode(text).map_err(|error| error.to_string())?;
+        let bytes = inflate(&BASE64_STANDARD.decode(text).map_err(|error| error.to_string())?)?;
         let mut histogram: Histogram<u64> =
             Deserializer::new().deserialize(&mut bytes.as_slice()).map_err(|error| error.to_string())?;
         histogram.auto(true);
@@ -104,6 +106,25 @@ impl Samples {
     fn middle_ns(&self, ps: u64) -> f64 {
         self.0.median_equivalent(ps) as f64 / PS_PER_NS
     }
+}
+
+/// The library would stop short of the checksum, and allocate whatever a damaged header asks for.
+fn inflate(encoded: &[u8]) -> Result<Vec<u8>, String> {
+    const HEADER_BYTES: usize = 40;
+    const MOST_BYTES: u64 = 1 << 20;
+    let deflated = encoded.strip_prefix(&[0x1c, 0x84, 0x93, 0x14]).and_then(|rest| rest.get(4..));
+    let mut bytes = Vec::with_capacity(4096);
+    let inflater = ZlibDecoder::new(deflated.ok_or("it is not a deflated HdrHistogram")?);
+    inflater.take(MOST_BYTES).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    let field = |at: usize| Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?) as usize);
+    let (length, digits, lowest) = (field(4), field(12), field(16).zip(field(20)));
+    if length != bytes.len().checked_sub(HEADER_BYTES)
+        || digits != Some(SIGNIFICANT_DIGITS.into())
+        || lowest != Some((0, 1))
+    {
+        return Err("its header is not one that p2pbench writes".into());
+    }
+    Ok(bytes)
 }
 
 impl FromIterator<f64> for Samples {

@@ -10,7 +10,7 @@ const NAMES: &str = "size count type redop root time algbw busbw #wrong time alg
 const UNITS: &str = "(B) (elements)    (us) (GB/s) (GB/s)  (us) (GB/s) (GB/s) ";
 
 pub fn log(document: &Document) -> String {
-    let collectives = document.results.iter().filter(|row| matches!(row.test, Test::Collective(_)));
+    let collectives = document.results.iter().filter(|row| matches!(row.test, Test::Collective(_) | Test::Rooted(_)));
     let sweeps =
         grouped(collectives, |row| (row.test, &row.devices, Settings { in_place: None, ..row.settings.clone() }));
     let source = joined([&document.source.tool, &shown(document.source.version.as_ref())], " ");

@@ -78,7 +78,7 @@ fn case(document: &Document, row: &Measurement) -> Labels {
     let mut case =
         labels([("test", row.test.to_string()), ("route", shown(row.route)), ("size_bytes", shown(row.size_bytes))]);
     case.extend(match row.devices.as_slice() {
-        [from, to] if !matches!(row.test, Test::Collective(_)) => {
+        [from, to] if !matches!(row.test, Test::Collective(_) | Test::Rooted(_)) => {
             let class = shown(document.link(from, to).map(|link| link.class));
             labels([("from", from.clone()), ("to", to.clone()), ("link_class", class)])
         }

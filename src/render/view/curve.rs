@@ -62,7 +62,7 @@ pub fn charts(document: &Document, sides: &[(&str, &Rows)]) -> Vec<Block> {
     let charts = match all.first().map(|row| row.test) {
         Some(Test::Latency) => [time(), None],
         Some(Test::Bandwidth) => [chart("GB/s", false, |row| row.gb_per_s), None],
-        Some(Test::Collective(_)) => [chart("busbw in GB/s", false, |row| row.bus_gb_per_s), time()],
+        Some(Test::Collective(_) | Test::Rooted(_)) => [chart("busbw in GB/s", false, |row| row.bus_gb_per_s), time()],
         _ => [None, None],
     };
     charts.into_iter().flatten().collect()

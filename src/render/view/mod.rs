@@ -33,7 +33,7 @@ pub fn page(document: &Document) -> Page {
             Test::Latency => sections.extend(latency::sections(document, rows)),
             Test::Signal => sections.push(signal::section(document, rows)),
             Test::Bandwidth => sections.push(bandwidth::section(document, rows)),
-            Test::Collective(_) => sections.extend(collective::sections(document, rows)),
+            Test::Collective(_) | Test::Rooted(_) => sections.extend(collective::sections(document, rows)),
         }
     }
 

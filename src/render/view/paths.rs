@@ -13,7 +13,9 @@ pub fn who(row: &Measurement) -> String {
     let arrow = if summed && settings.both_ways == Some(true) { "↔" } else { "→" };
     let gpus = |ids: &[String]| if ids.len() == 1 { ids[0].clone() } else { counted(ids.len(), "GPU") };
     match (row.devices.as_slice(), settings.pattern) {
-        (ranks, _) if matches!(row.test, Test::Collective(_)) || settings.contract.is_some() => device_list(ranks),
+        (ranks, _) if matches!(row.test, Test::Collective(_) | Test::Rooted(_)) || settings.contract.is_some() => {
+            device_list(ranks)
+        }
         (all, Some(Pattern::AllToAll)) if summed => format!("among {}", gpus(all)),
         ([from, to], _) => format!("{from} {arrow} {to}"),
         ([from, rest @ ..], pattern) if from == HOST || pattern == Some(Pattern::OneToAll) => {

@@ -1,0 +1,96 @@
+//! Time and peak memory of `p2pbench compare` on 1,000 eight-GPU results: `cargo bench --bench fleet`.
+
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/import/machines.rs"]
+mod machines;
+
+use machines::{COPY_BYTES, machine, pairs, row};
+use p2pbench::record::{Document, Measurement, Mechanism, Op, Route, Samples, Settings, Test};
+use p2pbench::units::{self, GIB, KIB};
+use std::fs;
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+const NODES: usize = 1000;
+const GPUS: usize = 8;
+const RUNS: usize = 5;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+const MEMORY_LIMIT: u64 = GIB;
+const SUMMARY: &str = "999 of 1000 pass; node17: every link of 0000:5c:00.0 is 18% below its class";
+
+fn samples(median_ns: f64, spread: f64, count: usize) -> Samples {
+    (0..count).map(|_| median_ns * (1.0 + spread * (fastrand::f64() - fastrand::f64()))).collect()
+}
+
+/// Five checks, a latency and a bandwidth for each of 56 directions, and an allreduce at 21 sizes.
+fn node(name: &str, lagging_gpu: Option<usize>) -> Document {
+    use Mechanism::*;
+    let mut document = machine(name, GPUS);
+    for (from, to) in pairs(GPUS) {
+        let rate = if lagging_gpu.is_some_and(|gpu| gpu == from || gpu == to) { 370.0 * 0.82 } else { 370.0 };
+        let latency = row(Test::Latency, &[from, to], 8, &samples(700.0, 0.3, 2000));
+        for mechanism in [Ipc, CopyEngine, KernelRead, KernelWrite, Ordering] {
+            let settings = Settings { mechanism: Some(mechanism), ..Settings::default() };
+            let check = Measurement::new(Test::Check, latency.devices.clone(), Some(Route::Peer), None, settings);
+            document.results.push(Measurement { verified: true, ..check });
+        }
+        document.results.push(latency);
+        let copies = samples(COPY_BYTES as f64 / rate, 0.01, 50);
+        document.results.push(row(Test::Bandwidth, &[from, to], COPY_BYTES, &copies));
+    }
+    for size in units::size_range(KIB, GIB, 2).expect("the range is valid") {
+        let times = samples(5e3 + size as f64 / 200.0, 0.03, 200);
+        document.results.push(row(Test::Collective(Op::Allreduce), &Vec::from_iter(0..GPUS), size, &times));
+    }
+    document
+}
+
+fn write_fleet(folder: &Path) -> u64 {
+    let write = |number: usize| {
+        let name = format!("node{number}");
+        let text = serde_json::to_string_pretty(&node(&name, (number == 17).then_some(6))).expect("it is plain data");
+        fs::write(folder.join(name + ".json"), &text).expect("the temporary folder has room");
+        text.len() as u64
+    };
+    (1..=NODES).map(write).sum()
+}
+
+fn peak_bytes(process: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
+    Some(kibibytes.parse::<u64>().ok()? * KIB)
+}
+
+fn compare(folder: &Path) -> (Duration, u64) {
+    let report = tempfile::NamedTempFile::new().expect("a temporary file");
+    let began = Instant::now();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_p2pbench"));
+    command.arg("compare").arg(folder).stdout(Stdio::from(report.reopen().expect("it was just made")));
+    let (mut child, mut peak) = (command.spawn().expect("the binary starts"), 0);
+    while child.try_wait().expect("it is our child").is_none() {
+        peak = peak_bytes(child.id()).unwrap_or(peak);
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let time = began.elapsed();
+    let printed = fs::read_to_string(&report).expect("it is text");
+    assert!(printed.split_whitespace().collect::<Vec<_>>().join(" ").contains(SUMMARY), "{printed}");
+    (time, peak)
+}
+
+fn main() -> ExitCode {
+    fastrand::seed(1);
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    let bytes = write_fleet(folder.path());
+    let mut runs: Vec<_> = (0..RUNS).map(|_| compare(folder.path())).collect();
+    runs.sort();
+    let (time, peak) = (runs[RUNS / 2].0, runs.iter().map(|&(_, peak)| peak).max().unwrap_or(0));
+    println!("{NODES} files, {} in all", units::size(bytes));
+    println!(
+        "time: {time:.2?} (median of {RUNS}; {:.2?} to {:.2?}), limit {TIME_LIMIT:?}",
+        runs[0].0,
+        runs[RUNS - 1].0
+    );
+    println!("peak memory: {}, limit {}", units::size(peak), units::size(MEMORY_LIMIT));
+    if time <= TIME_LIMIT && peak <= MEMORY_LIMIT { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

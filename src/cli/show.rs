@@ -1,0 +1,49 @@
+//! `show`.
+
+use super::report::{Report, ReportOptions};
+use crate::error::Error;
+use crate::record::Verdict;
+use crate::{import, text};
+use clap::Args;
+use std::path::{Path, PathBuf};
+
+#[derive(Args)]
+pub struct ShowOptions {
+    /// A p2pbench result, or the output of nccl-tests, rccl-tests, nvbandwidth, p2pBandwidthLatencyTest,
+    /// nvidia-smi topo, rocm-smi --showtopo or amd-smi topology; - is standard input. At most 64 MiB
+    file: PathBuf,
+
+    /// Label the figures with the links of this topology, which is of the same machine
+    #[arg(long, value_name = "FILE")]
+    topology: Option<PathBuf>,
+
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+/// A file that could be read is exit 0, whatever it says.
+pub fn run(options: &ShowOptions) -> Result<Verdict, Error> {
+    check_inputs(options.topology.iter().chain([&options.file]), &options.report)?;
+    let mut report = Report::open(&options.report)?;
+    let mut document = import::read(&options.file).map_err(Error::Usage)?;
+    if let Some(path) = &options.topology {
+        let misfit = |cause| format!("{} does not fit {}: {cause}", text::name(path), text::name(&options.file));
+        let joined = import::read(path).and_then(|topology| import::join(document, &topology).map_err(misfit));
+        document = joined.map_err(Error::Usage)?;
+    }
+    report.finish(&document).map(|()| Verdict::Pass)
+}
+
+/// Refuses to read standard input twice, or to replace a result with a report on it.
+pub fn check_inputs<'a>(inputs: impl IntoIterator<Item = &'a PathBuf>, report: &ReportOptions) -> Result<(), Error> {
+    let (piped, files): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|path| text::is_stdin(path));
+    if piped.len() > 1 {
+        return Err(Error::Usage("standard input can be read only once".into()));
+    }
+    let outputs: Vec<_> = report.output.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_output = |path: &Path| !outputs.is_empty() && path.canonicalize().is_ok_and(|path| outputs.contains(&path));
+    match files.into_iter().find(|path| is_output(path)) {
+        Some(path) => Err(Error::Usage(format!("--output would replace {}, which is an input", path.display()))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,111 @@
+//! The tables of `rocm-smi --showtopo`, keyed by index, and of `amd-smi topology`, keyed by PCI address.
+
+use super::matrix::{Matrix, gpu_index, is_gpu};
+use super::paste::{Line, quote};
+use super::{document_from, pattern};
+use crate::record::{Document, Finding, LinkClass, Severity};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Table {
+    Access,
+    Weight,
+    Hops,
+    LinkType,
+}
+
+pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
+    let mut tables = BTreeMap::new();
+    for (at, line) in lines.iter().enumerate() {
+        let Some(table) = titled(line) else { continue };
+        let matrix = read_matrix(line, &lines[at + 1..])?;
+        check_cells(table, &matrix)?;
+        tables.values().try_for_each(|earlier| matrix.check_same_gpus(earlier))?;
+        if tables.insert(table, matrix).is_some() {
+            return Err(line.error("this table appears twice; give each machine a file of its own"));
+        }
+    }
+    let Some(last) = tables.values().max_by_key(|matrix| matrix.header.number) else { return Ok(None) };
+    if !tables.contains_key(&Table::LinkType) && tables.keys().ne([&Table::Access]) {
+        return Err(last
+            .header
+            .error("no table of link types follows; the output is cut short, or was not asked for it"));
+    }
+    let mut document = document_from(if gpu_index(last.labels[0]).is_some() { "rocm-smi" } else { "amd-smi" });
+    last.add_gpus(&mut document, "hip");
+    for (link, (from, to, _)) in document.links.iter_mut().zip(last.off_diagonal()) {
+        let cell = |table| tables.get(&table).map(|matrix| matrix.rows[from].cells[to]);
+        link.class = link_class(cell(Table::LinkType), cell(Table::Hops).and_then(|hops| hops.parse().ok()));
+        link.peer_access = cell(Table::Access).and_then(peer_access);
+    }
+    add_numa_nodes(&mut document, lines);
+    let unknown = document.links.iter().filter(|link| link.class == LinkClass::Unknown).count();
+    if unknown > 0 && tables.contains_key(&Table::LinkType) {
+        let message = format!("{} could not tell the class of {unknown} links", document.source.tool);
+        document.findings.push(Finding::new("unknown-links", Severity::Suspicion, message));
+    }
+    Ok(Some(document))
+}
+
+/// The driver counts two hops through one CPU and three through two. It does not tell of PCIe switches.
+pub fn link_class(link_type: Option<&str>, hops: Option<u64>) -> LinkClass {
+    match (link_type, hops) {
+        (Some("XGMI"), _) => LinkClass::Xgmi,
+        (Some("PCIE"), Some(3..)) => LinkClass::CrossSocket,
+        (Some("PCIE"), Some(_)) => LinkClass::PcieHost,
+        _ => LinkClass::Unknown,
+    }
+}
+
+pub fn peer_access(cell: &str) -> Option<bool> {
+    match cell {
+        "ENABLED" | "True" => Some(true),
+        "DISABLED" | "False" => Some(false),
+        _ => None,
+    }
+}
+
+fn titled(line: &Line) -> Option<Table> {
+    match line.text.trim_matches(['=', ' ']) {
+        "Link accessibility between two GPUs" | "ACCESS TABLE:" => Some(Table::Access),
+        "Weight between two GPUs" | "WEIGHT TABLE:" => Some(Table::Weight),
+        "Hops between two GPUs" | "HOPS TABLE:" => Some(Table::Hops),
+        "Link Type between two GPUs" | "LINK TYPE TABLE:" => Some(Table::LinkType),
+        _ => None,
+    }
+}
+
+fn read_matrix<'a>(title: &Line, below: &'a [Line]) -> Result<Matrix<'a>, String> {
+    let is_complaint = |line: &&Line| pattern!(r"^(ERROR|WARNING)\b|Cannot read|Not supported").is_match(&line.text);
+    let [header, rows @ ..] = &below[below.iter().take_while(is_complaint).count()..] else {
+        return Err(title.error("the output is cut short before this table"));
+    };
+    let labels = header.words();
+    if let Some(word) = labels.iter().find(|word| !is_gpu(word)) {
+        return Err(header.error(format!("expected a GPU at the head of each column, found {}", quote(word))));
+    }
+    Matrix::read(header, labels, rows)?.square()
+}
+
+fn check_cells(table: Table, matrix: &Matrix) -> Result<(), String> {
+    let (expected, allowed) = match table {
+        Table::Access => ("ENABLED or DISABLED", pattern!("^(ENABLED|DISABLED|True|False|0|N/A)$")),
+        Table::Weight => ("a weight", pattern!("^([0-9]+|N/A)$")),
+        Table::Hops => ("a count of hops", pattern!("^([0-9]+|N/A)$")),
+        Table::LinkType => ("XGMI or PCIE", pattern!("^(XGMI|PCIE|XXXX|UNKNOWN|SELF|0|N/A)$")),
+    };
+    match matrix.cells().find(|(_, _, cell)| !allowed.is_match(cell)) {
+        Some((row, column, _)) => Err(matrix.unexpected(row, column, expected)),
+        None => Ok(()),
+    }
+}
+
+fn add_numa_nodes(document: &mut Document, lines: &[Line]) {
+    let numa_node = pattern!(r"^GPU\[([0-9]+)\] ?: \(Topology\) Numa Node: ([0-9]+)$");
+    for found in lines.iter().filter_map(|line| numa_node.captures(&line.text)) {
+        let id = format!("hip:{}", &found[1]);
+        if let Some(device) = document.devices.iter_mut().find(|device| device.id == id) {
+            device.numa_node = found[2].parse().ok();
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Other tools' names for GPUs, in the document's spelling.
+
+use super::pattern;
+use crate::record::{Device, Link, LinkClass};
+use std::collections::HashSet;
+
+/// Stands for host memory among a result's devices.
+pub const HOST: &str = "host";
+
+/// A table's cells grow with the square of this.
+const MAX_GPUS_IN_A_TABLE: usize = 256;
+
+pub fn check_count(count: usize) -> Result<(), String> {
+    match count {
+        0 => Err("no GPU is listed".into()),
+        1..=MAX_GPUS_IN_A_TABLE => Ok(()),
+        _ => Err(format!("{count} GPUs are more than the limit of {MAX_GPUS_IN_A_TABLE}")),
+    }
+}
+
+pub fn numbered(runtime: &str, index: usize) -> Device {
+    Device { id: format!("{runtime}:{index}"), ..Device::default() }
+}
+
+pub fn link(from: &Device, to: &Device) -> Link {
+    Link { from: from.id.clone(), to: to.id.clone(), class: LinkClass::Unknown, lanes: None, peer_access: None }
+}
+
+/// The full form of `00000000:C:0` or `0000:0c:00.1`. A bus number alone is no address.
+pub fn pci_address(text: &str) -> Option<String> {
+    let parts = pattern!(r"(?i-u)^([0-9a-f]{1,8}):([0-9a-f]{1,2}):([0-9a-f]{1,2})(?:\.([0-7]))?$").captures(text)?;
+    let part = |index| parts.get(index).and_then(|part| u32::from_str_radix(part.as_str(), 16).ok()).unwrap_or(0);
+    Some(format!("{:04x}:{:02x}:{:02x}.{}", part(1), part(2), part(3), part(4)))
+}
+
+/// Virtual machines and partitions give several GPUs one address, which then identifies none of them.
+pub fn forget_repeated_addresses(devices: &mut [Device]) {
+    let mut seen = HashSet::new();
+    if !devices.iter().filter_map(|device| device.pci.as_ref()).all(|address| seen.insert(address)) {
+        devices.iter_mut().for_each(|device| device.pci = None);
+    }
+}

@@ -1,0 +1,91 @@
+//! Lays a topology over a measurement of the same machine.
+
+use super::pattern;
+use crate::record::{Device, Document, Finding, Link, LinkClass, Severity};
+use std::collections::HashMap;
+
+/// Adds to `measured` what `topology` knows of its GPUs and their links.
+pub fn join(mut measured: Document, topology: &Document) -> Result<Document, String> {
+    let (counterparts, assumption) = counterparts(&measured.gpus(), topology)?;
+    let known: HashMap<_, _> = topology.links.iter().map(|link| ((&link.from, &link.to), link)).collect();
+    let own: HashMap<_, _> = measured.links.iter().map(|link| ((&link.from, &link.to), link)).collect();
+    let mut links = Vec::new();
+    for (from, theirs_from) in &counterparts {
+        for (to, theirs_to) in &counterparts {
+            let own = own.get(&(from, to)).copied();
+            let known = known.get(&(&theirs_from.id, &theirs_to.id));
+            let known = known.map(|&link| Link { from: from.clone(), to: to.clone(), ..link.clone() });
+            links.extend(merged(own, known));
+        }
+    }
+    measured.links = links;
+    measured.findings.extend(assumption.map(|text| Finding::new("topology-joined", Severity::Note, text)));
+    for (id, theirs) in counterparts.iter().filter(|_| counterparts.len() == topology.gpus().len()) {
+        let device = measured.devices.iter_mut().find(|device| device.id == *id).expect("it came from there");
+        device.numa_node = device.numa_node.or(theirs.numa_node);
+    }
+    Ok(measured)
+}
+
+/// The measurement's own word on peer access stands, since it says what happened.
+fn merged(own: Option<&Link>, known: Option<Link>) -> Option<Link> {
+    let Some((own, known)) = own.zip(known.as_ref()) else { return known.or(own.cloned()) };
+    let classed = if known.class == LinkClass::Unknown { own } else { known };
+    let lanes = classed.lanes.or(own.lanes.filter(|_| own.class == classed.class));
+    Some(Link { lanes, peer_access: own.peer_access.or(known.peer_access), ..classed.clone() })
+}
+
+type Counterparts<'a> = Vec<(String, &'a Device)>;
+
+/// Each measured GPU's id with its entry in the topology, and what had to be assumed.
+fn counterparts<'a>(
+    measured: &[&Device],
+    topology: &'a Document,
+) -> Result<(Counterparts<'a>, Option<String>), String> {
+    let (listed, tool) = (topology.gpus(), &topology.source.tool);
+    check_one_machine(measured, &listed)?;
+    if topology.links.is_empty() && measured.len() > 1 {
+        return Err("the topology lists no links".into());
+    }
+    let have_addresses = |gpus: &[&Device]| gpus.iter().all(|gpu| gpu.pci.is_some());
+    if have_addresses(measured) && have_addresses(&listed) {
+        let found = measured.iter().map(|gpu| match listed.iter().find(|listed| listed.pci == gpu.pci) {
+            Some(&listed) => Ok((gpu.id.clone(), listed)),
+            None => Err(format!("the topology has no GPU at {}", gpu.pci.as_deref().unwrap_or_default())),
+        });
+        return Ok((found.collect::<Result<_, _>>()?, None));
+    }
+    let kind = |link: &Link| (link.class, link.lanes, link.peer_access);
+    let is_uniform = topology.links.iter().all(|link| kind(link) == kind(&topology.links[0]));
+    if measured.len() > listed.len() || (measured.len() < listed.len() && !is_uniform) {
+        let (measured, listed) = (measured.len(), listed.len());
+        return Err(format!(
+            "{measured} GPUs were measured and the topology has {listed}; nothing says which are which"
+        ));
+    }
+    // The vendors' management tools number GPUs in PCI order, and their runtimes need not.
+    let assumption = match have_addresses(measured) {
+        true => format!("{tool} prints no PCI addresses; its GPUs were taken to be in PCI order"),
+        false => format!("the measurement has no PCI addresses; its GPUs were taken to be in {tool}'s order"),
+    };
+    let ids = Device::in_pci_order(measured.to_vec()).into_iter().map(|gpu| gpu.id.clone());
+    Ok((ids.zip(Device::in_pci_order(listed)).collect(), (!is_uniform).then_some(assumption)))
+}
+
+fn check_one_machine(measured: &[&Device], listed: &[&Device]) -> Result<(), String> {
+    let runtime = |gpu: &Device| gpu.id.split(':').next().map(String::from);
+    match measured.iter().find(|gpu| listed.iter().all(|listed| runtime(listed) != runtime(gpu))) {
+        _ if measured.is_empty() => Err("the measurement has no GPU to join a topology to".into()),
+        Some(gpu) => Err(format!("the topology has no GPU of the same vendor as {}", gpu.id)),
+        None if measured.iter().any(|gpu| node(gpu) != node(measured[0])) => {
+            Err("the measurement spans several nodes, and a topology is of one".into())
+        }
+        None => Ok(()),
+    }
+}
+
+/// What follows the `@` of an id is a node's name, unless it only tells apart the GPUs of one node.
+fn node(gpu: &Device) -> Option<&str> {
+    let place = gpu.id.split_once('@')?.1.split('/').next()?;
+    (!pattern!(r"^rank[0-9]+$|:").is_match(place)).then_some(place)
+}

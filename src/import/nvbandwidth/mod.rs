@@ -1,0 +1,111 @@
+//! NVIDIA's nvbandwidth. Its text and its JSON are each read into a [`Run`], which is then interpreted.
+
+mod json;
+mod testcase;
+mod text;
+
+pub use json::read_json;
+pub use text::read_text;
+
+use super::{document_from, gpus, pattern};
+use crate::record::{Device, Document, Finding, Severity};
+
+const TOOL: &str = "nvbandwidth";
+
+#[derive(Default)]
+struct Run {
+    version: Option<String>,
+    host: Option<String>,
+    driver: Option<String>,
+    devices: Vec<Device>,
+    cases: Vec<Case>,
+    waived: usize,
+    errors: Vec<String>,
+    complete: bool,
+}
+
+struct Case {
+    name: String,
+    /// Where to point in a message: a line, or the test's name.
+    place: String,
+    /// Three for a test between GPUs in both directions (one way, the other, and their sum), else one.
+    grids: Vec<Grid>,
+}
+
+/// Each printed row's number and cells; `None` is a pair that was not measured.
+type Grid = Vec<(usize, Vec<Option<f64>>)>;
+
+fn width(grid: &Grid) -> usize {
+    grid.first().map_or(0, |(_, cells)| cells.len())
+}
+
+/// `printed` is the tool's own sum, taken before each cell was rounded by up to `rounding`.
+fn check_sum(grid: &Grid, printed: f64, rounding: impl Fn(f64) -> f64) -> Result<(), String> {
+    let cells = || grid.iter().flat_map(|(_, cells)| cells).flatten().copied();
+    let (sum, slack) = (cells().sum::<f64>(), cells().chain([printed]).map(rounding).sum::<f64>());
+    if (sum - printed).abs() > slack {
+        return Err(format!("the cells add up to {sum:.2}, not to {printed:.2}: some are missing or altered"));
+    }
+    Ok(())
+}
+
+/// From `NVIDIA H200 (00000000:00:06)`; releases before 0.5 print no address.
+fn described(index: usize, description: &str) -> Device {
+    let parts = pattern!(r"^(.*) \(([0-9a-fA-F:.]+)\)").captures(description);
+    let name = parts.as_ref().map_or(description, |parts| &parts[1]).into();
+    Device { name, pci: parts.and_then(|parts| gpus::pci_address(&parts[2])), ..gpus::numbered("cuda", index) }
+}
+
+impl Run {
+    fn is_older_than(&self, minor: u32) -> bool {
+        let found = self.version.as_ref().and_then(|version| pattern!(r"^0\.([0-9]+)").captures(version));
+        found.and_then(|found| found[1].parse::<u32>().ok()).is_some_and(|found| found < minor)
+    }
+
+    fn into_document(mut self) -> Result<Document, String> {
+        if self.devices.is_empty() {
+            let count = self.cases.iter().flat_map(|case| &case.grids).map(width).max().unwrap_or(0);
+            self.devices = (0..count).map(|index| gpus::numbered("cuda", index)).collect();
+        }
+        if self.errors.is_empty() {
+            gpus::check_count(self.devices.len())?;
+        }
+        let mut document = document_from(TOOL);
+        for case in &self.cases {
+            self.add(case, &mut document).map_err(|cause| format!("{}: {cause}", case.place))?;
+        }
+        let failures = self.errors.iter().map(|error| format!("{TOOL} reported: {error}"));
+        document.findings.extend(failures.map(|message| Finding::new("tool-error", Severity::Fail, message)));
+        if self.waived > 0 {
+            let severity = if self.devices.len() > 1 { Severity::Unmeasured } else { Severity::Note };
+            let cause = "as it does without two GPUs that have peer access";
+            let message = format!("{TOOL} waived {} of its tests, {cause}", self.waived);
+            document.findings.push(Finding::new("waived", severity, message));
+        }
+        if self.devices.iter().all(|device| !device.id.contains('@')) {
+            gpus::forget_repeated_addresses(&mut self.devices);
+        }
+        document.source.version = self.version;
+        document.host.name = self.host;
+        document.host.drivers.extend(self.driver.map(|version| ("nvidia".into(), version)));
+        Ok(Document { complete: self.complete, devices: self.devices, ..document })
+    }
+
+    fn add(&self, case: &Case, document: &mut Document) -> Result<(), String> {
+        let mut leave_out = |why: &str| {
+            document.findings.push(Finding::new(
+                "left-out",
+                Severity::Note,
+                format!("{} is left out: {why}", case.name),
+            ));
+        };
+        match testcase::Testcase::named(&case.name) {
+            None => leave_out("p2pbench does not know what its figures mean"),
+            Some(_) if case.name == "device_to_device_latency_sm" && self.is_older_than(8) => {
+                leave_out("before version 0.8 it measured host memory, not the other GPU");
+            }
+            Some(testcase) => document.results.extend(testcase.rows(&case.grids, &self.devices)?),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! What each of nvbandwidth's tests measures. Its name decides: the arrows in its headings often oppose the data.
+
+use super::{Grid, TOOL, width};
+use crate::import::gpus::HOST;
+use crate::record::{Access, Device, Engine, Measurement, Pattern, Route, Settings, Test, Timing};
+use std::collections::HashSet;
+
+/// The way that the data goes, for the cell in a row and a column.
+#[derive(Clone, Copy, PartialEq)]
+enum Flow {
+    RowToColumn,
+    ColumnToRow,
+    HostToColumn,
+    ColumnToHost,
+    OthersToColumn,
+    ColumnToOthers,
+    WithinColumn,
+}
+
+#[derive(Clone)]
+pub struct Testcase {
+    test: Test,
+    flow: Flow,
+    settings: Settings,
+    is_multinode: bool,
+}
+
+impl Testcase {
+    pub fn named(name: &str) -> Option<Self> {
+        use {Access::*, Flow::*};
+        let is_multinode = name.starts_with("multinode_");
+        let name = name.trim_start_matches("multinode_");
+        let (name, engine) = match name.rsplit_once('_')? {
+            (name, "ce" | "copy") => (name, Engine::Copy),
+            (name, "sm") => (name, Engine::Kernel),
+            _ => return None,
+        };
+        let (flow, pattern, access) = match &*name.replace("_bidirectional", "").replace("_memcpy", "") {
+            "host_to_device" => (HostToColumn, Some(Pattern::Host), Read),
+            "device_to_host" => (ColumnToHost, Some(Pattern::Host), Write),
+            "host_to_all" => (HostToColumn, Some(Pattern::HostAll), Read),
+            "all_to_host" => (ColumnToHost, Some(Pattern::HostAll), Write),
+            "device_to_device_read" => (ColumnToRow, Some(Pattern::Pairs), Read),
+            "device_to_device_write" => (RowToColumn, Some(Pattern::Pairs), Write),
+            "all_to_one_write" | "device_to_device_all_to_one_write" => {
+                (OthersToColumn, Some(Pattern::AllToOne), Write)
+            }
+            "one_to_all_write" => (ColumnToOthers, Some(Pattern::OneToAll), Write),
+            // The tool names these for who reads from whom, and the document for where the data goes.
+            "all_to_one_read" | "device_to_device_all_from_one_read" => (ColumnToOthers, Some(Pattern::OneToAll), Read),
+            "one_to_all_read" => (OthersToColumn, Some(Pattern::AllToOne), Read),
+            "device_local" => (WithinColumn, Some(Pattern::Within), Write),
+            "host_device_latency" => (ColumnToHost, None, Read),
+            "device_to_device_latency" => (RowToColumn, None, Read),
+            _ => return None,
+        };
+        let settings = Settings {
+            method: Some(TOOL.into()),
+            engine: pattern.and(Some(engine)),
+            pattern,
+            access: Some(access),
+            both_ways: name.contains("bidirectional").then_some(true),
+            summed: matches!(flow, OthersToColumn | ColumnToOthers).then_some(true),
+            ..Settings::default()
+        };
+        Some(Self {
+            test: if pattern.is_some() { Test::Bandwidth } else { Test::Latency },
+            flow,
+            settings,
+            is_multinode,
+        })
+    }
+
+    pub fn is_between_pairs(&self) -> bool {
+        matches!(self.flow, Flow::RowToColumn | Flow::ColumnToRow)
+    }
+
+    pub fn rows(&self, grids: &[Grid], devices: &[Device]) -> Result<Vec<Measurement>, String> {
+        let is_two_way_pair = self.is_between_pairs() && self.settings.both_ways.is_some();
+        let summed = || Self { settings: Settings { summed: Some(true), ..self.settings.clone() }, ..self.clone() };
+        match grids {
+            // Before 0.6 the kernel tests printed only the sum, and the copy engine's only one direction.
+            [sum] if is_two_way_pair && self.settings.engine == Some(Engine::Kernel) => summed().cells(sum, devices),
+            [grid] => self.cells(grid, devices),
+            [first, second, sum] if is_two_way_pair => {
+                // On one node even the write test has the column's GPU send first.
+                let flows = match self.flow {
+                    Flow::RowToColumn if self.is_multinode => [Flow::RowToColumn, Flow::ColumnToRow],
+                    _ => [Flow::ColumnToRow, Flow::RowToColumn],
+                };
+                // Each half of the two matrices has both directions of every pair. In 0.10 one is only a mirror.
+                let mut rows = Vec::new();
+                for is_upper in [true, false] {
+                    for (flow, grid) in flows.into_iter().zip([first, second]) {
+                        rows.extend(Self { flow, ..self.clone() }.cells(&half(grid, is_upper), devices)?);
+                    }
+                }
+                let mut seen = HashSet::new();
+                rows.retain(|row| seen.insert(row.devices.clone()));
+                rows.extend(summed().cells(sum, devices)?);
+                Ok(rows)
+            }
+            _ => Err(format!("this test has {} matrices; the output is cut short or altered", grids.len())),
+        }
+    }
+
+    fn cells(&self, grid: &Grid, devices: &[Device]) -> Result<Vec<Measurement>, String> {
+        if width(grid) != devices.len() {
+            return Err(format!("{} columns for {} devices", width(grid), devices.len()));
+        }
+        let row_count = if self.is_between_pairs() { devices.len() } else { 1 };
+        let mut rows = Vec::new();
+        for (row, cells) in grid {
+            if *row >= row_count {
+                return Err(format!("this test has no row {row}"));
+            }
+            // Early releases print 0.00 for a pair that they left out.
+            let measured = cells.iter().enumerate().filter_map(|(column, &cell)| Some((column, cell?)));
+            let measured = measured.filter(|&(_, figure)| figure > 0.0);
+            rows.extend(
+                measured.map(|(column, figure)| self.row(&devices[*row].id, &devices[column].id, devices, figure)),
+            );
+        }
+        Ok(rows)
+    }
+
+    fn row(&self, row: &str, column: &str, devices: &[Device], figure: f64) -> Measurement {
+        let others = devices.iter().map(|device| &*device.id).filter(|&id| id != column);
+        let (ids, route) = match self.flow {
+            Flow::RowToColumn | Flow::ColumnToRow if row == column => (vec![row, row], Route::Local),
+            Flow::RowToColumn => (vec![row, column], Route::Peer),
+            Flow::ColumnToRow => (vec![column, row], Route::Peer),
+            Flow::HostToColumn => (vec![HOST, column], Route::Host),
+            Flow::ColumnToHost => (vec![column, HOST], Route::Host),
+            Flow::OthersToColumn => (others.chain([column]).collect(), Route::Peer),
+            Flow::ColumnToOthers => ([column].into_iter().chain(others).collect(), Route::Peer),
+            Flow::WithinColumn => (vec![column, column], Route::Local),
+        };
+        let ids = ids.into_iter().map(String::from).collect();
+        let blank = Measurement::new(self.test, ids, Some(route), None, self.settings.clone());
+        match self.test {
+            Test::Latency => Measurement { time_ns: Some(Timing { mean: Some(figure), ..Timing::default() }), ..blank },
+            _ => Measurement { gb_per_s: Some(figure), ..blank },
+        }
+    }
+}
+
+fn half(grid: &Grid, is_upper: bool) -> Grid {
+    let keep = |row, (column, cell): (usize, &Option<f64>)| cell.filter(|_| (row < column) == is_upper);
+    grid.iter().map(|(row, cells)| (*row, cells.iter().enumerate().map(|cell| keep(*row, cell)).collect())).collect()
+}

@@ -1,0 +1,80 @@
+//! Which device of one result is which of the other. An index proves nothing: it changes with the environment.
+
+use crate::record::{Device, Document};
+use std::collections::HashMap;
+
+/// Gives a device the same number on both sides, and a number of its own to one that only one side has.
+pub struct Pairing<'a> {
+    /// A device of each side, or of one.
+    pub pairs: Vec<[Option<&'a Device>; 2]>,
+    /// How many GPUs nothing but their position pairs.
+    pub by_position: usize,
+    numbers: [HashMap<&'a str, usize>; 2],
+}
+
+type Identity = fn(&Device) -> Option<&String>;
+
+impl<'a> Pairing<'a> {
+    pub fn new(before: &'a Document, after: &'a Document) -> Self {
+        let mut pairing = Self { pairs: Vec::new(), by_position: 0, numbers: Default::default() };
+        let mut gpus = [before, after].map(|document| Device::in_pci_order(document.gpus()));
+        pairing.pair_by(&mut gpus, |gpu| gpu.uuid.as_ref());
+        if is_one_within_the_other(&gpus) {
+            pairing.pair_by(&mut gpus, |gpu| gpu.pci.as_ref());
+        }
+        pairing.by_position = gpus[0].len().min(gpus[1].len());
+        pairing.pair_in_order(gpus);
+        pairing.pair_in_order([before, after].map(|side| side.devices.iter().filter(|core| !core.is_gpu()).collect()));
+        pairing
+    }
+
+    /// Host memory, which is no device, is `None` on both sides.
+    pub fn before(&self, id: &str) -> Option<usize> {
+        self.numbers[0].get(id).copied()
+    }
+
+    pub fn after(&self, id: &str) -> Option<usize> {
+        self.numbers[1].get(id).copied()
+    }
+
+    fn add(&mut self, pair: [Option<&'a Device>; 2]) {
+        for (numbers, device) in self.numbers.iter_mut().zip(pair) {
+            numbers.extend(device.map(|device| (device.id.as_str(), self.pairs.len())));
+        }
+        self.pairs.push(pair);
+    }
+
+    /// Takes out of `left` those whose identity exactly one device of each side has.
+    fn pair_by(&mut self, left: &mut [Vec<&'a Device>; 2], identity: Identity) {
+        let [old, new] = left.each_ref().map(|devices| by_identity(devices, identity));
+        for device in &left[0] {
+            let Some(identity) = identity(device) else { continue };
+            if let (Some([_]), Some([partner])) =
+                (old.get(identity).map(Vec::as_slice), new.get(identity).map(Vec::as_slice))
+            {
+                self.add([Some(device), Some(partner)]);
+            }
+        }
+        for (devices, numbers) in left.iter_mut().zip(&self.numbers) {
+            devices.retain(|device| !numbers.contains_key(device.id.as_str()));
+        }
+    }
+
+    fn pair_in_order(&mut self, [old, new]: [Vec<&'a Device>; 2]) {
+        (0..old.len().max(new.len())).for_each(|at| self.add([old.get(at).copied(), new.get(at).copied()]));
+    }
+}
+
+fn by_identity<'a>(devices: &[&'a Device], identity: Identity) -> HashMap<&'a String, Vec<&'a Device>> {
+    let mut found: HashMap<_, Vec<_>> = HashMap::new();
+    for (identity, &device) in devices.iter().filter_map(|device| identity(device).zip(Some(device))) {
+        found.entry(identity).or_default().push(device);
+    }
+    found
+}
+
+/// Two kinds of machine share an address or two by chance; one machine shares all that it still has.
+fn is_one_within_the_other(gpus: &[Vec<&Device>; 2]) -> bool {
+    let [old, new] = gpus.each_ref().map(|gpus| by_identity(gpus, |gpu| gpu.pci.as_ref()));
+    old.keys().all(|address| new.contains_key(address)) || new.keys().all(|address| old.contains_key(address))
+}

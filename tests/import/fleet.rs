@@ -1,0 +1,117 @@
+//! `p2pbench compare` of many files.
+
+use crate::folder::Folder;
+use crate::machines::measured;
+use crate::tools::Nccl;
+use p2pbench::record::{Document, Fleet};
+
+/// One direction is slow on every node, as where a link crosses sockets.
+fn usual(from: usize, to: usize) -> f64 {
+    if (from, to) == (0, 3) { 100.0 } else { 300.0 }
+}
+
+/// Four healthy nodes, and `odd` as the fifth.
+fn fleet_with(odd: &Document) -> Folder {
+    let folder = Folder::new();
+    for number in 1..=4 {
+        let drift = 0.98 + 0.008 * f64::from(number);
+        folder.save(
+            &format!("{number}.json"),
+            &measured(&format!("node{number}"), 4, |from, to| usual(from, to) * drift),
+        );
+    }
+    folder.save("5.json", odd);
+    folder
+}
+
+fn verdict(folder: &Folder, arguments: &str) -> (i32, String) {
+    let (code, fleet) = folder.json::<Fleet>(&format!("compare {arguments}"));
+    (code, fleet.summary)
+}
+
+fn healthy() -> Document {
+    measured("node5", 4, usual)
+}
+
+#[track_caller]
+fn assert_odd_node(odd: &Document, code: i32, problem: &str) {
+    assert_eq!(verdict(&fleet_with(odd), "."), (code, format!("4 of 5 pass; node5: {problem}")));
+}
+
+#[test]
+fn a_healthy_fleet_passes_whatever_else_lies_in_its_folder() {
+    let folder = fleet_with(&healthy());
+    folder.write("1.txt", "table").write("report.html", "<p>").write(".hidden", "");
+    assert!(folder.run("compare . --output fleet.json").stdout.contains("5 of 5 pass"));
+    assert_eq!(verdict(&folder, ". 1.json"), (0, "5 of 5 pass".into()));
+}
+
+#[test]
+fn the_summary_names_the_gpu_or_the_link_that_lags() {
+    let slowed = |is_slow: fn(usize, usize) -> bool| {
+        measured("node5", 4, |from, to| usual(from, to) * if is_slow(from, to) { 0.82 } else { 1.0 })
+    };
+    assert_odd_node(&slowed(|from, to| from == 2 || to == 2), 1, "every link of 0000:30:00.0 is 18% below its class");
+    assert_odd_node(&slowed(|_, to| to == 1), 1, "every link into 0000:25:00.0 is 18% below its class");
+    assert_odd_node(&slowed(|_, _| true), 1, "every link is 18% below its class");
+    let one = "the link from 0000:1a:00.0 to 0000:25:00.0 is 18% below its class";
+    assert_odd_node(&slowed(|from, to| (from, to) == (0, 1)), 1, one);
+}
+
+#[test]
+fn a_node_that_lacks_a_gpu_lanes_or_peer_access_fails() {
+    assert_odd_node(&measured("node5", 3, usual), 1, "it has 3 of the 4 GPUs that others have");
+    let mut narrow = healthy();
+    narrow
+        .links
+        .iter_mut()
+        .filter(|link| link.from == "cuda:1" || link.to == "cuda:1")
+        .for_each(|link| link.lanes = Some(12));
+    assert_odd_node(&narrow, 1, "0000:25:00.0 has nvlink x12 to 3 of its peers, and on other nodes nvlink x18 to 3");
+    let mut denied = healthy();
+    denied.links[..2].iter_mut().for_each(|link| link.peer_access = Some(false));
+    assert_odd_node(&denied, 1, "2 links lack peer access, against 0 on other nodes");
+}
+
+#[test]
+fn a_node_that_cannot_be_judged_never_passes() {
+    assert_odd_node(&Document { complete: false, ..healthy() }, 3, "its result is incomplete");
+    let mut partial = healthy();
+    partial.results.remove(0);
+    assert_odd_node(&partial, 3, "it lacks 1 of the results that others have, such as bandwidth of 64 MiB");
+    let mut other = healthy();
+    other.devices.iter_mut().for_each(|gpu| gpu.name = "Other GPU".into());
+    assert_odd_node(&other, 3, "no other node has 4 x Other GPU to set it against");
+    let folder = fleet_with(&healthy());
+    assert_eq!(verdict(folder.write("5.json", ""), "."), (1, "4 of 5 pass; 5: ./5.json: it is empty".into()));
+    folder.refuses("compare 1.json 2.json absent.json", "absent.json");
+}
+
+#[test]
+fn an_expected_node_that_wrote_nothing_fails() {
+    let folder = fleet_with(&healthy());
+    assert_eq!(verdict(&folder, ". --expect 5").0, 0);
+    assert_eq!(verdict(&folder, ". --expect 6"), (1, "5 of 6 pass; node 6 of 6: wrote no result".into()));
+    folder.write("hosts", "\u{feff}# rack 2\r\nNode1.lan slots=8\r\nnode2:8\r\n\r\nnode9\r\nnode9\r\n");
+    assert_eq!(verdict(&folder, ". --expect hosts"), (1, "5 of 6 pass; node9: wrote no result".into()));
+    folder
+        .write("hosts", "node[1-5]")
+        .refuses("compare . --expect hosts", "hosts: line 1: \"node[1-5]\" is not a host's name");
+    assert_eq!(verdict(&Folder::new(), ". --expect 1"), (1, "0 of 1 pass; node 1 of 1: wrote no result".into()));
+}
+
+#[test]
+fn a_second_file_of_one_node_stands_in_for_no_other() {
+    let (code, summary) = verdict(&fleet_with(&measured("node4", 4, usual)), ". --expect 5");
+    assert_eq!((code, &*summary), (1, "4 of 6 pass; node 5 of 5: wrote no result; 5: it is the same node as ./4.json"));
+}
+
+#[test]
+fn a_fleet_of_other_tools_logs_is_judged_too() {
+    let folder = Folder::new();
+    for (name, microseconds) in [("a.log", 100.0), ("b.log", 102.0), ("c.log", 153.0)] {
+        folder.write(name, Nccl::allreduce(4, &[microseconds]).text());
+    }
+    let summary = "2 of 3 pass; c: allreduce of 4 MiB among 4 GPUs is 50% slower than its class";
+    assert_eq!(verdict(&folder, "a.log b.log c.log"), (1, summary.into()));
+}

@@ -1,0 +1,53 @@
+//! Results of made-up machines, as p2pbench would save them. The fleet benchmark uses them too.
+
+use p2pbench::record::{
+    Device, Document, Link, LinkClass, Measurement, Op, Pattern, Route, Samples, Settings, Source, Test, Verdict,
+};
+
+pub const COPY_BYTES: u64 = 64 << 20;
+
+/// GPUs that are all joined by NVLink, with nothing measured yet.
+pub fn machine(host: &str, gpus: usize) -> Document {
+    let mut document = Document { complete: true, verdict: Verdict::Pass, ..Document::new(Source::this_program()) };
+    document.host.name = Some(host.into());
+    for gpu in 0..gpus {
+        document.devices.push(Device {
+            id: format!("cuda:{gpu}"),
+            name: "Test GPU".into(),
+            pci: Some(format!("0000:{:02x}:00.0", 0x1a + 0x0b * gpu)),
+            uuid: Some(format!("GPU-{host}-{gpu}")),
+            ..Device::default()
+        });
+    }
+    for (from, to) in pairs(gpus) {
+        let [from, to] = [from, to].map(|gpu| format!("cuda:{gpu}"));
+        document.links.push(Link { from, to, class: LinkClass::Nvlink, lanes: Some(18), peer_access: Some(true) });
+    }
+    document
+}
+
+pub fn pairs(gpus: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..gpus * gpus).map(move |cell| (cell / gpus, cell % gpus)).filter(|(from, to)| from != to)
+}
+
+/// 101 samples, spread evenly over `spread` (a fraction) to either side of the median.
+pub fn samples(median_ns: f64, spread: f64) -> Samples {
+    (-50..=50).map(|step| median_ns * (1.0 + spread * f64::from(step) / 50.0)).collect()
+}
+
+pub fn row(test: Test, gpus: &[usize], size: u64, samples: &Samples) -> Measurement {
+    let settings = Settings { pattern: (test == Test::Bandwidth).then_some(Pattern::Pairs), ..Settings::default() };
+    let devices = gpus.iter().map(|gpu| format!("cuda:{gpu}")).collect();
+    Measurement::new(test, devices, Some(Route::Peer), Some(size), settings).with_samples(samples, 1)
+}
+
+/// Every pair's bandwidth in GB/s as `rate` gives it, and an allreduce of 1 KiB in 5 µs.
+pub fn measured(host: &str, gpus: usize, rate: impl Fn(usize, usize) -> f64) -> Document {
+    let mut document = machine(host, gpus);
+    for (from, to) in pairs(gpus) {
+        let times = samples(COPY_BYTES as f64 / rate(from, to), 0.01);
+        document.results.push(row(Test::Bandwidth, &[from, to], COPY_BYTES, &times));
+    }
+    document.results.push(row(Test::Collective(Op::Allreduce), &Vec::from_iter(0..gpus), 1024, &samples(5e3, 0.01)));
+    document
+}
