@@ -22,7 +22,8 @@ pub use info::{Abilities, DeviceId, DeviceInfo, Inventory, Vendor};
 use crate::error::Outcome;
 use crate::record::FlagMemory;
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 /// A location as a device's kernels see it.
 pub type Address = u64;
@@ -61,10 +62,10 @@ pub trait Stream {
     fn copy(&self, to: Address, from: Address, bytes: u64) -> Outcome;
 
     /// Notes the device's time when the stream gets here.
-    fn record(&self, timer: Timer) -> Outcome;
+    fn record(&self, timer: Timer) -> Outcome<Moment>;
 
-    /// Both timers must have been reached.
-    fn elapsed_ns(&self, from: Timer, to: Timer) -> Outcome<f64>;
+    /// Both moments must have come, on any streams of this device.
+    fn elapsed_ns(&self, from: &Moment, to: &Moment) -> Outcome<f64>;
 
     /// Makes what `queue` queues this stream's graph, without running it.
     fn capture(&self, queue: &mut dyn FnMut() -> Outcome) -> Outcome;
@@ -121,6 +122,13 @@ pub struct KernelId(usize);
 /// One of a stream's numbered timers.
 #[derive(Clone, Copy, Debug)]
 pub struct Timer(pub usize);
+
+/// A point in a stream's work. It is good until its timer is used again.
+#[derive(Clone, Debug)]
+pub enum Moment {
+    Event(usize),
+    HostClock(Arc<OnceLock<Instant>>),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Grid {

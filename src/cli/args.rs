@@ -5,6 +5,7 @@ use super::report::ReportOptions;
 use super::show::ShowOptions;
 use crate::backend::Vendor;
 use crate::job::DeviceName;
+use crate::job::bandwidth::BandwidthOptions;
 use crate::job::latency::{LatencyOptions, MessageOptions};
 use crate::job::options::{DeviceOptions, FlagOptions, PathOptions, ProcessOptions};
 use crate::job::signal::{SignalOptions, WindowOptions};
@@ -55,6 +56,15 @@ pub enum Command {
     Signal {
         #[command(flatten)]
         test: SignalOptions,
+        #[command(flatten)]
+        common: Common,
+    },
+
+    /// Copy bandwidth for every pair, alone and under contention
+    #[command(after_help = "Example:\n  p2pbench bandwidth --engine copy,kernel --access write,read --both-ways")]
+    Bandwidth {
+        #[command(flatten)]
+        test: BandwidthOptions,
         #[command(flatten)]
         common: Common,
     },

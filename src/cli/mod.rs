@@ -38,6 +38,7 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
         Some(Command::Pong(side)) => pair::pong(&side),
         Some(Command::Latency { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Signal { test, common }) => measure::run(&common, &[&test]),
+        Some(Command::Bandwidth { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Sweep { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Show(options)) => show::run(&options),
         Some(Command::Compare(options)) => compare::run(&options),

@@ -22,7 +22,7 @@ const ROLES: [&str; 2] = ["ping", "pong"];
 const QUIET_WAIT: Duration = Duration::from_millis(100);
 
 pub fn ping(ping: &Ping) -> Result<Verdict, Error> {
-    let latency = LatencyOptions { flags: ping.flags.clone(), message: ping.message.clone() };
+    let latency = LatencyOptions { flags: ping.flags.clone(), message: ping.message.clone(), ..Default::default() };
     let signal = SignalOptions { flags: ping.flags.clone(), flow: ping.flow.clone() };
     latency.messages()?;
     play(0, &ping.side, |sides| Some(pair::job(&sides[0], &sides[1], ping.path, &[&latency, &signal])))

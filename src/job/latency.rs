@@ -3,14 +3,16 @@
 use super::options::{FlagOptions, Sizes, or_default};
 use super::routes::Routed;
 use super::{Request, Selection, check_case_count};
-use crate::error::Error;
+use crate::error::{Error, Fault};
 use crate::measure::Task;
 use crate::measure::latency::{FLAG_BYTES, Latency, MAX_PAYLOAD, Message};
+use crate::measure::read_latency::ReadLatency;
 use crate::measure::sweep::Links;
-use crate::record::{Order, Packet, Settings, Test};
+use crate::record::{Access, Order, Packet, Settings, Test};
 use crate::supervise::Case;
 use crate::units;
 use clap::{Args, value_parser};
+use itertools::iproduct;
 use std::time::Duration;
 
 const CEILING: Duration = Duration::from_millis(400);
@@ -47,6 +49,14 @@ pub struct LatencyOptions {
 
     #[command(flatten)]
     pub message: MessageOptions,
+
+    /// With read, the round trip of a load from the peer's memory, which is not halved [default: write]
+    #[arg(long)]
+    pub access: Option<Access>,
+
+    /// Measure again while copies keep the same links full
+    #[arg(long)]
+    pub under_load: bool,
 }
 
 /// Packets need no ordering, and plain data is right only behind a release.
@@ -94,22 +104,30 @@ impl LatencyOptions {
         Err(Error::Usage(problem))
     }
 
-    fn case(&self, pair: &Routed, message: Message, ceiling: Duration) -> Case {
+    fn bouncing(&self, pair: &Routed, message: Message, under_load: bool, ceiling: Duration) -> Case {
         let (order, packet, size) = match message {
             Message::Flag(order) => (order, None, FLAG_BYTES),
             Message::Payload { packet, bytes } => (order_of(packet), Some(packet), bytes),
         };
         let MessageOptions { delay, batch, .. } = self.message;
-        let delay_ns = delay.map(|delay| delay.as_nanos() as u64);
-        let row = pair.row(
-            Test::Latency,
-            Some(size),
-            Settings { order: Some(order), packet, delay_ns, ..Default::default() },
-        );
+        let (delay_ns, loaded) = (delay.map(|delay| delay.as_nanos() as u64), under_load.then_some(true));
+        let settings = Settings { order: Some(order), packet, delay_ns, under_load: loaded, ..Default::default() };
         let (delay, batch, samples) = (delay.unwrap_or_default(), batch.unwrap_or(1), self.flags.sampling.samples);
-        let task = Task::Latency(Latency { route: pair.route, message, delay, batch, samples, ceiling });
+        let task = Task::Latency(Latency { route: pair.route, message, delay, batch, samples, ceiling, under_load });
         let needs_order = packet == Some(Packet::None) && pair.links == Links::Unordered;
-        pair.clone().refusing(needs_order.then(Links::disorder)).case(task, vec![row])
+        pair.clone()
+            .refusing(needs_order.then(Links::disorder))
+            .case(task, vec![pair.row(Test::Latency, Some(size), settings)])
+    }
+
+    fn reading(&self, pair: &Routed, under_load: bool, ceiling: Duration) -> Case {
+        let settings =
+            Settings { access: Some(Access::Read), under_load: under_load.then_some(true), ..Default::default() };
+        let (batch, samples) = (self.message.batch.unwrap_or(1), self.flags.sampling.samples);
+        let task = Task::ReadLatency(ReadLatency { route: pair.route, batch, samples, ceiling, under_load });
+        let is_cached =
+            (!pair.seats[0].device.is_gpu()).then(|| Fault::unsupported("a CPU core would read from its own cache"));
+        pair.clone().refusing(is_cached).case(task, vec![pair.row(Test::Latency, Some(FLAG_BYTES), settings)])
     }
 }
 
@@ -117,6 +135,23 @@ impl Request for LatencyOptions {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
         let (messages, pairs, ceiling) = (self.messages()?, selection.timed_pairs(), selection.pair_ceiling(CEILING));
         check_case_count(&[messages.len(), pairs.len()])?;
-        Ok(pairs.iter().flat_map(|pair| messages.iter().map(|&message| self.case(pair, message, ceiling))).collect())
+        let reads = self.access == Some(Access::Read);
+        if reads && (self.message.sizes.is_some() || self.message.delay.is_some() || !self.flags.order.is_empty()) {
+            return Err(Error::Usage(
+                "--access read has no responder, so it takes no --sizes, --delay or --order".into(),
+            ));
+        }
+        let case = |(pair, &message, under_load): (&Routed, &Message, bool)| {
+            let has_no_engine = under_load && !pair.seats.iter().any(|seat| seat.device.is_gpu());
+            let pair = pair
+                .clone()
+                .refusing(has_no_engine.then(|| Fault::unsupported("only a GPU can load a link meanwhile")));
+            if reads {
+                self.reading(&pair, under_load, ceiling)
+            } else {
+                self.bouncing(&pair, message, under_load, ceiling)
+            }
+        };
+        Ok(iproduct!(&pairs, &messages, [false].into_iter().chain(self.under_load.then_some(true))).map(case).collect())
     }
 }

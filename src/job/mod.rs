@@ -1,5 +1,6 @@
 //! From options to cases. Each test's flags sit beside the code that turns them into work.
 
+pub mod bandwidth;
 pub mod latency;
 pub mod options;
 pub mod pair;

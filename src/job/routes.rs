@@ -97,6 +97,11 @@ impl Selection<'_> {
 }
 
 impl Routed {
+    /// Ranks that run side by side and exchange nothing.
+    pub fn apart(seats: &[Seat], route: Route) -> Self {
+        Self { seats: seats.to_vec(), route, links: Links::Bus, refusal: None, flag_memory: None }
+    }
+
     /// The first reason stands.
     pub fn refusing(self, refusal: Option<Fault>) -> Self {
         Self { refusal: self.refusal.or(refusal), ..self }

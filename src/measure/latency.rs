@@ -1,5 +1,6 @@
 //! One-way latency: a message bounces between two ranks, and each round trip is halved.
 
+use super::load::Load;
 use super::stamps::Sampling;
 use super::stop::{StopRule, slowest_transfer};
 use crate::backend::Address;
@@ -43,6 +44,7 @@ pub struct Latency {
     pub batch: u32,
     pub samples: Option<u64>,
     pub ceiling: Duration,
+    pub under_load: bool,
 }
 
 /// Mirrors kernels/modules/latency.cpp.
@@ -99,6 +101,7 @@ impl Latency {
             divisor: 2.0 * batch as f64,
             batch,
             probe_work: slowest_transfer(16 * payload),
+            load: self.under_load.then(|| Load::new(rank, self.route)).transpose()?,
         };
         // Slow rounds need no more warming than one of them gives.
         let warm_up = if self.delay > Duration::from_micros(100) || payload > 16 * KIB { 2 } else { WARM_UP_ROUNDS };

@@ -1,7 +1,10 @@
 //! The tests. Each is a function that all ranks of a case run; it delivers rows and never prints.
 
+pub mod bandwidth;
 pub mod latency;
+mod load;
 pub mod per_rank;
+pub mod read_latency;
 pub mod signal;
 mod stamps;
 mod stop;
@@ -16,6 +19,8 @@ use std::path::Path;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     Latency(latency::Latency),
+    ReadLatency(read_latency::ReadLatency),
+    Bandwidth(bandwidth::Bandwidth),
     Signal(signal::Signal),
     Sweep(sweep::Sweep),
 }
@@ -24,6 +29,8 @@ impl Task {
     pub fn run(&self, rank: &Rank, rows: &mut Rows) -> Outcome {
         match self {
             Self::Latency(latency) => rows.fill(|row| latency.run(rank, row)),
+            Self::ReadLatency(latency) => rows.fill(|row| latency.run(rank, row)),
+            Self::Bandwidth(bandwidth) => bandwidth.run(rank, rows),
             Self::Signal(signal) => rows.fill(|row| signal.run(rank, row)),
             Self::Sweep(sweep) => sweep.run(rank, rows),
         }

@@ -62,6 +62,7 @@ impl Signal {
             divisor: batch as f64,
             batch,
             probe_work: Duration::ZERO,
+            load: None,
         };
         let mut sent = 0;
         sampling.run(rank, row, |placement| {

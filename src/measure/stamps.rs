@@ -1,5 +1,6 @@
 //! Sampling with clock stamps inside a kernel, spread over many multiprocessors and flag addresses.
 
+use super::load::Load;
 use super::stop::StopRule;
 use crate::backend::{Address, Purpose};
 use crate::error::{Fault, Outcome};
@@ -10,6 +11,8 @@ use std::time::Duration;
 /// Both clocks at the start and at the end, as in kernels/include/stamps.h.
 const CLOCK_WORDS: usize = 4;
 const MOST_LAUNCHES_IN_WAVE: u64 = 128;
+/// The load for a whole wave is queued beforehand.
+const MOST_LAUNCHES_UNDER_LOAD: u64 = 16;
 /// Enough that the mix of placements, and so the median, is the same from run to run.
 const WANTED_PLACEMENTS: u64 = 1024;
 const MOST_SAMPLES_IN_LAUNCH: u64 = 1000;
@@ -50,6 +53,7 @@ pub struct Sampling {
     pub batch: u64,
     /// How long the probe may take on a slow path.
     pub probe_work: Duration,
+    pub load: Option<Load>,
 }
 
 /// The times between a launch's stamps, and the length of a fine tick, both in steady ticks.
@@ -83,13 +87,23 @@ impl Sampling {
         let (mut samples, mut placements, mut tick_ns) = (Samples::default(), 0, 0.0);
         self.rule.run(rank, |wave| {
             let counts = (0..wave).step_by(per_launch as usize).map(|before| per_launch.min(wave - before));
-            let counts: Vec<_> = counts.take(MOST_LAUNCHES_IN_WAVE as usize).collect();
-            for (index, &count) in counts.iter().enumerate() {
-                placements += 1;
-                let stamps = stamps + (8 * launch_words * index) as u64;
-                launch(Placement { number: placements, samples: count as u32, stamps, is_probe: false })?;
-            }
+            let most_launches = if self.load.is_some() { MOST_LAUNCHES_UNDER_LOAD } else { MOST_LAUNCHES_IN_WAVE };
+            let counts: Vec<_> = counts.take(most_launches as usize).collect();
+            let mut queue = || {
+                counts.iter().enumerate().try_for_each(|(index, &count)| {
+                    let (number, stamps) = (placements + 1 + index as u64, stamps + (8 * launch_words * index) as u64);
+                    launch(Placement { number, samples: count as u32, stamps, is_probe: false })
+                })
+            };
+            let is_valid = match &self.load {
+                Some(load) => load.covers(rank, queue)?,
+                None => queue().map(|()| true)?,
+            };
             rank.settle(Blame::Data)?;
+            if !is_valid {
+                return Ok(0);
+            }
+            placements += counts.len() as u64;
             if rank.index() == self.timekeeper {
                 let words = rank.read_words(stamps, launch_words * counts.len())?;
                 for (words, &count) in words.chunks(launch_words).zip(&counts) {
@@ -101,6 +115,7 @@ impl Sampling {
             Ok(counts.iter().sum())
         })?;
 
+        self.load.iter().try_for_each(|load| load.verify(rank))?;
         let mut row = row.with_samples(&samples, self.batch);
         row.details.placements = Some(placements);
         row.details.clock_resolution_ns = Some(tick_ns);

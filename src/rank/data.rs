@@ -4,7 +4,7 @@ use super::watch::{STATUS_BYTES, Watch};
 use super::{Kernel, Rank};
 use crate::backend::{Address, Device, Grid, Stream};
 use crate::error::Outcome;
-use crate::record::{Corruption, Dtype, Reduce};
+use crate::record::{Corruption, Dtype, Reduce, Route};
 use bytemuck::{Pod, Zeroable};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -29,6 +29,10 @@ pub struct Values {
 impl Values {
     /// For data that is only copied.
     pub const WORDS: Self = Self { dtype: Dtype::I32, mask: (1 << 30) - 1, turn_mask: 0 };
+
+    pub fn mask(self) -> u32 {
+        self.mask
+    }
 
     /// As many as keep a sum over `ranks` exact until its last rounding. Where `partial_sums_round` to the element
     /// type, those must be exact too.
@@ -222,9 +226,13 @@ impl Rank<'_> {
         self.kernels.copy.launch(stream, grid, &CopyArgs { to, from, bytes })
     }
 
-    /// Holds the stream until `open_gate(ticket)`, and then until all ranks have reached the same gate. `arrivals` is
-    /// a zeroed word for each rank in shared host memory; without it the ranks do not meet.
-    pub fn gate(&self, arrivals: Option<Address>, ticket: u64) -> Outcome {
+    /// The words at which all ranks' gates meet, in shared host memory, which every device reaches.
+    pub fn arrivals(&self) -> Outcome<Address> {
+        Ok(self.share(if self.index() == 0 { 8 * self.count() as u64 } else { 0 }, Route::Host)?[0])
+    }
+
+    /// Holds the stream until `open_gate(ticket)` and then, with `arrivals`, until all ranks have reached that gate.
+    pub fn gate(&self, stream: &dyn Stream, arrivals: Option<Address>, ticket: u64) -> Outcome {
         let args = GateArgs {
             watch: self.watch(),
             arrivals: arrivals.unwrap_or(0),
@@ -233,7 +241,7 @@ impl Rank<'_> {
             rank: self.index() as u32,
             ranks: arrivals.map_or(0, |_| self.count() as u32),
         };
-        self.kernels.gate.launch(&*self.stream, self.grid(1, 32), &args)
+        self.kernels.gate.launch(stream, self.grid(1, 32), &args)
     }
 
     pub(super) fn mark(&self) -> Outcome<u64> {

@@ -88,6 +88,11 @@ impl Rank<'_> {
         Ok(self.status(MARK_TICKS).load(Ordering::Relaxed))
     }
 
+    /// Waits for the main stream only.
+    pub fn catch_up(&self) -> Outcome {
+        self.await_mark(self.mark()?).map(drop)
+    }
+
     fn unfinished(&self) -> Fault {
         Fault::timeout(format!("the device did not finish within {}", units::duration(self.group.patience())))
     }

@@ -1,19 +1,18 @@
 //! A stream as a pinned thread that works through a queue.
 
 use super::{p2pbench_args_bytes, p2pbench_run_block};
-use crate::backend::{Address, Grid, KernelId, Stream, Timer};
+use crate::backend::{Address, Grid, KernelId, Moment, Stream, Timer};
 use crate::error::{Fault, Outcome};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-use std::sync::{Arc, Condvar, Mutex, mpsc};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 enum Work {
     Kernel { kernel: KernelId, blocks: u32, args: Vec<u64> },
     Copy { to: Address, from: Address, bytes: u64 },
-    Record(Timer),
+    Record(Arc<OnceLock<Instant>>),
     Graph(Arc<Vec<Work>>),
 }
 
@@ -21,11 +20,10 @@ enum Work {
 struct Progress {
     finished: Mutex<u64>,
     changed: Condvar,
-    times: Mutex<HashMap<usize, Instant>>,
 }
 
 impl Work {
-    fn run(&self, progress: &Progress) {
+    fn run(&self) {
         match self {
             Self::Kernel { kernel, blocks, args } => {
                 // SAFETY: `launch` checked the argument block's size; its addresses are trusted as on a GPU.
@@ -41,10 +39,8 @@ impl Work {
             Self::Copy { to, from, bytes } => unsafe {
                 std::ptr::copy(*from as *const u8, *to as *mut u8, *bytes as usize);
             },
-            Self::Record(timer) => {
-                progress.times.lock().unwrap().insert(timer.0, Instant::now());
-            }
-            Self::Graph(graph) => graph.iter().for_each(|work| work.run(progress)),
+            Self::Record(time) => drop(time.set(Instant::now())),
+            Self::Graph(graph) => graph.iter().for_each(Self::run),
         }
     }
 }
@@ -71,7 +67,7 @@ impl Queue {
             while let Ok(first) = receiver.recv() {
                 // Waking the host only when the queue is empty keeps it off the cores that are being measured.
                 for work in std::iter::once(first).chain(receiver.try_iter()) {
-                    work.run(&shared);
+                    work.run();
                     finished += 1;
                 }
                 *shared.finished.lock().unwrap() = finished;
@@ -107,13 +103,16 @@ impl Stream for Queue {
         self.push(Work::Copy { to, from, bytes })
     }
 
-    fn record(&self, timer: Timer) -> Outcome {
-        self.push(Work::Record(timer))
+    fn record(&self, _: Timer) -> Outcome<Moment> {
+        let time = Arc::new(OnceLock::new());
+        self.push(Work::Record(time.clone())).map(|()| Moment::HostClock(time))
     }
 
-    fn elapsed_ns(&self, from: Timer, to: Timer) -> Outcome<f64> {
-        let times = self.progress.times.lock().unwrap();
-        let (from, to) = times.get(&from.0).zip(times.get(&to.0)).ok_or(Fault::failed("a timer was not reached"))?;
+    fn elapsed_ns(&self, from: &Moment, to: &Moment) -> Outcome<f64> {
+        let (Moment::HostClock(from), Moment::HostClock(to)) = (from, to) else {
+            unreachable!("moments of another device");
+        };
+        let (from, to) = from.get().zip(to.get()).ok_or(Fault::failed("a timer was not reached"))?;
         Ok(to.duration_since(*from).as_nanos() as f64)
     }
 

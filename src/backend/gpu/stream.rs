@@ -3,17 +3,18 @@
 use super::Runtime;
 use super::api::{self, Handle};
 use crate::backend::library::{ask, call};
-use crate::backend::{Address, Grid, KernelId, Stream, Timer};
+use crate::backend::{Address, Grid, KernelId, Moment, Stream, Timer};
 use crate::error::{Fault, Outcome};
 use crate::poll::poll;
 use std::cell::{Cell, RefCell};
+use std::collections::hash_map::{Entry, HashMap};
 use std::ptr::null_mut;
 use std::time::Duration;
 
 pub struct GpuStream {
     runtime: &'static dyn Runtime,
     stream: Handle,
-    events: RefCell<Vec<Handle>>,
+    events: RefCell<HashMap<usize, Handle>>,
     graph: Cell<Option<Handle>>,
 }
 
@@ -25,11 +26,11 @@ impl GpuStream {
     }
 
     fn event(&self, timer: Timer) -> Outcome<Handle> {
-        let (api, mut events) = (self.runtime.api(), self.events.borrow_mut());
-        while events.len() <= timer.0 {
-            events.push(ask!(api, api.create_event, 0)?);
-        }
-        Ok(events[timer.0])
+        let api = self.runtime.api();
+        Ok(match self.events.borrow_mut().entry(timer.0) {
+            Entry::Occupied(event) => *event.get(),
+            Entry::Vacant(place) => *place.insert(ask!(api, api.create_event, 0)?),
+        })
     }
 }
 
@@ -52,13 +53,15 @@ impl Stream for GpuStream {
         self.runtime.copy(to, from, bytes, self.stream)
     }
 
-    fn record(&self, timer: Timer) -> Outcome {
+    fn record(&self, timer: Timer) -> Outcome<Moment> {
         let (api, event) = (self.runtime.api(), self.event(timer)?);
-        call!(api, api.record_event, event, self.stream)
+        call!(api, api.record_event, event, self.stream).map(|()| Moment::Event(event))
     }
 
-    fn elapsed_ns(&self, from: Timer, to: Timer) -> Outcome<f64> {
-        let (api, from, to) = (self.runtime.api(), self.event(from)?, self.event(to)?);
+    fn elapsed_ns(&self, from: &Moment, to: &Moment) -> Outcome<f64> {
+        let (api, &Moment::Event(from), &Moment::Event(to)) = (self.runtime.api(), from, to) else {
+            unreachable!("moments of another device");
+        };
         ask!(api, api.elapsed_ms, from, to).map(|ms: f32| f64::from(ms) * 1e6)
     }
 
@@ -109,7 +112,7 @@ impl Drop for GpuStream {
     fn drop(&mut self) {
         let api = self.runtime.api();
         self.forget_graph();
-        for event in self.events.take() {
+        for event in self.events.take().into_values() {
             call!(api, api.destroy_event, event).ok();
         }
         call!(api, api.destroy_stream, self.stream).ok();

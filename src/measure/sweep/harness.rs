@@ -7,7 +7,7 @@ use crate::error::{Fault, Outcome};
 use crate::measure::per_rank::{Log, Pass};
 use crate::measure::stop::{StopRule, slowest_transfer};
 use crate::rank::{Blame, Rank, Seen, Values};
-use crate::record::{Launch, Measurement, Route, Samples};
+use crate::record::{Launch, Measurement, Samples};
 use crate::units::{self, GIB, MIB};
 use std::time::{Duration, Instant};
 
@@ -15,8 +15,6 @@ const RULE: StopRule = StopRule { floor: 5, target: 100, ceiling: Duration::from
 const LARGEST_DEFAULT_BATCH: u64 = 100;
 /// On a slow link a batch shrinks to about this long.
 const LONGEST_BATCH: Duration = Duration::from_millis(5);
-const START: Timer = Timer(0);
-const END: Timer = Timer(1);
 
 pub struct Harness<'a> {
     rank: &'a Rank<'a>,
@@ -46,8 +44,7 @@ fn operations(rank: &Rank, sweep: &Sweep, shape: &Shape, room: u64) -> u64 {
 
 impl<'a> Harness<'a> {
     pub fn new(rank: &'a Rank<'a>, sweep: &'a Sweep, collective: &'a mut dyn Collective) -> Outcome<Self> {
-        let arrivals_bytes = if rank.index() == 0 { 8 * rank.count() as u64 } else { 0 };
-        let arrivals = (!sweep.spans_nodes).then(|| rank.share(arrivals_bytes, Route::Host)).transpose()?;
+        let arrivals = (!sweep.spans_nodes).then(|| rank.arrivals()).transpose()?;
         let room = collective.room()?;
         let runnable = sweep.shapes.iter().filter(|shape| collective.refusal(shape).is_none());
         let pool_bytes =
@@ -55,7 +52,7 @@ impl<'a> Harness<'a> {
         rank.allow(slowest_transfer(pool_bytes))?;
         let pool = if pool_bytes > 0 { collective.allocate(pool_bytes)? } else { 0 };
         rank.group.barrier()?;
-        let (arrivals, log) = (arrivals.map(|all| all[0]), Log::open(sweep.per_rank.as_deref(), rank.index())?);
+        let log = Log::open(sweep.per_rank.as_deref(), rank.index())?;
         Ok(Self { rank, sweep, collective, pool, pool_bytes, room, arrivals, passes: 0, seen: Seen::default(), log })
     }
 
@@ -142,16 +139,16 @@ impl<'a> Harness<'a> {
 
     fn pass(&mut self, batch: &Batch, launch: Launch) -> Outcome<Pass> {
         let (rank, seed) = (self.rank, self.fill(batch)?);
-        rank.gate(self.arrivals, self.passes)?;
+        rank.gate(&*rank.stream, self.arrivals, self.passes)?;
         if self.arrivals.is_none() {
             self.collective.meet_across_nodes()?;
         }
-        rank.stream.record(START)?;
+        let start = rank.stream.record(Timer(0))?;
         let began = Instant::now();
         if launch == Launch::Graph { rank.stream.replay() } else { self.enqueue_each(batch) }?;
         let enqueue = began.elapsed();
         let finished_on_return = rank.stream.finishes_within(Duration::ZERO)?;
-        rank.stream.record(END)?;
+        let end = rank.stream.record(Timer(1))?;
         self.verify(batch, seed)?;
         rank.open_gate(self.passes);
 
@@ -159,7 +156,7 @@ impl<'a> Harness<'a> {
         let operations = f64::from(batch.operations);
         Ok(Pass {
             enqueue_ns: enqueue.as_nanos() as f64 / operations,
-            device_ns: rank.stream.elapsed_ns(START, END)? / operations,
+            device_ns: rank.stream.elapsed_ns(&start, &end)? / operations,
             finished_on_return,
             right: self.seen == before,
         })

@@ -1,0 +1,90 @@
+//! The round trip of a read: rank 0 follows a chain of dependent loads through rank 1's memory.
+
+use super::latency::flag_region_bytes;
+use super::load::Load;
+use super::stamps::Sampling;
+use super::stop::StopRule;
+use crate::backend::Address;
+use crate::error::Outcome;
+use crate::rank::{Pattern, Rank};
+use crate::record::{Measurement, Route};
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+const OWNER: usize = 1;
+const WARM_UP_READS: u32 = 16;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadLatency {
+    pub route: Route,
+    pub batch: u32,
+    pub samples: Option<u64>,
+    pub ceiling: Duration,
+    pub under_load: bool,
+}
+
+/// Mirrors kernels/modules/chase.cpp.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ChaseArgs {
+    region: Address,
+    stamps: Address,
+    tally: Address,
+    seed: u32,
+    owner: u32,
+    value_mask: u32,
+    word_mask: u32,
+    block: u32,
+    path: u32,
+    warm_up: u32,
+    samples: u32,
+    batch: u32,
+    unused: u32,
+}
+
+impl ReadLatency {
+    pub fn run(&self, rank: &Rank, row: Measurement) -> Outcome<Measurement> {
+        let kernel = rank.kernel::<ChaseArgs>("chase", "chase")?;
+        let (bytes, owns) = (flag_region_bytes(self.route), rank.index() == OWNER);
+        let region = rank.share(if owns { bytes } else { 0 }, self.route)?[OWNER];
+        let pattern = Pattern::words(bytes, OWNER, 1);
+        if owns {
+            rank.fill(region, &pattern)?;
+            rank.finish()?;
+        }
+        let batch = u64::from(self.batch);
+        let sampling = Sampling {
+            rule: StopRule { floor: 20, target: 100_000 / batch, ceiling: self.ceiling }.or_exactly(self.samples),
+            timekeeper: 0,
+            divisor: batch as f64,
+            batch,
+            probe_work: Duration::ZERO,
+            load: self.under_load.then(|| Load::new(rank, self.route)).transpose()?,
+        };
+        let mut launches = 0;
+        sampling.run(rank, row, |placement| {
+            launches += 1;
+            let args = ChaseArgs {
+                region,
+                stamps: placement.stamps,
+                tally: rank.tally(),
+                seed: pattern.seed,
+                owner: OWNER as u32,
+                value_mask: pattern.values.mask(),
+                word_mask: (bytes / 8 - 1) as u32,
+                block: placement.block(rank),
+                path: launches,
+                warm_up: WARM_UP_READS,
+                samples: placement.samples,
+                batch: self.batch,
+                unused: 0,
+            };
+            if owns {
+                Ok(())
+            } else {
+                kernel.launch(&*rank.stream, rank.grid(rank.abilities().multiprocessors, 1), &args)
+            }
+        })
+    }
+}
