@@ -41,7 +41,7 @@ impl Child {
     /// `hear` gets each message, and then `None`. Call from the main thread: the child dies with the calling one.
     pub fn spawn<T: DeserializeOwned>(
         args: &[&str],
-        defaults: &[(&str, String)],
+        variables: &[(&str, String)],
         hear: impl Fn(Option<T>) + Send + 'static,
     ) -> Outcome<Self> {
         let spawn = || {
@@ -50,7 +50,7 @@ impl Child {
             let listening = socket.try_clone()?;
             let process = Command::new(std::env::current_exe()?)
                 .args(args)
-                .envs(defaults.iter().filter(|(name, _)| std::env::var_os(name).is_none()).cloned())
+                .envs(variables.iter().cloned())
                 .env(PARENT_VARIABLE, process::id().to_string())
                 .stdin(OwnedFd::from(theirs))
                 .stdout(io::stderr())

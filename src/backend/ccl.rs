@@ -125,6 +125,15 @@ impl Ccl {
         Ok(format!("{} {major}.{}.{}", self.name, rest / 100, rest % 100))
     }
 
+    /// An older library would fail as if something were wrong.
+    pub fn require_sharing_a_gpu(&self) -> Outcome {
+        const SINCE: i32 = 23000;
+        match ask!(self, self.api.version)? {
+            SINCE.. if self.name == "NCCL" => Ok(()),
+            _ => Err(Fault::unsupported(format!("{} needs every rank on a GPU of its own", self.title()?))),
+        }
+    }
+
     pub fn unique_id(&self) -> Outcome<UniqueId> {
         ask!(self, self.api.unique_id)
     }

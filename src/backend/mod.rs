@@ -21,12 +21,16 @@ pub use info::{Abilities, DeviceId, DeviceInfo, Inventory, Vendor};
 
 use crate::error::Outcome;
 use crate::record::FlagMemory;
+use crate::units::MIB;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// A location as a device's kernels see it.
 pub type Address = u64;
+
+/// A GPU rounds shared allocations up to this. Smaller ones share a block, all of which an IPC handle would expose.
+pub const IPC_GRANULE: u64 = 2 * MIB;
 
 pub trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
@@ -156,10 +160,6 @@ pub fn open(id: DeviceId, flag_memory: Option<FlagMemory>) -> Outcome<Box<dyn De
 /// Variables that a process needs before it loads the runtime. `ranks` share the one device.
 pub fn environment(device: &DeviceInfo, ranks: usize) -> Vec<(&'static str, String)> {
     let mut variables = Vec::new();
-    if device.id.vendor == Vendor::Hip {
-        // Without it a card outside an xGMI hive silently gives coarse memory, in which a poll may never see its flag.
-        variables.push(("HSA_FORCE_FINE_GRAIN_PCIE", "1".into()));
-    }
     if device.id.vendor == Vendor::Cuda && ranks > 1 {
         variables.push(("NCCL_MULTI_RANK_GPU_ENABLE", "1".into()));
         if ranks > 2 {
@@ -170,6 +170,12 @@ pub fn environment(device: &DeviceInfo, ranks: usize) -> Vec<(&'static str, Stri
             // Streams that wait for each other must not share a hardware queue.
             variables.push(("CUDA_DEVICE_MAX_CONNECTIONS", "32".into()));
         }
+    }
+    // Those are the user's to choose, and this is not.
+    variables.retain(|(name, _)| std::env::var_os(name).is_none());
+    if device.id.vendor == Vendor::Hip {
+        // Without it a card outside an xGMI hive silently gives coarse memory, in which a poll may never see its flag.
+        variables.push(("HSA_FORCE_FINE_GRAIN_PCIE", "1".into()));
     }
     variables
 }

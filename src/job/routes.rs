@@ -1,12 +1,13 @@
 //! The route that a set of ranks takes, and what is known about it beforehand.
 
 use super::Selection;
-use crate::backend::DeviceInfo;
+use crate::backend::{DeviceInfo, Vendor};
 use crate::error::Fault;
 use crate::measure::Task;
 use crate::measure::sweep::Links;
 use crate::record::{FlagMemory, Measurement, Route, Settings, Test};
 use crate::supervise::{Case, Seat};
+use itertools::Itertools;
 use std::time::Duration;
 
 /// Ranks, with the way between them.
@@ -34,6 +35,8 @@ impl Selection<'_> {
             Some(format!("{both} are not two GPUs"))
         } else if one.id.vendor != other.id.vendor {
             Some(format!("{both} are from different vendors"))
+        } else if one.id.vendor == Vendor::Cuda && one.shares_package(other) && !one.is(other) {
+            Some(format!("{both} are MIG slices"))
         } else {
             (denied(one, other) || denied(other, one)).then(|| format!("the driver denies peer access between {both}"))
         }
@@ -69,14 +72,15 @@ impl Selection<'_> {
             Route::Local if mapped == Route::Peer => Some("it needs two ranks on one GPU".into()),
             Route::Peer | Route::Local => None,
         };
-        let by_default =
-            seats.iter().find_map(|seat| seat.device.abilities.flag_memory).filter(|_| route != Route::Host);
+        // GPUs of two architectures may each use their own kind, and then the row names none.
+        let kinds = seats.iter().filter_map(|seat| seat.device.abilities.flag_memory);
+        let flag_memory = kinds.map(|kind| self.flag_memory.unwrap_or(kind)).all_equal_value().ok();
         Routed {
             seats: seats.to_vec(),
             route,
             links: self.links(seats, route),
             refusal: refusal.map(|why| Fault::unsupported(format!("no {route} route: {why}"))),
-            flag_memory: by_default.map(|kind| self.flag_memory.unwrap_or(kind)),
+            flag_memory: flag_memory.filter(|_| route != Route::Host),
         }
     }
 

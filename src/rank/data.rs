@@ -3,7 +3,7 @@
 use super::watch::{STATUS_BYTES, Watch};
 use super::{Kernel, Rank};
 use crate::backend::{Address, Device, Grid, Stream};
-use crate::error::Outcome;
+use crate::error::{Fault, Outcome};
 use crate::record::{Corruption, Dtype, Reduce, Route};
 use bytemuck::{Pod, Zeroable};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,6 +15,8 @@ const TILE_ELEMENTS: u64 = 4096;
 const THREADS: u32 = 256;
 /// NaN as one float or two halves, and an integer larger than any in a pattern.
 const POISON: u32 = 0x7fff_7fff;
+/// What no kernel reports. Without it, a lost copy would leave an earlier, clean tally to be read.
+const NOT_COPIED: u64 = 0xc3a5_c85c_97cb_3127;
 /// Longer than queueing any batch takes, unless a call blocks until its work is done.
 const GATE_HOLD: Duration = Duration::from_millis(100);
 
@@ -264,9 +266,13 @@ impl Rank<'_> {
         let ((address, staging), mut words) = (self.staging(), Vec::with_capacity(count));
         while words.len() < count {
             let chunk = &staging[..staging.len().min(count - words.len())];
+            chunk.iter().for_each(|word| word.store(NOT_COPIED, Ordering::Relaxed));
             self.stream.copy(address, from + 8 * words.len() as u64, 8 * chunk.len() as u64)?;
             self.finish()?;
             words.extend(chunk.iter().map(|word| word.load(Ordering::Relaxed)));
+        }
+        if words.contains(&NOT_COPIED) {
+            return Err(Fault::failed("a copy from the device to the host finished without arriving"));
         }
         Ok(words)
     }

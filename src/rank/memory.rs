@@ -1,7 +1,7 @@
 //! Allocating memory, and sharing it between ranks by either route.
 
 use super::Rank;
-use crate::backend::{Address, HostMemory, IpcHandle, Mapping, Purpose, cpu};
+use crate::backend::{Address, HostMemory, IPC_GRANULE, IpcHandle, Mapping, Purpose, cpu};
 use crate::error::{Fault, Outcome};
 use crate::record::Route;
 use crate::units::{self, MIB};
@@ -49,7 +49,8 @@ impl Rank<'_> {
         } else {
             self.open.device.free_bytes()? / u64::from(self.sharing(self.index()))
         };
-        self.least_of_all(share / 10 * 9)
+        let granule = if purpose == Purpose::Shared { IPC_GRANULE } else { 1 };
+        self.least_of_all(share / 10 * 9 / granule * granule)
     }
 
     /// How much every rank can share over the host route.

@@ -93,7 +93,11 @@ impl Api {
             (self.error_text.pointer)(code, &raw mut text);
             if text.is_null() { "unknown error".into() } else { CStr::from_ptr(text).to_string_lossy() }
         };
-        Err(Fault::new(status, format!("{call}: {text} ({code})")))
+        let advice = match code {
+            ERROR_TOO_MANY_PEERS => "; without NVSwitch a GPU maps eight peers, so use fewer --devices or --route host",
+            _ => "",
+        };
+        Err(Fault::new(status, format!("{call}: {text} ({code}){advice}")))
     }
 
     /// Starts the runtime. `maker` names the GPUs that it would find.

@@ -5,17 +5,13 @@ mod stream;
 
 use super::library::{ask, c_text, call};
 use super::{Abilities, Address, Device, DeviceId, DeviceInfo, HostMemory, Inventory, IpcHandle, KernelId, Mapping};
-use super::{Purpose, Stream, Vendor, code};
+use super::{IPC_GRANULE, Purpose, Stream, Vendor, code};
 use crate::error::{Fault, Outcome};
 use crate::record::{self, FlagMemory};
-use crate::units::MIB;
 use api::{Api, Handle};
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::sync::Mutex;
-
-/// Smaller allocations are carved from a block of this size, all of which an IPC handle would expose.
-const IPC_GRANULE: u64 = 2 * MIB;
 
 pub trait Runtime: Sync {
     fn vendor(&self) -> Vendor;

@@ -27,6 +27,9 @@ pub struct Library<'a> {
 impl<'a> Library<'a> {
     pub fn new(rank: &'a Rank<'a>, memory: Memory, register: Option<Register>) -> Outcome<Self> {
         let ccl = rank.slow_step("use its collective library", || ccl::load(rank.devices[rank.index()].id.vendor))?;
+        if rank.sharing(rank.index()) > 1 {
+            ccl.require_sharing_a_gpu()?;
+        }
         let communicator = rank.slow_step(&format!("set up {}", ccl.title()?), || {
             let id = rank.group.broadcast(0, if rank.index() == 0 { ccl.unique_id()? } else { Default::default() })?;
             ccl.connect(id, rank.index(), rank.count())
