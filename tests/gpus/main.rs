@@ -1,9 +1,51 @@
 //! The binary on machines with several GPUs, through the stand-in runtimes, and the evidence for what they cannot show.
 
+mod amd;
 mod code;
+mod collectives;
 #[path = "../common/mod.rs"]
 mod common;
+mod devices;
+mod faults;
+mod library;
+mod pairs;
 mod real_hip;
 #[path = "../standin/mod.rs"]
 mod standin;
 mod strictness;
+
+use common::{Desk, Ended};
+use p2pbench::record::{Measurement, Route, Status};
+use standin::Gpu;
+
+const LATENCY: &str = "latency --samples 3";
+const SIGNAL: &str = "signal --samples 2 --window 4";
+const SWEEP: &str = "sweep --samples 1 --batch 2 --warm-up 0";
+const OPS: &str = "allreduce,allgather,reduce-scatter,alltoall,broadcast,sendrecv";
+
+/// With real block barriers.
+fn wide(gpu: Gpu) -> Gpu {
+    Gpu { block_width: 4, ..gpu }
+}
+
+#[track_caller]
+fn assert_route(rows: &[Measurement], route: Route) {
+    assert!(!rows.is_empty() && rows.iter().all(|row| row.route == Some(route)), "{rows:#?}");
+}
+
+/// The row has that status, no figure, and a reason with all of `words` in it.
+#[track_caller]
+fn assert_spoiled(row: &Measurement, status: Status, words: &[&str]) {
+    let reason = row.reason.as_deref().unwrap_or_default();
+    assert!(row.status == status && words.iter().all(|words| reason.contains(words)), "{row:#?}");
+    assert!(row.time_ns.is_none() && !row.verified, "{row:#?}");
+}
+
+/// Runs `ping` and `pong`, each at its own desk, and gives how ping ended. Both must end alike.
+fn ping_pong((ping_desk, ping): (Desk, &str), (pong_desk, pong): (Desk, &str)) -> Ended {
+    let shared = format!("--session {} --format json", ping_desk.session());
+    let pong = pong_desk.start(&format!("pong {pong} {shared}"));
+    let ping = ping_desk.run(&format!("ping --samples 3 --window 2 {ping} {shared}"));
+    assert_eq!(pong.finish().code, ping.code, "{ping:?}");
+    ping
+}

@@ -1,0 +1,75 @@
+//! What differs between AMD's architectures.
+
+use crate::standin::{Gpu, Machine};
+use crate::{LATENCY, SWEEP, assert_route, assert_spoiled, wide};
+use p2pbench::record::{FlagMemory, Route, Status};
+
+#[test]
+fn every_architecture_gets_its_own_code_object() {
+    let architectures = "gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1200 gfx1201";
+    let machine = Machine::of(architectures.split(' ').map(Gpu::amd_on_pcie));
+    let document = machine.desk().measure(&format!("{SWEEP} --sizes 1K"), 0);
+    let reported: Vec<_> = document.devices.iter().filter_map(|device| device.architecture.as_deref()).collect();
+    assert_eq!(reported.join(" "), architectures);
+}
+
+#[test]
+fn another_architecture_is_told_how_to_add_it_and_the_rest_are_measured() {
+    let machine = Machine::of([Gpu::amd(), Gpu::amd(), Gpu::amd_on_pcie("gfx1010")]);
+    for row in machine.desk().measure(LATENCY, 3).results {
+        if row.devices.contains(&"hip:2".into()) {
+            assert_spoiled(&row, Status::Unsupported, &["no kernels for gfx1010", "kernels/build"]);
+        } else {
+            assert!(row.verified);
+        }
+    }
+}
+
+#[test]
+fn the_memory_that_peers_touch_is_what_the_result_says() {
+    let kinds = [FlagMemory::Uncached, FlagMemory::FineGrained];
+    for (architecture, flag, kind) in [
+        ("gfx942", "", FlagMemory::Uncached),
+        ("gfx90a", "", FlagMemory::FineGrained),
+        ("gfx942", "--flag-memory fine-grained", FlagMemory::FineGrained),
+        ("gfx90a", "--flag-memory uncached", FlagMemory::Uncached),
+    ] {
+        let machine = Machine::of([Gpu { architecture, ..Gpu::amd() }; 2]);
+        let rows = machine.desk().verified(&format!("{LATENCY} {flag}"));
+        assert!(rows.iter().all(|row| row.settings.flag_memory == Some(kind)));
+        assert_eq!(kinds.map(|other| !machine.calls(&other.to_string()).is_empty()), kinds.map(|other| other == kind));
+    }
+}
+
+#[test]
+fn two_architectures_each_keep_their_kind_of_memory_and_the_result_claims_neither() {
+    let machine = Machine::of(["gfx942", "gfx90a"].map(Gpu::amd_on_pcie));
+    assert_eq!(machine.desk().verified(&format!("{SWEEP} --sizes 1K"))[0].settings.flag_memory, None);
+    assert_eq!(["uncached", "fine-grained"].map(|kind| machine.calls(kind)[0].gpu), [Some(0), Some(1)]);
+}
+
+#[test]
+fn pcie_cards_get_fine_grained_memory_whatever_the_environment_says() {
+    let machine = Machine::of([Gpu::amd_on_pcie("gfx1100"); 2]);
+    assert_route(&machine.desk().with("HSA_FORCE_FINE_GRAIN_PCIE", "0").verified(LATENCY), Route::Peer);
+}
+
+#[test]
+fn where_a_flag_can_overtake_its_data_only_packets_are_sent_and_no_link_is_blamed() {
+    let machine = Machine::of([wide(Gpu::amd_on_pcie("gfx1100")); 3]);
+    let desk = machine.desk();
+    let rows = desk.verified(&format!("{SWEEP} --sizes 1K,96K"));
+    assert!(rows.iter().all(|row| row.details.algorithm.as_deref() == Some("packet")));
+    for args in [format!("{SWEEP} --sizes 1K --algo direct,staged"), format!("{LATENCY} --sizes 64 --packet none")] {
+        desk.measure(&args, 3).results.iter().for_each(|row| assert_spoiled(row, Status::Unsupported, &["packet"]));
+    }
+    desk.verified(&format!("{SWEEP} --sizes 1K --algo staged --route host"));
+}
+
+#[test]
+fn cards_without_serial_numbers_are_told_apart() {
+    let machine = Machine::of([Gpu { has_serial: false, ..Gpu::amd_on_pcie("gfx1030") }; 2]);
+    let document = machine.desk().measure(LATENCY, 0);
+    assert_route(&document.results, Route::Peer);
+    assert!(document.devices.iter().all(|device| device.uuid.is_none()));
+}

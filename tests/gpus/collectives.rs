@@ -1,0 +1,72 @@
+//! Our collectives on many GPUs, with real block barriers and late stores.
+
+use crate::standin::{Effect, Fault, Gpu, MIB, Machine, Via};
+use crate::{OPS, SWEEP, assert_route, assert_spoiled, wide};
+use p2pbench::record::{Route, Status};
+use std::time::Duration;
+
+const EVERY_WAY: &str = "--algo packet,direct,staged";
+
+#[test]
+fn unequal_gpus_agree_on_every_operation_under_random_delays() {
+    let gpu = |multiprocessors, block_width| Gpu { multiprocessors, block_width, ..Gpu::nvidia() };
+    let machine = Machine::of([gpu(3, 4), gpu(5, 1), gpu(4, 7)]).jitter(Duration::from_micros(100));
+    let rows = machine.desk().verified(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 44,40004"));
+    assert_eq!(rows.iter().filter_map(|row| row.details.blocks).max(), Some(3));
+}
+
+#[test]
+fn eight_gpus_of_either_vendor_reduce_in_place() {
+    for (gpu, launch) in [(Gpu::nvidia(), "graph"), (Gpu::amd(), "stream")] {
+        let machine = Machine::of([wide(gpu); 8]);
+        let args = format!("{SWEEP} {EVERY_WAY} --sizes 20002 --dtype bf16 --in-place --launch {launch}");
+        assert_route(&machine.desk().verified(&args), Route::Peer);
+    }
+}
+
+#[test]
+fn a_ninth_peer_is_unsupported_except_through_an_nvswitch_or_the_host() {
+    let (machine, args) = (Machine::nvidia(10), format!("{SWEEP} --sizes 1K"));
+    assert_spoiled(&machine.desk().measure(&args, 3).results[0], Status::Unsupported, &["eight peers", "--route host"]);
+    machine.desk().verified(&format!("{args} --route host"));
+    let machine = Machine::nvidia(10).nvswitch();
+    assert_route(&machine.desk().verified(&args), Route::Peer);
+}
+
+#[test]
+fn ranks_that_share_a_gpu_leave_each_other_room() {
+    for machine in [Machine::nvidia(1), Machine::nvidia(1).mps(), Machine::nvidia(2)] {
+        let rows = machine.desk().verified(&format!("{SWEEP} --ranks 4 {EVERY_WAY} --sizes 8K"));
+        assert_route(&rows, Route::Local);
+        assert!(rows.iter().all(|row| row.details.blocks == Some(1)));
+    }
+}
+
+#[test]
+fn sizes_are_held_to_the_gpu_with_the_least_memory() {
+    let machine = Machine::of([Gpu::nvidia(), Gpu { memory_bytes: 8 * MIB, ..Gpu::nvidia() }]);
+    for options in ["--algo direct", "--memory managed"] {
+        let rows = machine.desk().measure(&format!("sweep --samples 1 --sizes 256K,4M {options}"), 3).results;
+        assert!(rows[0].verified, "{rows:#?}");
+        assert_spoiled(&rows[1], Status::Skipped, &["needs 8 MiB"]);
+    }
+}
+
+#[test]
+fn buffers_can_be_managed_or_on_the_host() {
+    for (machine, memory, call) in
+        [(Machine::nvidia(2), "managed", "cuMemAllocManaged"), (Machine::amd(2), "host", "hipHostMalloc")]
+    {
+        machine.desk().verified(&format!("{SWEEP} --sizes 1K,1M --memory {memory}"));
+        assert_eq!(machine.calls(call).len(), 2);
+    }
+}
+
+#[test]
+fn wrong_data_on_one_link_is_caught_in_every_operation_by_every_algorithm() {
+    let spoiled = |via| Fault::link(0, 1, via, Effect::WrongData);
+    let machine = Machine::nvidia(3).with(spoiled(Via::KernelWrite)).with(spoiled(Via::KernelRead));
+    let rows = machine.desk().measure(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 1K"), 1).results;
+    assert_eq!(rows.len(), 18);
+    rows.iter().for_each(|row| assert_spoiled(row, Status::Corrupt, &["got wrong data"]));
+}

@@ -1,0 +1,111 @@
+//! Links and drivers that misbehave. Each fault must be named, get no figure, and leave the other pairs measured.
+
+use crate::standin::{Effect, Fault, HOST, Machine, Via};
+use crate::{LATENCY, SIGNAL, SWEEP, assert_spoiled};
+use p2pbench::record::{Measurement, Status};
+use std::time::Duration;
+
+fn writes(effect: Effect) -> Fault {
+    Fault::link(0, 1, Via::KernelWrite, effect)
+}
+
+/// The first row of three GPUs, which is that of GPUs 0 and 1. All pairs with GPU 2 must be right.
+#[track_caller]
+fn first_pair(machine: Machine, args: &str) -> Measurement {
+    let mut rows = machine.desk().measure(args, 1).results;
+    let others: Vec<_> = rows.iter().filter(|row| row.devices.iter().any(|device| device.ends_with('2'))).collect();
+    assert!(others.len() == 4 && others.iter().all(|row| row.verified), "{rows:#?}");
+    rows.remove(0)
+}
+
+#[test]
+fn lost_writes_time_out_and_the_host_route_still_works() {
+    let machine = Machine::nvidia(3).with(writes(Effect::Lost));
+    machine.desk().verified(&format!("{LATENCY} --devices 0,1 --route host"));
+    assert_spoiled(&first_pair(machine, LATENCY), Status::Timeout, &["cuda:0", "cuda:1"]);
+    assert_spoiled(&first_pair(Machine::amd(3).with(writes(Effect::Lost)), SIGNAL), Status::Timeout, &["hip:1"]);
+}
+
+#[test]
+fn one_lost_flag_costs_one_timeout_however_many_launches_are_queued() {
+    let machine = Machine::nvidia(2).with(writes(Effect::Lost).after(500).once());
+    let rows = machine.desk().measure("sweep --sizes 8 --batch 1000 --samples 1 --timeout 500ms", 1).results;
+    assert_spoiled(&rows[0], Status::Timeout, &["cuda:1", "waited for cuda:0"]);
+    assert!(machine.calls("packet_reduce_f32").len() > 1000);
+}
+
+#[test]
+fn wrong_payloads_and_wrong_flags_are_corrupt() {
+    for (effect, args) in [
+        (Effect::WrongData, format!("{LATENCY} --sizes 64 --packet ll8")),
+        (Effect::WrongData, format!("{LATENCY} --sizes 64 --packet none")),
+        (Effect::Overtaken, format!("{LATENCY} --sizes 64 --packet none")),
+        (Effect::WrongFlags, LATENCY.into()),
+        (Effect::WrongFlags, SIGNAL.into()),
+    ] {
+        let row = first_pair(Machine::nvidia(3).with(writes(effect)), &args);
+        assert_spoiled(&row, Status::Corrupt, &["cuda:1", "got wrong data", "expected"]);
+    }
+}
+
+#[test]
+fn a_single_wrong_word_late_in_a_run_spoils_its_figure() {
+    let machine = Machine::nvidia(2).with(writes(Effect::WrongData).after(700).once());
+    let rows = machine.desk().measure("sweep --sizes 256 --algo packet --batch 4 --samples 5", 1).results;
+    assert_spoiled(&rows[0], Status::Corrupt, &["1 wrong word;"]);
+}
+
+#[test]
+fn a_flag_that_overtakes_its_data_spoils_a_collective() {
+    let machine = Machine::nvidia(2).with(writes(Effect::Overtaken));
+    let rows = machine.desk().measure(&format!("{SWEEP} --sizes 1K --algo staged"), 1).results;
+    assert_spoiled(&rows[0], Status::Corrupt, &["cuda:1"]);
+}
+
+#[test]
+fn a_slow_link_gets_its_own_slow_figure() {
+    let machine = Machine::nvidia(2).with(writes(Effect::Latency(Duration::from_millis(2))));
+    for row in machine.desk().verified("latency --samples 2") {
+        assert!(row.time_ns.unwrap().min.unwrap() > 0.8e6);
+    }
+}
+
+#[test]
+fn a_failed_export_or_import_names_its_step_and_call() {
+    let export = Fault::call("hipIpcGetMemHandle", Effect::Error(1)).on(0).once();
+    let words = ["hip:0", "export its memory", "hipIpcGetMemHandle: invalid argument"];
+    assert_spoiled(&first_pair(Machine::amd(3).with(export), LATENCY), Status::Failed, &words);
+
+    let import = Fault::link(0, 1, Via::Import, Effect::Error(17));
+    let words = ["hip:1", "open the memory of hip:0", "hipIpcOpenMemHandle: invalid device pointer"];
+    assert_spoiled(&first_pair(Machine::amd(3).with(import), LATENCY), Status::Failed, &words);
+}
+
+#[test]
+fn a_worker_that_crashes_or_loses_its_context_is_replaced() {
+    for (effect, cause) in [(Effect::Crash, "was lost"), (Effect::Error(700), "illegal memory access")] {
+        let row = first_pair(Machine::nvidia(3).with(writes(effect).after(5).once()), LATENCY);
+        assert_spoiled(&row, Status::Failed, &["cuda:0", cause]);
+    }
+}
+
+#[test]
+fn a_call_that_never_returns_is_named() {
+    let machine = Machine::nvidia(3).with(Fault::link(0, 1, Via::Import, Effect::Hang));
+    let row = first_pair(machine, &format!("{LATENCY} --timeout 700ms"));
+    assert_spoiled(&row, Status::Timeout, &["cuda:1", "open the memory of cuda:0"]);
+}
+
+#[test]
+fn a_kernel_that_never_ends_is_named() {
+    let machine = Machine::nvidia(3).with(Fault::call("bounce_relaxed", Effect::Hang).on(1).once());
+    assert_spoiled(&first_pair(machine, &format!("{LATENCY} --timeout 700ms")), Status::Timeout, &["cuda:1"]);
+}
+
+#[test]
+fn a_copy_engine_that_loses_the_verdict_cannot_turn_wrong_data_into_a_pass() {
+    let machine =
+        Machine::nvidia(2).with(writes(Effect::WrongData)).with(Fault::link(1, HOST, Via::CopyEngine, Effect::Lost));
+    let rows = machine.desk().measure(&format!("{SWEEP} --sizes 1K"), 1).results;
+    assert_spoiled(&rows[0], Status::Failed, &["cuda:1", "without arriving"]);
+}
