@@ -1,7 +1,7 @@
 //! `amd-smi topology --json`, in the form of ROCm 6.1 and in the later one, and `rocm-smi --showtopo --json`.
 
-use super::amd_text::{link_class, peer_access};
-use super::paste::Json;
+use super::amd_text::{Table, link_class, peer_access};
+use super::paste::{Json, quote};
 use super::{document_from, gpus, pattern};
 use crate::record::{Device, Document, Link};
 use serde::Deserialize;
@@ -71,6 +71,7 @@ fn read_amd_smi(listed: &[Gpu]) -> Result<Document, String> {
         }
         for other in listed.iter().map(|other| other.gpu).filter(|&other| other != gpu.gpu) {
             let peer = gpu.peer(other).ok_or_else(|| format!("GPU {} lists no link to GPU {other}", gpu.gpu))?;
+            check_words(gpu.gpu, peer.link_type.as_deref(), peer.link_status.as_deref())?;
             document.links.push(Link {
                 class: link_class(peer.link_type.as_deref(), peer.num_hops.and_then(|hops| hops.as_u64())),
                 peer_access: peer.link_status.as_deref().and_then(peer_access),
@@ -99,6 +100,7 @@ fn read_rocm_smi(sections: &BTreeMap<String, BTreeMap<String, Value>>) -> Result
             let pair = format!("between DRM devices {} and {}", from.min(to), from.max(to));
             let fact = |name| value("system", &format!("(Topology) {name} {pair}"));
             let link_type = fact("Link type").ok_or_else(|| format!("no link type is given {pair}"))?;
+            check_words(from, Some(link_type), fact("Link accessibility"))?;
             document.links.push(Link {
                 class: link_class(Some(link_type), fact("Hops").and_then(|hops| hops.parse().ok())),
                 peer_access: fact("Link accessibility").and_then(peer_access),
@@ -108,4 +110,11 @@ fn read_rocm_smi(sections: &BTreeMap<String, BTreeMap<String, Value>>) -> Result
         document.devices.push(device);
     }
     Ok(document)
+}
+
+fn check_words(gpu: usize, link_type: Option<&str>, access: Option<&str>) -> Result<(), String> {
+    let objection = |(table, word): (Table, Option<&str>)| {
+        Some(format!("GPU {gpu}: expected {}, found {}", table.objects_to(word?)?, quote(word?)))
+    };
+    [(Table::LinkType, link_type), (Table::Access, access)].into_iter().find_map(objection).map_or(Ok(()), Err)
 }

@@ -7,7 +7,7 @@ use crate::record::{Document, Finding, LinkClass, Severity};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Table {
+pub enum Table {
     Access,
     Weight,
     Hops,
@@ -87,17 +87,22 @@ fn read_matrix<'a>(title: &Line, below: &'a [Line]) -> Result<Matrix<'a>, String
     Matrix::read(header, labels, rows)?.square()
 }
 
-fn check_cells(table: Table, matrix: &Matrix) -> Result<(), String> {
-    let (expected, allowed) = match table {
-        Table::Access => ("ENABLED or DISABLED", pattern!("^(ENABLED|DISABLED|True|False|0|N/A)$")),
-        Table::Weight => ("a weight", pattern!("^([0-9]+|N/A)$")),
-        Table::Hops => ("a count of hops", pattern!("^([0-9]+|N/A)$")),
-        Table::LinkType => ("XGMI or PCIE", pattern!("^(XGMI|PCIE|XXXX|UNKNOWN|SELF|0|N/A)$")),
-    };
-    match matrix.cells().find(|(_, _, cell)| !allowed.is_match(cell)) {
-        Some((row, column, _)) => Err(matrix.unexpected(row, column, expected)),
-        None => Ok(()),
+impl Table {
+    /// What was expected instead, where the cell is not one that such a table can hold.
+    pub fn objects_to(self, cell: &str) -> Option<&'static str> {
+        let (expected, allowed) = match self {
+            Self::Access => ("ENABLED or DISABLED", pattern!("^(ENABLED|DISABLED|True|False|SELF|0|N/A)$")),
+            Self::Weight => ("a weight", pattern!("^([0-9]+|N/A)$")),
+            Self::Hops => ("a count of hops", pattern!("^([0-9]+|N/A)$")),
+            Self::LinkType => ("XGMI or PCIE", pattern!("^(XGMI|PCIE|XXXX|UNKNOWN|SELF|0|N/A)$")),
+        };
+        (!allowed.is_match(cell)).then_some(expected)
     }
+}
+
+fn check_cells(table: Table, matrix: &Matrix) -> Result<(), String> {
+    let objection = |(row, column, cell)| Some(matrix.unexpected(row, column, table.objects_to(cell)?));
+    matrix.cells().find_map(objection).map_or(Ok(()), Err)
 }
 
 fn add_numa_nodes(document: &mut Document, lines: &[Line]) {

@@ -1,6 +1,6 @@
 //! Lays a topology over a measurement of the same machine.
 
-use super::pattern;
+use super::{gpus, pattern};
 use crate::record::{Device, Document, Finding, Link, LinkClass, Severity};
 use std::collections::HashMap;
 
@@ -43,6 +43,8 @@ fn counterparts<'a>(
     topology: &'a Document,
 ) -> Result<(Counterparts<'a>, Option<String>), String> {
     let (listed, tool) = (topology.gpus(), &topology.source.tool);
+    gpus::check_count(measured.len()).map_err(|cause| format!("in the measurement, {cause}"))?;
+    gpus::check_count(listed.len()).map_err(|cause| format!("in the topology, {cause}"))?;
     check_one_machine(measured, &listed)?;
     if topology.links.is_empty() && measured.len() > 1 {
         return Err("the topology lists no links".into());
@@ -75,7 +77,6 @@ fn counterparts<'a>(
 fn check_one_machine(measured: &[&Device], listed: &[&Device]) -> Result<(), String> {
     let runtime = |gpu: &Device| gpu.id.split(':').next().map(String::from);
     match measured.iter().find(|gpu| listed.iter().all(|listed| runtime(listed) != runtime(gpu))) {
-        _ if measured.is_empty() => Err("the measurement has no GPU to join a topology to".into()),
         Some(gpu) => Err(format!("the topology has no GPU of the same vendor as {}", gpu.id)),
         None if measured.iter().any(|gpu| node(gpu) != node(measured[0])) => {
             Err("the measurement spans several nodes, and a topology is of one".into())

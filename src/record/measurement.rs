@@ -87,7 +87,7 @@ impl Measurement {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", expecting = "expected a test such as latency, bandwidth or allreduce")]
 pub enum Test {
     Check,
     Latency,

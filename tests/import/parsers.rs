@@ -236,6 +236,12 @@ fn a_topology_that_cannot_be_matched_is_refused() {
 #[test]
 fn what_is_unknown_or_mixed_is_refused_with_the_cause() {
     refused(" \n", "it is empty");
+    refused(&format!("# Measured by p2pbench 0.1.0\n{}", allreduce()), "give its JSON");
+    refused(&tools::amd_smi_json(2).replace("ENABLED", "on"), "GPU 0: expected ENABLED or DISABLED, found \"on\"");
+    refused(
+        r#"{"nvbandwidth": {"testcases": [{"name": "x", "status": "passed"}]}}"#,
+        "not one of nvbandwidth's statuses",
+    );
     refused("\nsize,time\n1,2\n", "line 2: what starts with \"size,time\" is not a p2pbench result");
     refused("{\n\"nvbandwidth\": {\n", "line 3: the JSON is cut short");
     refused(&(allreduce() + &tools::p2p_sample(2, &by_cell)), "both nccl-tests and p2pBandwidthLatencyTest");

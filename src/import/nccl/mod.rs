@@ -27,6 +27,9 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     if !lines.iter().any(|line| is_start(line) || table::is_header(line)) {
         return Ok(None);
     }
+    if let Some(line) = lines.iter().find(|line| line.text.starts_with("# Measured by p2pbench")) {
+        return Err(line.error("this is p2pbench's imitation of nccl-tests, which omits the method; give its JSON"));
+    }
     let is_amd =
         |line: &Line| pattern!(r"rccl-tests: |^RCCL version|Rank .*\] .*(AMD|Instinct|Radeon)").is_match(&line.text);
     let (tool, runtime) = if lines.iter().any(is_amd) { ("rccl-tests", "hip") } else { ("nccl-tests", "cuda") };

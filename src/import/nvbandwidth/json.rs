@@ -56,9 +56,10 @@ pub fn read_json(json: Json) -> Result<Document, String> {
                 run.cases.push(Case { name: entry.name, place, grids });
             }
             "Waived" => run.waived += 1,
-            status => {
-                run.errors.push(format!("{} did not finish: {}", entry.name, entry.error.as_deref().unwrap_or(status)))
+            "Error" | "ERROR" | "Running" | "Not Found" => {
+                run.errors.push(format!("{} did not finish: {}", entry.name, entry.error.unwrap_or(entry.status)));
             }
+            status => return Err(format!("{place}: {} is not one of nvbandwidth's statuses", paste::quote(status))),
         }
     }
     run.into_document()

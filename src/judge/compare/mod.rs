@@ -76,7 +76,10 @@ fn conclude(comparison: &Comparison, after: &Document) -> (Verdict, Option<Strin
         (Some(cause), _) => (Verdict::Fail, Some(cause)),
         (None, Some(cause)) => (Verdict::Unmeasured, Some(cause)),
         (None, None) if comparison.cases.is_empty() => (Verdict::Pass, Some("no GPU or link was lost".into())),
-        (None, None) => (Verdict::Pass, None),
+        (None, None) => {
+            let unjudged = comparison.cases.iter().map(|case| repeats::unsteadiness(&case.after));
+            (Verdict::Pass, unjudged.reduce(Option::and).flatten().map(String::from))
+        }
     }
 }
 

@@ -80,7 +80,10 @@ impl<'a> Baselines<'a> {
         } else if has_company && !own.is_empty() && own.iter().all(|&case| self.holders[case] == 1) {
             Some("no other node measured the same cases".into())
         } else {
-            None
+            let is_shared = |figure: &&Figure| figure.value.is_some() && self.holders[figure.case] > 1;
+            let shared = digest.figures.iter().filter(is_shared);
+            let alone = shared.filter(|figure| !self.usual.contains_key(&(figure.case, figure.link))).count();
+            (alone > 0).then(|| format!("{alone} of its results are over a kind of link that no other node has there"))
         }
     }
 
