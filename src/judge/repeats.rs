@@ -22,6 +22,10 @@ impl<'a, D: Ord> Case<'a, D> {
         let is_host = |at: usize| row.devices.get(at).is_some_and(|id| id == "host");
         let equals = match (row.test, row.settings.pattern) {
             (Test::Collective(_) | Test::Rooted(_), _) => 0..devices.len(),
+            _ if devices.len() == 2 && row.settings.summed == Some(true) && row.settings.both_ways == Some(true) => {
+                0..2
+            }
+            (_, Some(Pattern::AllToAll)) if row.settings.summed == Some(true) => 0..devices.len(),
             _ if devices.len() <= 2 => 0..0,
             (_, pattern) if pattern == Some(Pattern::OneToAll) || is_host(0) => 1..devices.len(),
             (_, pattern) if pattern == Some(Pattern::AllToOne) || is_host(last) => 0..last,

@@ -59,6 +59,19 @@ fn the_summary_names_the_gpu_or_the_link_that_lags() {
 }
 
 #[test]
+fn sums_of_both_directions_also_name_the_gpu() {
+    let folder = Folder::new();
+    for (name, slow) in [("a", 300.0), ("b", 300.0), ("c", 150.0)] {
+        let mut node = measured(name, 3, |from, to| if from == 0 || to == 0 { slow } else { 300.0 });
+        node.results
+            .iter_mut()
+            .for_each(|row| (row.settings.summed, row.settings.both_ways) = (Some(true), Some(true)));
+        folder.save(name, &node);
+    }
+    assert_eq!(verdict(&folder, "."), (1, "2 of 3 pass; c: every link of 0000:1a:00.0 is 50% below its class".into()));
+}
+
+#[test]
 fn a_node_that_lacks_a_gpu_lanes_or_peer_access_fails() {
     assert_odd_node(&measured("node5", 3, usual), 1, "it has 3 of the 4 GPUs that others have");
     let mut narrow = healthy();

@@ -98,6 +98,16 @@ fn gpus_are_matched_by_identity_and_not_by_index() {
 }
 
 #[test]
+fn a_sum_of_both_directions_is_one_case_whichever_gpu_is_named_first() {
+    let summed = |gpus: [usize; 2]| {
+        let mut sum = row(Test::Bandwidth, &gpus, COPY_BYTES, &samples(1e5, 0.0));
+        (sum.settings.summed, sum.settings.both_ways) = (Some(true), Some(true));
+        Document { results: vec![sum], ..machine("elm", 2) }
+    };
+    assert_eq!(outcomes(compared(&summed([0, 1]), &summed([1, 0]))), (0, vec![Outcome::Same]));
+}
+
+#[test]
 fn another_tools_figure_stands_beside_ours_and_is_not_judged() {
     let mut ours = at(300.0);
     ours.results.push(row(Test::Bandwidth, &[0, 1], 1024, &samples(2e3, 0.0)));

@@ -33,12 +33,23 @@ fn ends(figure: &Judged) -> Option<(usize, usize)> {
     }
 }
 
-fn explain_links(digest: &Digest, figures: &[&Judged]) -> Vec<String> {
+/// A sum of both directions does not show which one lags, so it counts only where no single direction does.
+fn worst_lags(figures: &[&Judged]) -> Links {
+    let is_sum = |figure: &Judged| figure.case.settings.summed == Some(true);
+    let by_sums = figures.iter().all(|figure| is_sum(figure) || figure.lag.is_none());
     let mut links = Links::new();
-    for figure in figures {
-        let worst = links.entry(ends(figure).expect("it is of a link")).or_default();
-        *worst = worst.iter().copied().chain(figure.lag).reduce(f64::max);
+    for figure in figures.iter().filter(|figure| is_sum(figure) == by_sums) {
+        let (from, to) = ends(figure).expect("it is of a link");
+        for direction in [Some((from, to)), by_sums.then_some((to, from))].into_iter().flatten() {
+            let worst = links.entry(direction).or_default();
+            *worst = worst.iter().copied().chain(figure.lag).reduce(f64::max);
+        }
     }
+    links
+}
+
+fn explain_links(digest: &Digest, figures: &[&Judged]) -> Vec<String> {
+    let links = worst_lags(figures);
     let Some(&example) = figures.first() else { return Vec::new() };
     let mut left: BTreeMap<_, _> = links.iter().filter_map(|(&ends, lag)| Some((ends, (*lag)?))).collect();
     let mut sentences = Vec::new();
