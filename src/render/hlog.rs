@@ -1,7 +1,6 @@
 //! Every histogram as a tagged line of an HdrHistogram interval log.
 
 use super::text::{joined, printable, shown};
-use super::view::facets::settings_of;
 use crate::record::{Document, Measurement, Samples, Status};
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
@@ -34,7 +33,7 @@ pub fn log(document: &Document) -> String {
 fn tag(row: &Measurement) -> String {
     let size = shown(row.size_bytes.map(|size| format!("{size}B")));
     let case = [row.test.to_string(), row.devices.join("/"), shown(row.route), size];
-    let settings = settings_of(row).into_iter().map(|(name, value)| format!("{name}={value}"));
+    let settings = row.settings.by_name().into_iter().map(|(name, value)| format!("{name}={value}"));
     joined(case.into_iter().chain(settings), "/")
         .replace(|character: char| !character.is_ascii_alphanumeric() && !"/:=@.-".contains(character), "_")
 }

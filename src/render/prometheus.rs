@@ -1,7 +1,6 @@
 //! Gauges in Prometheus's text format, in its base units of seconds and bytes.
 
 use super::text::{joined, printable, shown};
-use super::view::facets::settings_of;
 use crate::record::{Document, Measurement, Status, Test, Verdict};
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
@@ -84,7 +83,7 @@ fn case(document: &Document, row: &Measurement) -> Labels {
         }
         all => labels([("devices", all.join(" "))]),
     });
-    case.extend(settings_of(row));
+    case.extend(row.settings.by_name());
     case
 }
 

@@ -5,7 +5,6 @@ use crate::record::{Document, Measurement, Status, Test};
 use crate::render::page::TableOf;
 use crate::render::text::{joined, shown};
 use crate::units;
-use serde_json::Value;
 
 /// The order in which facets are said. Any other setting follows these.
 const ORDER: &str = "path size pattern summed both_ways engine access algo plan dtype reduce under_load packet order";
@@ -17,15 +16,6 @@ struct Facet {
     value: String,
     /// In a sentence.
     phrase: String,
-}
-
-/// Each setting that is present, by its name and value in JSON.
-pub fn settings_of(row: &Measurement) -> Vec<(String, String)> {
-    let Value::Object(settings) = serde_json::json!(row.settings) else { return Vec::new() };
-    settings
-        .into_iter()
-        .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), String::from)))
-        .collect()
 }
 
 /// For settings whose spelling as a flag would not explain itself. Empty where there is nothing to say.
@@ -81,7 +71,7 @@ fn facets(document: &Document, row: &Measurement) -> Vec<Facet> {
     let said = |name: &str, value: String| Facet { name: name.into(), phrase: value.clone(), value };
     let mut facets =
         vec![said("path", paths::path(document, row)), said("size", shown(row.size_bytes.map(units::size)))];
-    facets.extend(settings_of(row).iter().map(|(name, value)| setting(row.test, name, value)));
+    facets.extend(row.settings.by_name().iter().map(|(name, value)| setting(row.test, name, value)));
     facets.retain(|facet| !facet.phrase.is_empty());
     facets
 }
