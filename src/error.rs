@@ -57,6 +57,18 @@ pub enum Error {
     Interrupted(u8),
 }
 
+impl Error {
+    /// Says whose error it is.
+    pub fn about(self, whom: &str) -> Self {
+        match self {
+            Self::Usage(message) => Self::Usage(format!("{whom}: {message}")),
+            Self::Failed(message) => Self::Failed(format!("{whom}: {message}")),
+            Self::Unmeasured(message) => Self::Unmeasured(format!("{whom}: {message}")),
+            Self::Interrupted(_) => Self::Failed(format!("{whom} was interrupted")),
+        }
+    }
+}
+
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         if fault.status.is_failure() { Self::Failed(fault.reason) } else { Self::Unmeasured(fault.reason) }

@@ -1,6 +1,7 @@
 //! The commands and their flags.
 
 use super::compare::CompareOptions;
+use super::join::JoinOptions;
 use super::report::ReportOptions;
 use super::show::ShowOptions;
 use crate::backend::Vendor;
@@ -76,6 +77,8 @@ pub enum Command {
         test: SweepOptions,
         #[command(flatten)]
         common: Common,
+        #[command(flatten)]
+        join: JoinOptions,
     },
 
     /// A saved result, or another tool's output, shown again. Needs no GPU

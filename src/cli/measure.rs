@@ -4,7 +4,7 @@ use super::args::Common;
 use super::report::Report;
 use crate::error::Error;
 use crate::group::company::Company;
-use crate::group::{Folders, Venue};
+use crate::group::{Folders, Venue, launcher};
 use crate::interrupt;
 use crate::job::{DeviceName, Job, Request, Selection};
 use crate::judge::verdict::conclude;
@@ -19,6 +19,7 @@ use std::time::Duration;
 /// Starts its own ranks on this machine.
 pub fn run(common: &Common, requests: &[&dyn Request]) -> Result<Verdict, Error> {
     interrupt::catch();
+    launcher::refuse_shared_node()?;
     let (mut report, timeout) = (Report::open(&common.report)?, common.processes.timeout);
     let machine = Machine::discover(&DeviceName::vendors(&common.devices.devices), timeout)?;
     let job = Job::new(&Selection::new(&machine, &common.devices)?, requests)?;

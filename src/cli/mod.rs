@@ -3,6 +3,7 @@
 mod args;
 mod compare;
 mod fleet_files;
+mod join;
 mod measure;
 mod pair;
 mod report;
@@ -39,7 +40,7 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
         Some(Command::Latency { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Signal { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Bandwidth { test, common }) => measure::run(&common, &[&test]),
-        Some(Command::Sweep { test, common }) => measure::run(&common, &[&test]),
+        Some(Command::Sweep { test, common, join }) => join::run(&common, &join, &[&test]),
         Some(Command::Show(options)) => show::run(&options),
         Some(Command::Compare(options)) => compare::run(&options),
         Some(Command::Worker) => as_child(supervise::worker::serve),

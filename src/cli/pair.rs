@@ -25,11 +25,11 @@ pub fn ping(ping: &Ping) -> Result<Verdict, Error> {
     let latency = LatencyOptions { flags: ping.flags.clone(), message: ping.message.clone(), ..Default::default() };
     let signal = SignalOptions { flags: ping.flags.clone(), flow: ping.flow.clone() };
     latency.messages()?;
-    play(0, &ping.side, |sides| Some(pair::job(&sides[0], &sides[1], ping.path, &[&latency, &signal])))
+    play(0, &ping.side, |sides| pair::job(&sides[0], &sides[1], ping.path, &[&latency, &signal]))
 }
 
 pub fn pong(side: &Side) -> Result<Verdict, Error> {
-    play(1, side, |_| None)
+    play(1, side, |_| unreachable!("ping decides"))
 }
 
 fn command_for(role: &str, side: &Side) -> String {
@@ -68,12 +68,7 @@ fn meet(rank: usize, side: &Side) -> Result<Company, Error> {
     Company::meet(&invitation, &waiting)
 }
 
-/// Only ping's `plan` gives a job.
-fn play(
-    rank: usize,
-    side: &Side,
-    plan: impl FnOnce(&[pair::Side]) -> Option<Result<Job, Error>>,
-) -> Result<Verdict, Error> {
+fn play(rank: usize, side: &Side, plan: impl FnOnce(Vec<pair::Side>) -> Result<Job, Error>) -> Result<Verdict, Error> {
     interrupt::catch();
     let (mut report, timeout) = (Report::open(&side.report)?, side.processes.timeout);
     let machine = Machine::discover(&DeviceName::vendors(side.device.as_slice()), timeout)?;

@@ -46,6 +46,10 @@ impl Report {
         })
     }
 
+    pub fn silent() -> Result<Self, Error> {
+        Ok(Self { format: None, outputs: Outputs::open(&[], "").map_err(Error::Usage)? })
+    }
+
     /// For what is not a document: `text` gives it in a format, or says why that format does not suit it.
     pub fn finish_with(&mut self, text: impl Fn(Format, &Screen) -> Result<String, String>) -> Result<(), Error> {
         let printed = self.format.map(|format| text(format, &Screen::stdout())).transpose().map_err(Error::Usage)?;

@@ -112,20 +112,19 @@ impl Company {
         Ok(Self { group, presence, nodes, hosts, _seat: seat, venue })
     }
 
-    /// Every process tells what it has, and rank 0's `decide` gives the answer for all. The others' gives `None`.
+    /// Every process tells what it has, and rank 0 decides for all.
     pub fn decide<Own, Decision>(
         &self,
         own: &Own,
-        decide: impl FnOnce(&[Own]) -> Option<Result<Decision, Error>>,
+        decide: impl FnOnce(Vec<Own>) -> Result<Decision, Error>,
     ) -> Result<Decision, Error>
     where
         Own: Serialize + DeserializeOwned,
         Decision: Serialize + DeserializeOwned,
     {
-        let decision = self.group.all_gather(own).and_then(|all| self.group.broadcast(0, [decide(&all)]));
+        let decision = self.group.combine(own, decide);
         interrupt::check()?;
-        let [decision] = decision?;
-        decision.expect("rank 0 decides")
+        decision?
     }
 
     /// Must be called often. Fails from the moment that any process of the company is lost or interrupted.

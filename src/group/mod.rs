@@ -3,6 +3,7 @@
 pub mod company;
 mod files;
 mod handshake;
+pub mod launcher;
 mod presence;
 mod rendezvous;
 mod venue;
@@ -86,40 +87,62 @@ impl Group {
         give_up(&self.folder, fault)
     }
 
-    pub fn all_gather<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Outcome<Vec<T>> {
-        let round = self.round.replace(self.round.get() + 1);
-        let file = |round: u64, rank: usize| self.folder.join(format!("{round}.{rank}"));
-        files::publish(&file(round, self.rank), mine)?;
+    /// The files `name.0`, `name.1` and so on, of the first `count` ranks.
+    fn await_files<T: DeserializeOwned>(&self, name: &str, count: usize, grace: Duration) -> Outcome<Vec<T>> {
         self.look_around()?;
         let mut all = Vec::new();
-        let complete = poll(self.patience() + GRACE, || {
-            all.extend((all.len()..self.size()).map_while(|rank| files::read::<T>(&file(round, rank))));
-            if all.len() == self.size() { Ok(Some(())) } else { self.look_around().map(|()| None) }
+        let complete = poll(self.patience() + grace, || {
+            all.extend((all.len()..count).map_while(|rank| files::read::<T>(&self.file(name, rank))));
+            if all.len() == count { Ok(Some(())) } else { self.look_around().map(|()| None) }
         })?;
         if complete.is_none() {
             let (late, waited) = (self.name(all.len()), units::duration(self.patience()));
             return Err(self.give_up(Fault::timeout(format!("{late} stalled: no word from it for {waited}"))));
         }
-        // Everyone has written this round, so everyone has read the one before.
-        if let Some(previous) = round.checked_sub(1) {
-            std::fs::remove_file(file(previous, self.rank)).ok();
-        }
         Ok(all)
     }
 
+    fn file(&self, name: &str, rank: usize) -> PathBuf {
+        self.folder.join(format!("{name}.{rank}"))
+    }
+
+    /// Rank 0 hears every rank's value, and all get what it makes of them. The work grows only as the ranks do.
+    pub fn combine<Own, All>(&self, mine: &Own, combine: impl FnOnce(Vec<Own>) -> All) -> Outcome<All>
+    where
+        Own: Serialize + DeserializeOwned,
+        All: Serialize + DeserializeOwned,
+    {
+        let round = self.round.replace(self.round.get() + 1);
+        let (told, heard) = (format!("{round}"), format!("all-{round}"));
+        files::publish(&self.file(&told, self.rank), mine)?;
+        if self.rank == 0 {
+            files::publish(&self.file(&heard, 0), &combine(self.await_files(&told, self.size(), GRACE)?))?;
+            // Everyone has written this round, so everyone has read the one before.
+            std::fs::remove_file(self.file(&format!("all-{}", round.wrapping_sub(1)), 0)).ok();
+        }
+        // Longer than rank 0 waits, since only it can tell who is late.
+        let all = self.await_files(&heard, 1, 2 * GRACE)?.remove(0);
+        std::fs::remove_file(self.file(&told, self.rank)).ok();
+        Ok(all)
+    }
+
+    pub fn all_gather<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Outcome<Vec<T>> {
+        self.combine(mine, |all| all)
+    }
+
     pub fn barrier(&self) -> Outcome {
-        self.all_gather(&true).map(drop)
+        self.combine(&(), drop)
     }
 
     /// The value of rank `from`; the others' is ignored.
     pub fn broadcast<T: Serialize + DeserializeOwned>(&self, from: usize, mine: T) -> Outcome<T> {
-        let all = self.all_gather(&(self.rank == from).then_some(mine))?;
-        all.into_iter().flatten().next().ok_or(Fault::failed("a broadcast came without its value"))
+        let value = self.combine(&(self.rank == from).then_some(mine), |mut all| all.swap_remove(from))?;
+        value.ok_or(Fault::failed("a broadcast came without its value"))
     }
 
     /// A barrier that works after a fault too. False if some rank did not come to `occasion` within `patience`.
     pub fn part(&self, occasion: &str, patience: Duration) -> bool {
-        files::publish(&self.folder.join(format!("{occasion}.{}", self.rank)), &true).ok();
+        files::publish(&self.file(occasion, self.rank), &true).ok();
         let everyone = poll(patience, || {
             files::refresh(&self.folder);
             let complete = (0..self.size()).all(|rank| self.has_parted(occasion, rank));
@@ -129,6 +152,6 @@ impl Group {
     }
 
     fn has_parted(&self, occasion: &str, rank: usize) -> bool {
-        self.folder.join(format!("{occasion}.{rank}")).exists()
+        self.file(occasion, rank).exists()
     }
 }

@@ -1,6 +1,8 @@
 //! From options to cases. Each test's flags sit beside the code that turns them into work.
 
 pub mod bandwidth;
+pub mod contract;
+pub mod joined;
 pub mod latency;
 pub mod options;
 pub mod pair;

@@ -55,6 +55,11 @@ pub struct DeviceOptions {
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(2..=MAX_LOCAL_RANKS))]
     pub ranks: Option<u64>,
 
+    /// Use the first N GPUs, one rank on each, as nccl-tests does
+    #[arg(long, short = 'g', value_name = "N", conflicts_with_all = ["devices", "ranks"])]
+    #[arg(value_parser = value_parser!(u64).range(1..=MAX_LOCAL_RANKS))]
+    pub gpus: Option<u64>,
+
     #[command(flatten)]
     pub path: PathOptions,
 }

@@ -1,12 +1,12 @@
 //! `ping` and `pong`: two processes that may each see different GPUs, and one job for both.
 
 use super::options::PathOptions;
-use super::selection::{core_beside, default_devices};
+use super::selection::{core_beside, default_devices, usable_devices};
 use super::{Job, Request, Selection};
 use crate::backend::{DeviceInfo, cpu};
-use crate::error::{Error, Fault};
+use crate::error::Error;
 use crate::machine::Machine;
-use crate::record::{Finding, Link, Severity};
+use crate::record::{Finding, Severity};
 use crate::supervise::Seat;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -22,11 +22,8 @@ pub struct Side {
 impl Side {
     /// Fails at once if this side has nothing to offer.
     pub fn new(machine: Machine, named: Option<DeviceInfo>) -> Result<Self, Error> {
-        if named.is_none() && default_devices(&machine, 1).is_empty() {
-            let causes = machine.unusable_gpus().into_iter().map(|finding| {
-                finding.advice.iter().fold(finding.message.clone(), |text, advice| format!("{text}\ntry: {advice}"))
-            });
-            return Err(Error::Unmeasured(causes.collect::<Vec<_>>().join("\n")));
+        if named.is_none() {
+            usable_devices(&machine)?;
         }
         Ok(Self { machine, named })
     }
@@ -47,29 +44,6 @@ impl Side {
         let message = format!("there is one GPU and no MPS, so {} faces a CPU core, {}", other.label(), core.label());
         (core, Some(Finding::new("cpu-partner", Severity::Note, message)))
     }
-}
-
-/// Adds pong's device to ping's view of the machine, under ping's name for it, or one that ping does not use.
-fn merge(ping: &Machine, pong: &Machine, own: &DeviceInfo, theirs: &mut DeviceInfo) -> Machine {
-    let mut machine = ping.clone();
-    if let Some(known) = ping.gpus.iter().find(|gpu| gpu.is(theirs)) {
-        theirs.record = known.record.clone();
-    } else if theirs.is_gpu() {
-        let as_pong_sees = pong.gpus.iter().find(|gpu| gpu.is(own));
-        let links = as_pong_sees.map(|own| [pong.link(own, theirs), pong.link(theirs, own)]).unwrap_or_default();
-        if ping.gpus.iter().any(|gpu| gpu.id == theirs.id) {
-            theirs.record.id += "@pong";
-        }
-        for (link, (from, to)) in links.into_iter().zip([(own, &*theirs), (&*theirs, own)]) {
-            machine.links.extend(link.map(|link| Link {
-                from: from.label().into(),
-                to: to.label().into(),
-                ..link.clone()
-            }));
-        }
-        machine.gpus.push(theirs.clone());
-    }
-    machine
 }
 
 /// What the two processes see differently, which is the usual cause when one cannot open the other's memory.
@@ -95,17 +69,16 @@ pub fn job(ping: &Side, pong: &Side, path: PathOptions, requests: &[&dyn Request
         (None, Some(theirs)) => ping.facing(theirs),
         (None, None) => (default_devices(&ping.machine, 1).remove(0), None),
     };
-    let (mut theirs, second_note) = pong.named.clone().map_or_else(|| pong.facing(&own), |named| (named, None));
-    let take_turns = own.is(&theirs) && !(own.abilities.processes_overlap && theirs.abilities.processes_overlap);
-    if take_turns {
-        return Err(Fault::unsupported(format!(
+    let (theirs, second_note) = pong.named.clone().map_or_else(|| pong.facing(&own), |named| (named, None));
+    if own.is(&theirs) && !(own.abilities.processes_overlap && theirs.abilities.processes_overlap) {
+        return Err(Error::Unmeasured(format!(
             "ping and pong are both on {} without MPS, so they would measure the GPU's time slices, not its latency\n\
              try: give one side another GPU or a CPU core, start MPS, or run `p2pbench latency`",
             own.label()
-        ))
-        .into());
+        )));
     }
-    let machine = merge(&ping.machine, &pong.machine, &own, &mut theirs);
+    let mut machine = ping.machine.clone();
+    let theirs = machine.adopt(&pong.machine, &theirs, "pong", false);
     let seats = [Seat { device: own, number: 0 }, Seat { device: theirs, number: 1 }];
     let mut selection = Selection::of(&machine, seats.to_vec(), vec![seats], path)?;
     selection

@@ -61,6 +61,10 @@ impl Selection<'_> {
     }
 
     pub fn route_by(&self, seats: &[Seat], forced: Option<Route>) -> Routed {
+        if self.spans_nodes {
+            let refusal = Fault::unsupported("between nodes only NCCL or RCCL carries the data; use --algo ccl");
+            return Routed::apart(seats, Route::Host).refusing(Some(refusal));
+        }
         let obstacle = device_pairs(seats).find_map(|(one, other)| self.obstacle(one, other));
         // Ranks that share a GPU make the whole figure no link's.
         let mapped = if device_pairs(seats).any(|(one, other)| one.is(other)) { Route::Local } else { Route::Peer };

@@ -6,6 +6,7 @@ use crate::error::Error;
 use crate::machine::{Machine, cores};
 use crate::record::{Finding, FlagMemory, Route, Severity};
 use crate::supervise::Seat;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 
@@ -67,6 +68,7 @@ pub struct Selection<'a> {
     pub pairs: Vec<[Seat; 2]>,
     /// Whether the user named the devices.
     pub named: bool,
+    pub spans_nodes: bool,
     pub route: Option<Route>,
     pub flag_memory: Option<FlagMemory>,
     pub findings: Vec<Finding>,
@@ -79,6 +81,14 @@ pub fn default_devices(machine: &Machine, cores: usize) -> Vec<DeviceInfo> {
         return machine.cores.iter().take(cores).map(|&core| cpu::describe(core)).collect();
     }
     gpus
+}
+
+/// For a process that needs one of them.
+pub fn usable_devices(machine: &Machine) -> Result<Vec<DeviceInfo>, Error> {
+    let explain =
+        |finding: Finding| finding.advice.iter().fold(finding.message, |text, advice| format!("{text}\ntry: {advice}"));
+    let devices = Some(default_devices(machine, usize::MAX)).filter(|devices| !devices.is_empty());
+    devices.ok_or_else(|| Error::Unmeasured(machine.unusable_gpus().into_iter().map(explain).join("\n")))
 }
 
 /// The core that a lone GPU exchanges messages with. The first core is avoided, since it serves most interrupts.
@@ -111,12 +121,23 @@ impl<'a> Selection<'a> {
         if options.devices.len() as u64 > MAX_LOCAL_RANKS {
             return Err(Error::Usage(format!("--devices names more than {MAX_LOCAL_RANKS} devices")));
         }
-        let devices = if named {
+        let ranks = options.ranks.or(options.gpus).map(|ranks| ranks as usize);
+        let mut devices: Vec<_> = if named {
             options.devices.iter().map(|name| name.find(machine)).collect::<Result<_, _>>()?
         } else {
-            default_devices(machine, options.ranks.unwrap_or(2) as usize)
+            default_devices(machine, ranks.unwrap_or(2))
         };
-        let count = options.ranks.map_or(devices.len().max(2), |ranks| ranks as usize);
+        if let Some(gpus) = options.gpus.filter(|_| devices.iter().any(DeviceInfo::is_gpu)) {
+            if devices.len() < gpus as usize {
+                let advice = "try: --ranks, which lets ranks share a GPU";
+                return Err(Error::Usage(format!(
+                    "-g {gpus} asks for more GPUs than the {} visible\n{advice}",
+                    devices.len()
+                )));
+            }
+            devices.truncate(gpus as usize);
+        }
+        let count = ranks.unwrap_or(devices.len()).max(2);
         if named && count < devices.len() {
             return Err(Error::Usage(format!("--ranks {count} is fewer than the {} in --devices", devices.len())));
         }
@@ -146,7 +167,7 @@ impl<'a> Selection<'a> {
         {
             return Err(Error::Usage("--flag-memory is for AMD GPUs, and none is in use".into()));
         }
-        Ok(Self { machine, ranks, pairs, named: true, route, flag_memory, findings: Vec::new() })
+        Ok(Self { machine, ranks, pairs, named: true, spans_nodes: false, route, flag_memory, findings: Vec::new() })
     }
 
     /// One seat on each device.

@@ -13,11 +13,31 @@ use clap::{Args, value_parser};
 use itertools::{Itertools, iproduct};
 use std::path::PathBuf;
 
+/// nccl-tests' way of giving sizes.
+#[derive(Args, Clone, Debug, Default)]
+#[group(multiple = true, conflicts_with = "sizes")]
+pub struct RangeOptions {
+    /// The first size, as in nccl-tests
+    #[arg(short = 'b', long, alias = "minbytes", value_name = "SIZE", value_parser = units::parse_size)]
+    pub first: Option<u64>,
+
+    /// The last size
+    #[arg(short = 'e', long, alias = "maxbytes", value_name = "SIZE", value_parser = units::parse_size)]
+    pub last: Option<u64>,
+
+    /// From one size to the next [default: 2]
+    #[arg(short = 'f', long, alias = "stepfactor", value_name = "N")]
+    pub factor: Option<u64>,
+}
+
 #[derive(Args, Clone, Debug, Default)]
 pub struct SweepOptions {
     /// Such as 4096, 4K,1M or 1K..1Gx4 [default: 1K..1G, or 1K..16M on CPU cores]
     #[arg(long)]
     pub sizes: Option<Sizes>,
+
+    #[command(flatten)]
+    pub range: RangeOptions,
 
     /// The collective; a list measures each [default: allreduce]
     #[arg(long, value_delimiter = ',')]
@@ -72,20 +92,26 @@ pub struct SweepOptions {
 }
 
 impl SweepOptions {
-    fn sizes(&self, selection: &Selection) -> Vec<u64> {
-        let last = if selection.ranks.iter().all(|seat| seat.device.is_gpu()) { GIB } else { 16 * MIB };
-        let by_default = || units::size_range(KIB, last, 2).expect("the range is valid");
-        self.sizes.clone().map_or_else(by_default, |Sizes(sizes)| sizes)
+    fn sizes(&self, selection: &Selection) -> Result<Vec<u64>, Error> {
+        if let Some(Sizes(sizes)) = &self.sizes {
+            return Ok(sizes.clone());
+        }
+        let RangeOptions { first, last, factor } = self.range;
+        let usual_last = if selection.ranks.iter().all(|seat| seat.device.is_gpu()) { GIB } else { 16 * MIB };
+        let last = last.unwrap_or(usual_last.max(first.unwrap_or(0)));
+        let sizes = units::size_range(first.unwrap_or(KIB.min(last)), last, factor.unwrap_or(2));
+        sizes.map_err(|problem| Error::Usage(format!("-b, -e and -f: {problem}")))
     }
 
     fn algos(&self, selection: &Selection) -> Result<Vec<Algo>, Error> {
-        let algos = or_default(&self.algo, Algo::Auto);
+        let resolve = |algo| if algo == Algo::Auto && selection.spans_nodes { Algo::Ccl } else { algo };
+        let algos: Vec<_> = or_default(&self.algo, Algo::Auto).into_iter().map(resolve).unique().collect();
         let ranks = selection.ranks.len();
         let problem = if self.register.is_some() && !algos.contains(&Algo::Ccl) {
             "--register goes with --algo ccl".into()
         } else if algos.contains(&Algo::Plan) {
             "--algo plan is not an algorithm; name a plan with --plan".into()
-        } else if ranks > MAX_RANKS && algos != [Algo::Ccl] {
+        } else if ranks > MAX_RANKS && !selection.spans_nodes && algos != [Algo::Ccl] {
             format!("our kernels take up to {MAX_RANKS} ranks, not {ranks}; use --algo ccl, or fewer --ranks")
         } else {
             return Ok(algos);
@@ -93,7 +119,7 @@ impl SweepOptions {
         Err(Error::Usage(problem))
     }
 
-    fn case(&self, ranks: &Routed, algo: Algo, shapes: Vec<Shape>) -> Case {
+    fn case(&self, ranks: &Routed, spans_nodes: bool, algo: Algo, shapes: Vec<Shape>) -> Case {
         let (memory, launch) = (self.memory.unwrap_or(Memory::Device), self.launch.unwrap_or(Launch::Graph));
         let Shape { op, dtype, reduce, in_place, .. } = shapes[0];
         let register = self.register.filter(|_| algo == Algo::Ccl);
@@ -121,7 +147,7 @@ impl SweepOptions {
             batch: self.batch,
             samples: self.sampling.samples,
             warm_up: self.warm_up.unwrap_or(1),
-            spans_nodes: false,
+            spans_nodes,
             per_rank: self.per_rank.clone(),
         };
         let case = ranks.case(Task::Sweep(sweep), rows);
@@ -130,19 +156,17 @@ impl SweepOptions {
 }
 
 /// The library picks its own route, so its rows name none, except to say that ranks share a GPU.
-fn by_library(mut case: Case) -> Case {
+pub(super) fn by_library(mut case: Case) -> Case {
     let devices: Vec<_> = case.seats.iter().map(|seat| &seat.device).collect();
-    let shared: Vec<_> = devices.iter().filter(|device| case.sharing(device) > 1).collect();
     let refusal = if !devices.iter().all(|device| device.is_gpu()) {
-        Some("NCCL and RCCL run only on GPUs")
+        Some(Fault::unsupported("NCCL and RCCL run only on GPUs"))
     } else if !devices.iter().map(|device| device.id.vendor).all_equal() {
-        Some("no library spans NVIDIA and AMD GPUs")
+        Some(Fault::unsupported("no library spans NVIDIA and AMD GPUs"))
     } else {
-        let take_turns = shared.iter().any(|device| !device.abilities.processes_overlap);
-        take_turns.then_some("several NCCL ranks on one GPU need MPS; start nvidia-cuda-mps-control -d")
+        case.time_slices()
     };
-    let route = (!shared.is_empty() && devices[0].is_gpu()).then_some(Route::Local);
-    case.refusal = refusal.map(Fault::unsupported);
+    let route = devices.iter().any(|device| device.is_gpu() && case.sharing(device) > 1).then_some(Route::Local);
+    case.refusal = refusal;
     for row in &mut case.rows {
         (row.route, row.settings.flag_memory) = (route, None);
     }
@@ -152,7 +176,7 @@ fn by_library(mut case: Case) -> Case {
 impl Request for SweepOptions {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
         let (sizes, algos, dtypes) =
-            (self.sizes(selection), self.algos(selection)?, or_default(&self.dtype, Dtype::F32));
+            (self.sizes(selection)?, self.algos(selection)?, or_default(&self.dtype, Dtype::F32));
         let (ops, reduces) = (or_default(&self.op, Op::Allreduce), or_default(&self.reduce, Reduce::Sum));
         check_case_count(&[sizes.len(), algos.len(), dtypes.len(), ops.len(), reduces.len()])?;
         if let Some((size, dtype)) =
@@ -171,7 +195,12 @@ impl Request for SweepOptions {
             iproduct!(ops, dtypes, &reduces, algos).filter(|(op, _, reduce, _)| op.reduces() || **reduce == reduces[0]);
         let case = |(op, dtype, &reduce, algo)| {
             let shapes = sizes.iter().map(|&size| Shape { op, dtype, reduce, in_place, ranks, size }.fitted());
-            self.case(&routed, algo, shapes.dedup_by(|one, next| one.size == next.size).collect())
+            self.case(
+                &routed,
+                selection.spans_nodes,
+                algo,
+                shapes.dedup_by(|one, next| one.size == next.size).collect(),
+            )
         };
         Ok(axes.map(case).collect())
     }

@@ -1,5 +1,6 @@
 //! What this machine has, learned without opening a GPU context in this process.
 
+mod adopt;
 pub mod cores;
 mod host;
 mod installed;

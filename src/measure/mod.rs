@@ -23,6 +23,7 @@ pub enum Task {
     Bandwidth(bandwidth::Bandwidth),
     Signal(signal::Signal),
     Sweep(sweep::Sweep),
+    Contract(sweep::contract::Contract),
 }
 
 impl Task {
@@ -33,12 +34,17 @@ impl Task {
             Self::Bandwidth(bandwidth) => bandwidth.run(rank, rows),
             Self::Signal(signal) => rows.fill(|row| signal.run(rank, row)),
             Self::Sweep(sweep) => sweep.run(rank, rows),
+            Self::Contract(contract) => contract.run(rank, rows),
         }
     }
 
     /// Where each rank logs its own samples.
     pub fn per_rank(&self) -> Option<&Path> {
-        if let Self::Sweep(sweep) = self { sweep.per_rank.as_deref() } else { None }
+        match self {
+            Self::Sweep(sweep) => sweep.per_rank.as_deref(),
+            Self::Contract(contract) => contract.per_rank.as_deref(),
+            _ => None,
+        }
     }
 
     /// Whether ranks on one GPU may be threads of one process, where processes would take turns.
@@ -48,7 +54,7 @@ impl Task {
 
     /// Whether a failure says that the path between its two ranks is bad, so that later cases should leave it alone.
     pub fn judges_path(&self) -> bool {
-        !matches!(self, Self::Sweep(_))
+        !matches!(self, Self::Sweep(_) | Self::Contract(_))
     }
 
     /// Whether to skip it on a path that has failed.

@@ -288,6 +288,12 @@ impl Rank<'_> {
         Ok(())
     }
 
+    /// Finishes, and gives the wrong data found since the last call, for a test that goes on after it.
+    pub fn take_corruption(&self) -> Outcome<Option<Corruption>> {
+        let corruption = self.read_tally()?;
+        self.set(self.tally, TALLY_BYTES, 0).map(|()| corruption)
+    }
+
     /// kernels/include/mismatch.h describes the words.
     pub(super) fn read_tally(&self) -> Outcome<Option<Corruption>> {
         let words = self.read_words(self.tally, TALLY_BYTES as usize / 8)?;

@@ -32,7 +32,12 @@ impl Outputs {
     /// Refuses now, before anything is measured, a path that could not be saved to later. Creates no file.
     pub fn open(paths: &[PathBuf], host_name: &str) -> Result<Self, String> {
         let check = |path: &PathBuf| {
+            // Many nodes share such a path, and none of them is the one to have made its folder.
+            let is_for_a_fleet = path.to_string_lossy().contains("{host}");
             let path = path.to_str().map_or(path.clone(), |text| text.replace("{host}", &file_name(host_name)).into());
+            if let Some(folder) = path.parent().filter(|_| is_for_a_fleet) {
+                std::fs::create_dir_all(folder).map_err(|error| cannot_write(&path, &error))?;
+            }
             stage(&path).map_err(|error| cannot_write(&path, &error))?;
             let format = format_of(&path)?;
             Ok((path, format))

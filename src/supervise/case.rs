@@ -49,6 +49,15 @@ impl Case {
         self.seats.iter().find(|other| in_threads && other.device.is(&seat.device)).unwrap_or(seat)
     }
 
+    /// Why its ranks cannot be separate processes.
+    pub fn time_slices(&self) -> Option<Fault> {
+        let devices = self.seats.iter().map(|seat| &seat.device);
+        let shared =
+            devices.filter(|device| !device.abilities.processes_overlap).find(|device| self.sharing(device) > 1)?;
+        let advice = "start nvidia-cuda-mps-control -d, or give each rank a GPU";
+        Some(Fault::unsupported(format!("without MPS, the processes on {} would take turns; {advice}", shared.label())))
+    }
+
     /// Such as "latency cuda:0 to cuda:1".
     pub fn title(&self) -> String {
         let test = self.rows.first().map(|row| row.test.to_string()).unwrap_or_default();

@@ -94,8 +94,10 @@ impl<'a> Supervisor<'a> {
     }
 
     fn earlier_failure(&self, case: &Case) -> Option<Fault> {
-        let title =
-            paths(case).find_map(|path| self.failed_paths.get(&path)).filter(|_| case.task.needs_good_path())?;
+        if self.failed_paths.is_empty() || !case.task.needs_good_path() {
+            return None;
+        }
+        let title = paths(case).find_map(|path| self.failed_paths.get(&path))?;
         Some(Fault::skipped(format!("this path failed earlier, in {title}")))
     }
 

@@ -5,6 +5,7 @@ mod common;
 
 mod arguments;
 mod faults;
+mod join;
 mod kernels;
 mod latency;
 mod pair;

@@ -89,3 +89,11 @@ fn each_rank_logs_each_of_its_samples() {
         assert!(lines[8].starts_with("allreduce,auto,2048,2,3,") && lines[8].ends_with(",true"), "{text}");
     }
 }
+
+#[test]
+fn the_habits_of_nccl_tests_work() {
+    let args = "sweep -b 8 -e 1K -f 4 -g 3 -n 20 -w 5 -d float -o max --samples 1";
+    let rows = Desk::default().verified(args);
+    assert_eq!(rows.iter().map(|row| row.size_bytes.unwrap()).collect::<Vec<_>>(), [8, 32, 128, 512]);
+    assert!(rows.iter().all(|row| row.devices.len() == 3 && row.time_ns.unwrap().batch == Some(20)));
+}

@@ -126,15 +126,12 @@ impl<'a> Harness<'a> {
     /// Gives the seed of the fresh data.
     fn fill(&mut self, batch: &Batch) -> Outcome<u32> {
         self.passes += 1;
-        let (me, seed, (outputs, bytes)) = (self.rank.index(), self.passes as u32, batch.outputs());
-        self.rank.poison(self.pool + outputs, bytes)?;
-        self.rank.fill(self.pool + batch.slot(0, me).input, &batch.input(me, self.values(&batch.shape), seed))?;
-        Ok(seed)
+        let seed = self.passes as u32;
+        batch.fill(self.rank, self.pool, self.values(&batch.shape), seed).map(|()| seed)
     }
 
     fn verify(&self, batch: &Batch, seed: u32) -> Outcome {
-        let me = self.rank.index();
-        self.rank.verify(self.pool + batch.slot(0, me).output, &batch.output(me, self.values(&batch.shape), seed))
+        batch.verify(self.rank, self.pool, self.values(&batch.shape), seed)
     }
 
     fn pass(&mut self, batch: &Batch, launch: Launch) -> Outcome<Pass> {

@@ -3,11 +3,11 @@
 use super::pool::Pool;
 use super::shape::{Batch, Shape};
 use super::{Collective, Prepared};
-use crate::backend::ccl::{self, Call, Ccl, Communicator};
+use crate::backend::ccl::{self, Call, Ccl, Communicator, UniqueId};
 use crate::backend::{Address, Purpose};
 use crate::error::{Fault, Outcome};
 use crate::rank::Rank;
-use crate::record::{Dtype, Memory, Op, Reduce, Register};
+use crate::record::{Dtype, Memory, Op, Reduce, Register, Status};
 use crate::units::MIB;
 
 /// The library allocates its buffers when it first uses a connection, after we have sized ours.
@@ -15,13 +15,17 @@ const LIBRARY_ROOM: u64 = 1024 * MIB;
 
 pub struct Library<'a> {
     rank: &'a Rank<'a>,
-    ccl: &'static Ccl,
-    communicator: Communicator,
-    memory: Memory,
+    pub ccl: &'static Ccl,
+    pub communicator: Communicator,
+    pub memory: Memory,
     register: Option<Register>,
     pool: Address,
     /// One element, whose allreduce serves as a barrier.
     token: Address,
+}
+
+pub fn fresh_id(rank: &Rank, ccl: &Ccl) -> Outcome<UniqueId> {
+    rank.group.broadcast(0, if rank.index() == 0 { ccl.unique_id()? } else { UniqueId::default() })
 }
 
 impl<'a> Library<'a> {
@@ -30,13 +34,27 @@ impl<'a> Library<'a> {
         if rank.sharing(rank.index()) > 1 {
             ccl.require_sharing_a_gpu()?;
         }
-        let communicator = rank.slow_step(&format!("set up {}", ccl.title()?), || {
-            let id = rank.group.broadcast(0, if rank.index() == 0 { ccl.unique_id()? } else { Default::default() })?;
-            ccl.connect(id, rank.index(), rank.count())
-        })?;
+        let connect = || ccl.connect(fresh_id(rank, ccl)?, rank.index(), rank.count());
+        let communicator = rank.slow_step(&format!("set up {}", ccl.title()?), connect)?;
         let token = rank.allocate(16, Purpose::Private)?;
         rank.set(token, 16, 0)?;
         Ok(Self { rank, ccl, communicator, memory, register, pool: 0, token })
+    }
+
+    /// From the library's own allocator where it has one, since it registers such memory best.
+    pub fn allocate_registrable(&mut self, bytes: u64) -> Outcome<Address> {
+        self.pool = match (self.memory == Memory::Device).then(|| self.ccl.allocate(bytes)) {
+            Some(Ok(mapping)) => self.rank.keep(mapping),
+            Some(Err(fault)) if fault.status != Status::Unsupported => return Err(fault),
+            _ => Pool::Private(self.memory).allocate(self.rank, bytes)?[self.rank.index()],
+        };
+        Ok(self.pool)
+    }
+
+    pub fn call(&self, batch: &Batch, operation: u32) -> Call {
+        let (Shape { op, dtype, reduce, .. }, slot) = (batch.shape, batch.slot(operation, self.rank.index()));
+        let count = batch.shape.piece() / dtype.bytes();
+        Call { op, dtype, reduce, input: self.pool + slot.input, output: self.pool + slot.output, count }
     }
 }
 
@@ -48,12 +66,11 @@ impl Collective for Library<'_> {
 
     fn allocate(&mut self, bytes: u64) -> Outcome<Address> {
         let (rank, bytes) = (self.rank, bytes.next_multiple_of(4096));
-        self.pool = match (self.register, self.memory) {
-            (Some(_), Memory::Device) => rank.keep(self.ccl.allocate(bytes)?),
-            _ => Pool::Private(self.memory).allocate(rank, bytes)?[rank.index()],
-        };
         if let Some(how) = self.register {
-            rank.slow_step("register its buffers", || self.communicator.register(how, self.pool, bytes))?;
+            let pool = self.allocate_registrable(bytes)?;
+            rank.slow_step("register its buffers", || self.communicator.register(how, pool, bytes))?;
+        } else {
+            self.pool = Pool::Private(self.memory).allocate(rank, bytes)?[rank.index()];
         }
         Ok(self.pool)
     }
@@ -68,10 +85,7 @@ impl Collective for Library<'_> {
     }
 
     fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome {
-        let (Shape { op, dtype, reduce, .. }, slot) = (batch.shape, batch.slot(operation, self.rank.index()));
-        let (input, output, count) =
-            (self.pool + slot.input, self.pool + slot.output, batch.shape.piece() / dtype.bytes());
-        self.communicator.enqueue(Call { op, dtype, reduce, input, output, count }, &*self.rank.stream)
+        self.communicator.enqueue(self.call(batch, operation), &*self.rank.stream)
     }
 
     fn rounds_partial_sums(&self) -> bool {

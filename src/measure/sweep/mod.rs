@@ -1,5 +1,6 @@
 //! A collective at each size. Our kernels and the vendor's library run in the very same harness.
 
+pub mod contract;
 mod harness;
 mod library;
 mod own;

@@ -1,6 +1,8 @@
 //! What a collective of one size takes in and must give out, and where its buffers lie.
 
-use crate::rank::{Pattern, Values};
+use crate::backend::Address;
+use crate::error::Outcome;
+use crate::rank::{Pattern, Rank, Values};
 use crate::record::{Dtype, Op, Reduce};
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +96,17 @@ impl Batch {
             input: u64::from(operation) * input_stride + own_piece(Op::Allgather),
             output: self.outputs().0 + u64::from(operation) * output_stride + own_piece(Op::ReduceScatter),
         }
+    }
+
+    /// Poisons the outputs, and then writes fresh inputs.
+    pub fn fill(&self, rank: &Rank, pool: Address, values: Values, seed: u32) -> Outcome {
+        let (outputs, bytes) = self.outputs();
+        rank.poison(pool + outputs, bytes)?;
+        rank.fill(pool + self.slot(0, rank.index()).input, &self.input(rank.index(), values, seed))
+    }
+
+    pub fn verify(&self, rank: &Rank, pool: Address, values: Values, seed: u32) -> Outcome {
+        rank.verify(pool + self.slot(0, rank.index()).output, &self.output(rank.index(), values, seed))
     }
 
     /// What `rank` starts with, from its first slot on.

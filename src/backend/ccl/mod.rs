@@ -1,5 +1,9 @@
 //! NCCL or RCCL, which share one interface.
 
+mod probing;
+
+pub use probing::Reply;
+
 use super::library::{Library, ask, call, functions};
 use super::{Address, Mapping, Stream, Vendor, hip};
 use crate::error::{Fault, Outcome};
@@ -106,7 +110,7 @@ impl Ccl {
     }
 
     fn check(&self, call: &str, code: i32) -> Outcome {
-        if code == 0 {
+        if !Reply::is_error(code) {
             return Ok(());
         }
         // SAFETY: both return a C string that the library keeps, and the second ignores its communicator.
@@ -148,7 +152,7 @@ impl Ccl {
     /// Returns once every rank has called it.
     pub fn connect(&'static self, id: UniqueId, rank: usize, ranks: usize) -> Outcome<Communicator> {
         let handle = ask!(self, self.api.init_rank, ranks as i32, id, rank as i32)?;
-        Ok(Communicator { ccl: self, handle, rank: rank as i32, ranks: ranks as i32, registered: Vec::new() })
+        Ok(Communicator::new(self, handle, rank, ranks))
     }
 }
 
@@ -173,6 +177,10 @@ pub struct Communicator {
 }
 
 impl Communicator {
+    fn new(ccl: &'static Ccl, handle: Handle, rank: usize, ranks: usize) -> Self {
+        Self { ccl, handle, rank: rank as i32, ranks: ranks as i32, registered: Vec::new() }
+    }
+
     pub fn register(&mut self, how: Register, address: Address, bytes: u64) -> Outcome {
         let (ccl, mut handle) = (self.ccl, 0);
         match how {
@@ -217,13 +225,12 @@ impl Communicator {
     }
 
     fn grouped(&self, calls: impl FnOnce() -> Outcome) -> Outcome {
-        call!(self.ccl, self.ccl.api.group_start,)?;
+        self.ccl.start_group()?;
         let called = calls();
         called.and(call!(self.ccl, self.ccl.api.group_end,))
     }
 
-    /// Its work must have finished, and any graph that holds it must be gone.
-    pub fn close(&mut self) -> Outcome {
+    pub fn deregister(&mut self) -> Outcome {
         let ccl = self.ccl;
         for (how, handle) in self.registered.drain(..) {
             let deregister = match how {
@@ -232,7 +239,13 @@ impl Communicator {
             };
             call!(ccl, deregister, self.handle, handle)?;
         }
-        call!(ccl, ccl.api.destroy, std::mem::take(&mut self.handle))
+        Ok(())
+    }
+
+    /// Its work must have finished, and any graph that holds it must be gone.
+    pub fn close(&mut self) -> Outcome {
+        self.deregister()?;
+        call!(self.ccl, self.ccl.api.destroy, std::mem::take(&mut self.handle))
     }
 }
 

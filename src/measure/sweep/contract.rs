@@ -1,0 +1,302 @@
+//! `check --ccl`: whether the installed NCCL or RCCL keeps the promises that programs rely on.
+
+use super::Collective;
+use super::library::{Library, fresh_id};
+use super::shape::{Batch, Shape};
+use crate::backend::ccl::{Communicator, Reply};
+use crate::backend::{Address, Stream, Timer};
+use crate::error::{Fault, Outcome};
+use crate::measure::Rows;
+use crate::measure::per_rank::{Log, Pass};
+use crate::measure::stop::slowest_transfer;
+use crate::poll::poll;
+use crate::rank::{Rank, Values};
+use crate::record::{Dtype, Measurement, Memory, Op, Reduce, Register, Status};
+use crate::units::{self, MIB};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+const SMALL: u64 = MIB;
+const LARGE: u64 = 256 * MIB;
+const RETURN_SAMPLES: u64 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Promise {
+    UnmatchedGroupEnd,
+    NestedGroups,
+    GroupOverTwoStreams,
+    NoAsyncError,
+    ReturnsBeforeDone,
+    InvalidRoot,
+    NonBlocking,
+    RegisteredAllreduce,
+    RegisteredAllgather,
+}
+
+impl Promise {
+    /// Of the collective whose time it logs.
+    pub fn size(self) -> Option<u64> {
+        (self == Self::ReturnsBeforeDone).then_some(LARGE)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Contract {
+    pub memory: Memory,
+    pub per_rank: Option<PathBuf>,
+}
+
+/// What was seen, or how the promise was broken. Either way the ranks are still in step, and go on.
+type Finding = Result<String, Fault>;
+
+fn expect(what: &str, seen: Reply, wanted: Reply) -> Finding {
+    if seen == wanted {
+        Ok(format!("{what} gave {seen}"))
+    } else {
+        Err(Fault::failed(format!("{what} gave {seen}, not {wanted}")))
+    }
+}
+
+fn both(first: Finding, second: Finding) -> Finding {
+    Ok(format!("{}; {}", first?, second?))
+}
+
+struct Trial<'a> {
+    rank: &'a Rank<'a>,
+    library: Library<'a>,
+    pool: Address,
+    pool_bytes: u64,
+    seed: u32,
+    verified_bytes: u64,
+    log: Log,
+}
+
+impl Contract {
+    /// One row for each promise, in their order.
+    pub fn run(&self, rank: &Rank, rows: &mut Rows) -> Outcome {
+        let mut library = Library::new(rank, self.memory, None)?;
+        let pool_bytes = if library.room()? >= 2 * LARGE { 2 * LARGE } else { 8 * SMALL };
+        rank.allow(slowest_transfer(pool_bytes))?;
+        let pool = library.allocate_registrable(pool_bytes)?;
+        let log = Log::open(self.per_rank.as_deref(), rank.index())?;
+        let mut trial = Trial { rank, library, pool, pool_bytes, seed: 0, verified_bytes: 0, log };
+        for &promise in <Promise as strum::VariantArray>::VARIANTS {
+            rows.fill(|row| trial.judge(promise, row))?;
+        }
+        trial.library.close()
+    }
+}
+
+impl Trial<'_> {
+    fn judge(&mut self, promise: Promise, row: Measurement) -> Outcome<Measurement> {
+        let rank = self.rank;
+        self.verified_bytes = 0;
+        // Any of them may be the first to need a connection.
+        let finding = rank.slow_step(&format!("test {promise}"), || match promise {
+            Promise::UnmatchedGroupEnd => {
+                Ok(expect("ending a group that was never started", self.library.ccl.end_group(), Reply::INVALID_USAGE))
+            }
+            Promise::NestedGroups => self.nested_groups(),
+            Promise::GroupOverTwoStreams => self.two_streams(),
+            Promise::NoAsyncError => {
+                let sums = self.run_whole(Op::Allreduce)?;
+                Ok(both(sums, expect("the asynchronous state", self.library.communicator.state()?, Reply::SUCCESS)))
+            }
+            Promise::ReturnsBeforeDone => self.returns_before_done(&row),
+            Promise::InvalidRoot => self.invalid_root(),
+            Promise::NonBlocking => self.non_blocking(),
+            Promise::RegisteredAllreduce => self.registered(Op::Allreduce),
+            Promise::RegisteredAllgather => self.registered(Op::Allgather),
+        })?;
+        let findings = rank.group.all_gather(&finding)?;
+        let broken = findings.iter().enumerate().filter_map(|(index, finding)| Some((index, finding.as_ref().err()?)));
+        let title = self.library.ccl.title()?;
+        let mut row = match broken.min_by_key(|(_, fault)| !fault.status.is_failure()) {
+            Some((index, fault)) if fault.status.is_failure() => {
+                fault.clone().during(rank.group.name(index)).spoil(row)
+            }
+            // An older library lacks the call, which breaks no promise.
+            Some((_, fault)) => {
+                Measurement { optional: fault.status == Status::Unsupported, ..fault.clone().during(&title).spoil(row) }
+            }
+            None => {
+                let mut row = Measurement { verified: self.verified_bytes > 0, ..row };
+                row.details.note = findings[0].clone().ok();
+                row.details.bytes_verified = row.verified.then_some(self.verified_bytes * rank.count() as u64);
+                row
+            }
+        };
+        row.details.algorithm = Some(title);
+        Ok(row)
+    }
+
+    fn values(&self) -> Values {
+        Values::for_sums(Dtype::F32, self.rank.count(), true)
+    }
+
+    /// Fresh inputs and poisoned outputs for some operations.
+    fn prepare(&mut self, op: Op, size: u64, operations: u32) -> Outcome<Batch> {
+        let shape =
+            Shape { op, dtype: Dtype::F32, reduce: Reduce::Sum, in_place: false, ranks: self.rank.count(), size };
+        let batch = Batch { shape: shape.fitted(), operations };
+        self.seed += 1;
+        batch.fill(self.rank, self.pool, self.values(), self.seed)?;
+        self.rank.finish().map(|()| batch)
+    }
+
+    fn wrong_data(&mut self, batch: &Batch) -> Outcome<Option<Fault>> {
+        self.rank.finish()?;
+        batch.verify(self.rank, self.pool, self.values(), self.seed)?;
+        self.verified_bytes += batch.shape.output_bytes() * u64::from(batch.operations);
+        let corruption = self.rank.take_corruption()?;
+        Ok(corruption.map(|found| Fault {
+            status: Status::Corrupt,
+            reason: format!("wrong data: {found}"),
+            corruption,
+        }))
+    }
+
+    fn verdict(&mut self, batch: &Batch) -> Outcome<Finding> {
+        Ok(self.wrong_data(batch)?.map_or(Ok(format!("the {} was right", batch.shape.op)), Err))
+    }
+
+    fn queue(&self, batch: &Batch, operation: u32, stream: &dyn Stream) -> Outcome {
+        self.library.communicator.enqueue(self.library.call(batch, operation), stream)
+    }
+
+    fn run_whole(&mut self, op: Op) -> Outcome<Finding> {
+        let batch = self.prepare(op, SMALL, 1)?;
+        self.queue(&batch, 0, &*self.rank.stream)?;
+        self.verdict(&batch)
+    }
+
+    fn nested_groups(&mut self) -> Outcome<Finding> {
+        let (batch, ccl, stream) = (self.prepare(Op::Allreduce, SMALL, 2)?, self.library.ccl, &*self.rank.stream);
+        let output = self.pool + batch.slot(0, self.rank.index()).output;
+        let untouched = self.rank.read_words(output, 1)?;
+        ccl.start_group()?;
+        ccl.start_group()?;
+        self.queue(&batch, 0, stream)?;
+        let inner = expect("the inner end", ccl.end_group(), Reply::SUCCESS);
+        let began_early = self.rank.read_words(output, 1)? != untouched;
+        self.queue(&batch, 1, stream)?;
+        let outer = expect("the outer end", ccl.end_group(), Reply::SUCCESS);
+        let timing = if began_early {
+            Err(Fault::failed("work began at the inner end"))
+        } else {
+            Ok("work began only at the outer end".into())
+        };
+        Ok(both(inner.and(outer).and(timing), self.verdict(&batch)?))
+    }
+
+    fn two_streams(&mut self) -> Outcome<Finding> {
+        let (batch, second) = (self.prepare(Op::Allreduce, SMALL, 2)?, self.rank.another_stream()?);
+        self.library.ccl.start_group()?;
+        self.queue(&batch, 0, &*self.rank.stream)?;
+        self.queue(&batch, 1, &*second)?;
+        let ended = expect("the group's end", self.library.ccl.end_group(), Reply::SUCCESS);
+        Ok(both(ended, self.verdict(&batch)?.map(|_| "both streams' sums were right".into())))
+    }
+
+    /// The stream is held shut during the call, so only a call that waits for the device finds the work done.
+    fn returns_before_done(&mut self, row: &Measurement) -> Outcome<Finding> {
+        if self.pool_bytes < 2 * LARGE {
+            return Ok(Err(Fault::skipped(format!("needs {} of free memory", units::size(2 * LARGE)))));
+        }
+        let (rank, stream) = (self.rank, &*self.rank.stream);
+        let mut finding = Ok(String::new());
+        // The first call may connect, and so rightly block.
+        for sample in 0..=RETURN_SAMPLES {
+            let batch = self.prepare(Op::Allreduce, LARGE, 1)?;
+            rank.group.barrier()?;
+            rank.gate(stream, None, self.seed.into())?;
+            let (start, began) = (stream.record(Timer(0))?, Instant::now());
+            self.queue(&batch, 0, stream)?;
+            let (enqueue_ns, finished_on_return) =
+                (began.elapsed().as_nanos() as f64, stream.finishes_within(Duration::ZERO)?);
+            let end = stream.record(Timer(1))?;
+            rank.open_gate(self.seed.into());
+            let wrong = self.wrong_data(&batch)?;
+            let pass = Pass {
+                enqueue_ns,
+                device_ns: stream.elapsed_ns(&start, &end)?,
+                finished_on_return,
+                right: wrong.is_none(),
+            };
+            finding = wrong.map_or(finding, Err);
+            if sample > 0 {
+                self.log.write(row, 1, sample - 1, &pass)?;
+                let (call, work) = (units::time(enqueue_ns), units::time(pass.device_ns));
+                finding = finding.and(match finished_on_return {
+                    true => Err(Fault::failed(format!(
+                        "the call took {call}, and returned only when the device had finished"
+                    ))),
+                    false => Ok(format!("the call returned after {call}, and the device then took {work}")),
+                });
+            }
+        }
+        Ok(finding)
+    }
+
+    fn invalid_root(&mut self) -> Outcome<Finding> {
+        self.library.ccl.start_group()?;
+        let call = self.library.communicator.broadcast_from_nobody(self.pool, &*self.rank.stream);
+        let end = self.library.ccl.end_group();
+        let refused = both(
+            expect("the call", call, Reply::INVALID_ARGUMENT),
+            expect("the group's end", end, Reply::INVALID_ARGUMENT),
+        );
+        self.rank.step("use its communicator after an invalid root");
+        Ok(both(refused, self.run_whole(Op::Allreduce)?.map(|right| format!("afterwards {right}"))))
+    }
+
+    fn await_success(&self, communicator: &Communicator, what: &str) -> Outcome {
+        let group = self.rank.group;
+        let state = poll(group.patience(), || {
+            group.look_around()?;
+            communicator.state().map(|state| (state != Reply::IN_PROGRESS).then_some(state))
+        })?;
+        let state = state.ok_or(Fault::timeout(format!(
+            "{what} was still in progress after {}",
+            units::duration(group.patience())
+        )))?;
+        expect(what, state, Reply::SUCCESS).map(drop)
+    }
+
+    fn non_blocking(&mut self) -> Outcome<Finding> {
+        let (rank, ccl) = (self.rank, self.library.ccl);
+        let mut communicator = match ccl.connect_without_blocking(fresh_id(rank, ccl)?, rank.index(), rank.count()) {
+            Err(absent) if absent.status == Status::Unsupported => return Ok(Err(absent)),
+            connected => connected?,
+        };
+        self.await_success(&communicator, "the set-up")?;
+        let batch = self.prepare(Op::Allreduce, SMALL, 2)?;
+        ccl.start_group()?;
+        (0..2).try_for_each(|operation| communicator.enqueue(self.library.call(&batch, operation), &*rank.stream))?;
+        let ended = ccl.end_group();
+        if ended != Reply::IN_PROGRESS {
+            expect("the group's end", ended, Reply::SUCCESS)?;
+        }
+        self.await_success(&communicator, "the group")?;
+        let sums = self.verdict(&batch)?;
+        communicator.finalize()?;
+        self.await_success(&communicator, "finalising")?;
+        communicator.close()?;
+        Ok(both(Ok("set up, ran a group and finalised by polling".into()), sums))
+    }
+
+    fn registered(&mut self, op: Op) -> Outcome<Finding> {
+        let registered = match self.library.communicator.register(Register::Local, self.pool, self.pool_bytes) {
+            Err(fault) if fault.status != Status::Unsupported => return Err(fault),
+            other => other,
+        };
+        let all = self.rank.group.all_gather(&registered)?;
+        let finding = match all.into_iter().find_map(Result::err) {
+            Some(absent) => Err(absent),
+            None => self.run_whole(op)?.map(|right| format!("{right} on registered {} memory", self.library.memory)),
+        };
+        self.library.communicator.deregister().map(|()| finding)
+    }
+}
