@@ -110,7 +110,7 @@ impl Runtime for Cuda {
         call!(self.api, self.own.set_context, context)
     }
 
-    fn allocate_shared(&self, bytes: u64, _: Option<FlagMemory>) -> Outcome<Address> {
+    fn allocate_shared(&self, bytes: u64, _: Option<FlagMemory>, _: &str) -> Outcome<Address> {
         ask!(self.api, self.api.allocate, bytes)
     }
 

@@ -4,7 +4,7 @@ use super::gpu::Runtime;
 use super::gpu::api::{Api, HIP_SPELLING, Handle};
 use super::library::{Library, ask, c_text, call, functions};
 use super::{Abilities, Address, Vendor};
-use crate::error::Outcome;
+use crate::error::{Fault, Outcome};
 use crate::record::FlagMemory;
 use crate::units::MIB;
 use std::path::PathBuf;
@@ -139,7 +139,11 @@ impl Runtime for Hip {
         call!(self.api, self.own.set_device, device)
     }
 
-    fn allocate_shared(&self, bytes: u64, kind: Option<FlagMemory>) -> Outcome<Address> {
+    fn allocate_shared(&self, bytes: u64, kind: Option<FlagMemory>, architecture: &str) -> Outcome<Address> {
+        // HIP would give fine-grained memory instead, and not say so.
+        if kind == Some(FlagMemory::Uncached) && architecture.starts_with("gfx120") {
+            return Err(Fault::unsupported(format!("{architecture} has no uncached memory")));
+        }
         let flags = if kind == Some(FlagMemory::Uncached) { MALLOC_UNCACHED } else { MALLOC_FINE_GRAINED };
         ask!(self.api, self.own.allocate_with_flags, bytes, flags)
     }

@@ -10,12 +10,14 @@ pub mod ccl;
 mod code;
 pub mod cpu;
 mod cuda;
+mod environment;
 mod gpu;
 pub mod hip;
 mod host_memory;
 mod info;
 mod library;
 
+pub use environment::environment;
 pub use host_memory::HostMemory;
 pub use info::{Abilities, DeviceId, DeviceInfo, Inventory, Vendor};
 
@@ -155,27 +157,4 @@ pub fn open(id: DeviceId, flag_memory: Option<FlagMemory>) -> Outcome<Box<dyn De
         Vendor::Hip => Box::new(gpu::Gpu::open(hip::runtime()?, id.index, flag_memory)?),
         Vendor::Cpu => Box::new(cpu::Core::new(id.index)),
     })
-}
-
-/// Variables that a process needs before it loads the runtime. `ranks` share the one device.
-pub fn environment(device: &DeviceInfo, ranks: usize) -> Vec<(&'static str, String)> {
-    let mut variables = Vec::new();
-    if device.id.vendor == Vendor::Cuda && ranks > 1 {
-        variables.push(("NCCL_MULTI_RANK_GPU_ENABLE", "1".into()));
-        if ranks > 2 {
-            // The kernels of all ranks must fit on the GPU at once.
-            variables.push(("NCCL_MAX_CTAS", (64 / ranks).max(1).to_string()));
-        }
-        if !device.abilities.processes_overlap {
-            // Streams that wait for each other must not share a hardware queue.
-            variables.push(("CUDA_DEVICE_MAX_CONNECTIONS", "32".into()));
-        }
-    }
-    // Those are the user's to choose, and this is not.
-    variables.retain(|(name, _)| std::env::var_os(name).is_none());
-    if device.id.vendor == Vendor::Hip {
-        // Without it a card outside an xGMI hive silently gives coarse memory, in which a poll may never see its flag.
-        variables.push(("HSA_FORCE_FINE_GRAIN_PCIE", "1".into()));
-    }
-    variables
 }

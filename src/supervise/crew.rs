@@ -36,13 +36,13 @@ impl Crew {
         Self { workers: HashMap::new(), started: 0, sender, news }
     }
 
-    /// `sharing` is the most ranks that will ever be on the seat's device at once.
-    pub fn assign(&mut self, seat: &Seat, sharing: usize, order: &Order) -> Outcome<WorkerId> {
+    /// `sharing` is the most ranks that will ever be on the seat's device at once, and `devices` counts the job's.
+    pub fn assign(&mut self, seat: &Seat, sharing: usize, devices: usize, order: &Order) -> Outcome<WorkerId> {
         let key = (seat.device.id, seat.number);
         if !self.workers.contains_key(&key) {
             self.started += 1;
             let (id, sender) = (WorkerId(self.started), self.sender.clone());
-            let environment = backend::environment(&seat.device, sharing);
+            let environment = backend::environment(&seat.device, sharing, devices);
             let child = Child::spawn(&["worker"], &environment, move |event| drop(sender.send((id, event))))?;
             self.workers.insert(key, Worker { id, child });
         }

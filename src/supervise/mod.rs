@@ -133,7 +133,7 @@ impl<'a> Supervisor<'a> {
             }
             let (folders, timeout, flag_memory) = (self.folders.clone(), self.timeout, self.flag_memory);
             let order = Order { case: case.clone(), number: self.cases_run, ranks, folders, timeout, flag_memory };
-            let worker = self.crew.assign(seat, self.sharing[seat.device.label()], &order)?;
+            let worker = self.crew.assign(seat, self.sharing[seat.device.label()], self.sharing.len(), &order)?;
             running.extend(order.ranks.iter().map(|&rank| Watched {
                 rank,
                 name: names[rank].clone(),

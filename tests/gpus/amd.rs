@@ -73,3 +73,10 @@ fn cards_without_serial_numbers_are_told_apart() {
     assert_route(&document.results, Route::Peer);
     assert!(document.devices.iter().all(|device| device.uuid.is_none()));
 }
+
+#[test]
+fn uncached_memory_is_refused_where_hip_would_silently_give_another_kind() {
+    let machine = Machine::of([Gpu::amd_on_pcie("gfx1201"); 2]);
+    let rows = machine.desk().measure(&format!("{LATENCY} --flag-memory uncached"), 3).results;
+    assert_spoiled(&rows[0], Status::Unsupported, &["gfx1201 has no uncached memory"]);
+}

@@ -1,7 +1,7 @@
 //! Our collectives on many GPUs, with real block barriers and late stores.
 
-use crate::standin::{Effect, Fault, Gpu, MIB, Machine, Via};
-use crate::{OPS, SWEEP, assert_route, assert_spoiled, wide};
+use crate::standin::{ANY, Effect, Fault, Gpu, MIB, Machine, Via};
+use crate::{LATENCY, OPS, SIGNAL, SWEEP, assert_route, assert_spoiled, wide};
 use p2pbench::record::{Route, Status};
 use std::time::Duration;
 
@@ -69,4 +69,29 @@ fn wrong_data_on_one_link_is_caught_in_every_operation_by_every_algorithm() {
     let rows = machine.desk().measure(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 1K"), 1).results;
     assert_eq!(rows.len(), 18);
     rows.iter().for_each(|row| assert_spoiled(row, Status::Corrupt, &["got wrong data"]));
+}
+
+#[test]
+fn the_host_route_pins_a_bounded_ring_whatever_the_size() {
+    let machine = Machine::nvidia(3).without_peer_access();
+    let rows = machine.desk().measure(&format!("{SWEEP} --sizes 1K,64G"), 3).results;
+    assert!(rows[0].verified);
+    let pins = machine.calls("pin").into_iter().filter(|pin| pin.gpu == Some(0));
+    let pinned: u64 = pins.map(|pin| pin.detail.parse::<u64>().unwrap()).sum();
+    assert!((MIB..40 * MIB).contains(&pinned), "Docker gives /dev/shm 64 MiB, and {pinned} were pinned");
+}
+
+#[test]
+fn over_pcie_no_kernel_reads_from_a_peer() {
+    let machine = Machine::nvidia(3).with(Fault::link(ANY, ANY, Via::KernelRead, Effect::Crash));
+    for args in [&format!("{SWEEP} --op {OPS} --sizes 1K,120K"), LATENCY, SIGNAL] {
+        machine.desk().verified(args);
+    }
+}
+
+#[test]
+fn a_rank_that_comes_late_is_waited_for_outside_the_timed_span() {
+    let machine = Machine::nvidia(2).with(Fault::call("fill", Effect::Latency(Duration::from_millis(60))).on(1));
+    let rows = machine.desk().verified("sweep --sizes 64 --batch 1 --samples 3 --warm-up 0");
+    assert!(rows[0].time_ns.as_ref().unwrap().min.unwrap() < 50e6);
 }

@@ -69,3 +69,13 @@ fn a_gpu_with_no_memory_left_is_skipped() {
     let rows = machine.desk().measure(LATENCY, 3).results;
     rows.iter().for_each(|row| assert_spoiled(row, Status::Skipped, &["cuda:1", "out of memory"]));
 }
+
+#[test]
+fn every_stream_gets_a_hardware_queue_however_few_the_environment_allows() {
+    for (machine, variable) in
+        [(Machine::amd(6), "GPU_MAX_HW_QUEUES"), (Machine::nvidia(3), "CUDA_DEVICE_MAX_CONNECTIONS")]
+    {
+        machine.desk().with(variable, "1").verified("bandwidth --pattern all-to-all --sizes 4K --samples 1");
+        assert!(machine.take_violations().is_empty());
+    }
+}

@@ -29,6 +29,7 @@ fn the_stand_ins_object_to_each_broken_rule() {
         ("free-first", "an importer still had open"),
         ("architecture", "another architecture than gfx90a"),
         ("arguments", "takes 16 bytes of arguments, not 8"),
+        ("queues", "share a hardware queue"),
         ("remote-atomic", "atomic on remote memory"),
         ("leave-early", "did not all reach one barrier"),
     ] {

@@ -41,13 +41,13 @@ pub struct Machine {
 }
 
 /// A line of the log: a runtime's function, a kernel as it starts, or one of `start` (a process), `open` (a context),
-/// `uncached`, `fine-grained` and `violation`.
+/// `pin`, `uncached`, `fine-grained` and `violation`.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub pid: u32,
     pub gpu: Option<usize>,
     pub name: String,
-    /// A process's command line, or a kernel's grid as `BLOCKSxTHREADS`.
+    /// A process's command line, the bytes of a `pin`, or a kernel's grid as `BLOCKSxTHREADS`.
     pub detail: String,
 }
 

@@ -23,7 +23,7 @@ pub trait Runtime: Sync {
     /// Which of the built targets runs on this architecture.
     fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str>;
     fn enter(&self, device: i32) -> Outcome;
-    fn allocate_shared(&self, bytes: u64, kind: Option<FlagMemory>) -> Outcome<Address>;
+    fn allocate_shared(&self, bytes: u64, kind: Option<FlagMemory>, architecture: &str) -> Outcome<Address>;
     fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome;
     /// What ends the list of a launch's extra parameters.
     fn launch_param_end(&self) -> usize;
@@ -79,12 +79,16 @@ impl Gpu {
         Ok(Self { runtime, device, info, flag_memory, modules: Mutex::default() })
     }
 
+    fn architecture(&self) -> &str {
+        self.info.record.architecture.as_deref().unwrap_or_default()
+    }
+
     fn module(&self, name: &str) -> Outcome<Handle> {
         let mut modules = self.modules.lock().unwrap();
         if let Some(&module) = modules.get(name) {
             return Ok(module);
         }
-        let target = self.runtime.target(self.info.record.architecture.as_deref().unwrap_or_default())?;
+        let target = self.runtime.target(self.architecture())?;
         let code = code::find(name, target).ok_or_else(|| {
             Fault::unsupported(format!(
                 "this build has no kernels for {target}; add it to `targets` in kernels/build, run that, and rebuild"
@@ -124,7 +128,11 @@ impl Device for Gpu {
         let api = self.runtime.api();
         let address = match purpose {
             Purpose::Private => ask!(api, api.allocate, bytes)?,
-            Purpose::Shared => self.runtime.allocate_shared(bytes.next_multiple_of(IPC_GRANULE), self.flag_memory)?,
+            Purpose::Shared => self.runtime.allocate_shared(
+                bytes.next_multiple_of(IPC_GRANULE),
+                self.flag_memory,
+                self.architecture(),
+            )?,
             // Asking for more than is free succeeds, and can then hang the GPU.
             Purpose::Managed if bytes > self.free_bytes()? => {
                 return Err(Fault::skipped("that much managed memory is more than the GPU has free"));

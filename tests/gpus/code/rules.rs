@@ -143,6 +143,7 @@ fn metadata_rules(listing: &Listing) -> Rules {
             all_are(".vgpr_spill_count:", "0") && all_are(".private_segment_fixed_size:", "0"),
             "registers spill to memory",
         ),
+        (!listing.notes.contains("hidden_hostcall_buffer"), "a call to the host, which needs PCIe atomics"),
         (all_are(".wavefront_size:", wave), "not the architecture's own wave size"),
         (all_are(".max_flat_workgroup_size:", "1024"), "a block of 1024 threads would not launch"),
     ]

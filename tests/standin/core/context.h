@@ -19,6 +19,7 @@ struct Context {
   bool has_fine_grained_memory = true;
   std::mutex lock;
   std::vector<Stream*> streams;
+  std::atomic<int> live_streams{0};
   // How many of each peer's allocations are open.
   std::map<int, u32> imports;
 };

@@ -205,6 +205,7 @@ void* allocate_host(u64 bytes) {
 void register_host(void* pointer, u64 bytes) {
   if (!pointer || bytes == 0) violate(INVALID_VALUE, "pinned no bytes");
   if (synchronized().gpu.vendor == Vendor::Cuda && is_on_disk(pointer)) throw Refusal{INVALID_VALUE};
+  announce("pin", &current().gpu, std::to_string(bytes));
   pin(pointer, bytes, Kind::Registered);
 }
 

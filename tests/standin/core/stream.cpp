@@ -11,7 +11,15 @@ namespace standin {
 
 static thread_local u32 captures_of_thread = 0;
 
+static int hardware_queues(Vendor vendor) {
+  const char* chosen = getenv(vendor == Vendor::Cuda ? "CUDA_DEVICE_MAX_CONNECTIONS" : "GPU_MAX_HW_QUEUES");
+  return chosen ? atoi(chosen) : vendor == Vendor::Cuda ? 8 : 4;
+}
+
 Stream::Stream() {
+  if (++context.live_streams > hardware_queues(context.gpu.vendor)) {
+    note_violation("two streams share a hardware queue, where they take turns");
+  }
   const std::lock_guard guard(context.lock);
   context.streams.push_back(this);
   std::thread([this] { serve(); }).detach();
@@ -72,6 +80,7 @@ void Stream::finish() {
 // What it holds still runs, as on a GPU.
 void Stream::destroy() {
   retire(this);
+  --context.live_streams;
   const std::lock_guard guard(lock);
   destroyed = true;
   has_work.notify_one();

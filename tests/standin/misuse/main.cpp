@@ -56,7 +56,7 @@ static void run_kernel(Args args) {
   void *module, *function, *stream;
   if (hipModuleLoadData(&module, image.data()) != 0 || hipModuleGetFunction(&function, module, "mark") != 0) return;
   static_cast<standin::Function*>(function)->entry = new KernelEntry("misbehave", sizeof args, misbehave);
-  hipStreamCreateWithFlags(&stream, 1);
+  for (int i = 0; i < (rule == "queues" ? 5 : 4); ++i) hipStreamCreateWithFlags(&stream, 1);
   size_t bytes = sizeof args - (rule == "arguments" ? 8 : 0);
   void* extra[] = {(void*)1, &args, (void*)2, &bytes, (void*)3};
   if (rule == "wrong-device") hipSetDevice(2);
