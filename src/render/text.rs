@@ -21,6 +21,11 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `2.50×`, with more decimals where two would say little.
+pub fn times(ratio: f64) -> String {
+    format!("{ratio:.*}×", if ratio < 0.1 { 4 } else { 2 })
+}
+
 /// The first `most` items, and how many were left out.
 pub fn some_of(items: &[String], most: usize) -> String {
     if items.len() <= most + 1 {

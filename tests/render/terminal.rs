@@ -85,6 +85,16 @@ fn algorithms_stand_side_by_side_with_their_ratio() {
 }
 
 #[test]
+fn sizes_with_one_reason_are_a_range_only_if_none_between_was_measured() {
+    let mut rows = sweep(2, Algo::Auto, 1.0);
+    for (step, reason) in [(0, "odd"), (2, "odd"), (4, "odd"), (8, "too big"), (9, "too big"), (10, "too big")] {
+        rows[step] = rows[step].clone().without_figures(Status::Skipped, reason);
+    }
+    let text = table(&with_results(2, rows), 80);
+    assert_says(&text, "skipped: 1 KiB, 16 KiB, 256 KiB: odd skipped: 64 MiB to 1 GiB: too big");
+}
+
+#[test]
 fn an_imported_mean_is_not_called_a_median() {
     let imported = |ends| Measurement {
         time_ns: Some(Timing { mean: Some(2340.0), ..Timing::default() }),

@@ -7,7 +7,7 @@ use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{Rows, distinct, grouped, paths};
 use crate::record::{Document, Measurement, Status};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
-use crate::render::text::{counted, joined, shown};
+use crate::render::text::{counted, joined, shown, times};
 use crate::units::{self, three_digits};
 use std::collections::BTreeMap;
 
@@ -133,7 +133,7 @@ fn side_by_side(table: &mut TableOf<Step>, variants: &[Variant]) {
             table.word(3, "algorithm", |step| variant.cell(step, algorithm));
         }
         if index > 0 {
-            table.figure(0, "ratio", |step| shown(ratio(variant, first, step).map(|ratio| format!("{ratio:.2}×"))));
+            table.figure(0, "ratio", |step| shown(ratio(variant, first, step).map(times)));
         }
     }
 }
@@ -161,8 +161,8 @@ fn summary(variant: &Variant, all: &[Variant], steps: &[Step]) -> Option<Block> 
     if let Some((least, most)) = ratios().reduce(f64::min).zip(ratios().reduce(f64::max))
         && !std::ptr::eq(variant, first)
     {
-        let range = distinct([least, most].map(|ratio| format!("{ratio:.2}"))).join(" to ");
-        parts.push(format!("takes {range} times as long as {} (the ratio)", first.name));
+        let range = distinct([least, most].map(times)).join(" to ");
+        parts.push(format!("ratio: takes {range} as long as {}", first.name));
     }
     (!parts.is_empty()).then(|| Block::item(variant.name.clone().into(), parts.join("; ")))
 }

@@ -1,11 +1,11 @@
 //! One result against another: what changed, each matched case, and what only one side has.
 
 use super::facets::Facets;
-use super::failures::figure_or_status;
+use super::failures::{self, figure_or_status};
 use super::{Rows, curve, distinct, grouped, heading, matrix, paths, percent, spread};
 use crate::record::{Comparison, Document, MatchedCase, Measurement, Outcome, Side, Test};
 use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableOf, Tone};
-use crate::render::text::{counted, joined, shown};
+use crate::render::text::{counted, joined, shown, times};
 use std::collections::BTreeMap;
 
 /// More pairs than this, alike in settings and outcome, share one line: every link of one GPU in eight is still listed.
@@ -70,7 +70,7 @@ fn tone(outcome: Outcome) -> Tone {
 }
 
 fn ratio(case: &MatchedCase) -> String {
-    shown(case.ratio.map(|ratio| format!("{ratio:.2}×")))
+    shown(case.ratio.map(times))
 }
 
 fn afters<'a>(cases: &Cases<'a>) -> Vec<&'a Measurement> {
@@ -149,17 +149,14 @@ fn ratios(document: &Document, facets: &Facets, cases: &Cases) -> Option<Block> 
 fn notes(document: &Document, all: &Rows, cases: &Cases) -> Vec<Block> {
     let noted = grouped(cases.iter().copied().filter(|case| case.note.is_some()), |case| (case.outcome, &case.note));
     let item = |same: &Vec<&MatchedCase>| {
-        let which = if same.len() == cases.len() {
-            String::new()
-        } else {
-            super::failures::which(document, all, &afters(same))
-        };
+        let which =
+            if same.len() == cases.len() { String::new() } else { failures::which(document, all, &afters(same)) };
         Block::item(
             Cell::toned(same[0].outcome, tone(same[0].outcome)),
             joined([which, shown(same[0].note.as_ref())], ": "),
         )
     };
-    super::failures::abridged(noted.iter().map(item), noted.len())
+    failures::abridged(noted.iter().map(item), noted.len())
 }
 
 /// The histograms of both sides on one axis, for the cases that changed first.
@@ -189,14 +186,14 @@ fn overlays(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
 
 fn unmatched(document: &Document, title: &str, rows: &[Measurement]) -> Option<Section> {
     let item = |rows: &Vec<&Measurement>| {
-        let sizes = distinct(rows.iter().filter_map(|row| row.size_bytes));
-        let range =
-            distinct(sizes.iter().min().into_iter().chain(sizes.iter().max()).map(|&size| crate::units::size(size)));
+        let sizes = failures::sizes(rows);
         let facets = Facets::of(document, rows).without("size").shared();
-        let text = joined([counted(rows.len(), "case"), paths::pair_list(rows), range.join(" to "), facets], " · ");
+        let text = joined(
+            [counted(rows.len(), "case"), paths::pair_list(rows), failures::size_list(&sizes, &sizes), facets],
+            " · ",
+        );
         Block::item(rows[0].test.to_string().into(), text)
     };
     let groups = grouped(rows, |row| (row.test, &row.settings));
-    (!rows.is_empty())
-        .then(|| Section::new(title, "", super::failures::abridged(groups.iter().map(item), groups.len())))
+    (!rows.is_empty()).then(|| Section::new(title, "", failures::abridged(groups.iter().map(item), groups.len())))
 }

@@ -5,6 +5,8 @@ use super::{Rows, distinct, grouped, paths};
 use crate::record::{Document, Measurement, Status};
 use crate::render::page::{Block, Cell, Tone};
 use crate::render::text::{joined, shown, some_of};
+use crate::units;
+use itertools::Itertools;
 
 /// More reasons than this are counted, not listed.
 const MOST_REASONS: usize = 24;
@@ -36,13 +38,32 @@ pub fn reasons(document: &Document, rows: &Rows) -> Vec<Block> {
 
 /// Names `some` of `all` the rows by what tells them from the rest.
 pub fn which(document: &Document, all: &Rows, some: &Rows) -> String {
-    let facets = Facets::of(document, all).without("path");
+    let facets = Facets::of(document, all).without("path").without("size");
     let one_party = all.iter().all(|row| row.devices == all[0].devices);
     let who = if one_party { String::new() } else { paths::pair_list(some) };
-    let cases = distinct(some.iter().map(|row| facets.label(row)));
+    let every_size = sizes(all);
+    let case = |rows: &Vec<&Measurement>| {
+        let sizes = if every_size.len() > 1 { size_list(&sizes(rows), &every_size) } else { String::new() };
+        joined([facets.label(rows[0]), sizes], ", ")
+    };
+    let cases = distinct(grouped(some.iter().copied(), |row| &row.settings).iter().map(case));
     let separator = if cases.iter().any(|case| case.contains(',')) { "; " } else { ", " };
     let cases = if cases.len() <= 6 { joined(&cases, separator) } else { some_of(&cases, 2) };
     if who.is_empty() || cases.is_empty() { who + &cases } else { format!("{who} ({cases})") }
+}
+
+pub fn sizes(rows: &Rows) -> Vec<u64> {
+    rows.iter().filter_map(|row| row.size_bytes).sorted().dedup().collect()
+}
+
+/// A range, where that leaves out none of `every` size.
+pub fn size_list(sizes: &[u64], every: &[u64]) -> String {
+    match sizes {
+        [first, _, .., last] if every.windows(sizes.len()).contains(&sizes) => {
+            format!("{} to {}", units::size(*first), units::size(*last))
+        }
+        _ => some_of(&sizes.iter().map(|&size| units::size(size)).collect::<Vec<_>>(), 4),
+    }
 }
 
 pub fn abridged(items: impl Iterator<Item = Block>, count: usize) -> Vec<Block> {
