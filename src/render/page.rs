@@ -20,7 +20,10 @@ pub struct Section {
 }
 
 impl Section {
-    pub fn new(title: impl Into<String>, about: impl Into<String>, blocks: Vec<Block>) -> Self {
+    pub fn new(title: impl Into<String>, about: impl Into<String>, mut blocks: Vec<Block>) -> Self {
+        // Matrices that share a legend show it once.
+        let mut said = std::collections::BTreeSet::new();
+        blocks.retain(|block| !matches!(block, Block::Note(note) if !said.insert(note.clone())));
         Self { title: title.into(), about: about.into(), blocks }
     }
 }

@@ -175,8 +175,8 @@ impl Pen {
             let padding = " ".repeat(aside_width - measure_text_width(&cell.aside));
             format!("{text} {}{padding}", self.paint(&cell.aside, style(Tone::Faint)))
         };
-        let headings = [&column.group, &column.title].map(|heading| self.paint(heading, style(Tone::Faint)));
-        let cells: Vec<String> = headings.into_iter().chain(column.cells.iter().map(draw)).collect();
+        let title = self.paint(&column.title, style(Tone::Faint));
+        let cells: Vec<String> = [title].into_iter().chain(column.cells.iter().map(draw)).collect();
         let width = cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
         Drawn { column, cells, width: if column.kind == Kind::Prose { width.min(NARROWEST_PROSE) } else { width } }
     }
@@ -185,12 +185,18 @@ impl Pen {
         let mut grid = comfy_table::Table::new();
         grid.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
         grid.set_width(self.width as u16);
-        let ungrouped = columns.iter().all(|drawn| drawn.column.group.is_empty());
-        for row in usize::from(ungrouped)..row_count + 2 {
+        if columns.iter().any(|drawn| !drawn.column.group.is_empty()) {
+            let headings: String = groups(columns).map(group_heading).collect();
+            self.line(&self.paint(headings.trim_end(), style(Tone::Faint)));
+        }
+        let untitled = columns.iter().all(|drawn| drawn.column.title.is_empty());
+        for row in usize::from(untitled)..=row_count {
             grid.add_row(columns.iter().map(|drawn| &drawn.cells[row]));
         }
-        for (column, drawn) in grid.column_iter_mut().zip(columns) {
-            column.set_padding((GAP as u16, 0));
+        let overhangs = groups(columns)
+            .flat_map(|group| (0..group.len()).map(|index| if index == 0 { overhang(group) } else { 0 }));
+        for ((column, drawn), overhang) in grid.column_iter_mut().zip(columns).zip(overhangs) {
+            column.set_padding(((GAP + overhang).min(WIDEST) as u16, 0));
             if drawn.column.kind != Kind::Prose {
                 column.set_constraint(ColumnConstraint::ContentWidth);
             }
@@ -202,6 +208,25 @@ impl Pen {
     }
 }
 
+fn groups<'a>(columns: &'a [&'a Drawn<'a>]) -> impl Iterator<Item = &'a [&'a Drawn<'a>]> {
+    columns.chunk_by(|a, b| a.column.group == b.column.group)
+}
+
+/// The group's name, and a rule to the end of its columns.
+fn group_heading(group: &[&Drawn]) -> String {
+    let name = printable(&group[0].column.group);
+    let (text, fill) = if name.is_empty() { (name, ' ') } else { (name + " ", '─') };
+    let width = span(group.iter().copied()) - GAP;
+    format!("{INDENT}{}", console::pad_str_with(&text, width, console::Alignment::Left, Some(""), fill))
+}
+
+/// How much wider than its columns a group's name is.
+fn overhang(group: &[&Drawn]) -> usize {
+    let columns: usize = group.iter().map(|drawn| GAP + drawn.width).sum();
+    (GAP + measure_text_width(&printable(&group[0].column.group))).saturating_sub(columns)
+}
+
 fn span<'a>(columns: impl IntoIterator<Item = &'a Drawn<'a>>) -> usize {
-    columns.into_iter().map(|drawn| GAP + drawn.width).sum()
+    let columns: Vec<&Drawn> = columns.into_iter().collect();
+    columns.iter().map(|drawn| GAP + drawn.width).sum::<usize>() + groups(&columns).map(overhang).sum::<usize>()
 }

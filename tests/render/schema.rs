@@ -40,12 +40,34 @@ fn real_results_meet_the_schema_and_a_wrong_one_does_not() {
     desk.run("sweep --sizes 1K --samples 3 --output sweep.json").expect(0);
     let faulty = render(&faulty(), Format::Json, &Screen::plain());
     desk.write("faulty.json", &faulty);
+    desk.write("old.json", include_str!("format-1.json"));
     desk.write("wrong.json", faulty.replace("\"corrupt\"", "\"fine\""));
     let validator = |files: &[&str]| {
         let mut command = desk.program("/usr/bin/jsonschema");
         command.args(files.iter().flat_map(|file| ["--instance", file])).arg(SCHEMA);
         command
     };
-    output_of(&mut validator(&["latency.json", "sweep.json", "faulty.json"]));
+    output_of(&mut validator(&["latency.json", "sweep.json", "faulty.json", "old.json"]));
     assert_says(&String::from_utf8(validator(&["wrong.json"]).output().unwrap().stderr).unwrap(), "'fine' is not");
+}
+
+/// Whether all of `old` is in `new`, which may have more fields.
+fn keeps(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (_, Value::Object(fields)) => fields.iter().all(|(name, old)| keeps(&new[name], old)),
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| keeps(new, old))
+        }
+        _ => new == old,
+    }
+}
+
+/// The file stands for those that users have kept: never edit it.
+#[test]
+fn a_file_of_format_1_is_still_read_in_full() {
+    let (desk, saved) = (Desk::default(), include_str!("format-1.json"));
+    desk.write("old.json", saved);
+    let again = desk.run("show old.json --format json").expect(0).stdout;
+    assert!(keeps(&serde_json::from_str(&again).unwrap(), &serde_json::from_str(saved).unwrap()), "{again}");
+    desk.run("show old.json").expect(0).says("cuda:0 → cuda:1 589 700 745 788 811 811").says("█");
 }

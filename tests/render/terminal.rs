@@ -79,7 +79,7 @@ fn a_case_measured_twice_shows_both_figures() {
 #[test]
 fn algorithms_stand_side_by_side_with_their_ratio() {
     let text = table(&with_results(2, [sweep(2, Algo::Auto, 1.0), sweep(2, Algo::Ccl, 2.5)].concat()), 80);
-    assert_eq!(text.matches("2.50×").count(), 11, "{text}");
+    assert_eq!(text.matches("2.50×\n").count(), 11, "{text}");
     assert_says(&text, "a sample is the mean of 20 operations");
     assert_says(&text, "small-message latency 5.00 µs at 1 KiB; plateau 200 GB/s busbw, half of it by 1 MiB");
 }
@@ -92,6 +92,13 @@ fn sizes_with_one_reason_are_a_range_only_if_none_between_was_measured() {
     }
     let text = table(&with_results(2, rows), 80);
     assert_says(&text, "skipped: 1 KiB, 16 KiB, 256 KiB: odd skipped: 64 MiB to 1 GiB: too big");
+}
+
+#[test]
+fn host_copies_of_many_gpus_share_a_line_with_a_column_each() {
+    let copy = |index: usize| bandwidth(vec!["host".into(), gpu(index)], Pattern::Host, 150.0 + index as f64);
+    let text = table(&with_results(4, [0, 1, 2, 3, 2].map(copy)), 80);
+    assert_says(&text, "cuda:0 cuda:1 cuda:2 cuda:3 host → each 150 151 152 153 host → each, again 152");
 }
 
 #[test]

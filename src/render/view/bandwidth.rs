@@ -1,9 +1,9 @@
-//! Bandwidth: matrices for pairs, and a list for sums, host memory and copies within a device.
+//! Bandwidth: matrices for pairs, and tables for sums, host memory and copies within a device.
 
 use super::facets::{self, Facets};
 use super::failures::{self, figure_or_status};
 use super::matrix::{self, Layout};
-use super::{Rows, grouped, paths};
+use super::{Rows, distinct, grouped, paths, rounds};
 use crate::record::{Document, Measurement, Status};
 use crate::render::page::{Block, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
@@ -25,10 +25,7 @@ pub fn section(document: &Document, rows: &Rows) -> Section {
     if headlines.len() < layout.matrices.len() {
         blocks.push(ranges(document, &facets, &layout.paired()));
     }
-    let tables =
-        grouped(layout.listed.iter().copied(), |row| (row.settings.both_ways == Some(true), &row.settings.method));
-    let by_pattern = |rows: &Vec<_>| grouped(rows.iter().copied(), |row: &Measurement| row.settings.pattern).concat();
-    blocks.extend(tables.iter().map(|rows| list(document, &facets, &by_pattern(rows))));
+    blocks.extend(lists(document, &facets, &layout.listed));
     blocks.extend(failures::reasons(document, rows));
     blocks.extend(super::curve::charts(document, &[("", rows)]));
     let meaning = "one way, in the direction of the data, unless summed".into();
@@ -54,6 +51,46 @@ fn ranges(document: &Document, section: &Facets, rows: &Rows) -> Block {
     table.captioned(facets.shared())
 }
 
+fn lists(document: &Document, section: &Facets, rows: &Rows) -> Vec<Block> {
+    let many = distinct(rows.iter().filter_map(|row| paths::subject(row))).len() > 2;
+    let has_column = |row: &Measurement| many && paths::subject(row).is_some();
+    let tables = grouped(rows.iter().copied(), |row| {
+        (has_column(row).then_some(row.devices.len() > 2), row.settings.both_ways == Some(true), &row.settings.method)
+    });
+    let table = |rows: &Vec<&Measurement>| {
+        let rows = grouped(rows.iter().copied(), |row| row.settings.pattern).concat();
+        if has_column(rows[0]) { by_device(document, section, &rows) } else { list(document, section, &rows) }
+    };
+    tables.iter().map(table).collect()
+}
+
+fn transfer(row: &Measurement) -> String {
+    joined([paths::who(row).as_str(), if row.settings.summed == Some(true) { "summed" } else { "" }], ", ")
+}
+
+/// A line for each case, and a column for each device that it was run on.
+fn by_device(document: &Document, section: &Facets, rows: &Rows) -> Block {
+    let facets = Facets::of(document, rows).within(section).without("summed");
+    let shape = |row: &Measurement| {
+        let named = transfer(row).replacen(paths::subject(row).unwrap_or_default(), "each", 1);
+        if row.devices[0] == row.devices[1] { "within each".into() } else { named }
+    };
+    let numbered = rounds(rows);
+    let lines = grouped(&numbered, |&(row, round)| {
+        (shape(row), &row.settings, row.size_bytes, paths::path(document, row), round)
+    });
+    let mut table = TableOf::new(&lines);
+    table.key("", |line| shape(line[0].0) + if line[0].1 > 0 { ", again" } else { "" });
+    facets.add_columns(&mut table, |line| line[0].0);
+    for device in distinct(rows.iter().filter_map(|row| paths::subject(row))) {
+        table.figure(0, device, |line| {
+            let row = line.iter().map(|(row, _)| row).find(|row| paths::subject(row) == Some(device));
+            row.map(|row| figure_or_status(row, rate(row))).unwrap_or_default()
+        });
+    }
+    table.captioned(joined(["GB/s", &facets.shared()], " · "))
+}
+
 fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
     let facets = Facets::of(document, rows).within(section).without("summed");
     // The time that 99% of the samples stay under is the rate that 99% of them reach.
@@ -62,9 +99,7 @@ fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
         Some(three_digits(row.gb_per_s? * timing.p50? / timing.p99.filter(|&ns| ns > 0.0)?))
     };
     let mut table = TableOf::new(rows);
-    table.key("", |row| {
-        joined([paths::who(row).as_str(), if row.settings.summed == Some(true) { "summed" } else { "" }], ", ")
-    });
+    table.key("", |row| transfer(row));
     facets.add_columns(&mut table, |row| row);
     table.figure(0, "GB/s", |row| figure_or_status(row, matrix::marked(document, row, rate(row))));
     table.figure(1, "at p99", |row| shown(tail(row)));

@@ -4,7 +4,7 @@ use super::curve::{self, Point};
 use super::facets::{self, Facets};
 use super::failures::{self, figure_or_status};
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
-use super::{Rows, distinct, grouped, paths};
+use super::{Rows, distinct, grouped, paths, rounds};
 use crate::record::{Document, Measurement, Status};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 const UNIT: TimeUnit = TimeUnit::MICROSECONDS;
 
 /// A size, and how many times it had been measured before.
-type Step = (Option<u64>, usize);
+type Step = (Option<u64>, u32);
 
 /// One way of running the operation: an algorithm, a plan or a library's mode.
 struct Variant<'a> {
@@ -25,12 +25,10 @@ struct Variant<'a> {
 
 impl<'a> Variant<'a> {
     fn new(name: String, rows: Vec<&'a Measurement>) -> Self {
-        let repeats = grouped(rows.iter().copied(), |row| row.size_bytes);
-        let numbered = repeats.into_iter().flat_map(|same| same.into_iter().enumerate());
-        let step = |(round, row): (usize, &'a Measurement)| {
+        let step = |(row, round): (&'a Measurement, u32)| {
             ((row.size_bytes, round), Spread::of(row, String::new(), String::new()))
         };
-        Self { name, steps: numbered.map(step).collect(), rows }
+        Self { name, steps: rounds(&rows).into_iter().map(step).collect(), rows }
     }
 
     /// A cell that is blank unless this step was measured.

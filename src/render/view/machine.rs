@@ -1,7 +1,7 @@
 //! The devices, and the links between them.
 
 use super::{matrix, paths};
-use crate::record::{Device, Document, Link, Pcie};
+use crate::record::{Device, Document, Link, LinkClass, Pcie};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{joined, shown};
 use crate::units::{self, GIB};
@@ -59,13 +59,20 @@ fn pcie(link: Pcie) -> String {
 }
 
 fn links(document: &Document) -> Section {
-    let denied = |link: &Link| link.peer_access == Some(false);
-    let cell = |link: &Link| match paths::link_code(link) {
-        code if denied(link) => Cell::toned(format!("{DENIED_MARK}{code}"), Tone::Doubtful),
-        code => code.into(),
+    let denied = |link: &Link| link.peer_access == Some(false) && link.class != LinkClass::Unknown;
+    // Some tools say whether there is peer access, and no more.
+    let meaning = |link: &Link| match (link.class, link.peer_access) {
+        (LinkClass::Unknown, Some(true)) => ("yes".into(), "peer access, over a link of unknown class".into()),
+        (LinkClass::Unknown, Some(false)) => ("no".into(), "no peer access".into()),
+        _ => (paths::link_code(link), paths::link_name(link)),
+    };
+    let cell = |link: &Link| {
+        let mark = if denied(link) { DENIED_MARK } else { "" };
+        let tone = if link.peer_access == Some(false) { Tone::Doubtful } else { Tone::Plain };
+        Cell::toned(format!("{mark}{}", meaning(link).0), tone)
     };
     let cells = document.links.iter().map(|link| ((link.from.as_str(), link.to.as_str()), cell(link))).collect();
-    let codes = document.links.iter().map(|link| (paths::link_code(link), paths::link_name(link)));
+    let codes = document.links.iter().map(meaning);
     let mark = document.links.iter().any(denied).then(|| (DENIED_MARK.into(), "the driver denies peer access".into()));
     let mut blocks = vec![matrix::grid(document, String::new(), "from \\ to", &cells)];
     blocks.extend(matrix::legend(codes.chain(mark)));

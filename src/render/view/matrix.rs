@@ -2,7 +2,7 @@
 
 use super::facets::Facets;
 use super::failures::figure_or_status;
-use super::{Rows, distinct, grouped, paths};
+use super::{Rows, distinct, grouped, paths, rounds};
 use crate::record::{Document, Measurement, Metric, Pattern, Status};
 use crate::render::page::{Block, Cell, TableOf, Tone};
 use crate::render::text::joined;
@@ -26,12 +26,7 @@ impl<'a> Layout<'a> {
     pub fn of(rows: &Rows<'a>) -> Self {
         let routes = grouped(rows.iter().copied(), |row| (&row.settings, row.size_bytes, &row.devices));
         let two_routes = routes.iter().any(|same| same.iter().any(|row| row.route != same[0].route));
-        let mut seen = BTreeMap::new();
-        let mut round = |row: &'a Measurement| {
-            let case = (&row.settings, row.size_bytes, &row.devices, row.route);
-            *seen.entry(case).and_modify(|count| *count += 1).or_insert(0)
-        };
-        let numbered: Vec<(&Measurement, u32)> = rows.iter().map(|&row| (row, round(row))).collect();
+        let numbered = rounds(rows);
         let mut layout = Self { matrices: Vec::new(), listed: Vec::new() };
         let mut listed = std::collections::BTreeSet::new();
         for group in grouped(&numbered, |&(row, round)| {
@@ -66,6 +61,19 @@ impl<'a> Layout<'a> {
 }
 
 impl Matrix<'_> {
+    fn occasion(&self) -> &'static str {
+        let settings = &self.rows[0].settings;
+        // There each pair runs twice, once with either end as the one.
+        let two_hubs =
+            settings.both_ways == Some(true) && matches!(settings.pattern, Some(Pattern::OneToAll | Pattern::AllToOne));
+        match (two_hubs, self.repeated) {
+            (true, false) => "the one is the earlier device of each pair",
+            (true, true) => "the one is the later device of each pair",
+            (false, true) => "measured again",
+            (false, false) => "",
+        }
+    }
+
     pub fn blocks(
         &self,
         document: &Document,
@@ -83,7 +91,7 @@ impl Matrix<'_> {
         };
         let cells = self.rows.iter().filter_map(|row| Some((paths::ends(row)?, cell(row)))).collect();
         let facets = Facets::of(document, &self.rows).within(section).without("path").shared();
-        let caption = joined([what, &facets, if self.repeated { "measured again" } else { "" }], " · ");
+        let caption = joined([what, &facets, self.occasion()], " · ");
         let codes = self.rows.iter().map(|row| (paths::path_code(document, row), paths::path(document, row)));
         let lagging = self.rows.iter().any(|row| lags(document, row));
         let mark = lagging.then(|| (LAG_MARK.into(), "a finding says that this link lags".into()));

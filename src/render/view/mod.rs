@@ -89,6 +89,16 @@ pub fn grouped<'a, T, K: Ord>(items: impl IntoIterator<Item = &'a T>, key: impl 
     groups
 }
 
+/// Each row, with how many times its case was measured before.
+fn rounds<'a>(rows: &Rows<'a>) -> Vec<(&'a Measurement, u32)> {
+    let mut seen = BTreeMap::new();
+    let number = |&row: &&'a Measurement| {
+        let case = (&row.settings, row.size_bytes, &row.devices, row.route);
+        (row, *seen.entry(case).and_modify(|count| *count += 1).or_insert(0))
+    };
+    rows.iter().map(number).collect()
+}
+
 /// Without repeats, in order of first appearance.
 pub fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = std::collections::BTreeSet::new();

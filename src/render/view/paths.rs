@@ -11,7 +11,11 @@ pub fn who(row: &Measurement) -> String {
     let settings = &row.settings;
     let summed = settings.summed == Some(true);
     let arrow = if summed && settings.both_ways == Some(true) { "↔" } else { "→" };
-    let gpus = |ids: &[String]| if ids.len() == 1 { ids[0].clone() } else { counted(ids.len(), "GPU") };
+    let gpus = |ids: &[String]| match ids {
+        [only] => only.clone(),
+        _ if ids.iter().any(|id| id.starts_with("cpu:")) => counted(ids.len(), "device"),
+        _ => counted(ids.len(), "GPU"),
+    };
     match (row.devices.as_slice(), settings.pattern) {
         (ranks, _) if matches!(row.test, Test::Collective(_) | Test::Rooted(_)) || settings.contract.is_some() => {
             device_list(ranks)
@@ -26,6 +30,17 @@ pub fn who(row: &Measurement) -> String {
         }
         (all, _) => device_list(all),
     }
+}
+
+/// The one device that a row is about, where the other end is host memory, itself or all the others.
+pub fn subject(row: &Measurement) -> Option<&str> {
+    let subject = match (row.devices.as_slice(), row.settings.pattern) {
+        ([from, to], _) if from == HOST || from == to => to,
+        ([from, to], _) if to == HOST => from,
+        ([hub, _, _, ..], Some(Pattern::OneToAll)) | ([.., _, _, hub], Some(Pattern::AllToOne)) => hub,
+        _ => return None,
+    };
+    Some(subject.as_str()).filter(|id| !id.is_empty())
 }
 
 /// `cuda:0, cuda:2`, or `cuda:0 to cuda:7`.
@@ -98,7 +113,11 @@ pub fn path(document: &Document, row: &Measurement) -> String {
                 Some((from, to)) => document.link(from, to).into_iter().collect(),
                 None => document.links.iter().filter(among).collect(),
             };
-            if links.is_empty() { shown(row.route) } else { distinct(links.into_iter().map(link_name)).join(" + ") }
+            if links.iter().all(|link| link.class == LinkClass::Unknown) {
+                shown(row.route)
+            } else {
+                distinct(links.into_iter().map(link_name)).join(" + ")
+            }
         }
     };
     let shared = cores == 0 && devices.len() < row.devices.len();
@@ -128,6 +147,9 @@ pub fn path_code(document: &Document, row: &Measurement) -> String {
     match ends(row) {
         _ if row.devices.iter().any(|id| id.starts_with("cpu:")) => "CPU".into(),
         _ if row.route == Some(Route::Host) => "HOST".into(),
-        ends => shown(ends.and_then(|(from, to)| document.link(from, to)).map(link_code)),
+        ends => {
+            let link = ends.and_then(|(from, to)| document.link(from, to));
+            shown(link.filter(|link| link.class != LinkClass::Unknown).map(link_code))
+        }
     }
 }
