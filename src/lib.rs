@@ -17,4 +17,5 @@ pub mod record;
 pub mod render;
 pub mod supervise;
 pub mod text;
+pub mod topology;
 pub mod units;

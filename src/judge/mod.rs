@@ -3,4 +3,5 @@
 pub mod compare;
 pub mod fleet;
 pub mod repeats;
+pub mod lagging;
 pub mod verdict;

@@ -1,0 +1,123 @@
+//! One GPU, with what each source says of it.
+
+use super::address::Address;
+use super::nvml::Card;
+use super::pci::{self, Hop, Place};
+use super::{kfd, sysfs};
+use crate::record::{Device, Pcie};
+use std::path::Path;
+
+pub struct Gpu {
+    pub device: Device,
+    pub address: Option<Address>,
+    pub place: Option<Place>,
+    pub node: Option<kfd::Node>,
+    pub card: Option<Card>,
+    pub socket: Option<u32>,
+    pub iommu_mode: Option<String>,
+}
+
+impl Gpu {
+    pub fn gather(root: &Path, device: &Device, nodes: &[kfd::Node], card: Option<Card>) -> Self {
+        let stated = device.pci.as_deref().and_then(Address::parse);
+        let node = node_of(device, stated, nodes).cloned();
+        let address = stated.or(node.as_ref().map(|node| node.address));
+        let place = address.and_then(|address| Place::find(root, address));
+        let iommu_mode = place.as_ref().and_then(|place| place.gpu.iommu_mode(root));
+        let mut gpu = Self { device: device.clone(), address, place, node, card, socket: None, iommu_mode };
+        gpu.device = gpu.described(nodes);
+        gpu.socket = gpu.device.numa_node.and_then(|node| pci::socket(root, node));
+        gpu
+    }
+
+    /// The runtime's word stands; the rest is filled in from whichever source has it.
+    fn described(&self, nodes: &[kfd::Node]) -> Device {
+        let (device, node, card) = (self.device.clone(), self.node.as_ref(), self.card.as_ref());
+        let function = self.place.as_ref().map(|place| &place.gpu);
+        let video_memory = || sysfs::number(function?.folder.join("mem_info_vram_total"));
+        Device {
+            pci: self.address.map(|address| address.to_string()),
+            uuid: device.uuid.or_else(|| node?.uuid.clone()),
+            architecture: device.architecture.or_else(|| node?.architecture.clone()),
+            memory_bytes: device.memory_bytes.or_else(|| node?.memory_bytes).or_else(video_memory),
+            numa_node: function.and_then(|function| function.numa_node()).or_else(|| node?.numa_node),
+            pcie: self.hops().first().map(|hop| hop.state).filter(|&state| state != Pcie::default()),
+            bar_bytes: card.and_then(|card| card.bar_bytes).or_else(|| function?.bar_bytes()),
+            partition: self.mig_profile().or_else(|| self.compute_partition(nodes)),
+            other_processes: card.and_then(|card| card.other_processes).or_else(|| node?.other_processes),
+            ..device
+        }
+    }
+
+    /// CUDA names a slice after its parent: `NVIDIA A100-SXM4-40GB MIG 1g.5gb`.
+    pub fn mig_profile(&self) -> Option<String> {
+        let named = self.device.name.split_once(" MIG ").map(|(_, profile)| format!("MIG {profile}"));
+        named.or_else(|| self.card.as_ref()?.mig.then(|| "MIG".into()))
+    }
+
+    fn compute_partition(&self, nodes: &[kfd::Node]) -> Option<String> {
+        if let Some(mode) = self.place.as_ref().and_then(|place| place.gpu.attribute("current_compute_partition")) {
+            return Some(mode).filter(|mode| !matches!(mode.as_str(), "SPX" | "UNKNOWN"));
+        }
+        let package = self.node.as_ref()?.address.package();
+        let parts = nodes.iter().filter(|node| node.address.package() == package).count();
+        (parts > 1).then(|| format!("1 of {parts}"))
+    }
+
+    /// The PCIe links above it. Without sysfs, or where a hypervisor blanks it, NVML still knows the first.
+    pub fn hops(&self) -> Vec<Hop> {
+        let in_sysfs = self.place.as_ref().map(|place| &place.hops).filter(|hops| hops[0].state.width.is_some());
+        let from_nvml = || {
+            let state = self.card.as_ref()?.pcie;
+            Some(vec![Hop { lower_end: self.address?, state, working_width: state.width, port_width: None }])
+        };
+        in_sysfs.cloned().or_else(from_nvml).unwrap_or_default()
+    }
+
+    pub fn bridges(&self) -> Option<&[pci::Function]> {
+        self.place.as_ref()?.bridges.as_deref()
+    }
+
+    pub fn id(&self) -> &str {
+        &self.device.id
+    }
+
+    /// Whether the two are slices or partitions of one GPU.
+    pub fn shares_package(&self, other: &Self) -> bool {
+        self.address.zip(other.address).is_some_and(|(ours, theirs)| ours.package() == theirs.package())
+    }
+}
+
+pub fn is_nvidia(device: &Device) -> bool {
+    device.id.starts_with("cuda:")
+}
+
+/// By address first, because the partitions of one GPU may share a UUID.
+fn node_of<'a>(device: &Device, address: Option<Address>, nodes: &'a [kfd::Node]) -> Option<&'a kfd::Node> {
+    let by_address = nodes.iter().find(|node| Some(node.address) == address);
+    by_address.or_else(|| nodes.iter().find(|node| node.uuid.is_some() && node.uuid == device.uuid))
+}
+
+/// The GPUs that a tree shows, numbered as their runtimes do when nothing is hidden or reordered:
+/// NVIDIA's by address, and AMD's as its driver lists them.
+pub fn in_tree(root: &Path) -> Vec<Device> {
+    let functions = pci::functions(root);
+    let on_bus = |vendor| -> Vec<_> {
+        let gpus = functions.iter().filter(|function| function.is_gpu_of(vendor));
+        gpus.map(|gpu| (gpu.address, gpu.id("device").unwrap_or(0))).collect()
+    };
+    let nodes: Vec<_> = kfd::gpus(root).iter().map(|node| (node.address, node.device_id)).collect();
+    let amd = if nodes.is_empty() { on_bus(pci::AMD) } else { nodes };
+    let mut devices = Vec::new();
+    for (runtime, maker, vendor, gpus) in
+        [("cuda", "NVIDIA", pci::NVIDIA, on_bus(pci::NVIDIA)), ("hip", "AMD", pci::AMD, amd)]
+    {
+        for (index, (address, model)) in gpus.into_iter().enumerate() {
+            let product = Place::find(root, address).and_then(|place| place.gpu.attribute("product_name"));
+            let name = product.unwrap_or_else(|| format!("{maker} GPU {vendor:04x}:{model:04x}"));
+            let pci = Some(address.to_string());
+            devices.push(Device { id: format!("{runtime}:{index}"), name, pci, ..Device::default() });
+        }
+    }
+    devices
+}

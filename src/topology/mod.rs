@@ -1,0 +1,106 @@
+//! Devices, links and findings from NVML, KFD and PCI sysfs. Any source may be missing; the others still answer.
+
+mod address;
+mod findings;
+mod gpu;
+mod kfd;
+mod links;
+mod nvml;
+mod pci;
+mod sysfs;
+
+pub use findings::{environment_findings, suspects};
+pub use gpu::in_tree as gpus_in_tree;
+
+use crate::record::{Device, Finding, Link, Severity};
+use gpu::{Gpu, is_nvidia};
+use links::{Pair, Surroundings};
+use nvml::Library;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Survey {
+    pub devices: Vec<Device>,
+    /// Both directions of every pair of GPUs. Only a runtime knows `peer_access`.
+    pub links: Vec<Link>,
+    pub findings: Vec<Finding>,
+    pub drivers: BTreeMap<String, String>,
+}
+
+/// Describes the devices that the runtimes see, from NVML and the sysfs at `root`.
+pub fn survey(root: &Path, devices: &[Device]) -> Survey {
+    let nvml = if devices.iter().any(is_nvidia) { Library::load() } else { Err(String::new()) };
+    describe(root, devices, nvml.as_ref().map_err(String::as_str))
+}
+
+/// Describes the GPUs of a copied sysfs or KFD topology, and asks nothing of this machine.
+pub fn survey_captured(root: &Path) -> Result<Survey, String> {
+    std::fs::read_dir(root).map_err(|error| format!("cannot read {}: {error}", root.display()))?;
+    let devices = gpus_in_tree(root);
+    if devices.is_empty() && pci::functions(root).is_empty() {
+        let expected = "a copy of /sys (with bus/pci/devices) nor of one KFD topology (with nodes/0/properties)";
+        return Err(format!("{} is neither {expected}", root.display()));
+    }
+    Ok(describe(root, &devices, Err("a captured tree has no NVML")))
+}
+
+fn describe(root: &Path, devices: &[Device], nvml: Result<&Library, &str>) -> Survey {
+    let nodes = kfd::gpus(root);
+    let nvidia_peers = devices.iter().filter(|device| is_nvidia(device)).count() > 1;
+    let gather = |device: &Device| {
+        let card = nvml.ok().filter(|_| is_nvidia(device)).and_then(|nvml| nvml.card(root, device, nvidia_peers));
+        Gpu::gather(root, device, &nodes, card)
+    };
+    let gpus: Vec<_> = devices.iter().filter(|device| device.is_gpu()).map(gather).collect();
+    let around = Surroundings {
+        nvml: nvml.ok(),
+        nvswitch_on_bus: nvidia_peers && nvml.is_err() && pci::functions(root).iter().any(pci::Function::is_nvswitch),
+        several_numa_nodes: root.join("devices/system/node/node1").exists(),
+    };
+    let pairs = Pair::all(&gpus, &around);
+    let described = |id: &str| gpus.iter().map(|gpu| &gpu.device).find(|gpu| gpu.id == id);
+    Survey {
+        devices: devices.iter().map(|device| described(&device.id).unwrap_or(device).clone()).collect(),
+        links: pairs.iter().map(Pair::link).collect(),
+        findings: [findings::all(&gpus, &pairs), blind_spots(&gpus, nvml.err())].concat(),
+        drivers: drivers(root, nvml.ok()),
+    }
+}
+
+/// What could not be looked at, so that a lack of findings is not taken for a clean bill. One GPU has no links to miss.
+fn blind_spots(gpus: &[Gpu], nvml_error: Option<&str>) -> Vec<Finding> {
+    let spot = |kind, lacks: fn(&Gpu) -> bool, message: String, advice: &str| {
+        let ids: Vec<_> = gpus.iter().filter(|gpu| lacks(gpu)).map(Gpu::id).collect();
+        (ids.len() > 1).then(|| Finding::new(kind, Severity::Note, message).about(ids).advising(advice))
+    };
+    let spots = [
+        spot(
+            "no-nvml",
+            |gpu| is_nvidia(&gpu.device) && gpu.card.is_none(),
+            format!("NVLinks cannot be counted and may be missed: {}", nvml_error.unwrap_or("NVML lacks these GPUs")),
+            "run `p2pbench topo` on the machine; in a container, add `utility` to NVIDIA_DRIVER_CAPABILITIES",
+        ),
+        spot(
+            "no-kfd",
+            |gpu| !is_nvidia(&gpu.device) && gpu.node.is_none(),
+            "xGMI links cannot be seen: sysfs has no KFD topology for these GPUs".into(),
+            "run `p2pbench topo` on the host, with the amdgpu driver loaded",
+        ),
+        spot(
+            "no-pci-sysfs",
+            |gpu| gpu.bridges().is_none(),
+            "PCIe bridges, ACS and the IOMMU cannot be seen: sysfs lacks the PCI tree of these GPUs".into(),
+            "run `p2pbench topo` on the host",
+        ),
+    ];
+    spots.into_iter().flatten().collect()
+}
+
+fn drivers(root: &Path, nvml: Option<&Library>) -> BTreeMap<String, String> {
+    let module = |name| sysfs::text(root.join("module").join(name).join("version"));
+    let versions =
+        [("nvidia", nvml.and_then(Library::driver_version).or_else(|| module("nvidia"))), ("amdgpu", module("amdgpu"))];
+    versions.into_iter().filter_map(|(name, version)| Some((name.into(), version?))).collect()
+}

@@ -1,0 +1,125 @@
+//! What NVIDIA's management library knows, as plain data. Any one query may be refused.
+
+use super::address::Address;
+use super::pci::Function;
+use crate::record::{Device, LinkClass, Pcie};
+use nvml_wrapper::Nvml;
+use nvml_wrapper::enum_wrappers::device::{ComputeMode, TopologyLevel};
+use nvml_wrapper::enums::device::SampleValue;
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::structs::device::FieldId;
+use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT;
+use std::path::Path;
+
+/// NVML's own bound; a GPU refuses the numbers beyond its last port.
+const MOST_NVLINKS: u32 = 36;
+
+pub struct Library(Nvml);
+
+#[derive(Clone, Debug, Default)]
+pub struct Card {
+    pub pcie: Pcie,
+    pub bar_bytes: Option<u64>,
+    pub mig: bool,
+    /// Only one process at a time may use it.
+    pub exclusive: bool,
+    pub other_processes: Option<u32>,
+    /// Read only where there is a second GPU to reach.
+    pub nvlinks: Vec<Port>,
+}
+
+/// Where one NVLink leads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Port {
+    Down,
+    Switch,
+    Device(Address),
+    /// To something that this machine, a virtual one perhaps, cannot see.
+    Hidden,
+}
+
+impl Library {
+    pub fn load() -> Result<Self, String> {
+        Nvml::init().map(Self).map_err(|error| match error {
+            NvmlError::LibloadingError(_) => "libnvidia-ml.so.1 could not be loaded".into(),
+            other => format!("NVML did not start: {other}"),
+        })
+    }
+
+    pub fn driver_version(&self) -> Option<String> {
+        self.0.sys_driver_version().ok()
+    }
+
+    /// The whole GPU, also for a MIG slice, which has its parent's address and a UUID of its own.
+    fn handle(&self, device: &Device) -> Option<nvml_wrapper::Device<'_>> {
+        let by_address = device.pci.as_deref().and_then(|pci| self.0.device_by_pci_bus_id(pci).ok());
+        by_address.or_else(|| self.0.device_by_uuid(device.uuid.as_deref()?).ok())
+    }
+
+    pub fn card(&self, root: &Path, device: &Device, with_nvlinks: bool) -> Option<Card> {
+        let gpu = self.handle(device)?;
+        let mig = gpu.mig_mode().is_ok_and(|mode| mode.current != 0);
+        Some(Card {
+            pcie: Pcie {
+                generation: gpu.current_pcie_link_gen().ok(),
+                max_generation: gpu.max_pcie_link_gen().ok(),
+                width: gpu.current_pcie_link_width().ok(),
+                max_width: gpu.max_pcie_link_width().ok(),
+            },
+            bar_bytes: gpu.bar1_memory_info().ok().map(|bar| bar.total).filter(|&bytes| bytes > 0),
+            mig,
+            exclusive: gpu.compute_mode().is_ok_and(|mode| mode == ComputeMode::ExclusiveProcess),
+            other_processes: if mig { self.processes_in_slice(device) } else { self.other_processes(&gpu) },
+            nvlinks: if with_nvlinks && !mig { ports(root, &gpu) } else { Vec::new() },
+        })
+    }
+
+    fn processes_in_slice(&self, device: &Device) -> Option<u32> {
+        let (_, digits) = device.uuid.as_deref()?.split_once('-')?;
+        self.other_processes(&self.0.device_by_uuid(format!("MIG-{digits}")).ok()?)
+    }
+
+    fn other_processes(&self, gpu: &nvml_wrapper::Device) -> Option<u32> {
+        let is_mps_server = |pid| self.0.sys_process_name(pid, 256).is_ok_and(|name| name.contains("nvidia-cuda-mps"));
+        let pids = gpu.running_compute_processes().ok()?.into_iter().map(|process| process.pid);
+        Some(pids.filter(|&pid| pid != std::process::id() && !is_mps_server(pid)).count() as u32)
+    }
+
+    /// The class of the way over PCIe, for when sysfs does not show it.
+    pub fn pcie_class(&self, from: &Device, to: &Device) -> Option<LinkClass> {
+        Some(match self.handle(from)?.topology_common_ancestor(self.handle(to)?).ok()? {
+            TopologyLevel::Internal | TopologyLevel::Single | TopologyLevel::Multiple => LinkClass::PcieSwitch,
+            TopologyLevel::HostBridge | TopologyLevel::Node => LinkClass::PcieHost,
+            TopologyLevel::System => LinkClass::CrossSocket,
+        })
+    }
+}
+
+/// The wrapper's `remote_device_type` always answers Unknown, so switches are told by their count or their PCI class.
+fn ports(root: &Path, gpu: &nvml_wrapper::Device) -> Vec<Port> {
+    let switched = has_switch_links(gpu);
+    let far_end = |number| {
+        let remote = gpu.link_wrapper_for(number).remote_pci_info().ok();
+        match remote.and_then(|remote| Address::parse(&remote.bus_id)) {
+            Some(address) if Function::find(root, address).is_some_and(|remote| remote.is_nvswitch()) => Port::Switch,
+            Some(address) => Port::Device(address),
+            None => Port::Hidden,
+        }
+    };
+    let states = (0..MOST_NVLINKS).map(|number| (number, gpu.link_wrapper_for(number).is_active()));
+    let states = states.take_while(|(_, state)| !matches!(state, Err(NvmlError::InvalidArg)));
+    let port = |(number, state): (u32, Result<bool, NvmlError>)| {
+        Some(match state.ok()? {
+            false => Port::Down,
+            true if switched => Port::Switch,
+            true => far_end(number),
+        })
+    };
+    states.filter_map(port).collect()
+}
+
+fn has_switch_links(gpu: &nvml_wrapper::Device) -> bool {
+    let samples = gpu.field_values_for(&[FieldId(NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT)]).unwrap_or_default();
+    let mut counts = samples.into_iter().flatten().flat_map(|sample| sample.value);
+    counts.any(|count| matches!(count, SampleValue::U32(1..) | SampleValue::U64(1..)))
+}

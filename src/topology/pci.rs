@@ -1,0 +1,178 @@
+//! PCI sysfs: where a GPU hangs, and the state of the links and bridges above it.
+
+use super::address::Address;
+use super::sysfs;
+use crate::record::Pcie;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+pub const NVIDIA: u64 = 0x10de;
+pub const AMD: u64 = 0x1002;
+const LISTING: &str = "bus/pci/devices";
+
+/// A GPU, a bridge or any other PCI function.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Function {
+    pub address: Address,
+    pub folder: PathBuf,
+}
+
+pub fn functions(root: &Path) -> Vec<Function> {
+    let listed = sysfs::entries(root.join(LISTING), Address::parse).into_iter();
+    listed.filter_map(|(address, _)| Function::find(root, address)).collect()
+}
+
+impl Function {
+    pub fn find(root: &Path, address: Address) -> Option<Self> {
+        let folder = sysfs::follow(root, &root.join(LISTING).join(address.to_string()), "devices");
+        Self::at(&folder).filter(|_| folder.is_dir())
+    }
+
+    fn at(folder: &Path) -> Option<Self> {
+        Some(Self { address: Address::parse(folder.file_name()?.to_str()?)?, folder: folder.into() })
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<String> {
+        sysfs::text(self.folder.join(name))
+    }
+
+    pub fn id(&self, name: &str) -> Option<u64> {
+        sysfs::hex(&self.attribute(name)?)
+    }
+
+    /// A display controller or a processing accelerator.
+    pub fn is_gpu_of(&self, vendor: u64) -> bool {
+        self.id("vendor") == Some(vendor) && self.id("class").is_some_and(|class| matches!(class >> 16, 0x03 | 0x12))
+    }
+
+    pub fn is_nvswitch(&self) -> bool {
+        self.id("vendor") == Some(NVIDIA) && self.id("class") == Some(0x06_80_00)
+    }
+
+    /// The kernel writes -1 where the firmware names none.
+    pub fn numa_node(&self) -> Option<u32> {
+        sysfs::number(self.folder.join("numa_node"))
+    }
+
+    /// The largest of the six BARs, which is the window on a GPU's memory: BAR 1 on NVIDIA and BAR 0 on AMD.
+    pub fn bar_bytes(&self) -> Option<u64> {
+        let size = |line: &str| {
+            let mut fields = line.split_whitespace().map(sysfs::hex);
+            let (first, last) = (fields.next()??, fields.next()??);
+            last.checked_sub(first).filter(|&span| span > 0)?.checked_add(1)
+        };
+        self.attribute("resource")?.lines().take(6).filter_map(size).max()
+    }
+
+    /// The default domain of its IOMMU group: `DMA`, `DMA-FQ`, `identity` or the like.
+    pub fn iommu_mode(&self, root: &Path) -> Option<String> {
+        let group = sysfs::follow(&root.join("kernel"), &self.folder.join("iommu_group"), "iommu_groups");
+        sysfs::text(group.join("type"))
+    }
+
+    fn link(&self) -> Pcie {
+        // A device that is asleep reads as all ones or all zeros.
+        let width = |name| sysfs::number(self.folder.join(name)).filter(|lanes| (1..=32).contains(lanes));
+        let generation = |name| generation(&self.attribute(name)?);
+        Pcie {
+            generation: generation("current_link_speed"),
+            max_generation: generation("max_link_speed"),
+            width: width("current_link_width"),
+            max_width: width("max_link_width"),
+        }
+    }
+
+    /// Whether access control sends peer traffic up to the CPU. `None` where that is hidden: the kernel shows only
+    /// the first 64 bytes of configuration space to anyone but root.
+    pub fn redirects_peers(&self) -> Option<bool> {
+        const EXTENDED_SPACE: u32 = 0x100;
+        const MOST_CAPABILITIES: usize = 480;
+        const ACS: u32 = 0x000d;
+        const REQUEST_REDIRECT: u32 = 0x04;
+        const COMPLETION_REDIRECT: u32 = 0x08;
+        const EGRESS_CONTROL: u32 = 0x20;
+
+        let config = File::open(self.folder.join("config")).ok()?;
+        let word = |offset: u32| {
+            let mut bytes = [0; 4];
+            config.read_exact_at(&mut bytes, offset.into()).ok().map(|()| u32::from_le_bytes(bytes))
+        };
+        word(EXTENDED_SPACE - 4)?;
+        let next = |&offset: &u32| Some(word(offset)? >> 20 & !3).filter(|&next| next >= EXTENDED_SPACE);
+        let mut capabilities = std::iter::successors(Some(EXTENDED_SPACE), next).take(MOST_CAPABILITIES);
+        let acs = capabilities.find(|&offset| word(offset).is_some_and(|header| header & 0xffff == ACS));
+        let control = acs.and_then(|offset| word(offset + 4)).map_or(0, |registers| registers >> 16);
+        Some(control & (REQUEST_REDIRECT | COMPLETION_REDIRECT | EGRESS_CONTROL) != 0)
+    }
+
+    /// The width to which an AMD GPU will return, while it has dropped lanes to save power.
+    fn width_when_awake(&self, width_now: u32) -> Option<u32> {
+        let levels = self.attribute("pp_dpm_pcie")?;
+        let width = |level: &str| level.split_whitespace().find_map(|word| word.strip_prefix('x')?.parse::<u32>().ok());
+        let top = levels.lines().last()?;
+        let resting =
+            levels.lines().any(|level| level != top && level.contains('*') && width(level) == Some(width_now));
+        width(top).filter(|_| resting)
+    }
+}
+
+/// From the likes of `16.0 GT/s PCIe`.
+fn generation(speed: &str) -> Option<u32> {
+    let rate: f64 = speed.split_whitespace().next()?.parse().ok()?;
+    (1..).zip([2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0]).find(|&(_, known)| known == rate).map(|(number, _)| number)
+}
+
+/// One PCIe link on the way from a GPU to the CPU.
+#[derive(Clone, Debug)]
+pub struct Hop {
+    /// The end nearer to the GPU, of which `state` speaks.
+    pub lower_end: Address,
+    pub state: Pcie,
+    /// The width that a transfer would get.
+    pub working_width: Option<u32>,
+    /// The most that the port above offers.
+    pub port_width: Option<u32>,
+}
+
+/// A GPU's place on the bus.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub gpu: Function,
+    /// From the root port down. `None` in a tree that was copied without its links.
+    pub bridges: Option<Vec<Function>>,
+    /// The card's own link first, and then those of the switches above it.
+    pub hops: Vec<Hop>,
+}
+
+impl Place {
+    pub fn find(root: &Path, address: Address) -> Option<Self> {
+        let gpu = Function::find(root, address).or_else(|| Function::find(root, address.package()))?;
+        let upwards: Vec<_> = gpu.folder.ancestors().map_while(Function::at).collect();
+        let nested = gpu.folder.parent() != Some(&root.join(LISTING));
+        let bridges = nested.then(|| upwards[1..].iter().rev().cloned().collect());
+        Some(Self { hops: hops(&upwards), gpu, bridges })
+    }
+}
+
+fn hops(upwards: &[Function]) -> Vec<Hop> {
+    // An AMD card has a switch of its own, behind which the GPU always shows full speed and width.
+    let on_card = upwards[1..].iter().take_while(|bridge| bridge.id("vendor") == Some(AMD)).count();
+    let hop = |ends: &[Function]| {
+        let state = ends[0].link();
+        let port_width = ends.get(1).and_then(|port| port.link().max_width);
+        Hop { lower_end: ends[0].address, state, working_width: state.width, port_width }
+    };
+    let mut hops: Vec<_> = upwards[on_card..].chunks(2).map(hop).collect();
+    let card = &mut hops[0];
+    card.working_width = card.state.width.map(|now| upwards[0].width_when_awake(now).unwrap_or(now));
+    hops
+}
+
+/// The CPU package of a NUMA node. One package may be divided into several nodes.
+pub fn socket(root: &Path, numa_node: u32) -> Option<u32> {
+    let system = root.join("devices/system");
+    let cpus = sysfs::text(system.join(format!("node/node{numa_node}/cpulist")))?;
+    let first = cpus.split([',', '-']).next()?;
+    sysfs::number(system.join(format!("cpu/cpu{first}/topology/physical_package_id")))
+}

@@ -1,0 +1,188 @@
+//! `topo --sysfs`, on trees built here and on a real one.
+
+use crate::tree::{GIB, KFD, Tree, two_on_a_switch};
+use crate::{finding, kinds, way};
+use p2pbench::record::LinkClass::{CrossSocket, Nvlink, PcieHost, PcieSwitch, Unknown, Xgmi};
+use p2pbench::record::{Document, Pcie, Severity};
+use std::path::{Path, PathBuf};
+
+fn topo(root: &Path) -> Document {
+    let survey = p2pbench::topology::survey_captured(root).unwrap();
+    Document {
+        devices: survey.devices,
+        links: survey.links,
+        findings: survey.findings,
+        ..Document::new(p2pbench::record::Source::this_program())
+    }
+}
+
+/// Nothing but the note that a captured tree cannot show NVLinks.
+const CLEAN: [&str; 1] = ["no-nvml"];
+
+#[test]
+fn pairs_are_classed_by_switch_and_socket_and_not_by_numa_node() {
+    let tree = two_on_a_switch();
+    tree.nvidia(&["40:01.0", "41:00.0"]).set("41:00.0", "numa_node", 1);
+    tree.nvidia(&["80:01.0", "81:00.0"]).set("81:00.0", "numa_node", 2);
+    tree.numa_node(0, 0).numa_node(1, 0).numa_node(2, 1);
+    let document = topo(tree.root());
+    let from_first = ["cuda:1", "cuda:2", "cuda:3"].map(|to| way(&document, "cuda:0", to));
+    assert_eq!(from_first, [(PcieSwitch, Some(16)), (PcieHost, Some(16)), (CrossSocket, Some(16))]);
+    assert_eq!(document.links.len(), 12);
+    let last = &document.devices[3];
+    assert_eq!((last.pci.as_deref(), last.numa_node, last.bar_bytes), (Some("0000:81:00.0"), Some(2), Some(128 * GIB)));
+    assert_eq!(kinds(&document), CLEAN);
+}
+
+#[test]
+fn an_idle_gpus_lowered_speed_is_shown_and_is_no_finding() {
+    let tree = two_on_a_switch();
+    tree.set("03:00.0", "current_link_speed", "2.5 GT/s PCIe");
+    let document = topo(tree.root());
+    let expected = Pcie { generation: Some(1), max_generation: Some(4), width: Some(16), max_width: Some(16) };
+    assert_eq!(document.devices[0].pcie, Some(expected));
+    assert_eq!(kinds(&document), CLEAN);
+}
+
+#[test]
+fn a_narrowed_link_is_a_suspicion_and_a_narrow_slot_a_note() {
+    let tree = two_on_a_switch();
+    tree.set("04:00.0", "current_link_width", 4);
+    let document = topo(tree.root());
+    let narrow = finding(&document, "narrow-link");
+    assert_eq!((narrow.severity, &*narrow.message), (Severity::Suspicion, "the PCIe link of cuda:1 runs at x4 of x16"));
+    assert_eq!(way(&document, "cuda:0", "cuda:1"), (PcieSwitch, Some(4)));
+
+    tree.set("02:08.0", "max_link_width", 4);
+    assert_eq!(finding(&topo(tree.root()), "narrow-link").severity, Severity::Note);
+}
+
+#[test]
+fn a_narrowed_uplink_slows_only_the_pairs_that_cross_it() {
+    let tree = two_on_a_switch();
+    tree.nvidia(&["40:01.0", "41:00.0"]).set("01:00.0", "current_link_width", 8);
+    let document = topo(tree.root());
+    assert_eq!(["cuda:1", "cuda:2"].map(|to| way(&document, "cuda:0", to).1), [Some(16), Some(8)]);
+    assert_eq!(finding(&document, "narrow-link").devices, ["cuda:0", "cuda:1"]);
+}
+
+#[test]
+fn an_amd_card_is_judged_by_its_slot_and_may_drop_lanes_while_idle() {
+    let tree = Tree::new();
+    tree.amd(&["00:01.0", "01:00.0", "02:00.0", "03:00.0"]).set("01:00.0", "current_link_width", 1);
+    let document = topo(tree.root());
+    assert_eq!(document.devices[0].pcie.unwrap().width, Some(1));
+    assert_eq!(kinds(&document), ["narrow-link"]);
+
+    tree.set("03:00.0", "pp_dpm_pcie", "0: 2.5GT/s, x1 310Mhz *\n1: 16.0GT/s, x16 619Mhz ");
+    assert_eq!(topo(tree.root()).findings, []);
+}
+
+#[test]
+fn a_translating_iommu_is_found_and_passthrough_is_not() {
+    let tree = two_on_a_switch();
+    tree.iommu("03:00.0", "identity").iommu("04:00.0", "DMA-FQ");
+    let document = topo(tree.root());
+    let iommu = finding(&document, "translating-iommu");
+    assert_eq!((iommu.severity, &iommu.devices), (Severity::Suspicion, &vec!["cuda:1".to_owned()]));
+    assert!(iommu.message.contains("DMA-FQ") && iommu.advice.as_ref().unwrap().contains("iommu=pt"), "{iommu:?}");
+}
+
+#[test]
+fn acs_is_reported_for_the_bridges_on_the_path_that_redirect() {
+    let tree = two_on_a_switch();
+    // The root port is above the turn, and source validation alone redirects nothing.
+    tree.acs("00:01.0", 0x1d).acs("02:00.0", 0x01).acs("02:08.0", 0x1d);
+    let document = topo(tree.root());
+    let acs = finding(&document, "acs-redirect");
+    assert!(acs.message.ends_with("bridges: 0000:02:08.0") && acs.severity == Severity::Suspicion, "{acs:?}");
+}
+
+#[test]
+fn without_root_the_bridges_are_listed_and_acs_is_said_to_be_unknown() {
+    let tree = two_on_a_switch();
+    tree.config_hidden("02:00.0").config_hidden("02:08.0");
+    let expected = "it takes root to tell whether ACS redirects peer traffic at 0000:02:00.0, 0000:02:08.0";
+    assert_eq!(finding(&topo(tree.root()), "acs-unknown").message, expected);
+}
+
+fn four_amd_cards() -> Tree {
+    let tree = Tree::new();
+    for card in 1..=4 {
+        let path = [format!("00:0{card}.0"), format!("{card}1:00.0"), format!("{card}2:00.0"), format!("{card}3:00.0")];
+        tree.amd(&path.each_ref().map(String::as_str)).kfd_gpu(card, card << 12 | 0x300, 0);
+    }
+    tree
+}
+
+#[test]
+fn the_one_card_of_four_with_a_small_bar_is_named_with_its_memory() {
+    let tree = four_amd_cards();
+    tree.bar("33:00.0", 256 << 20);
+    let document = topo(tree.root());
+    let bar = finding(&document, "small-bar");
+    assert!(bar.message.starts_with("the BAR of hip:2 is only 256 MiB for 64 GiB of memory"), "{bar:?}");
+    assert_eq!((bar.severity, kinds(&document).len()), (Severity::Suspicion, 1));
+}
+
+#[test]
+fn xgmi_has_its_count_of_links_where_it_is_direct_and_a_card_outside_the_hive_is_named() {
+    let tree = four_amd_cards();
+    tree.kfd_gpu(1, 0x1300, 7).kfd_gpu(2, 0x2300, 7).kfd_gpu(3, 0x3300, 7);
+    tree.xgmi(1, 2, 1, 4).xgmi(2, 3, 1, 1).xgmi(1, 3, 2, 1);
+    let document = topo(tree.root());
+    let from_first = ["hip:1", "hip:2", "hip:3"].map(|to| way(&document, "hip:0", to));
+    assert_eq!(from_first, [(Xgmi, Some(4)), (Xgmi, None), (PcieHost, Some(16))]);
+    assert_eq!(finding(&document, "missing-xgmi").devices, ["hip:3"]);
+}
+
+#[test]
+fn partitions_and_other_processes_are_shown() {
+    let tree = four_amd_cards();
+    tree.kfd_gpu(5, 0x4301, 0).set("43:00.0", "current_compute_partition", "DPX");
+    tree.set("13:00.0", "current_compute_partition", "SPX");
+    tree.write(format!("{KFD}/proc/1/queues/0/gpuid"), "1002");
+    let document = topo(tree.root());
+    let modes: Vec<_> = document.devices.iter().map(|device| device.partition.as_deref()).collect();
+    assert_eq!(modes, [None, None, None, Some("DPX"), Some("DPX")]);
+    assert_eq!(way(&document, "hip:3", "hip:4"), (Unknown, None));
+    assert_eq!(finding(&document, "busy-gpu").devices, ["hip:1"]);
+}
+
+#[test]
+fn gpus_beside_an_nvswitch_are_not_passed_off_as_pcie_peers() {
+    let tree = two_on_a_switch();
+    tree.device(&["00:02.0", "05:00.0"], "0x10de", "0x068000");
+    assert_eq!(way(&topo(tree.root()), "cuda:0", "cuda:1"), (Nvlink, None));
+}
+
+#[test]
+fn a_kfd_topology_alone_is_read_and_what_it_cannot_show_is_said() {
+    let tree = Tree::new();
+    tree.kfd_gpu(2, 0xc100, 7).kfd_gpu(10, 0x0500, 7).xgmi(2, 10, 1, 1);
+    for folder in ["", "topology", "topology/nodes"] {
+        let document = topo(&tree.root().join(KFD).join(folder));
+        let addresses: Vec<_> = document.devices.iter().map(|device| device.pci.as_deref().unwrap()).collect();
+        assert_eq!(addresses, ["0000:c1:00.0", "0000:05:00.0"]);
+        assert_eq!(way(&document, "hip:1", "hip:0"), (Xgmi, Some(1)));
+        assert_eq!(kinds(&document), ["no-pci-sysfs"]);
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn eight_real_mi210_are_two_hives_on_two_sockets() {
+    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
+    let kfd = std::env::var_os("P2PBENCH_CORPUS").map_or_else(beside, PathBuf::from).join("kfd");
+    for root in [kfd.join("mi210-xgmi-pcie"), kfd] {
+        let document = topo(&root);
+        let first = &document.devices[0];
+        let facts = [&first.pci, &first.uuid, &first.architecture].map(|fact| fact.as_deref().unwrap());
+        assert_eq!(facts, ["0000:63:00.0", &format!("GPU-{:016x}", 1801979520617338022_u64), "gfx90a"]);
+        assert_eq!(document.links.len(), 56);
+        for link in &document.links {
+            let same_hive = (link.from.as_str() < "hip:4") == (link.to.as_str() < "hip:4");
+            assert_eq!((link.class, link.lanes), if same_hive { (Xgmi, Some(1)) } else { (CrossSocket, None) });
+        }
+    }
+}
