@@ -4,9 +4,11 @@ use super::compare::CompareOptions;
 use super::join::JoinOptions;
 use super::report::ReportOptions;
 use super::show::ShowOptions;
+use super::topo::Topo;
 use crate::backend::Vendor;
 use crate::job::DeviceName;
 use crate::job::bandwidth::BandwidthOptions;
+use crate::job::check::CheckOptions;
 use crate::job::latency::{LatencyOptions, MessageOptions};
 use crate::job::options::{DeviceOptions, FlagOptions, PathOptions, ProcessOptions};
 use crate::job::signal::{SignalOptions, WindowOptions};
@@ -90,6 +92,19 @@ pub enum Command {
         after_help = "Examples:\n  p2pbench compare before.json after.json\n  p2pbench compare results/ --expect 64"
     )]
     Compare(CompareOptions),
+
+    /// Whether data arrives intact, for every ordered pair and mechanism
+    #[command(after_help = "Example:\n  p2pbench check --devices 0,1")]
+    Check {
+        #[command(flatten)]
+        test: CheckOptions,
+        #[command(flatten)]
+        common: Common,
+    },
+
+    /// Devices, link classes, and settings that break or slow peer access. Starts no transfer
+    #[command(after_help = "Example:\n  sudo p2pbench topo")]
+    Topo(Topo),
 
     #[command(hide = true)]
     Worker,

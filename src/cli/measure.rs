@@ -9,10 +9,11 @@ use crate::interrupt;
 use crate::job::{DeviceName, Job, Request, Selection};
 use crate::judge::verdict::conclude;
 use crate::machine::Machine;
-use crate::measure::per_rank;
-use crate::record::{Document, Finding, Severity, Verdict};
+use crate::measure::check::Check;
+use crate::measure::{Task, per_rank};
+use crate::record::{Document, Finding, Route, Severity, Verdict};
 use crate::render::printable;
-use crate::supervise::Supervisor;
+use crate::supervise::{Case, Supervisor};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::time::Duration;
 
@@ -48,6 +49,14 @@ fn progress_bar(job: &Job) -> ProgressBar {
     bar
 }
 
+/// A broken link can freeze the whole machine, so a check's pair is on the screen or in the log before it is touched.
+fn announce(case: &Case, bar: &ProgressBar) {
+    bar.set_message(printable(&case.title()).to_string());
+    if matches!(case.task, Task::Check(Check::Direct { route: Route::Peer, .. })) && case.refusal.is_none() {
+        if bar.is_hidden() { super::say(&case.title()) } else { bar.force_draw() }
+    }
+}
+
 /// Whatever ends the run, the finished results are saved and shown.
 pub fn execute(
     job: &Job,
@@ -61,6 +70,7 @@ pub fn execute(
     let mut supervisor = Supervisor::new(&job.cases, folders, company, timeout, job.flag_memory);
     let sum_up = |document: &mut Document| {
         document.coverage = job.coverage(document);
+        job.diagnose(document);
         conclude(document);
     };
     // A file from an earlier run must not outlive this one's crash.
@@ -69,7 +79,7 @@ pub fn execute(
 
     let bar = progress_bar(job);
     let ended = job.cases.iter().try_for_each(|case| {
-        bar.set_message(printable(&case.title()).to_string());
+        announce(case, &bar);
         supervisor.run(case, &mut |row| {
             bar.inc(1);
             document.results.push(row);

@@ -8,9 +8,11 @@ mod measure;
 mod pair;
 mod report;
 mod show;
+mod topo;
 
 use crate::child::Parent;
 use crate::error::Error;
+use crate::job::WholeMachine;
 use crate::job::latency::LatencyOptions;
 use crate::job::signal::SignalOptions;
 use crate::job::sweep::SweepOptions;
@@ -43,6 +45,8 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
         Some(Command::Sweep { test, common, join }) => join::run(&common, &join, &[&test]),
         Some(Command::Show(options)) => show::run(&options),
         Some(Command::Compare(options)) => compare::run(&options),
+        Some(Command::Check { test, common }) => measure::run(&common, &[&test, &WholeMachine]),
+        Some(Command::Topo(topo)) => topo::run(&topo),
         Some(Command::Worker) => as_child(supervise::worker::serve),
         Some(Command::Probe { vendor }) => as_child(|parent| machine::probe::answer(&parent, vendor)),
     }

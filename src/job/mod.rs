@@ -1,7 +1,9 @@
 //! From options to cases. Each test's flags sit beside the code that turns them into work.
 
 pub mod bandwidth;
+pub mod check;
 pub mod contract;
+mod diagnosis;
 pub mod joined;
 pub mod latency;
 pub mod options;
@@ -11,10 +13,11 @@ mod selection;
 pub mod signal;
 pub mod sweep;
 
+pub use diagnosis::WholeMachine;
 pub use selection::{DeviceName, Selection};
 
 use crate::error::Error;
-use crate::record::{Document, FlagMemory, Route, Source, Status};
+use crate::record::{Document, Finding, FlagMemory, Route, Source, Status};
 use crate::supervise::Case;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -25,6 +28,11 @@ const MAX_CASES: usize = 100_000;
 /// The options of one test.
 pub trait Request {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error>;
+
+    /// What it knows to be wrong before anything runs.
+    fn findings(&self, _: &Selection) -> Vec<Finding> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,6 +43,8 @@ pub struct Job {
     pub flag_memory: Option<FlagMemory>,
     /// How many GPUs are visible, and how many there are.
     gpu_counts: (usize, usize),
+    /// Notes on the machine that are reported only where they bear on a failure.
+    background: Vec<Finding>,
 }
 
 impl Job {
@@ -52,10 +62,10 @@ impl Job {
                 document.devices.push(seat.device.record.clone());
             }
         }
-        let links =
-            machine.links.iter().filter(|link| [&link.from, &link.to].iter().all(|id| document.device(id).is_some()));
-        document.links = links.cloned().collect();
-        Ok(Self { document, cases, flag_memory: selection.flag_memory, gpu_counts: machine.gpu_counts() })
+        document.links = machine.links_within(&document);
+        let (reported, background) = selection.machine_findings(&document);
+        document.findings.extend(requests.iter().flat_map(|request| request.findings(selection)).chain(reported));
+        Ok(Self { document, cases, flag_memory: selection.flag_memory, gpu_counts: machine.gpu_counts(), background })
     }
 
     /// What the results in `document` cover.

@@ -24,7 +24,7 @@ impl std::str::FromStr for Sizes {
     }
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, String> {
+pub fn parse_timeout(text: &str) -> Result<Duration, String> {
     let timeout = units::parse_duration(text)?;
     if timeout < SHORTEST_TIMEOUT {
         Err(format!("it must be at least {}", units::duration(SHORTEST_TIMEOUT)))

@@ -65,7 +65,7 @@ fn speed(row: &Measurement) -> Option<f64> {
         Test::Bandwidth => row.gb_per_s,
         Test::Signal => row.signals_per_s,
         Test::Latency => row.time_ns?.typical().map(f64::recip),
-        Test::Check | Test::Collective(_) => None,
+        _ => None,
     };
     speed.filter(|speed| speed.is_finite() && *speed > 0.0)
 }

@@ -2,6 +2,7 @@
 
 pub mod compare;
 pub mod fleet;
-pub mod repeats;
 pub mod lagging;
+pub mod repeats;
+mod trust;
 pub mod verdict;

@@ -1,6 +1,8 @@
 //! A document's verdict, and the line that sums it up.
 
+use super::trust;
 use crate::record::{Document, Measurement, Severity, Status, Verdict};
+use itertools::Itertools;
 
 fn of_row(row: &Measurement) -> Verdict {
     match row.status {
@@ -23,6 +25,17 @@ fn explain(row: &Measurement, others: usize) -> String {
     format!("{}: {}: {}{more}", row.title(), row.status, row.reason.as_deref().unwrap_or("no reason given"))
 }
 
+fn assure(document: &Document) -> String {
+    let measured = document.results.iter().filter(|row| row.verified && row.settings.mechanism.is_none());
+    let count = match measured.count() {
+        0 => None,
+        1 => Some("1 result, every byte verified".into()),
+        count => Some(format!("{count} results, every byte verified")),
+    };
+    let parts = trust::assurance(document).into_iter().chain(count);
+    parts.reduce(|first, second| format!("{first}; {second}")).unwrap_or("no transfer was started".into())
+}
+
 /// The worst that the rows and findings say. An unfinished run never passes.
 pub fn conclude(document: &mut Document) {
     let unfinished = if document.complete { Verdict::Pass } else { Verdict::Unmeasured };
@@ -30,11 +43,12 @@ pub fn conclude(document: &mut Document) {
     let verdict = document.results.iter().map(of_row).chain(findings).fold(unfinished, Verdict::max);
     let rows: Vec<_> = document.results.iter().filter(|row| of_row(row) == verdict).collect();
     let finding = document.findings.iter().find(|finding| of_severity(finding.severity) == verdict);
-    let verified = document.results.iter().filter(|row| row.verified).count();
     document.summary = match (verdict, rows.first(), finding) {
-        (Verdict::Pass, ..) if verified == 1 => "1 result, every byte verified".into(),
-        (Verdict::Pass, ..) if verified > 0 => format!("{verified} results, every byte verified"),
-        (Verdict::Pass, ..) => "no transfer was started".into(),
+        (Verdict::Pass, ..) => assure(document),
+        (Verdict::Fail, Some(row), _) => {
+            let failure = trust::warning(document, row).unwrap_or_else(|| explain(row, rows.len() - 1));
+            [failure].into_iter().chain(trust::suspicion(document, row)).join("; ")
+        }
         (_, Some(row), _) => explain(row, rows.len() - 1),
         (_, None, Some(finding)) => finding.message.clone(),
         (_, None, None) => "the run did not finish".into(),

@@ -10,7 +10,9 @@ pub use host::host_name;
 
 use crate::backend::{DeviceId, DeviceInfo, Vendor};
 use crate::error::{Error, Fault};
-use crate::record::{Finding, Host, Link, LinkClass, Severity};
+use crate::record::{Document, Finding, Host, Link, Severity};
+use crate::topology::{self, NvmlReport};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -27,6 +29,8 @@ pub struct Machine {
     /// Those that a runtime shows to this process.
     pub gpus: Vec<DeviceInfo>,
     pub links: Vec<Link>,
+    /// Settings that may break or slow the links.
+    pub findings: Vec<Finding>,
     /// The cores that this process may use, with those that share no physical core first.
     pub cores: Vec<u32>,
     /// How many discrete GPUs of each vendor are in the machine, usable or not.
@@ -42,12 +46,14 @@ impl Machine {
             host: host::describe(),
             gpus: Vec::new(),
             links: Vec::new(),
+            findings: Vec::new(),
             cores: cores::allowed(),
             installed: Vendor::OF_GPUS.map(|vendor| (vendor, installed::count(vendor))).into(),
             unavailable: BTreeMap::new(),
         };
         let mut peer_access = Vec::new();
-        for (vendor, inventory) in probe::ask(vendors, timeout)? {
+        let answers = probe::ask(vendors, timeout)?;
+        for (vendor, inventory) in answers.inventories {
             match inventory {
                 Ok(inventory) => {
                     machine.host.drivers.insert(vendor.to_string(), inventory.version);
@@ -57,20 +63,35 @@ impl Machine {
                 Err(fault) => drop(machine.unavailable.insert(vendor, fault)),
             }
         }
-        machine.links = machine.unclassified_links(&peer_access);
+        machine.survey(&peer_access, answers.nvml.as_ref().map_err(String::as_str));
         Ok(machine)
     }
 
-    fn unclassified_links(&self, peer_access: &[(DeviceId, DeviceId)]) -> Vec<Link> {
-        let pairs = self.gpus.iter().flat_map(|from| self.gpus.iter().map(move |to| (from.id, to.id)));
-        let link = |(from, to): (DeviceId, DeviceId)| Link {
-            from: from.to_string(),
-            to: to.to_string(),
-            class: LinkClass::Unknown,
-            lanes: None,
-            peer_access: Some(peer_access.contains(&(from, to))),
+    fn survey(&mut self, peer_access: &[(DeviceId, DeviceId)], nvml: Result<&NvmlReport, &str>) {
+        let records: Vec<_> = self.gpus.iter().map(|gpu| gpu.record.clone()).collect();
+        let survey = topology::survey(&sysfs_root(), &records, nvml);
+        self.gpus.iter_mut().zip(survey.devices).for_each(|(gpu, record)| gpu.record = record);
+        let granted: Vec<_> = peer_access.iter().map(|(from, to)| (from.to_string(), to.to_string())).collect();
+        let with_access = |link: Link| Link {
+            peer_access: Some(granted.iter().any(|(from, to)| (from, to) == (&link.from, &link.to))),
+            ..link
         };
-        pairs.filter(|(from, to)| from != to).map(link).collect()
+        self.links = survey.links.into_iter().map(with_access).collect();
+        self.findings = [survey.findings, topology::environment_findings(&self.host.environment)].concat();
+        self.host.drivers.extend(survey.drivers);
+    }
+
+    pub fn links_within(&self, document: &Document) -> Vec<Link> {
+        let is_within = |link: &&Link| document.device(&link.from).and(document.device(&link.to)).is_some();
+        self.links.iter().filter(is_within).cloned().collect()
+    }
+
+    /// Those about the whole machine, and about the devices and links of `document`.
+    pub fn findings_about(&self, document: &Document) -> Vec<Finding> {
+        let bears = |finding: &&Finding| {
+            finding.devices.is_empty() || finding.devices.iter().any(|id| document.device(id).is_some())
+        };
+        denied_fabric(&document.links).into_iter().chain(self.findings.iter().filter(bears).cloned()).collect()
     }
 
     pub fn link(&self, from: &DeviceInfo, to: &DeviceInfo) -> Option<&Link> {
@@ -110,6 +131,18 @@ impl Machine {
         };
         self.unavailable.iter().filter_map(finding).collect()
     }
+}
+
+/// PCIe cards often lack peer access by design, but NVLink and xGMI are there for nothing else.
+fn denied_fabric(links: &[Link]) -> Option<Finding> {
+    let denied: Vec<_> =
+        links.iter().filter(|link| link.class.is_fabric() && link.peer_access == Some(false)).collect();
+    let Link { from, to, class, .. } = denied.first()?;
+    let more = if denied.len() > 2 { format!(" ({} ordered pairs in all)", denied.len()) } else { String::new() };
+    let message = format!("the driver denies peer access from {from} to {to}, although {class} joins them{more}");
+    let advice = "look for the GPU driver's errors in `dmesg`; with NVSwitch, see that nvidia-fabricmanager runs";
+    let devices = denied.iter().flat_map(|link| [&link.from, &link.to]).unique();
+    Some(Finding::new("peer-access-denied", Severity::Fail, message).about(devices).advising(advice))
 }
 
 fn one_of_each_package<'a>(gpus: impl Iterator<Item = &'a DeviceInfo>) -> Vec<DeviceInfo> {

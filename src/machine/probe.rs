@@ -1,13 +1,28 @@
 //! Asking each vendor's runtime what it sees, in a process of its own: a broken driver can hang or crash the caller.
 
+use super::sysfs_root;
 use crate::backend::{self, Inventory, Vendor};
 use crate::child::{Child, Parent};
 use crate::error::{Error, Fault, Outcome};
 use crate::poll::poll;
 use crate::rank::SET_UP_TIMEOUTS;
+use crate::topology::NvmlReport;
 use crate::{interrupt, units};
-use std::sync::mpsc;
+use serde::{Deserialize, Serialize};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
+
+#[derive(Serialize, Deserialize)]
+enum Answer {
+    Inventory(Outcome<Inventory>),
+    /// Follows an inventory of NVIDIA GPUs, from the same process: it has woken their driver already.
+    Nvml(Result<NvmlReport, String>),
+}
+
+pub(super) struct Answers {
+    pub inventories: Vec<(Vendor, Outcome<Inventory>)>,
+    pub nvml: Result<NvmlReport, String>,
+}
 
 /// What the probing process does.
 pub fn answer(parent: &Parent, vendor: Vendor) {
@@ -15,29 +30,56 @@ pub fn answer(parent: &Parent, vendor: Vendor) {
         0 => Err(Fault::unsupported(format!("the runtime finds no {} GPU", vendor.maker()))),
         _ => Ok(inventory),
     });
-    parent.send(&inventory);
+    parent.send(&Answer::Inventory(inventory.clone()));
+    if let (Vendor::Cuda, Ok(inventory)) = (vendor, inventory) {
+        let records: Vec<_> = inventory.gpus.into_iter().map(|gpu| gpu.record).collect();
+        parent.send(&Answer::Nvml(NvmlReport::ask(&sysfs_root(), &records)));
+    }
 }
 
-pub(super) fn ask(vendors: &[Vendor], timeout: Duration) -> Result<Vec<(Vendor, Outcome<Inventory>)>, Error> {
-    let start = |&vendor: &Vendor| {
-        let (sender, answers) = mpsc::channel::<Option<Outcome<Inventory>>>();
+struct Probe {
+    vendor: Vendor,
+    child: Child,
+    answers: Receiver<Option<Answer>>,
+}
+
+impl Probe {
+    fn start(vendor: Vendor) -> Outcome<Self> {
+        let (sender, answers) = mpsc::channel();
         let child = Child::spawn(&["probe", &vendor.to_string()], &[], move |answer| drop(sender.send(answer)))?;
-        Ok((vendor, child, answers))
-    };
-    let patience = timeout * SET_UP_TIMEOUTS;
-    let probes = vendors.iter().map(start).collect::<Outcome<Vec<_>>>()?;
-    let mut found = Vec::new();
-    for (vendor, mut child, answers) in probes {
-        let inventory = match poll(patience, || interrupt::check().map(|()| answers.try_recv().ok()))? {
-            Some(Some(inventory)) => {
+        Ok(Self { vendor, child, answers })
+    }
+
+    /// `subject` names what is being waited for.
+    fn hear(&mut self, subject: &str, patience: Duration) -> Result<Outcome<Answer>, Error> {
+        Ok(match poll(patience, || interrupt::check().map(|()| self.answers.try_recv().ok()))? {
+            Some(Some(answer)) => Ok(answer),
+            Some(None) => Err(Fault::failed(format!("{subject} crashed on starting: {}", self.child.fate()))),
+            None => Err(Fault::timeout(format!("{subject} did not start within {}", units::duration(patience)))),
+        })
+    }
+}
+
+pub(super) fn ask(vendors: &[Vendor], timeout: Duration) -> Result<Answers, Error> {
+    let probes = vendors.iter().copied().map(Probe::start).collect::<Outcome<Vec<_>>>()?;
+    let mut found = Answers { inventories: Vec::new(), nvml: Err("NVML was not asked".into()) };
+    for mut probe in probes {
+        match probe.hear("the runtime", timeout * SET_UP_TIMEOUTS)? {
+            Ok(Answer::Inventory(inventory)) => {
+                if probe.vendor == Vendor::Cuda && inventory.is_ok() {
+                    found.nvml = match probe.hear("NVML", timeout)? {
+                        Ok(Answer::Nvml(report)) => report,
+                        Ok(Answer::Inventory(_)) => unreachable!("a probe sends one inventory"),
+                        Err(fault) => Err(fault.reason),
+                    };
+                }
+                found.inventories.push((probe.vendor, inventory));
                 // An MPS server takes the killing of a client badly.
-                child.ends_within(Duration::from_secs(1));
-                inventory
+                probe.child.ends_within(Duration::from_secs(1));
             }
-            Some(None) => Err(Fault::failed(format!("the runtime crashed on starting: {}", child.fate()))),
-            None => Err(Fault::timeout(format!("the runtime did not start within {}", units::duration(patience)))),
-        };
-        found.push((vendor, inventory));
+            Ok(Answer::Nvml(_)) => unreachable!("the inventory comes first"),
+            Err(fault) => found.inventories.push((probe.vendor, Err(fault))),
+        }
     }
     Ok(found)
 }

@@ -1,6 +1,7 @@
 //! The tests. Each is a function that all ranks of a case run; it delivers rows and never prints.
 
 pub mod bandwidth;
+pub mod check;
 pub mod latency;
 mod load;
 pub mod per_rank;
@@ -18,6 +19,7 @@ use std::path::Path;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
+    Check(check::Check),
     Latency(latency::Latency),
     ReadLatency(read_latency::ReadLatency),
     Bandwidth(bandwidth::Bandwidth),
@@ -29,6 +31,7 @@ pub enum Task {
 impl Task {
     pub fn run(&self, rank: &Rank, rows: &mut Rows) -> Outcome {
         match self {
+            Self::Check(check) => check.run(rank, rows),
             Self::Latency(latency) => rows.fill(|row| latency.run(rank, row)),
             Self::ReadLatency(latency) => rows.fill(|row| latency.run(rank, row)),
             Self::Bandwidth(bandwidth) => bandwidth.run(rank, rows),
@@ -49,7 +52,7 @@ impl Task {
 
     /// Whether ranks on one GPU may be threads of one process, where processes would take turns.
     pub fn runs_in_threads(&self) -> bool {
-        true
+        !matches!(self, Self::Check(_))
     }
 
     /// Whether a failure says that the path between its two ranks is bad, so that later cases should leave it alone.
@@ -59,7 +62,7 @@ impl Task {
 
     /// Whether to skip it on a path that has failed.
     pub fn needs_good_path(&self) -> bool {
-        true
+        !matches!(self, Self::Check(_))
     }
 }
 

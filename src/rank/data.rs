@@ -14,7 +14,7 @@ pub const TALLY_BYTES: u64 = 40;
 const TILE_ELEMENTS: u64 = 4096;
 const THREADS: u32 = 256;
 /// NaN as one float or two halves, and an integer larger than any in a pattern.
-const POISON: u32 = 0x7fff_7fff;
+pub const POISON: u32 = 0x7fff_7fff;
 /// What no kernel reports. Without it, a lost copy would leave an earlier, clean tally to be read.
 const NOT_COPIED: u64 = 0xc3a5_c85c_97cb_3127;
 /// Longer than queueing any batch takes, unless a call blocks until its work is done.
@@ -255,6 +255,10 @@ impl Rank<'_> {
     /// Where kernels report wrong words.
     pub fn tally(&self) -> Address {
         self.tally
+    }
+
+    pub fn clear_tally(&self) -> Outcome {
+        self.set(self.tally, TALLY_BYTES, 0)
     }
 
     fn staging(&self) -> (Address, &[AtomicU64]) {

@@ -8,7 +8,7 @@ mod data;
 mod memory;
 mod watch;
 
-pub use data::{Pattern, Values};
+pub use data::{POISON, Pattern, Values};
 pub use watch::{Blame, Seen, Watch};
 
 use crate::backend::{Abilities, Address, Device, DeviceInfo, Grid, HostMemory, KernelId, Mapping, Purpose, Stream};
@@ -138,7 +138,7 @@ impl<'a> Rank<'a> {
             let measured = self.calibrate()?;
             self.open.ns_per_tick.get_or_init(|| measured);
         }
-        self.set(self.tally, data::TALLY_BYTES, 0)?;
+        self.clear_tally()?;
         self.finish()?;
         self.group.barrier()?;
         self.group.set_patience(self.place.timeout)

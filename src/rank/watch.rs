@@ -56,7 +56,11 @@ impl Rank<'_> {
     }
 
     pub fn watch(&self) -> Watch {
-        Watch { status: self.pinned_address, patience_ticks: self.ticks(self.group.patience()) }
+        self.watch_for(self.group.patience())
+    }
+
+    pub fn watch_for(&self, patience: Duration) -> Watch {
+        Watch { status: self.pinned_address, patience_ticks: self.ticks(patience) }
     }
 
     pub(super) fn abort_kernels(&self) {

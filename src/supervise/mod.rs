@@ -3,6 +3,7 @@
 mod attempt;
 mod case;
 mod crew;
+mod history;
 pub mod worker;
 
 pub use case::{Case, Seat};
@@ -12,15 +13,13 @@ use crate::group::Folders;
 use crate::group::company::Company;
 use crate::interrupt;
 use crate::rank::SET_UP_TIMEOUTS;
-use crate::record::{FlagMemory, Measurement, Route, Status};
+use crate::record::{FlagMemory, Measurement};
 use attempt::{Attempt, Watched};
 use crew::Crew;
+use history::History;
 use std::collections::HashMap;
 use std::time::Duration;
 use worker::Order;
-
-/// Two devices, in either order, and the way between them.
-type Path = ([String; 2], Option<Route>);
 
 pub struct Supervisor<'a> {
     crew: Crew,
@@ -32,15 +31,7 @@ pub struct Supervisor<'a> {
     /// The most ranks that any case puts on each device.
     sharing: HashMap<String, usize>,
     cases_run: u64,
-    failed_paths: HashMap<Path, String>,
-}
-
-fn paths(case: &Case) -> impl Iterator<Item = Path> {
-    let route = case.rows.first().and_then(|row| row.route);
-    let labels = |first: usize| case.seats[first..].iter().map(|seat| seat.device.label());
-    labels(0).enumerate().flat_map(move |(index, one)| {
-        labels(index + 1).map(move |other| ([one.min(other).into(), one.max(other).into()], route))
-    })
+    history: History,
 }
 
 fn disturbance(company: Option<&Company>) -> Outcome {
@@ -62,28 +53,28 @@ impl<'a> Supervisor<'a> {
             *most = case.sharing(&seat.device).max(*most);
         }
         let crew = Crew::new();
-        Self { crew, folders, company, timeout, flag_memory, sharing, cases_run: 0, failed_paths: HashMap::new() }
+        Self { crew, folders, company, timeout, flag_memory, sharing, cases_run: 0, history: History::default() }
     }
 
     /// Gives `deliver` one row for each of the case's, with figures or with the reason why not. An error means that
     /// no further case can run; after an interruption, the unfinished rows are left out.
     pub fn run(&mut self, case: &Case, deliver: &mut dyn FnMut(Measurement)) -> Result<(), Error> {
-        if let Some(refusal) = case.refusal.clone().or_else(|| self.earlier_failure(case)) {
+        if let Some(refusal) = case.refusal.clone().or_else(|| self.history.objection(case)) {
             case.rows.iter().for_each(|row| deliver(refusal.spoil(row.clone())));
             return Ok(());
         }
-        let (delivered, fault) = self.attempt(case, deliver);
+        let mut statuses = Vec::new();
+        let (delivered, fault) = self.attempt(case, &mut |row| {
+            statuses.push(row.status);
+            deliver(row);
+        });
         interrupt::check()?;
+        self.history.note(case, &statuses, fault.as_ref());
         let Some(fault) = fault else { return Ok(()) };
         let unfinished = &case.rows[delivered..];
         let consequence = if fault.status.is_failure() { &Fault::skipped("not run after the failure") } else { &fault };
         for (index, row) in unfinished.iter().enumerate() {
             deliver(if index == 0 { &fault } else { consequence }.spoil(row.clone()));
-        }
-        // A process that was lost says nothing about the path that it was measuring.
-        if matches!(fault.status, Status::Corrupt | Status::Timeout) && case.task.judges_path() && case.seats.len() == 2
-        {
-            self.failed_paths.extend(paths(case).map(|path| (path, case.title())));
         }
         match disturbance(self.company) {
             Err(lost) => Err(lost.into()),
@@ -91,14 +82,6 @@ impl<'a> Supervisor<'a> {
             Ok(()) if unfinished.is_empty() && fault.status.is_failure() => Err(fault.into()),
             Ok(()) => Ok(()),
         }
-    }
-
-    fn earlier_failure(&self, case: &Case) -> Option<Fault> {
-        if self.failed_paths.is_empty() || !case.task.needs_good_path() {
-            return None;
-        }
-        let title = paths(case).find_map(|path| self.failed_paths.get(&path))?;
-        Some(Fault::skipped(format!("this path failed earlier, in {title}")))
     }
 
     /// How many rows were delivered, and what stopped the case.

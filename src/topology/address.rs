@@ -1,8 +1,9 @@
 //! PCI addresses, by which every source names a GPU.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address {
     domain: u32,
     /// Bus, device and function, in 8, 5 and 3 bits.

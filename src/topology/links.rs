@@ -1,7 +1,7 @@
 //! The class and width of the way from one GPU to another.
 
 use super::gpu::{Gpu, is_nvidia};
-use super::nvml::{Library, Port};
+use super::nvml::{NvmlReport, Port};
 use super::pci::Function;
 use crate::record::{Link, LinkClass};
 
@@ -15,7 +15,7 @@ pub struct Pair<'a> {
 
 /// What the machine as a whole adds to its GPUs' own facts.
 pub struct Surroundings<'a> {
-    pub nvml: Option<&'a Library>,
+    pub nvml: Option<&'a NvmlReport>,
     pub nvswitch_on_bus: bool,
     pub several_numa_nodes: bool,
 }

@@ -7,32 +7,27 @@ mod kfd;
 mod links;
 mod nvml;
 mod pci;
+mod suspects;
 mod sysfs;
 
-pub use findings::{environment_findings, suspects};
+pub use findings::environment::environment_findings;
 pub use gpu::in_tree as gpus_in_tree;
+pub use nvml::NvmlReport;
+pub use pci::{AMD, NVIDIA, discrete_gpus};
+pub use suspects::{is_exclusive, suspects};
 
 use crate::record::{Device, Finding, Link, Severity};
 use gpu::{Gpu, is_nvidia};
 use links::{Pair, Surroundings};
-use nvml::Library;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Survey {
     pub devices: Vec<Device>,
     /// Both directions of every pair of GPUs. Only a runtime knows `peer_access`.
     pub links: Vec<Link>,
     pub findings: Vec<Finding>,
     pub drivers: BTreeMap<String, String>,
-}
-
-/// Describes the devices that the runtimes see, from NVML and the sysfs at `root`.
-pub fn survey(root: &Path, devices: &[Device]) -> Survey {
-    let nvml = if devices.iter().any(is_nvidia) { Library::load() } else { Err(String::new()) };
-    describe(root, devices, nvml.as_ref().map_err(String::as_str))
 }
 
 /// Describes the GPUs of a copied sysfs or KFD topology, and asks nothing of this machine.
@@ -43,26 +38,26 @@ pub fn survey_captured(root: &Path) -> Result<Survey, String> {
         let expected = "a copy of /sys (with bus/pci/devices) nor of one KFD topology (with nodes/0/properties)";
         return Err(format!("{} is neither {expected}", root.display()));
     }
-    Ok(describe(root, &devices, Err("a captured tree has no NVML")))
+    Ok(survey(root, &devices, Err("a captured tree has no NVML")))
 }
 
-fn describe(root: &Path, devices: &[Device], nvml: Result<&Library, &str>) -> Survey {
+/// Describes GPUs from the sysfs at `root`, and from what NVML said of them or the reason why it did not.
+pub fn survey(root: &Path, devices: &[Device], nvml: Result<&NvmlReport, &str>) -> Survey {
     let nodes = kfd::gpus(root);
     let nvidia_peers = devices.iter().filter(|device| is_nvidia(device)).count() > 1;
     let gather = |device: &Device| {
-        let card = nvml.ok().filter(|_| is_nvidia(device)).and_then(|nvml| nvml.card(root, device, nvidia_peers));
+        let card = nvml.ok().and_then(|nvml| nvml.card(device)).cloned();
         Gpu::gather(root, device, &nodes, card)
     };
-    let gpus: Vec<_> = devices.iter().filter(|device| device.is_gpu()).map(gather).collect();
+    let gpus: Vec<_> = devices.iter().map(gather).collect();
     let around = Surroundings {
         nvml: nvml.ok(),
         nvswitch_on_bus: nvidia_peers && nvml.is_err() && pci::functions(root).iter().any(pci::Function::is_nvswitch),
         several_numa_nodes: root.join("devices/system/node/node1").exists(),
     };
     let pairs = Pair::all(&gpus, &around);
-    let described = |id: &str| gpus.iter().map(|gpu| &gpu.device).find(|gpu| gpu.id == id);
     Survey {
-        devices: devices.iter().map(|device| described(&device.id).unwrap_or(device).clone()).collect(),
+        devices: gpus.iter().map(|gpu| gpu.device.clone()).collect(),
         links: pairs.iter().map(Pair::link).collect(),
         findings: [findings::all(&gpus, &pairs), blind_spots(&gpus, nvml.err())].concat(),
         drivers: drivers(root, nvml.ok()),
@@ -98,9 +93,11 @@ fn blind_spots(gpus: &[Gpu], nvml_error: Option<&str>) -> Vec<Finding> {
     spots.into_iter().flatten().collect()
 }
 
-fn drivers(root: &Path, nvml: Option<&Library>) -> BTreeMap<String, String> {
+fn drivers(root: &Path, nvml: Option<&NvmlReport>) -> BTreeMap<String, String> {
     let module = |name| sysfs::text(root.join("module").join(name).join("version"));
-    let versions =
-        [("nvidia", nvml.and_then(Library::driver_version).or_else(|| module("nvidia"))), ("amdgpu", module("amdgpu"))];
+    let versions = [
+        ("nvidia", nvml.and_then(|nvml| nvml.driver.clone()).or_else(|| module("nvidia"))),
+        ("amdgpu", module("amdgpu")),
+    ];
     versions.into_iter().filter_map(|(name, version)| Some((name.into(), version?))).collect()
 }

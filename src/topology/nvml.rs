@@ -1,22 +1,32 @@
 //! What NVIDIA's management library knows, as plain data. Any one query may be refused.
 
 use super::address::Address;
-use super::pci::Function;
+use super::pci::{Function, Place};
 use crate::record::{Device, LinkClass, Pcie};
+use itertools::Itertools;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{ComputeMode, TopologyLevel};
 use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 /// NVML's own bound; a GPU refuses the numbers beyond its last port.
 const MOST_NVLINKS: u32 = 36;
 
-pub struct Library(Nvml);
+/// By the ids of the devices that it was asked about.
+#[derive(Serialize, Deserialize)]
+pub struct NvmlReport {
+    pub(super) driver: Option<String>,
+    cards: BTreeMap<String, Card>,
+    /// The class of the way over PCIe, where sysfs cannot show it.
+    pcie_classes: Vec<(String, String, LinkClass)>,
+}
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Card {
     pub pcie: Pcie,
     pub bar_bytes: Option<u64>,
@@ -29,7 +39,7 @@ pub struct Card {
 }
 
 /// Where one NVLink leads.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Port {
     Down,
     Switch,
@@ -38,25 +48,48 @@ pub enum Port {
     Hidden,
 }
 
-impl Library {
-    pub fn load() -> Result<Self, String> {
-        Nvml::init().map(Self).map_err(|error| match error {
+impl NvmlReport {
+    /// A broken driver can hang or crash the caller.
+    pub fn ask(root: &Path, devices: &[Device]) -> Result<Self, String> {
+        let library = Nvml::init().map(Library).map_err(|error| match error {
             NvmlError::LibloadingError(_) => "libnvidia-ml.so.1 could not be loaded".into(),
             other => format!("NVML did not start: {other}"),
+        })?;
+        let card = |device: &Device| Some((device.id.clone(), library.card(root, device, devices.len() > 1)?));
+        let is_placed = |device: &Device| {
+            let place = device.pci.as_deref().and_then(Address::parse).and_then(|address| Place::find(root, address));
+            place.is_some_and(|place| place.bridges.is_some() && place.gpu.numa_node().is_some())
+        };
+        let unplaced = devices.iter().array_combinations().filter(|[one, other]| !is_placed(one) || !is_placed(other));
+        let class =
+            |[one, other]: [&Device; 2]| Some((one.id.clone(), other.id.clone(), library.pcie_class(one, other)?));
+        Ok(Self {
+            driver: library.0.sys_driver_version().ok(),
+            cards: devices.iter().filter_map(card).collect(),
+            pcie_classes: unplaced.filter_map(class).collect(),
         })
     }
 
-    pub fn driver_version(&self) -> Option<String> {
-        self.0.sys_driver_version().ok()
+    pub(super) fn card(&self, device: &Device) -> Option<&Card> {
+        self.cards.get(&device.id)
     }
 
+    pub(super) fn pcie_class(&self, from: &Device, to: &Device) -> Option<LinkClass> {
+        let joins = |one, other| [(one, other), (other, one)].contains(&(&from.id, &to.id));
+        self.pcie_classes.iter().find(|(one, other, _)| joins(one, other)).map(|&(.., class)| class)
+    }
+}
+
+struct Library(Nvml);
+
+impl Library {
     /// The whole GPU, also for a MIG slice, which has its parent's address and a UUID of its own.
     fn handle(&self, device: &Device) -> Option<nvml_wrapper::Device<'_>> {
         let by_address = device.pci.as_deref().and_then(|pci| self.0.device_by_pci_bus_id(pci).ok());
         by_address.or_else(|| self.0.device_by_uuid(device.uuid.as_deref()?).ok())
     }
 
-    pub fn card(&self, root: &Path, device: &Device, with_nvlinks: bool) -> Option<Card> {
+    fn card(&self, root: &Path, device: &Device, with_nvlinks: bool) -> Option<Card> {
         let gpu = self.handle(device)?;
         let mig = gpu.mig_mode().is_ok_and(|mode| mode.current != 0);
         Some(Card {
@@ -85,8 +118,7 @@ impl Library {
         Some(pids.filter(|&pid| pid != std::process::id() && !is_mps_server(pid)).count() as u32)
     }
 
-    /// The class of the way over PCIe, for when sysfs does not show it.
-    pub fn pcie_class(&self, from: &Device, to: &Device) -> Option<LinkClass> {
+    fn pcie_class(&self, from: &Device, to: &Device) -> Option<LinkClass> {
         Some(match self.handle(from)?.topology_common_ancestor(self.handle(to)?).ok()? {
             TopologyLevel::Internal | TopologyLevel::Single | TopologyLevel::Multiple => LinkClass::PcieSwitch,
             TopologyLevel::HostBridge | TopologyLevel::Node => LinkClass::PcieHost,

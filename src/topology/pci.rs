@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 pub const NVIDIA: u64 = 0x10de;
 pub const AMD: u64 = 0x1002;
+const AMD_PROCESSORS: u64 = 0x1022;
 const LISTING: &str = "bus/pci/devices";
 
 /// A GPU, a bridge or any other PCI function.
@@ -21,6 +22,13 @@ pub struct Function {
 pub fn functions(root: &Path) -> Vec<Function> {
     let listed = sysfs::entries(root.join(LISTING), Address::parse).into_iter();
     listed.filter_map(|(address, _)| Function::find(root, address)).collect()
+}
+
+/// The GPUs of a vendor on the bus, whatever their drivers say.
+pub fn discrete_gpus(root: &Path, vendor: u64) -> usize {
+    // A virtual function is a share of a GPU that is counted already.
+    let is_whole = |gpu: &&Function| !gpu.is_integrated() && !gpu.folder.join("physfn").exists();
+    functions(root).iter().filter(|function| function.is_gpu_of(vendor)).filter(is_whole).count()
 }
 
 impl Function {
@@ -44,6 +52,14 @@ impl Function {
     /// A display controller or a processing accelerator.
     pub fn is_gpu_of(&self, vendor: u64) -> bool {
         self.id("vendor") == Some(vendor) && self.id("class").is_some_and(|class| matches!(class >> 16, 0x03 | 0x12))
+    }
+
+    /// An AMD processor's own graphics sit behind its internal bridge, which is always function 08.1.
+    fn is_integrated(&self) -> bool {
+        let bridge = self.folder.parent().and_then(Self::at);
+        bridge.is_some_and(|bridge| {
+            bridge.id("vendor") == Some(AMD_PROCESSORS) && bridge.address.to_string().ends_with(":08.1")
+        })
     }
 
     pub fn is_nvswitch(&self) -> bool {
@@ -165,7 +181,8 @@ fn hops(upwards: &[Function]) -> Vec<Hop> {
     };
     let mut hops: Vec<_> = upwards[on_card..].chunks(2).map(hop).collect();
     let card = &mut hops[0];
-    card.working_width = card.state.width.map(|now| upwards[0].width_when_awake(now).unwrap_or(now));
+    let narrowed = card.state.width.filter(|&now| Some(now) < card.state.max_width);
+    card.working_width = narrowed.and_then(|now| upwards[0].width_when_awake(now)).or(card.state.width);
     hops
 }
 

@@ -23,8 +23,8 @@ fn build() -> PathBuf {
     let kernels = [sources("kernels/modules"), vec!["kernels/cpu/runtime.cpp".into()]].concat();
     let core = [kernels, sources("tests/standin/core")].concat();
     let (vendors, ccl) = (sources("tests/standin/vendor"), sources("tests/standin/ccl"));
-    let misuse = sources("tests/standin/misuse");
-    let queue = Mutex::new([&core, &vendors, &ccl, &misuse].into_iter().flatten());
+    let (misuse, nvml) = (sources("tests/standin/misuse"), sources("tests/standin/nvml"));
+    let queue = Mutex::new([&core, &vendors, &ccl, &misuse, &nvml].into_iter().flatten());
     let next = || queue.lock().unwrap().next();
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
@@ -41,6 +41,7 @@ fn build() -> PathBuf {
     link("libamdhip64.so", &vendors, |source| source.ends_with("hip.cpp"), &["libcore.so"]);
     link("libccl.so", &ccl, |_| true, &["libcore.so"]);
     link("libccl-old.so", &ccl, |source| !source.ends_with("registration.cpp"), &["libcore.so"]);
+    link("libnvidia-ml.so.1", &nvml, |_| true, &[]);
     link("misuse", &misuse, |_| true, &["libamdhip64.so", "libcore.so"]);
     folder
 }

@@ -1,9 +1,32 @@
 //! Whether links can be trusted: `topo` and `check`, on broken machines above all.
 
+mod check;
+#[path = "../common/mod.rs"]
+mod common;
+mod faults;
+mod nvml;
+#[path = "../standin/mod.rs"]
+mod standin;
 mod topo;
 mod tree;
 
-use p2pbench::record::{Document, Finding, LinkClass};
+use p2pbench::record::{Document, Finding, LinkClass, Measurement, Mechanism, Status};
+
+/// How many processes opened a GPU.
+fn workers(machine: &standin::Machine) -> usize {
+    machine.calls("open").iter().map(|call| call.pid).collect::<std::collections::HashSet<_>>().len()
+}
+
+fn row<'a>(document: &'a Document, from: &str, to: &str, mechanism: Mechanism) -> &'a Measurement {
+    let is_it = |row: &&Measurement| row.devices == [from, to] && row.settings.mechanism == Some(mechanism);
+    document.results.iter().find(is_it).unwrap()
+}
+
+/// Each as its two devices, its mechanism and its status.
+fn not_ok(document: &Document) -> Vec<String> {
+    let rows = document.results.iter().filter(|row| row.status != Status::Ok);
+    rows.map(|row| format!("{} {} {}", row.devices.join(" "), row.settings.mechanism.unwrap(), row.status)).collect()
+}
 
 fn kinds(document: &Document) -> Vec<&str> {
     document.findings.iter().map(|finding| finding.kind.as_str()).collect()

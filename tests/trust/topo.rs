@@ -1,19 +1,15 @@
-//! `topo --sysfs`, on trees built here and on a real one.
+//! `topo`, on trees built here and on a real one.
 
+use crate::common::{Desk, corpus};
+use crate::standin::Machine;
 use crate::tree::{GIB, KFD, Tree, two_on_a_switch};
 use crate::{finding, kinds, way};
 use p2pbench::record::LinkClass::{CrossSocket, Nvlink, PcieHost, PcieSwitch, Unknown, Xgmi};
 use p2pbench::record::{Document, Pcie, Severity};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 fn topo(root: &Path) -> Document {
-    let survey = p2pbench::topology::survey_captured(root).unwrap();
-    Document {
-        devices: survey.devices,
-        links: survey.links,
-        findings: survey.findings,
-        ..Document::new(p2pbench::record::Source::this_program())
-    }
+    Desk::default().measure(&format!("topo --sysfs '{}'", root.display()), 0)
 }
 
 /// Nothing but the note that a captured tree cannot show NVLinks.
@@ -170,10 +166,46 @@ fn a_kfd_topology_alone_is_read_and_what_it_cannot_show_is_said() {
 }
 
 #[test]
+fn a_captured_tree_is_mixed_with_nothing_of_this_machine() {
+    let (machine, tree) = (Machine::amd(2), two_on_a_switch());
+    let desk = machine.desk().with("NCCL_P2P_DISABLE", "1");
+    let document = desk.measure(&format!("topo --sysfs '{}'", tree.root().display()), 0);
+    assert_eq!((document.devices.len(), kinds(&document), &document.host), (2, CLEAN.into(), &Default::default()));
+    assert_eq!(machine.log().len(), 0);
+}
+
+#[test]
+fn a_folder_that_is_no_sysfs_is_refused() {
+    let desk = Desk::default();
+    desk.write("notes/file", "text");
+    desk.run("topo --sysfs notes").expect(2).says("notes is neither a copy of /sys");
+    desk.run("topo --sysfs absent").expect(2).says("cannot read absent");
+}
+
+#[test]
+fn renumbered_gpus_keep_their_addresses_and_no_context_is_opened() {
+    let machine = Machine::amd(3);
+    let desk = machine.desk().with("HIP_VISIBLE_DEVICES", "2,0").with("HSA_ENABLE_SDMA", "0");
+    desk.run("topo").expect(0).says(&machine.pci(2)).says("2 of 3 GPUs visible");
+    let document = desk.measure("topo", 0);
+    assert_eq!(document.devices[0].pci, Some(machine.pci(2)));
+    assert_eq!((way(&document, "hip:0", "hip:1"), document.links[0].peer_access), ((Xgmi, Some(1)), Some(true)));
+    assert!(finding(&document, "environment").message.starts_with("HSA_ENABLE_SDMA=0"));
+    assert_eq!(machine.calls("open").len(), 0);
+}
+
+#[test]
+fn gpus_without_a_runtime_are_still_described() {
+    let tree = two_on_a_switch();
+    let document = Desk::default().with("P2PBENCH_SYSFS", tree.root()).measure("topo", 3);
+    assert_eq!(way(&document, "cuda:0", "cuda:1"), (PcieSwitch, Some(16)));
+    assert!(document.summary.starts_with("this machine's 2 NVIDIA GPUs cannot be used"), "{}", document.summary);
+}
+
+#[test]
 #[ignore = "needs the corpus"]
 fn eight_real_mi210_are_two_hives_on_two_sockets() {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
-    let kfd = std::env::var_os("P2PBENCH_CORPUS").map_or_else(beside, PathBuf::from).join("kfd");
+    let kfd = corpus().join("kfd");
     for root in [kfd.join("mi210-xgmi-pcie"), kfd] {
         let document = topo(&root);
         let first = &document.devices[0];

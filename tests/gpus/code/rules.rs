@@ -48,7 +48,7 @@ fn is_any(kernel: &Kernel, parts: &[&str]) -> bool {
 }
 
 fn is_ordered(kernel: &Kernel) -> bool {
-    is_any(kernel, &["_ordered", "bounce_data", "staged_", "direct_", "plan_", "gate"])
+    is_any(kernel, &["_ordered", "bounce_data", "ordering_", "staged_", "direct_", "plan_", "gate"])
 }
 
 /// A fence in one of these would be measured as latency.

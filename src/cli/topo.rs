@@ -1,0 +1,92 @@
+//! `topo`, which starts no transfer.
+
+use super::report::{Report, ReportOptions};
+use crate::backend::Vendor;
+use crate::error::Error;
+use crate::interrupt;
+use crate::job::DeviceName;
+use crate::job::options::parse_timeout;
+use crate::judge::verdict::conclude;
+use crate::machine::{Machine, sysfs_root};
+use crate::record::{Document, Severity, Source, Verdict};
+use crate::topology::{self, Survey};
+use clap::Args;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Args)]
+pub struct Topo {
+    /// Read a copy of /sys, or of a KFD topology, and nothing of this machine
+    #[arg(long, value_name = "DIR", conflicts_with = "devices")]
+    sysfs: Option<PathBuf>,
+
+    /// Such as cuda:0,hip:1; a bare number is that GPU [default: all visible GPUs]
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    devices: Vec<DeviceName>,
+
+    /// A runtime gets six times as long to start
+    #[arg(long, default_value = "10s", value_name = "TIME", value_parser = parse_timeout)]
+    timeout: Duration,
+
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+pub fn run(topo: &Topo) -> Result<Verdict, Error> {
+    interrupt::catch();
+    let mut report = Report::open(&topo.report)?;
+    let mut document = Document { complete: true, ..Document::new(Source::this_program()) };
+    match &topo.sysfs {
+        Some(root) => {
+            add(&mut document, topology::survey_captured(root).map_err(Error::Usage)?);
+            document.coverage = format!("read from {}; no transfer was started", root.display());
+        }
+        None => describe_this_machine(topo, &mut document)?,
+    }
+    conclude(&mut document);
+    if document.verdict == Verdict::Pass {
+        document.summary = summary(&document);
+    }
+    report.finish(&document).map(|()| document.verdict)
+}
+
+fn add(document: &mut Document, survey: Survey) {
+    document.devices.extend(survey.devices);
+    document.links.extend(survey.links);
+    document.findings.extend(survey.findings);
+    document.host.drivers.extend(survey.drivers);
+}
+
+fn describe_this_machine(topo: &Topo, document: &mut Document) -> Result<(), Error> {
+    let machine = Machine::discover(&DeviceName::vendors(&topo.devices), topo.timeout)?;
+    let named = topo.devices.iter().map(|name| name.find(&machine)).collect::<Result<Vec<_>, _>>()?;
+    let shown = machine.gpus.iter().filter(|gpu| named.is_empty() || named.contains(gpu));
+    document.host = machine.host.clone();
+    document.devices = shown.map(|gpu| gpu.record.clone()).collect();
+    document.links = machine.links_within(document);
+    document.findings = machine.findings_about(document);
+    if named.is_empty() {
+        document.findings.extend(machine.unusable_gpus());
+        // The bus still shows the GPUs that have no runtime.
+        let lacking = |vendor: &&Vendor| machine.installed[vendor] > 0;
+        for vendor in machine.unavailable.keys().filter(lacking) {
+            let mut gpus = topology::gpus_in_tree(&sysfs_root());
+            gpus.retain(|gpu| gpu.id.starts_with(&vendor.to_string()));
+            add(document, topology::survey(&sysfs_root(), &gpus, Err("there is no CUDA runtime")));
+        }
+    }
+    let (visible, installed) = machine.gpu_counts();
+    document.coverage = format!("{visible} of {installed} GPUs visible; no transfer was started");
+    Ok(())
+}
+
+fn summary(document: &Document) -> String {
+    let suspicions = document.findings.iter().filter(|finding| finding.severity == Severity::Suspicion).count();
+    let found = match suspicions {
+        _ if document.devices.is_empty() => return "no GPU was found".into(),
+        0 => "nothing suspicious was seen".into(),
+        1 => "1 suspicion".into(),
+        _ => format!("{suspicions} suspicions"),
+    };
+    format!("{found}; `p2pbench check` tells whether data arrives intact")
+}

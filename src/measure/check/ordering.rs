@@ -1,0 +1,132 @@
+//! Data and then its flag, between two running kernels, for as many rounds as fit a short time.
+
+use super::{Passed, RECEIVER, SENDER, Trial, fewest_multiprocessors};
+use crate::backend::Address;
+use crate::error::{Fault, Outcome};
+use crate::rank::{Kernel, Rank, Seen, Watch};
+use crate::record::{Corruption, Route, Status};
+use crate::units;
+use bytemuck::{Pod, Zeroable};
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+const CACHE_LINE: u32 = 128;
+const PAYLOAD_BYTES: u32 = 8 << 10;
+/// Packets take twice their payload.
+const CHANNEL_BYTES: u32 = CACHE_LINE + 2 * PAYLOAD_BYTES;
+const MOST_CHANNELS: u32 = 4;
+/// Each launch has this many times the rounds of the one before.
+const GROWTH: u32 = 4;
+const LONGEST_LAUNCH: u32 = 4096;
+/// The first flag is looked for after its writer has finished, so it is there already or lost.
+const FIRST_LOOK: Duration = Duration::from_millis(20);
+
+/// Mirrors kernels/modules/ordering.cpp.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct OrderingArgs {
+    watch: Watch,
+    channels: Address,
+    receipts: Address,
+    tally: Address,
+    first_round: u32,
+    last_round: u32,
+    channel_bytes: u32,
+    payload_bytes: u32,
+    peer: u32,
+    in_packets: u32,
+}
+
+pub struct Hunt {
+    kernel: Kernel<OrderingArgs>,
+    receipts: Address,
+    channel_count: u32,
+}
+
+impl Hunt {
+    pub fn prepare(rank: &Rank) -> Outcome<Self> {
+        let kernel =
+            rank.kernel("ordering", if rank.index() == SENDER { "ordering_write" } else { "ordering_read" })?;
+        let receipt_bytes = if rank.index() == SENDER { MOST_CHANNELS * CACHE_LINE } else { 0 };
+        let receipts = rank.share(receipt_bytes.into(), Route::Host)?[SENDER];
+        // Half, since both kernels may have to fit on one GPU.
+        Ok(Self { kernel, receipts, channel_count: (fewest_multiprocessors(rank) / 2).clamp(1, MOST_CHANNELS) })
+    }
+
+    /// `channels` is memory of the receiver. A failed hunt may leave the abort word set, so it comes last.
+    pub fn run(&self, rank: &Rank, channels: Address, in_packets: bool, ceiling: Duration) -> Outcome<Trial> {
+        let launch = |rounds: RangeInclusive<u32>, watch| {
+            let args = OrderingArgs {
+                watch,
+                channels,
+                receipts: self.receipts,
+                tally: rank.tally(),
+                first_round: *rounds.start(),
+                last_round: *rounds.end(),
+                channel_bytes: CHANNEL_BYTES,
+                payload_bytes: PAYLOAD_BYTES,
+                peer: 1 - rank.index() as u32,
+                in_packets: in_packets.into(),
+            };
+            self.kernel.launch(&*rank.stream, rank.grid(self.channel_count, PAYLOAD_BYTES / 16), &args)?;
+            rank.inspect()
+        };
+        if rank.index() == RECEIVER {
+            rank.set(channels, (self.channel_count * CHANNEL_BYTES).into(), 0)?;
+            rank.finish()?;
+        }
+        rank.step(&format!("exchange data and flags with {}", rank.group.name(1 - rank.index())));
+        let mut seen = Seen::default();
+        for turn in [SENDER, RECEIVER] {
+            rank.group.barrier()?;
+            if rank.index() == turn {
+                seen = launch(1..=1, rank.watch_for(FIRST_LOOK))?;
+            }
+        }
+        let (mut done, mut batch, began) = (1, GROWTH, Instant::now());
+        loop {
+            // Processes that take turns on one GPU use the time up in a few rounds.
+            let has_time = done == 1 || began.elapsed() * GROWTH < ceiling;
+            let all = rank.group.all_gather(&(seen, has_time && batch <= LONGEST_LAUNCH))?;
+            if let Some(corruption) = all[RECEIVER].0.corruption {
+                return Ok(Err(wrong_data(rank, done, corruption)));
+            }
+            if all.iter().any(|(seen, _)| seen.awaited.is_some()) {
+                return lost_flag(rank, done);
+            }
+            if !all[SENDER].1 {
+                return Ok(Ok(self.passed(done, in_packets)));
+            }
+            seen = launch(done + 1..=done + batch, rank.watch())?;
+            (done, batch) = (done + batch, batch * GROWTH);
+        }
+    }
+
+    fn passed(&self, rounds: u32, in_packets: bool) -> Passed {
+        let messages = u64::from(rounds * self.channel_count);
+        let form = if in_packets { "in packets" } else { "and then a flag" };
+        let note = format!("{messages} rounds of {} {form}", units::size(PAYLOAD_BYTES.into()));
+        Passed { bytes: messages * u64::from(PAYLOAD_BYTES), note: Some(note) }
+    }
+}
+
+fn writes(rank: &Rank) -> String {
+    format!("writes from {} to {}", rank.group.name(SENDER), rank.group.name(RECEIVER))
+}
+
+fn wrong_data(rank: &Rank, rounds: u32, corruption: Corruption) -> Fault {
+    let is_stale = (corruption.actual as u32).wrapping_add(2) == corruption.expected as u32;
+    let what = if is_stale { "were overtaken by their flag, so stale data was read" } else { "arrived wrong" };
+    let reason = format!("{} {what}: by round {rounds}, {corruption}", writes(rank));
+    Fault { status: Status::Corrupt, reason, corruption: Some(corruption) }
+}
+
+/// A later loss has cost a whole deadline, so it counts as a stall.
+fn lost_flag(rank: &Rank, rounds: u32) -> Outcome<Trial> {
+    if rounds == 1 {
+        return Ok(Err(Fault::timeout(format!("{} never arrived", writes(rank)))));
+    }
+    let waited = units::duration(rank.group.patience());
+    let reason = format!("{} stopped arriving by round {rounds}: no flag for {waited}", writes(rank));
+    Err(rank.group.give_up(Fault::timeout(reason)))
+}
