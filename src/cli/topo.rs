@@ -76,7 +76,9 @@ fn describe_this_machine(topo: &Topo, document: &mut Document) -> Result<(), Err
         }
     }
     let (visible, installed) = machine.gpu_counts();
-    document.coverage = format!("{visible} of {installed} GPUs visible; no transfer was started");
+    if installed > 0 {
+        document.coverage = format!("{visible} of {installed} GPUs visible; no transfer was started");
+    }
     Ok(())
 }
 

@@ -43,10 +43,15 @@ pub fn warning(document: &Document, row: &Measurement) -> Option<String> {
     }
     let failures = checks(document).filter(|row| row.status.is_failure() && row.route == Some(Route::Peer));
     let pairs: Vec<_> = failures.map(|row| &row.devices).unique().collect();
-    let extent = match (pairs.len(), culprit(&pairs)) {
+    let untried =
+        checks(document).filter(|row| row.settings.mechanism == Some(Mechanism::Ipc) && row.status == Status::Skipped);
+    let extent = match (pairs.len(), untried.count()) {
         (1, _) => String::new(),
-        (count, Some(device)) => format!(" ({count} ordered pairs fail, all with {device})"),
-        (count, None) => format!(" ({count} ordered pairs fail)"),
+        (count, untried) => {
+            let common = culprit(&pairs).map(|device| format!(", all with {device}")).unwrap_or_default();
+            let rest = if untried > 0 { format!("; {untried} were not tried") } else { String::new() };
+            format!(" ({count} ordered pairs fail{common}{rest})")
+        }
     };
     let outcome = match row.status {
         Status::Corrupt => "is corrupt",

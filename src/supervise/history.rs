@@ -59,11 +59,11 @@ impl History {
             return None;
         }
         let objection = |path: Path| {
-            let title = self.failed.get(&path).filter(|_| case.task.needs_good_path() || self.stalled.contains(&path));
-            let dead = || path.0.iter().find(|device| self.is_given_up(device, path.1));
-            title
-                .map(|title| format!("this path failed earlier, in {title}"))
-                .or_else(|| dead().map(|device| format!("{device} stalled with every partner so far on this route")))
+            let is_dead = self.stalled.contains(&path) || path.0.iter().any(|end| self.is_given_up(end, path.1));
+            match self.failed.get(&path).filter(|_| case.task.needs_good_path()) {
+                Some(title) => Some(format!("this path failed earlier, in {title}")),
+                None => is_dead.then(|| "not tried after the stalls of these devices on this route".into()),
+            }
         };
         paths(case).find_map(objection).map(Fault::skipped)
     }

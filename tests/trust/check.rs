@@ -64,16 +64,12 @@ fn gpus_of_two_vendors_meet_through_the_host() {
 }
 
 #[test]
-fn mig_slices_are_two_devices_and_what_they_lack_is_said() {
+fn a_mig_slice_is_checked_as_a_slice_and_what_it_lacks_is_said() {
     let machine = Machine::of([Gpu { part_of: Some(0), ..Gpu::nvidia() }; 2]);
-    let [ping, pong] = ["0", "1"].map(|slice| machine.desk().with("CUDA_VISIBLE_DEVICES", slice));
-    let options = format!("--session {}", ping.session());
-    let _pong = pong.start(&format!("pong {options}"));
-    let document = ping.measure(&format!("ping {options} --samples 10 --route host"), 0);
-    let [one, other] = &document.devices[..] else { panic!("{:#?}", document.devices) };
-    assert!(one.pci == other.pci && one.uuid != other.uuid);
-    assert_eq!(other.partition.as_deref(), Some("MIG 1g.10gb"));
-    assert!(finding(&ping.measure("topo", 0), "mig-slice").message.contains("no peer access"));
+    let document = machine.desk().measure("check", 0);
+    assert_eq!(document.devices[0].partition.as_deref(), Some("MIG 1g.10gb"));
+    assert!(document.coverage.ends_with("no GPU-to-GPU link tested"));
+    assert!(finding(&machine.desk().measure("topo", 0), "mig-slice").message.contains("no peer access"));
 }
 
 #[test]

@@ -4,7 +4,6 @@ use crate::standin::{ANY, Effect, Fault, Gpu, HOST, Machine, Via};
 use crate::tree::Tree;
 use crate::{finding, kinds, not_ok, row, workers};
 use p2pbench::record::{Document, Mechanism, Severity, Status};
-use std::time::Duration;
 
 fn check_two(fault: Fault) -> Document {
     Machine::nvidia(2).with(fault).desk().measure("check", 1)
@@ -71,7 +70,7 @@ fn dropped_writes_time_out_and_the_iommu_is_the_suspect() {
     let document = machine.desk().with("P2PBENCH_SYSFS", tree.root()).measure("check", 1);
     assert_eq!(not_ok(&document), ["cuda:0 cuda:1 kernel-write corrupt", "cuda:0 cuda:1 ordering timeout"]);
     for mechanism in [Mechanism::KernelWrite, Mechanism::Ordering] {
-        assert_reason(&document, mechanism, "writes from cuda:0 (0000:0a:00.0) to cuda:1 (0000:0e:00.0) never arrived");
+        assert_reason(&document, mechanism, "writes from cuda:0 to cuda:1 never arrived");
     }
     assert!(document.summary.contains("suspect a translating IOMMU: boot with iommu=pt"), "{}", document.summary);
     assert!(finding(&document, "translating-iommu").message.contains("mode DMA"));
@@ -130,7 +129,11 @@ fn a_gpu_that_stalls_with_two_partners_is_given_up_and_the_others_are_checked() 
     let from_first = ["cuda:1", "cuda:2", "cuda:3"].map(|to| copy("cuda:0", to));
     assert_eq!(from_first, [Status::Timeout, Status::Timeout, Status::Skipped]);
     assert_eq!([copy("cuda:1", "cuda:2"), copy("cuda:3", "cuda:1")], [Status::Ok; 2]);
-    assert!(document.summary.contains("(2 ordered pairs fail, all with cuda:0)"), "{}", document.summary);
+    assert!(
+        document.summary.contains("(2 ordered pairs fail, all with cuda:0; 4 were not tried)"),
+        "{}",
+        document.summary
+    );
 }
 
 #[test]
@@ -140,13 +143,4 @@ fn a_flag_that_is_lost_in_mid_run_ends_the_wait_inside_the_kernel() {
     let ordering = row(&document, "hip:0", "hip:1", Mechanism::Ordering);
     assert!(ordering.status == Status::Timeout && ordering.reason.as_ref().unwrap().contains("stopped arriving"));
     assert_eq!(workers(&machine), 2, "no worker had to be killed");
-}
-
-#[test]
-fn a_slow_link_is_marked_among_its_equals_and_fails_nothing() {
-    let slow = |to| Fault::link(0, to, Via::KernelWrite, Effect::Latency(Duration::from_millis(20)));
-    let document = Machine::nvidia(3).with(slow(2)).desk().measure("latency --samples 3", 0);
-    let lags =
-        |pair: [&str; 2]| document.findings.iter().any(|found| found.kind == "lagging-link" && found.devices == pair);
-    assert!(lags(["cuda:0", "cuda:2"]), "{:#?}", document.findings);
 }

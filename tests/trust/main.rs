@@ -1,5 +1,6 @@
 //! Whether links can be trusted: `topo` and `check`, on broken machines above all.
 
+mod bandwidth;
 mod check;
 #[path = "../common/mod.rs"]
 mod common;

@@ -68,7 +68,7 @@ struct Deadlines {
 impl Deadlines {
     fn within(timeout: Duration) -> Self {
         let share = |divisor| (timeout / divisor).max(timeout.min(Duration::from_secs(1)));
-        Self { set_up: timeout, opening: share(4), transfer: share(10) }
+        Self { set_up: timeout, opening: share(5), transfer: share(10) }
     }
 }
 
@@ -90,6 +90,11 @@ fn buffer_bytes(rank: &Rank, route: Route) -> Outcome<u64> {
     Ok(wanted.min(most).min(room).max(BYTES_PER_MULTIPROCESSOR))
 }
 
+/// Such as "writes from cuda:0 to cuda:1".
+fn traffic(rank: &Rank, noun: &str) -> String {
+    format!("{noun} from {} to {}", rank.devices[SENDER].label(), rank.devices[RECEIVER].label())
+}
+
 fn fewest_multiprocessors(rank: &Rank) -> u32 {
     rank.devices.iter().map(|device| device.abilities.multiprocessors).min().unwrap_or(1)
 }
@@ -105,7 +110,6 @@ fn offer(rank: &Rank, owner: usize, bytes: u64, route: Route, deadlines: Deadlin
 fn direct(rank: &Rank, rows: &mut Rows, route: Route, in_packets: bool, deadlines: Deadlines) -> Outcome {
     let bytes = buffer_bytes(rank, route)?;
     let own = rank.allocate(bytes, Purpose::Private)?;
-    let hunt = Hunt::prepare(rank)?;
     let mut fill = |trial: Outcome<Trial>| rows.fill(|row| Ok(recorded(trial?, row)));
 
     let inbox = offer(rank, RECEIVER, bytes, route, deadlines)?;
@@ -115,13 +119,12 @@ fn direct(rank: &Rank, rows: &mut Rows, route: Route, in_packets: bool, deadline
     fill(transfer::push(rank, Mover::Kernel, own, inbox, bytes))?;
     let outbox = offer(rank, SENDER, bytes, route, deadlines)?;
     fill(transfer::pull(rank, outbox, own, bytes))?;
-    fill(hunt.run(rank, inbox, in_packets, HUNT_CEILING))
+    fill(Hunt::prepare(rank, deadlines)?.run(rank, inbox, in_packets, HUNT_CEILING))
 }
 
 fn through_host(rank: &Rank, deadlines: Deadlines) -> Outcome<Trial> {
     let bytes = buffer_bytes(rank, Route::Host)?;
     let own = rank.allocate(bytes, Purpose::Private)?;
-    let hunt = Hunt::prepare(rank)?;
     let stage = offer(rank, RECEIVER, bytes, Route::Host, deadlines)?;
     let mut moved = 0;
     for mover in [Mover::Engine, Mover::Kernel] {
@@ -130,6 +133,6 @@ fn through_host(rank: &Rank, deadlines: Deadlines) -> Outcome<Trial> {
             failed => return Ok(failed),
         }
     }
-    let hunted = hunt.run(rank, stage, false, CONTROL_HUNT_CEILING)?;
+    let hunted = Hunt::prepare(rank, deadlines)?.run(rank, stage, false, CONTROL_HUNT_CEILING)?;
     Ok(hunted.map(|passed| Passed { bytes: passed.bytes + moved, ..passed }))
 }

@@ -1,6 +1,6 @@
 //! Data and then its flag, between two running kernels, for as many rounds as fit a short time.
 
-use super::{Passed, RECEIVER, SENDER, Trial, fewest_multiprocessors};
+use super::{Deadlines, Passed, RECEIVER, SENDER, Trial, fewest_multiprocessors, offer, traffic};
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
 use crate::rank::{Kernel, Rank, Seen, Watch};
@@ -44,11 +44,10 @@ pub struct Hunt {
 }
 
 impl Hunt {
-    pub fn prepare(rank: &Rank) -> Outcome<Self> {
+    pub fn prepare(rank: &Rank, deadlines: Deadlines) -> Outcome<Self> {
         let kernel =
             rank.kernel("ordering", if rank.index() == SENDER { "ordering_write" } else { "ordering_read" })?;
-        let receipt_bytes = if rank.index() == SENDER { MOST_CHANNELS * CACHE_LINE } else { 0 };
-        let receipts = rank.share(receipt_bytes.into(), Route::Host)?[SENDER];
+        let receipts = offer(rank, SENDER, (MOST_CHANNELS * CACHE_LINE).into(), Route::Host, deadlines)?;
         // Half, since both kernels may have to fit on one GPU.
         Ok(Self { kernel, receipts, channel_count: (fewest_multiprocessors(rank) / 2).clamp(1, MOST_CHANNELS) })
     }
@@ -110,23 +109,19 @@ impl Hunt {
     }
 }
 
-fn writes(rank: &Rank) -> String {
-    format!("writes from {} to {}", rank.group.name(SENDER), rank.group.name(RECEIVER))
-}
-
 fn wrong_data(rank: &Rank, rounds: u32, corruption: Corruption) -> Fault {
     let is_stale = (corruption.actual as u32).wrapping_add(2) == corruption.expected as u32;
     let what = if is_stale { "were overtaken by their flag, so stale data was read" } else { "arrived wrong" };
-    let reason = format!("{} {what}: by round {rounds}, {corruption}", writes(rank));
+    let reason = format!("{} {what}: by round {rounds}, {corruption}", traffic(rank, "writes"));
     Fault { status: Status::Corrupt, reason, corruption: Some(corruption) }
 }
 
 /// A later loss has cost a whole deadline, so it counts as a stall.
 fn lost_flag(rank: &Rank, rounds: u32) -> Outcome<Trial> {
     if rounds == 1 {
-        return Ok(Err(Fault::timeout(format!("{} never arrived", writes(rank)))));
+        return Ok(Err(Fault::timeout(format!("{} never arrived", traffic(rank, "writes")))));
     }
     let waited = units::duration(rank.group.patience());
-    let reason = format!("{} stopped arriving by round {rounds}: no flag for {waited}", writes(rank));
+    let reason = format!("{} stopped arriving by round {rounds}: no flag for {waited}", traffic(rank, "writes"));
     Err(rank.group.give_up(Fault::timeout(reason)))
 }

@@ -1,6 +1,6 @@
 //! Bulk data from the sender to the receiver. Each rank's work ends before the other's begins, so no kernel waits.
 
-use super::{Passed, RECEIVER, SENDER, Trial};
+use super::{Passed, RECEIVER, SENDER, Trial, traffic};
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
 use crate::rank::{POISON, Pattern, Rank};
@@ -99,11 +99,10 @@ fn inspect(rank: &Rank, target: Address, pattern: &Pattern) -> Outcome<Option<Co
 fn wrong_data(rank: &Rank, noun: &str, bytes: u64, corruption: Corruption) -> Fault {
     let untouched = corruption.actual == u64::from(POISON);
     let what = match (untouched, corruption.count == bytes / 4) {
-        (true, true) => "never arrived",
-        (true, false) => "arrived only in part",
-        (false, _) => "arrived wrong",
+        (true, true) => "never arrived".into(),
+        (true, false) => format!("arrived only in part: in {}, {corruption}", units::size(bytes)),
+        (false, _) => format!("arrived wrong: in {}, {corruption}", units::size(bytes)),
     };
-    let (from, to, size) = (rank.group.name(SENDER), rank.group.name(RECEIVER), units::size(bytes));
-    let reason = format!("{noun} from {from} to {to} {what}: in {size}, {corruption}");
+    let reason = format!("{} {what}", traffic(rank, noun));
     Fault { status: Status::Corrupt, reason, corruption: Some(corruption) }
 }
