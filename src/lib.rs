@@ -12,6 +12,7 @@ pub mod judge;
 pub mod machine;
 pub mod measure;
 pub mod poll;
+pub mod profile;
 pub mod rank;
 pub mod record;
 pub mod render;

@@ -8,7 +8,7 @@ pub const GIB: u64 = 1 << 30;
 pub const MAX_SIZE: u64 = 1 << 40;
 pub const MAX_SIZE_COUNT: usize = 1024;
 
-fn split_number(text: &str) -> (&str, &str) {
+pub fn split_number(text: &str) -> (&str, &str) {
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     (&text[..digits], text[digits..].trim_start())
 }
@@ -99,6 +99,12 @@ pub fn time(ns: f64) -> String {
 pub fn duration(duration: Duration) -> String {
     let shown = if duration.as_millis() > 0 { Duration::from_millis(duration.as_millis() as u64) } else { duration };
     humantime::format_duration(shown).to_string()
+}
+
+/// `1 pair` or `56 pairs`.
+pub fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 /// At least three significant digits, never an exponent.

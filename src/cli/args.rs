@@ -3,6 +3,7 @@
 use super::compare::CompareOptions;
 use super::join::JoinOptions;
 use super::report::ReportOptions;
+use super::run::{Run, RunOptions};
 use super::show::ShowOptions;
 use super::topo::Topo;
 use crate::backend::Vendor;
@@ -13,6 +14,7 @@ use crate::job::latency::{LatencyOptions, MessageOptions};
 use crate::job::options::{DeviceOptions, FlagOptions, PathOptions, ProcessOptions};
 use crate::job::signal::{SignalOptions, WindowOptions};
 use crate::job::sweep::SweepOptions;
+use crate::profile::Overrides;
 use crate::units;
 use clap::{Args, Parser, Subcommand};
 use std::time::Duration;
@@ -24,7 +26,7 @@ Exit codes:
   2  bad arguments or a bad input file
   3  nothing is wrong, but something that was asked for could not be measured";
 
-/// Measures and verifies the links between GPUs. With no command, it gives a short overview of this machine.
+/// Measures and verifies the links between GPUs. With no command, it runs the `quick` profile.
 #[derive(Parser)]
 #[command(version, args_conflicts_with_subcommands = true, max_term_width = 120, after_help = EXIT_CODES)]
 pub struct Cli {
@@ -32,7 +34,7 @@ pub struct Cli {
     pub command: Option<Command>,
 
     #[command(flatten)]
-    pub common: Common,
+    pub flags: Overrides<RunOptions>,
 }
 
 #[derive(Subcommand)]
@@ -82,6 +84,12 @@ pub enum Command {
         #[command(flatten)]
         join: JoinOptions,
     },
+
+    /// A profile: a list of tests with limits. Any flag of its tests overrides it
+    #[command(
+        after_help = "Examples:\n  p2pbench run acceptance --expect-gpus 8 --output {host}.json\n  p2pbench run burn-in --duration 8h"
+    )]
+    Run(Run),
 
     /// A saved result, or another tool's output, shown again. Needs no GPU
     #[command(after_help = "Example:\n  nvidia-smi topo -m | p2pbench show nccl.log --topology -")]

@@ -2,20 +2,21 @@
 
 mod args;
 mod compare;
+mod dry_run;
+mod endure;
 mod fleet_files;
 mod join;
 mod measure;
 mod pair;
+mod pass;
 mod report;
+mod run;
 mod show;
 mod topo;
 
 use crate::child::Parent;
 use crate::error::Error;
 use crate::job::WholeMachine;
-use crate::job::latency::LatencyOptions;
-use crate::job::signal::SignalOptions;
-use crate::job::sweep::SweepOptions;
 use crate::record::Verdict;
 use crate::render::printable;
 use crate::{machine, supervise};
@@ -33,16 +34,14 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<Verdict, Error> {
     match cli.command {
-        None => {
-            let sweep = SweepOptions { sizes: "1K..16Mx4".parse().ok(), ..Default::default() };
-            measure::run(&cli.common, &[&LatencyOptions::default(), &SignalOptions::default(), &sweep])
-        }
+        None => run::by_default(&cli.flags),
         Some(Command::Ping(ping)) => pair::ping(&ping),
         Some(Command::Pong(side)) => pair::pong(&side),
         Some(Command::Latency { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Signal { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Bandwidth { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Sweep { test, common, join }) => join::run(&common, &join, &[&test]),
+        Some(Command::Run(options)) => run::run(&options),
         Some(Command::Show(options)) => show::run(&options),
         Some(Command::Compare(options)) => compare::run(&options),
         Some(Command::Check { test, common }) => measure::run(&common, &[&test, &WholeMachine]),

@@ -3,6 +3,7 @@
 mod amd_json;
 mod amd_text;
 mod gpus;
+mod interval_log;
 mod join;
 mod matrix;
 mod nccl;
@@ -14,6 +15,7 @@ mod saved;
 mod verdict;
 
 pub use join::join;
+pub use paste::plain;
 pub use saved::NOT_A_RESULT;
 
 use crate::record::{Document, Source};
@@ -34,14 +36,22 @@ const TOPOLOGY_TOOLS: [TextReader; 2] = [nvidia_smi::read, amd_text::read];
 
 /// Reads a file, or standard input for `-`. The error names the file.
 pub fn read(path: &Path) -> Result<Document, String> {
-    parse(&text::read(path, MAX_FILE_BYTES)?).map_err(|cause| format!("{}: {cause}", text::name(path)))
+    let document = match interval_log::stream(path) {
+        Some(streamed) => streamed,
+        None => parse(&text::read(path, MAX_FILE_BYTES)?),
+    };
+    document.map_err(|cause| format!("{}: {cause}", text::name(path)))
 }
 
 pub fn parse(text: &str) -> Result<Document, String> {
     let text = paste::plain(text);
     let json = Json::find(&text);
+    if let Some(json) = json.filter(|json| interval_log::recognises(json.text())) {
+        return interval_log::read(json.text().as_bytes(), json.first_line());
+    }
     if let Some(json) = json.filter(saved::recognises) {
-        return saved::read(json);
+        let document = saved::read(json)?;
+        return if document.interval.is_some() { interval_log::of_one(document) } else { Ok(document) };
     }
     let document = match json {
         Some(json) if json.has_key("nvbandwidth") => nvbandwidth::read_json(json)?,

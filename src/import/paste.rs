@@ -92,6 +92,10 @@ impl<'a> Json<'a> {
         self.text
     }
 
+    pub fn first_line(self) -> usize {
+        1 + count_line_ends(self.above)
+    }
+
     pub fn has_key(self, key: &str) -> bool {
         self.text.contains(&format!("\"{key}\""))
     }

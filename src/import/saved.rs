@@ -21,7 +21,10 @@ fn format(json: Json<'_>) -> Option<&str> {
 
 pub fn read(json: Json) -> Result<Document, String> {
     check_format(format(json).unwrap_or_default())?;
-    let mut document: Document = json.parse()?;
+    checked(json.parse()?)
+}
+
+pub fn checked(mut document: Document) -> Result<Document, String> {
     check_format(&document.format)?;
     check_devices(&document)?;
     let mut disputed = Vec::new();

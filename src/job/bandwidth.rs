@@ -15,13 +15,15 @@ use std::time::Duration;
 
 const CEILING: Duration = Duration::from_millis(100);
 const GPU_SIZE: u64 = 256 * MIB;
+/// More have so many pairs that slow links would take minutes at the full size.
+const FEW_GPUS: usize = 4;
 const CPU_SIZE: u64 = 8 * MIB;
 /// Data is verified in words of this size.
 const WORD: u64 = 4;
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct BandwidthOptions {
-    /// Such as 512M or 4K..1Gx4 [default: 256M, or less where memory is short]
+    /// Such as 512M or 4K..1Gx4 [default: 256M; 64M for over 4 GPUs; less where memory is short]
     #[arg(long)]
     pub sizes: Option<Sizes>,
 
@@ -109,7 +111,8 @@ impl BandwidthOptions {
             let fitting = |seat: &Seat| {
                 seat.device.record.memory_bytes.map_or(CPU_SIZE, |bytes| bytes / 6 / devices.len() as u64)
             };
-            return Ok(vec![1 << devices.iter().map(fitting).fold(GPU_SIZE, u64::min).max(MIB).ilog2()]);
+            let largest = if devices.len() > FEW_GPUS { GPU_SIZE / 4 } else { GPU_SIZE };
+            return Ok(vec![1 << devices.iter().map(fitting).fold(largest, u64::min).max(MIB).ilog2()]);
         };
         match sizes.iter().find(|size| !size.is_multiple_of(WORD)) {
             Some(size) => Err(Error::Usage(format!("--sizes: {size} B is not a multiple of {WORD}"))),

@@ -35,6 +35,10 @@ impl Selection<'_> {
                 format!("only {visible} of this machine's {installed} GPUs can be seen, so the rest were not tested"),
                 "make them all visible, or name the ones that you mean with --devices",
             ),
+            _ if tested < visible => (
+                format!("only {tested} of this machine's {visible} GPUs were tested"),
+                "leave out --ranks and --gpus, or name the ones that you mean with --devices",
+            ),
             _ => return None,
         };
         Some(Finding::new("gpus-untested", Severity::Unmeasured, message).advising(advice))

@@ -17,7 +17,8 @@ pub use diagnosis::WholeMachine;
 pub use selection::{DeviceName, Selection};
 
 use crate::error::Error;
-use crate::record::{Document, Finding, FlagMemory, Route, Source, Status};
+use crate::judge::limits::Census;
+use crate::record::{Document, Finding, FlagMemory, Route, Source};
 use crate::supervise::Case;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -68,9 +69,16 @@ impl Job {
         Ok(Self { document, cases, flag_memory: selection.flag_memory, gpu_counts: machine.gpu_counts(), background })
     }
 
+    pub fn census(&self, document: &Document) -> Census {
+        let ran = document.results.iter().filter(|row| row.status.was_tried());
+        let devices: HashSet<_> = ran.flat_map(|row| &row.devices).collect();
+        let tested = document.gpus().iter().filter(|gpu| devices.contains(&gpu.id)).count();
+        Census { tested, installed: self.gpu_counts.1.max(tested) }
+    }
+
     /// What the results in `document` cover.
     pub fn coverage(&self, document: &Document) -> String {
-        let ran = document.results.iter().filter(|row| !matches!(row.status, Status::Skipped | Status::Unsupported));
+        let ran = document.results.iter().filter(|row| row.status.was_tried());
         let is_gpu = |id: &&String| document.device(id).is_some_and(|device| device.is_gpu());
         let mut gpus = HashSet::new();
         let mut routes = HashSet::new();
@@ -96,7 +104,7 @@ impl Job {
 }
 
 /// Refuses a product of axes before it is built.
-fn check_case_count(axes: &[usize]) -> Result<(), Error> {
+pub fn check_case_count(axes: &[usize]) -> Result<(), Error> {
     match axes.iter().try_fold(1_usize, |count, &axis| count.checked_mul(axis)) {
         Some(..=MAX_CASES) => Ok(()),
         _ => Err(Error::Usage(format!("these options make more than {MAX_CASES} cases"))),

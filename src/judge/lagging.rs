@@ -2,7 +2,7 @@
 
 use crate::record::{Document, Finding, LinkClass, Measurement, Pattern, Route, Settings, Severity, Status, Test};
 use crate::units::{self, MIB};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub const KIND: &str = "lagging-link";
 
@@ -23,23 +23,37 @@ struct Likeness<'a> {
     models: [&'a str; 2],
 }
 
-/// One finding for each direction of a link and each test in which it lags, about its worst row.
-pub fn findings(document: &Document) -> Vec<Finding> {
-    let mut groups: BTreeMap<Likeness, Vec<(&Measurement, f64)>> = BTreeMap::new();
-    for row in &document.results {
+/// Each row that has equals: its index, its speed and theirs.
+fn comparisons(document: &Document) -> Vec<(usize, f64, f64)> {
+    let mut groups: BTreeMap<Likeness, Vec<(usize, f64)>> = BTreeMap::new();
+    for (index, row) in document.results.iter().enumerate() {
         if let Some((likeness, speed)) = likeness(document, row).zip(speed(row)) {
-            groups.entry(likeness).or_default().push((row, speed));
+            groups.entry(likeness).or_default().push((index, speed));
         }
     }
+    let devices = |index: usize| &document.results[index].devices;
+    let compare = |group: &[(usize, f64)], (index, speed)| {
+        let others = group.iter().filter(|&&(other, _)| devices(other) != devices(index));
+        Some((index, speed, upper_quartile(others.map(|&(_, speed)| speed).collect())?))
+    };
+    groups.values().flat_map(|group| group.iter().filter_map(|&member| compare(group, member))).collect()
+}
+
+/// By a row's index, the fraction by which its speed is below that of its equals.
+pub fn shortfalls(document: &Document) -> HashMap<usize, f64> {
+    comparisons(document).into_iter().map(|(index, speed, usual)| (index, (1.0 - speed / usual).max(0.0))).collect()
+}
+
+/// One finding for each direction of a link and each test in which it lags, about its worst row.
+pub fn findings(document: &Document) -> Vec<Finding> {
     let mut worst: BTreeMap<_, (f64, Finding)> = BTreeMap::new();
-    for (likeness, rows) in &groups {
-        for &(row, speed) in rows {
-            let others = rows.iter().filter(|(other, _)| other.devices != row.devices).map(|&(_, speed)| speed);
-            let Some(usual) = upper_quartile(others.collect()) else { continue };
-            let (key, lag) = ((row.test, &row.devices), usual / speed);
-            if lag > worst.get(&key).map_or(0.0, |known| known.0).max(tolerance(row)) {
-                worst.insert(key, (lag, finding(row, likeness, speed, usual)));
-            }
+    for (index, speed, usual) in comparisons(document) {
+        let row = &document.results[index];
+        let (key, lag) = ((row.test, &row.devices), usual / speed);
+        if lag > worst.get(&key).map_or(0.0, |known| known.0).max(tolerance(row))
+            && let Some(likeness) = likeness(document, row)
+        {
+            worst.insert(key, (lag, finding(row, &likeness, speed, usual)));
         }
     }
     worst.into_values().map(|(_, finding)| finding).collect()

@@ -2,6 +2,7 @@
 
 use super::{Device, Document, Link, LinkClass, Measurement, Settings, Test};
 use crate::units;
+use itertools::Itertools;
 use std::collections::BTreeMap;
 
 impl Document {
@@ -55,6 +56,18 @@ impl Test {
 }
 
 impl Settings {
+    /// Such as `engine copy,kernel` and `both-ways`, as a profile names them. Switches that are off are left out.
+    pub fn in_words<'a>(all: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
+        let mut values: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (name, value) in all.into_iter().flat_map(Self::by_name).filter(|(_, value)| value != "false").unique() {
+            values.entry(name.replace('_', "-")).or_default().push(value);
+        }
+        let words = |(name, values): (String, Vec<_>)| {
+            if values == ["true"] { name } else { format!("{name} {}", values.join(",")) }
+        };
+        values.into_iter().map(words).collect()
+    }
+
     /// Those that are set, by their names in JSON.
     pub fn by_name(&self) -> BTreeMap<String, String> {
         let Ok(serde_json::Value::Object(settings)) = serde_json::to_value(self) else { unreachable!("a struct") };

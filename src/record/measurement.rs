@@ -154,6 +154,10 @@ axis! {
 }
 
 impl Status {
+    pub fn was_tried(self) -> bool {
+        !matches!(self, Self::Unsupported | Self::Skipped)
+    }
+
     /// Something is broken, as opposed to right or merely not measured.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Corrupt | Self::Timeout | Self::Failed)
@@ -182,6 +186,10 @@ pub struct Details {
     pub corruption: Option<Corruption>,
     /// What was seen, in words, where a row passed.
     pub note: Option<String>,
+    /// The bound of a profile's limit that this figure is past.
+    pub missed_limit: Option<String>,
+    /// The index among the results of the row that missed a limit, and that this one measures again.
+    pub second_try_of: Option<usize>,
 }
 
 /// The first wrong 32-bit word that was found, and how many there were.

@@ -2,12 +2,14 @@
 
 mod comparison;
 mod describe;
+mod endurance;
 mod machine;
 mod measurement;
 mod settings;
 mod timing;
 
 pub use comparison::*;
+pub use endurance::{Endurance, Interval, Stretch, WorstInterval};
 pub use machine::{Device, Host, Link, LinkClass, Pcie};
 pub use measurement::{Corruption, Details, Measurement, Op, Rooted, Route, Status, Test};
 pub use settings::*;
@@ -23,7 +25,13 @@ pub const FORMAT: &str = "p2pbench/1";
 pub struct Document {
     #[schemars(extend("const" = FORMAT))]
     pub format: String,
+    /// Only on a line of a long run's log, which is known by this coming second.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval: Option<Interval>,
     pub source: Source,
+    /// The name or the file of the profile that ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
     /// False while the run is going, and after one that was cut short.
     pub complete: bool,
     pub verdict: Verdict,
@@ -33,6 +41,8 @@ pub struct Document {
     /// What the verdict covers, such as "1 of 8 GPUs visible; no GPU-to-GPU link tested".
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub coverage: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endurance: Option<Endurance>,
     pub host: Host,
     pub devices: Vec<Device>,
     pub links: Vec<Link>,
@@ -44,11 +54,14 @@ impl Document {
     pub fn new(source: Source) -> Self {
         Self {
             format: FORMAT.into(),
+            interval: None,
             source,
+            profile: None,
             complete: false,
             verdict: Verdict::Unmeasured,
             summary: String::new(),
             coverage: String::new(),
+            endurance: None,
             host: Host::default(),
             devices: Vec::new(),
             links: Vec::new(),

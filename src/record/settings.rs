@@ -36,6 +36,8 @@ pub struct Settings {
     pub flag_memory: Option<FlagMemory>,
     pub register: Option<Register>,
     pub launch: Option<Launch>,
+    /// Whether its GPUs are one of many sets that ran in turn, to find the best.
+    pub subset: Option<bool>,
     /// Another tool's way of measuring. Absent for p2pbench's own.
     pub method: Option<String>,
 }

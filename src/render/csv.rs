@@ -10,9 +10,9 @@ const COLUMNS: [(&str, &str); 7] = [
     ("/time_ns", "samples batch min p50 p90 p99 p999 max mean"),
     ("", "gb_per_s bus_gb_per_s signals_per_s"),
     ("/settings", "mechanism contract order packet delay_ns under_load window channels engine access pattern"),
-    ("/settings", "both_ways summed algo plan dtype reduce in_place memory flag_memory register launch method"),
+    ("/settings", "both_ways summed algo plan dtype reduce in_place memory flag_memory register launch subset method"),
     ("/details", "algorithm blocks footprint_bytes bytes_verified placements clock_resolution_ns enqueue_ns"),
-    ("/details", "slowest_rank slowest_lag_ns note"),
+    ("/details", "slowest_rank slowest_lag_ns note missed_limit second_try_of"),
 ];
 
 pub fn results(document: &Document) -> String {

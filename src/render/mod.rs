@@ -4,6 +4,7 @@ mod bins;
 mod csv;
 mod hlog;
 mod html;
+mod interval_log;
 mod markdown;
 mod nccl_tests;
 mod outputs;
@@ -13,6 +14,7 @@ mod terminal;
 mod text;
 mod view;
 
+pub use interval_log::IntervalLog;
 pub use outputs::Outputs;
 pub use terminal::Screen;
 pub use text::printable;

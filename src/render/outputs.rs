@@ -32,13 +32,7 @@ impl Outputs {
     /// Refuses now, before anything is measured, a path that could not be saved to later. Creates no file.
     pub fn open(paths: &[PathBuf], host_name: &str) -> Result<Self, String> {
         let check = |path: &PathBuf| {
-            // Many nodes share such a path, and none of them is the one to have made its folder.
-            let is_for_a_fleet = path.to_string_lossy().contains("{host}");
-            let path = path.to_str().map_or(path.clone(), |text| text.replace("{host}", &file_name(host_name)).into());
-            if let Some(folder) = path.parent().filter(|_| is_for_a_fleet) {
-                std::fs::create_dir_all(folder).map_err(|error| cannot_write(&path, &error))?;
-            }
-            stage(&path).map_err(|error| cannot_write(&path, &error))?;
+            let path = writable(path, host_name)?;
             let format = format_of(&path)?;
             Ok((path, format))
         };
@@ -69,6 +63,18 @@ impl Outputs {
     }
 }
 
+/// The path with the host's name in it, if a file can be saved there.
+pub(super) fn writable(path: &Path, host_name: &str) -> Result<PathBuf, String> {
+    // Many nodes share such a path, and none of them is the one to have made its folder.
+    let is_for_a_fleet = path.to_string_lossy().contains("{host}");
+    let path = path.to_str().map_or(path.into(), |text| PathBuf::from(text.replace("{host}", &file_name(host_name))));
+    if let Some(folder) = path.parent().filter(|_| is_for_a_fleet) {
+        fs::create_dir_all(folder).map_err(|error| cannot_write(&path, &error))?;
+    }
+    stage(&path).map_err(|error| cannot_write(&path, &error))?;
+    Ok(path)
+}
+
 fn file_name(host_name: &str) -> String {
     host_name.replace(|character: char| character == '/' || character.is_control(), "_")
 }
@@ -82,7 +88,7 @@ fn format_of(path: &Path) -> Result<Format, String> {
     })
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> String {
+pub(super) fn cannot_write(path: &Path, error: &io::Error) -> String {
     format!("cannot write --output {}: {error}", path.display())
 }
 

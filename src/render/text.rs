@@ -1,5 +1,7 @@
 //! Small pieces of wording, and the guard that keeps other people's text from acting on a terminal.
 
+pub use crate::units::counted;
+
 /// One line, with every character that could move the cursor or reorder text spelled out instead.
 pub fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
@@ -14,11 +16,6 @@ pub fn printable(text: &str) -> String {
         }
     }
     line
-}
-
-/// `1 pair` or `56 pairs`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// `2.50×`, with more decimals where two would say little.

@@ -56,6 +56,11 @@ impl<'a> Supervisor<'a> {
         Self { crew, folders, company, timeout, flag_memory, sharing, cases_run: 0, history: History::default() }
     }
 
+    /// Later cases try every path again.
+    pub fn forget_failures(&mut self) {
+        self.history = History::default();
+    }
+
     /// Gives `deliver` one row for each of the case's, with figures or with the reason why not. An error means that
     /// no further case can run; after an interruption, the unfinished rows are left out.
     pub fn run(&mut self, case: &Case, deliver: &mut dyn FnMut(Measurement)) -> Result<(), Error> {

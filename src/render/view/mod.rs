@@ -15,6 +15,7 @@ mod matrix;
 pub mod paths;
 mod signal;
 mod spread;
+mod subsets;
 
 use super::page::{Block, Cell, Item, Page, Section, Tone};
 use super::text::{joined, shown};
@@ -25,7 +26,9 @@ type Rows<'a> = [&'a Measurement];
 
 pub fn page(document: &Document) -> Page {
     let mut sections = machine::sections(document);
-    let mut tests = grouped(&document.results, |row| row.test);
+    let (of_subsets, others): (Vec<_>, Vec<_>) =
+        document.results.iter().partition(|row| row.settings.subset == Some(true));
+    let mut tests = grouped(others, |row| row.test);
     tests.sort_by_key(|rows| rows[0].test);
     for rows in &tests {
         match rows[0].test {
@@ -36,7 +39,7 @@ pub fn page(document: &Document) -> Page {
             Test::Collective(_) | Test::Rooted(_) => sections.extend(collective::sections(document, rows)),
         }
     }
-
+    sections.extend((!of_subsets.is_empty()).then(|| subsets::section(document, &of_subsets)));
     let unfinished = if document.complete { "" } else { "the run did not finish" };
     Page {
         origin: origin(document),
@@ -57,13 +60,14 @@ fn origin(document: &Document) -> String {
     let (source, host) = (&document.source, &document.host);
     let tool = joined([&source.tool, &shown(source.version.as_ref())], " ");
     let drivers = host.drivers.iter().map(|(name, version)| format!("{name} {version}"));
-    joined([tool, shown(host.name.as_ref()), shown(host.started.as_ref())].into_iter().chain(drivers), " · ")
+    let profile = shown(document.profile.as_ref());
+    joined([tool, profile, shown(host.name.as_ref()), shown(host.started.as_ref())].into_iter().chain(drivers), " · ")
 }
 
 fn findings(findings: &[Finding]) -> Option<Section> {
     let mut worst_first: Vec<&Finding> = findings.iter().collect();
     worst_first.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    let item = |finding: &Finding| {
+    let item = |(index, finding): (usize, &&Finding)| {
         let tone = match finding.severity {
             Severity::Note => Tone::Faint,
             Severity::Suspicion | Severity::Unmeasured => Tone::Doubtful,
@@ -72,9 +76,14 @@ fn findings(findings: &[Finding]) -> Option<Section> {
         let named = finding.devices.iter().any(|device| finding.message.contains(device));
         let devices = if named { String::new() } else { paths::device_list(&finding.devices) };
         let text = joined([&devices, &finding.message], ": ");
-        Block::Item(Item { label: Cell::toned(finding.severity, tone), text, advice: finding.advice.clone() })
+        // Findings of one kind in a row give their advice once, at the end.
+        let is_repeated = worst_first
+            .get(index + 1)
+            .is_some_and(|next| (&next.kind, &next.advice) == (&finding.kind, &finding.advice));
+        let advice = finding.advice.clone().filter(|_| !is_repeated);
+        Block::Item(Item { label: Cell::toned(finding.severity, tone), text, advice })
     };
-    (!findings.is_empty()).then(|| Section::new("Findings", "", worst_first.into_iter().map(item).collect()))
+    (!findings.is_empty()).then(|| Section::new("Findings", "", worst_first.iter().enumerate().map(item).collect()))
 }
 
 /// Items with equal keys together, in order of first appearance. No group is empty.

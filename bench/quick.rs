@@ -1,0 +1,73 @@
+//! The wall time of `p2pbench` with no arguments, on stand-in machines: `cargo bench --bench quick [WORD] [-- --show]`.
+//! Their GPUs are threads, so this shows the cost of cases, ceilings and deadlines, and no link's speed.
+
+#[path = "../tests/common/mod.rs"]
+mod common;
+#[path = "../tests/standin/mod.rs"]
+mod standin;
+
+use standin::{ANY, Effect, Fault, Gpu, HOST, MIB, Machine, Via};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+struct Scenario {
+    name: &'static str,
+    machine: Machine,
+    exit_code: i32,
+    limit: Duration,
+}
+
+/// Two CPU cores must fill and verify what eight GPUs would, so there is little memory, and large sizes are skipped.
+fn small(gpu: Gpu, count: usize) -> Machine {
+    Machine::of(vec![Gpu { memory_bytes: 24 * MIB, ..gpu }; count])
+}
+
+fn broken(machine: Machine, ends: &[(usize, usize)], effect: Effect) -> Machine {
+    let ways = itertools::iproduct!(ends, [Via::CopyEngine, Via::KernelRead, Via::KernelWrite]);
+    ways.fold(machine, |machine, (&(from, to), via)| machine.with(Fault::link(from, to, via, effect)))
+}
+
+fn scenarios() -> Vec<Scenario> {
+    let scenario =
+        |name, machine, exit_code, seconds| Scenario { name, machine, exit_code, limit: Duration::from_secs(seconds) };
+    let (eight, peers) = (|| small(Gpu::nvidia(), 8), [(ANY, ANY)]);
+    let kernels_to_host = Fault::link(ANY, HOST, Via::KernelWrite, Effect::Lost);
+    vec![
+        scenario("1 GPU", small(Gpu::nvidia(), 1), 0, 5),
+        scenario("2 GPUs", small(Gpu::nvidia(), 2), 0, 30),
+        scenario("8 NVIDIA GPUs", eight(), 0, 30),
+        scenario("8 AMD GPUs", small(Gpu::amd(), 8), 0, 30),
+        scenario("8 GPUs, no peer access", eight().without_peer_access(), 0, 30),
+        scenario("8 GPUs, every link corrupts", broken(eight(), &peers, Effect::WrongData), 1, 60),
+        scenario("8 GPUs, every link loses data", broken(eight(), &peers, Effect::Lost), 1, 60),
+        scenario("8 GPUs, every link hangs", broken(eight(), &peers, Effect::Hang), 1, 60),
+        scenario(
+            "8 GPUs, the host route is dead too",
+            broken(eight(), &peers, Effect::Lost).with(kernels_to_host),
+            1,
+            60,
+        ),
+    ]
+}
+
+fn run(scenario: &Scenario, show: bool) -> bool {
+    let desk = scenario.machine.desk();
+    let began = Instant::now();
+    let output = desk.command("").output().expect("the binary starts");
+    let (took, report) = (began.elapsed(), String::from_utf8_lossy(&output.stdout));
+    let holds = took <= scenario.limit && output.status.code() == Some(scenario.exit_code);
+    let Scenario { name, limit, .. } = scenario;
+    let (mark, lines) = (if holds { "ok  " } else { "MISS" }, report.lines().count());
+    println!("{mark} {name}: {took:.1?} (at most {limit:?}), {}, {lines} lines", output.status);
+    if show || !holds {
+        println!("{report}");
+    }
+    holds
+}
+
+fn main() -> ExitCode {
+    let (flags, words): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with("--"));
+    let chosen = scenarios().into_iter().filter(|scenario| words.iter().all(|word| scenario.name.contains(word)));
+    let misses = chosen.filter(|scenario| !run(scenario, flags.contains(&"--show".into()))).count();
+    if misses == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

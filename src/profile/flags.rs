@@ -1,0 +1,128 @@
+//! Keys as flags, so that a profile and the command line accept the same things.
+
+use super::table::{Entry, Table, Value};
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
+use itertools::Itertools;
+use std::ffi::OsString;
+
+pub const SIZES: &str = "sizes";
+
+/// A switch has no values.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flag {
+    pub name: String,
+    pub values: Vec<OsString>,
+}
+
+impl Flag {
+    fn words(&self) -> Vec<OsString> {
+        let name = OsString::from(format!("--{}", self.name));
+        let with_value = |value: &OsString| OsString::from_iter([&*name, "=".as_ref(), value]);
+        if self.values.is_empty() { vec![name.clone()] } else { self.values.iter().map(with_value).collect() }
+    }
+}
+
+/// The nearest of the known names, or else all of them.
+pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let (known, wrong): (Vec<_>, String) = (known.into_iter().collect(), wrong.chars().take(100).collect());
+    let scored = known.iter().map(|name| (strsim::jaro_winkler(&wrong.to_lowercase(), name), name));
+    match scored.max_by(|one, other| one.0.total_cmp(&other.0)) {
+        Some((0.8.., name)) => format!("did you mean {name:?}?"),
+        _ => format!("there are {}", known.join(", ")),
+    }
+}
+
+/// The flags that one table takes.
+pub struct Grammar(Command);
+
+impl Grammar {
+    pub fn of(augment: impl FnOnce(Command) -> Command) -> Self {
+        Self(augment(Command::new("profile").no_binary_name(true).disable_help_flag(true)))
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = (&str, &Arg)> {
+        self.0.get_arguments().filter_map(|argument| Some((argument.get_long()?, argument)))
+    }
+
+    fn argument(&self, name: &str) -> Option<&Arg> {
+        self.arguments().find_map(|(long, argument)| (long == name).then_some(argument))
+    }
+
+    pub fn takes(&self, name: &str) -> bool {
+        self.argument(name).is_some()
+    }
+
+    /// Each key is tried by itself, so that a mistake is given with its own line.
+    pub fn flags(&self, table: &Table) -> Result<Vec<Flag>, String> {
+        let flag =
+            |entry: &Entry| self.flag(entry, &table.name).map_err(|cause| format!("line {}: {cause}", entry.line));
+        table.entries.iter().map(flag).filter_map(Result::transpose).collect()
+    }
+
+    fn flag(&self, Entry { key, value, .. }: &Entry, table: &str) -> Result<Option<Flag>, String> {
+        let Some(argument) = self.argument(key) else {
+            let place = if table.is_empty() { String::new() } else { format!(" in [[{table}]]") };
+            let hint = suggestion(key, self.arguments().map(|(name, _)| name));
+            return Err(format!("unknown key {key:?}{place}; {hint}"));
+        };
+        let is_switch = !argument.get_action().takes_values();
+        let may_stand_alone = is_switch || argument.get_num_args().is_some_and(|range| range.min_values() == 0);
+        let values = match value {
+            Value::Switch(false) if may_stand_alone => return Ok(None),
+            Value::Switch(true) if may_stand_alone => Vec::new(),
+            Value::Switch(_) => return Err(format!("{key} takes a value, not true or false")),
+            _ if is_switch => return Err(format!("{key} is true or false, without quotes")),
+            Value::One(word) => vec![word.clone()],
+            Value::List(words) if key == SIZES => vec![words.join(",")],
+            Value::List(words) if matches!(argument.get_action(), ArgAction::Append) => words.clone(),
+            Value::List(_) => return Err(format!("{key} takes one value, not a list")),
+        };
+        let flag = Flag { name: key.clone(), values: values.iter().map(OsString::from).collect() };
+        match self.try_matches(std::slice::from_ref(&flag)) {
+            Err(error) if error.kind() != ErrorKind::MissingRequiredArgument => Err(explain(&error)),
+            _ if key == SIZES => require_units(&values[0]).map(|()| Some(flag)),
+            _ => Ok(Some(flag)),
+        }
+    }
+
+    /// Those of `given` that this table takes, and those of `own` that they neither repeat nor rule out.
+    pub fn overridden(&self, mut own: Vec<Flag>, given: &[Flag]) -> Vec<Flag> {
+        let given: Vec<_> = given.iter().filter(|flag| self.takes(&flag.name)).cloned().collect();
+        let clash = |one: &Flag, other: &Flag| {
+            let both = self.try_matches(&[one.clone(), other.clone()]);
+            one.name == other.name || both.is_err_and(|error| error.kind() == ErrorKind::ArgumentConflict)
+        };
+        own.retain(|flag| !given.iter().any(|other| clash(flag, other)));
+        own.extend(given);
+        own
+    }
+
+    fn try_matches(&self, flags: &[Flag]) -> Result<ArgMatches, clap::Error> {
+        self.0.clone().try_get_matches_from(flags.iter().flat_map(Flag::words))
+    }
+
+    pub fn parse<T: FromArgMatches>(&self, flags: &[Flag]) -> Result<T, String> {
+        self.try_matches(flags).and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| explain(&error))
+    }
+}
+
+/// A flag takes a bare number as bytes. In a file that others will read, it is more likely a forgotten unit.
+fn require_units(sizes: &str) -> Result<(), String> {
+    let mut sizes =
+        sizes.split(',').flat_map(|item| item.split(['x', 'X']).take(1)).flat_map(|range| range.split(".."));
+    match sizes.find(|size| size.trim().ends_with(|last: char| !last.is_alphabetic())).map(str::trim) {
+        Some(bare) => Err(format!("the size {bare} has no unit; write \"{bare}B\", \"{bare}K\" or \"{bare}M\"")),
+        None => Ok(()),
+    }
+}
+
+/// clap's message on one line, with keys for flags.
+fn explain(error: &clap::Error) -> String {
+    let text = error.render().to_string();
+    let lines =
+        text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let message = lines.filter(|line| !line.is_empty()).join(" ").replacen("error: ", "", 1);
+    let flag = regex::Regex::new(r"'?--([a-z0-9-]+) \[?<[^>]*>\]?'?").expect("the pattern is valid");
+    flag.replace_all(&message, "$1").replace("the following required arguments were not provided:", "it also needs")
+}

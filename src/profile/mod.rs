@@ -1,0 +1,114 @@
+//! Profiles: lists of tests with limits, in TOML. Every key is parsed by the definition of the flag of its name.
+
+pub mod built_in;
+mod flags;
+mod overrides;
+mod paste;
+mod step;
+mod subsets;
+mod table;
+
+pub use overrides::Overrides;
+pub use step::{Placed, Step};
+
+use crate::judge::limits::Limit;
+use crate::{text, units};
+use clap::{Args, FromArgMatches};
+use flags::{Flag, Grammar};
+use std::path::Path;
+use step::{COMMANDS, TestCommand};
+use table::Table;
+
+pub const MAX_FILE_BYTES: u64 = 64 * units::KIB;
+const LIMIT: &str = "limit";
+
+/// A profile's text, and what to call it.
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+impl Source {
+    /// A built-in name comes before a file of that name.
+    pub fn find(argument: &Path) -> Result<Self, String> {
+        let name = text::name(argument);
+        if let Some(source) = built_in::named(&name) {
+            return Ok(source);
+        }
+        let looks_like_a_name = !text::is_stdin(argument) && !name.contains(['/', '.']);
+        if looks_like_a_name && !argument.exists() {
+            let hint = flags::suggestion(&name, built_in::names());
+            return Err(format!("there is no profile or file named {name:?}; {hint}"));
+        }
+        Ok(Self { text: text::read(argument, MAX_FILE_BYTES)?, name })
+    }
+}
+
+/// `Options` are the flags that hold for the whole run.
+pub struct Profile<Options> {
+    pub options: Options,
+    pub steps: Vec<Step>,
+    pub limits: Vec<Limit>,
+}
+
+impl<Options: Args + FromArgMatches> Profile<Options> {
+    pub fn parse(source: &Source, overrides: &Overrides<Options>) -> Result<Self, String> {
+        Self::read(source, &overrides.flags).map_err(|cause| format!("{}: {cause}", source.name))
+    }
+
+    fn read(source: &Source, given: &[Flag]) -> Result<Self, String> {
+        let (top, tables) = table::split(&paste::cleaned(&source.text))?;
+        let grammar = Grammar::of(Options::augment_args);
+        let flags =
+            |table, own: &Grammar| own.flags(table).map_err(|cause| misplaced(table, own, &grammar).unwrap_or(cause));
+        let options = grammar.parse(&grammar.overridden(flags(&top, &grammar)?, given))?;
+        let (mut tests, mut limits) = (Vec::new(), Vec::new());
+        for table in &tables {
+            match COMMANDS.iter().find(|command| command.name == table.name) {
+                Some(command) => tests.push((command, table.line, flags(table, &command.grammar())?)),
+                None if table.name == LIMIT => {
+                    limits.push(limit(&flags(table, &Grammar::of(Limit::augment_args))?, table.line)?)
+                }
+                None => return Err(unknown_table(table)),
+            }
+        }
+        if tests.is_empty() {
+            return Err("it names no test; add a table such as [[latency]]".into());
+        }
+        let commands: Vec<_> = tests.iter().map(|&(command, ..)| command).collect();
+        if let Some(stray) = given.iter().find(|flag| !grammar.takes(&flag.name) && !taken(&commands, &flag.name)) {
+            return Err(format!("none of its tests takes --{}", stray.name));
+        }
+        let step = |(command, line, own): (&TestCommand, usize, Vec<Flag>)| {
+            let given = overrides::reaching(command, &own, given, &commands);
+            command.step(&command.grammar().overridden(own, &given), &source.name, line)
+        };
+        Ok(Self { options, steps: tests.into_iter().map(step).collect::<Result<_, _>>()?, limits })
+    }
+}
+
+fn taken(commands: &[&TestCommand], name: &str) -> bool {
+    commands.iter().any(|command| command.grammar().takes(name))
+}
+
+fn limit(flags: &[Flag], line: usize) -> Result<Limit, String> {
+    let limit = Grammar::of(Limit::augment_args).parse::<Limit>(flags).and_then(Limit::checked);
+    limit.map_err(|cause| format!("line {line}: {cause}"))
+}
+
+fn unknown_table(table: &Table) -> String {
+    let hint = flags::suggestion(&table.name, COMMANDS.iter().map(|command| command.name).chain([LIMIT]));
+    format!("line {}: unknown table {:?}; {hint}", table.line, table.name)
+}
+
+/// A key that is known, but in another table, is the commonest slip in TOML.
+fn misplaced(table: &Table, own: &Grammar, top: &Grammar) -> Option<String> {
+    let entry = table.entries.iter().find(|entry| !own.takes(&entry.key))?;
+    let place = if top.takes(&entry.key) {
+        "above the first table".into()
+    } else {
+        let command = COMMANDS.iter().find(|command| table.name.is_empty() && command.grammar().takes(&entry.key))?;
+        format!("under a test, such as [[{}]]", command.name)
+    };
+    Some(format!("line {}: {} belongs {place}", entry.line, entry.key))
+}

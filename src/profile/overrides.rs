@@ -1,0 +1,73 @@
+//! The flags on the command line of `run`, kept as typed until there is a profile to lay them over.
+
+use super::flags::{Flag, Grammar, SIZES};
+use super::step::{COMMANDS, TestCommand};
+use clap::builder::Resettable::Reset;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
+use std::ffi::OsString;
+use std::marker::PhantomData;
+
+/// The flags of `Options`, and those of every test.
+pub struct Overrides<Options> {
+    pub(super) flags: Vec<Flag>,
+    options: PhantomData<Options>,
+}
+
+impl<Options> Default for Overrides<Options> {
+    fn default() -> Self {
+        Self { flags: Vec::new(), options: PhantomData }
+    }
+}
+
+/// Tests that share a flag's name may differ in what it allows, so each checks the value later.
+fn unchecked(argument: &Arg) -> Arg {
+    let argument = argument.clone().hide(true).requires(Reset).conflicts_with(Reset);
+    if argument.get_action().takes_values() { argument.value_parser(value_parser!(OsString)) } else { argument }
+}
+
+impl<Options: Args> Args for Overrides<Options> {
+    fn augment_args(command: Command) -> Command {
+        let mut command = Options::augment_args(command);
+        for grammar in COMMANDS.iter().map(TestCommand::grammar) {
+            for (name, argument) in grammar.arguments() {
+                if command.get_arguments().all(|known| known.get_long() != Some(name)) {
+                    command = command.arg(unchecked(argument));
+                }
+            }
+        }
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<Options: Args> FromArgMatches for Overrides<Options> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let typed = |(name, argument): (&str, &Arg)| {
+            let id = argument.get_id().as_str();
+            let values = matches.get_raw(id).filter(|_| argument.get_action().takes_values());
+            let flag = Flag { name: name.into(), values: values.into_iter().flatten().map(OsString::from).collect() };
+            (matches.value_source(id) == Some(ValueSource::CommandLine)).then_some(flag)
+        };
+        Ok(Self {
+            flags: Grammar::of(Self::augment_args).arguments().filter_map(typed).collect(),
+            options: PhantomData,
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|updated| *self = updated)
+    }
+}
+
+/// Those of `given` that are meant for one step, whose own flags are `own`. Sizes would turn a latency step that sends
+/// a bare flag into another test, so they pass it by unless the profile has nothing else to give them to.
+pub fn reaching(command: &TestCommand, own: &[Flag], given: &[Flag], all: &[&TestCommand]) -> Vec<Flag> {
+    let is_latency = |command: &TestCommand| command.name == "latency";
+    let has_other_use = || all.iter().any(|other| !is_latency(other) && other.grammar().takes(SIZES));
+    let spared = is_latency(command) && own.iter().all(|flag| flag.name != SIZES) && has_other_use();
+    given.iter().filter(|flag| !(spared && flag.name == SIZES)).cloned().collect()
+}

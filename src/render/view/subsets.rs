@@ -1,0 +1,44 @@
+//! Sets of GPUs that each ran a collective by themselves, ranked.
+
+use super::facets::{self, Facets};
+use super::failures::{self, figure_or_status};
+use super::{Rows, grouped, paths};
+use crate::record::{Document, Measurement};
+use crate::render::page::{Block, Section, TableOf};
+use crate::render::text::{joined, shown};
+use crate::units::{self, three_digits};
+
+const BEST_SHOWN: usize = 4;
+
+fn median_ns(row: &Measurement) -> Option<f64> {
+    row.time_ns?.typical()
+}
+
+pub fn section(document: &Document, rows: &Rows) -> Section {
+    let facets = Facets::of(document, rows).without("path").without("subset");
+    let rankings =
+        grouped(rows.iter().copied(), |row| (row.devices.len(), row.test, row.size_bytes, facets.label(row)));
+    let mut blocks: Vec<_> = rankings.iter().filter_map(|rows| ranking(document, &facets, rows)).collect();
+    blocks.extend(failures::reasons(document, rows));
+    let about = ["each set alone, with all of its GPUs busy".into(), facets.shared(), facets::verification(rows)];
+    Section::new("Sets of GPUs", joined(about, " · "), blocks)
+}
+
+/// The best few and the worst.
+fn ranking(document: &Document, facets: &Facets, rows: &Rows) -> Option<Block> {
+    let mut ranked: Vec<_> = rows.iter().filter_map(|&row| Some((median_ns(row)?, row))).collect();
+    ranked.sort_by(|one, other| one.0.total_cmp(&other.0));
+    let (first, count) = (ranked.first()?.1, ranked.len());
+    let lines: Vec<_> =
+        ranked.into_iter().enumerate().filter(|&(place, _)| place < BEST_SHOWN || place + 1 == count).collect();
+    let mut table = TableOf::new(&lines);
+    table.figure(0, "place", |(place, _)| (place + 1).to_string());
+    table.key("GPUs", |(_, (_, row))| row.devices.join(" "));
+    table.figure(0, "p50", |(_, (ns, row))| figure_or_status(row, units::time(*ns)));
+    table.figure(0, "busbw GB/s", |(_, (_, row))| shown(row.bus_gb_per_s.map(three_digits)));
+    table.word(1, "path", |(_, (_, row))| paths::path(document, row));
+    Some(
+        table
+            .captioned(joined([format!("{} on {} GPUs", first.test, first.devices.len()), facets.label(first)], " · ")),
+    )
+}

@@ -1,0 +1,87 @@
+//! Whether peer access helps, and which GPUs to use.
+
+use super::machines::{machine, row, samples};
+use super::standin::{Effect, Fault, Machine, Via};
+use super::{finding, measure, run};
+use itertools::Itertools;
+use p2pbench::judge::advice;
+use p2pbench::record::{Measurement, Op, Route, Test};
+
+const SWEEP: &str = "[[sweep]]\nsizes = '64B'\nalgo = 'packet'\nsamples = 1\nbatch = 1\nwarm-up = 0\n";
+
+fn collective(op: Op, gpus: &[usize], route: Route, ns: f64) -> Measurement {
+    Measurement { route: Some(route), ..row(Test::Collective(op), gpus, 1024, &samples(ns, 0.0)) }
+}
+
+fn by_both_routes() -> String {
+    format!("advise = true\n{SWEEP}{SWEEP}route = 'host'\n")
+}
+
+#[test]
+fn every_set_is_measured_and_the_line_uses_the_numbers_of_the_user_s_mask() {
+    let machine = Machine::nvidia(4);
+    let desk = machine.desk().with("CUDA_VISIBLE_DEVICES", "3,0,2");
+    let report = run(&desk, &format!("advise = true\n{SWEEP}subsets = [2, 3, 4]"), "--output sets.json").expect(0);
+    let sets: Vec<_> = desk.saved("sets.json").unwrap().results.iter().map(|row| row.devices.join(" ")).collect();
+    assert_eq!(sets, ["cuda:0 cuda:1", "cuda:0 cuda:2", "cuda:1 cuda:2", "cuda:0 cuda:1 cuda:2"]);
+    let report = report.says("the best 2 GPUs under simultaneous load are").says("allreduce on 2 GPUs");
+    assert!(report.stdout.lines().any(|line| line.ends_with(" CUDA_VISIBLE_DEVICES=3,0,2")), "{}", report.stdout);
+    assert!(!report.stdout.contains("best 4"));
+}
+
+#[test]
+fn the_fastest_set_is_named_and_among_equals_the_first() {
+    for (ns_of_1_and_3, line, standing) in [
+        (500.0, "CUDA_VISIBLE_DEVICES=1,3", "the slowest of 6 sets takes 2.00 times as long"),
+        (990.0, "CUDA_VISIBLE_DEVICES=0,1", "all 6 sets that ran are within 3%"),
+    ] {
+        let mut document = machine("node", 4);
+        for set in (0..4).combinations(2) {
+            let mut row =
+                collective(Op::Allreduce, &set, Route::Peer, if set == [1, 3] { ns_of_1_and_3 } else { 1000.0 });
+            row.settings.subset = Some(true);
+            document.results.push(row);
+        }
+        let best = advice::findings(&document).pop().unwrap();
+        assert!(best.advice.as_deref() == Some(line) && best.message.ends_with(standing), "{best:#?}");
+    }
+}
+
+#[test]
+fn peer_access_is_judged_by_each_collective_that_ran_both_ways() {
+    for (allreduce, alltoall, message, switch_off) in [
+        (500.0, 1000.0, "helps: allreduce runs at 2.00 and alltoall at 1.00 times the host route's speed", false),
+        (1050.0, 950.0, "makes little difference", false),
+        (2000.0, 1000.0, "hurts", true),
+        (800.0, 9000.0, "helps in some cases and hurts in others", true),
+    ] {
+        let mut document = machine("node", 4);
+        for (op, ns) in [(Op::Allreduce, allreduce), (Op::Alltoall, alltoall)] {
+            document.results.extend(
+                [(Route::Peer, ns), (Route::Host, 1000.0)].map(|(route, ns)| collective(op, &[0, 1, 2, 3], route, ns)),
+            );
+        }
+        let said = advice::findings(&document).remove(0);
+        assert!(said.message.starts_with(&format!("peer access {message}")), "{said:#?}");
+        assert_eq!(said.advice.is_some_and(|advice| advice.contains("NCCL_P2P_DISABLE=1")), switch_off);
+    }
+    let gpus = Machine::amd(2);
+    run(&gpus.desk(), &by_both_routes(), "").expect(0).says("times the host route's speed");
+}
+
+#[test]
+fn without_peer_access_the_host_route_is_measured_once_and_nothing_is_claimed() {
+    let machine = Machine::nvidia(2).without_peer_access();
+    let document = measure(&machine.desk(), &by_both_routes(), "", 0);
+    assert!(finding(&document, "peer-access-advice").message.contains("the driver grants none"));
+    assert_eq!(document.results.len(), 1);
+}
+
+#[test]
+fn a_set_with_a_broken_link_is_never_the_best() {
+    let broken = |machine: Machine, to| machine.with(Fault::link(0, to, Via::CopyEngine, Effect::WrongData));
+    let machine = [1, 2].into_iter().fold(Machine::amd(3), broken);
+    let document = measure(&machine.desk(), &format!("advise = true\n{SWEEP}subsets = 2\n{}", super::PAIRS), "", 1);
+    assert_eq!(finding(&document, "best-gpus").advice.as_deref(), Some("ROCR_VISIBLE_DEVICES=1,2"));
+    assert!(finding(&document, "peer-access-advice").message.contains("cannot be trusted"));
+}

@@ -1,0 +1,130 @@
+//! `--duration`.
+
+use super::common::{Desk, await_gone, eventually};
+use super::machines::measured;
+use super::standin::{Effect, Fault, Machine, Via};
+use super::{LATENCY, PAIRS, measure, run};
+use itertools::Itertools;
+use p2pbench::error::Fault as Cause;
+use p2pbench::judge::endurance::{Sum, Tally};
+use p2pbench::record::{Document, Interval, Verdict};
+use rustix::process::Signal;
+use std::fs;
+
+fn lines(desk: &Desk, name: &str) -> Vec<String> {
+    let text = fs::read_to_string(desk.path(name)).unwrap_or_default();
+    text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(String::from).collect()
+}
+
+fn intervals(desk: &Desk, name: &str) -> Vec<Interval> {
+    lines(desk, name).iter().map(|line| serde_json::from_str::<Document>(line).unwrap().interval.unwrap()).collect()
+}
+
+/// Sends `signal` to an endless run once it has logged `count` intervals to long.jsonl.
+fn stopped_after(desk: &Desk, profile: &str, count: usize, signal: Signal) -> super::Ended {
+    desk.write("my.toml", profile);
+    let running = desk.start("run my.toml --duration 8h --interval 1ms --output long.json");
+    eventually("intervals are logged", || (lines(desk, "long.jsonl").len() >= count).then_some(()));
+    let workers = running.workers();
+    running.signal(signal);
+    let ended = running.finish();
+    await_gone(&workers);
+    ended
+}
+
+#[test]
+fn a_long_run_ends_with_its_totals_and_its_log_reads_back_as_the_same_result() {
+    let desk = Desk::default();
+    let whole = measure(&desk, LATENCY, "--duration 500ms --output long.json", 0);
+    let (logged, endurance) = (intervals(&desk, "long.jsonl"), whole.endurance.clone().unwrap());
+    assert!(logged.iter().map(|interval| interval.number).eq(1..=endurance.intervals));
+    assert!(logged.iter().all(|interval| humantime::parse_rfc3339(&interval.stretch.ended).is_ok()));
+    let bytes: u64 = logged.iter().map(|interval| interval.stretch.bytes_verified).sum();
+    assert!(bytes > 0 && bytes == endurance.stretch.bytes_verified);
+    assert_eq!(whole.results.len(), 2);
+    assert_eq!(whole.results[0].time_ns.unwrap().samples, Some(3 * endurance.stretch.passes));
+    assert!(whole.summary.contains(" verified, 0 errors; the worst is interval "), "{}", whole.summary);
+    assert_eq!(desk.measure("show long.jsonl", 0), whole);
+    assert_eq!(desk.saved("long.json"), Some(whole));
+    desk.run("compare long.json long.jsonl").says("2 cases on both sides");
+}
+
+#[test]
+fn a_kill_keeps_every_finished_interval_and_what_is_left_does_not_pass() {
+    let desk = Desk::default();
+    let ended = stopped_after(&desk, LATENCY, 4, Signal::KILL);
+    let (logged, shown) = (lines(&desk, "long.jsonl"), desk.measure("show long.jsonl", 0));
+    assert!(logged.len() >= ended.stderr.matches(": pass;").count());
+    assert_eq!((shown.complete, shown.verdict), (false, Verdict::Unmeasured));
+    assert_eq!(shown.endurance.unwrap().intervals, logged.len() as u64);
+    assert!(!desk.saved("long.json").unwrap().complete);
+
+    desk.write("torn.jsonl", logged[..2].concat() + &logged[2][..500]);
+    desk.run("show torn.jsonl").expect(0).says("the run did not finish; 2 intervals");
+    desk.write("damaged.jsonl", [&logged[0], &logged[1][..500], "\n", &logged[2]].concat());
+    desk.run("show damaged.jsonl").expect(2).says("line 2: it is not a whole record");
+    desk.write("twice.jsonl", logged[..2].concat().repeat(2));
+    desk.run("show twice.jsonl").expect(2).says("line 3: interval 1 cannot follow interval 2");
+    desk.write("gap.jsonl", logged[0].clone() + &logged[2].replace(r#""last":false"#, r#""last":true"#));
+    assert_eq!(desk.measure("show gap.jsonl", 0).verdict, Verdict::Unmeasured);
+}
+
+#[test]
+fn one_corrupt_copy_fails_the_whole_run_which_goes_on_with_the_same_workers() {
+    let machine = Machine::nvidia(2).with(Fault::link(0, 1, Via::CopyEngine, Effect::WrongData).once());
+    let desk = machine.desk();
+    let ended = stopped_after(&desk, PAIRS, 3, Signal::TERM).expect(143);
+    let logged = intervals(&desk, "long.jsonl");
+    assert!(logged[0].stretch.errors == 1 && logged[1].stretch.errors == 0 && logged[1].stretch.bytes_verified > 0);
+    ended.says("FAIL: bandwidth of 64 KiB, cuda:0 to cuda:1: corrupt").says("1 error; the worst is interval 1,");
+    assert_eq!(machine.calls("open").iter().map(|call| call.pid).unique().count(), 2);
+}
+
+/// Each document is an interval of one pass.
+fn summed(passes: [Document; 3]) -> Document {
+    let mut tally = Tally::default();
+    for (number, pass) in (1..).zip(passes) {
+        let mut sum = Sum::default();
+        sum.add_pass(pass, format!("T{number}"), format!("T{}", number + 1));
+        tally.add(sum.into_interval(number, number == 3, true)).unwrap();
+    }
+    tally.document().unwrap()
+}
+
+#[test]
+fn without_errors_the_worst_interval_is_the_one_where_a_link_was_slowest() {
+    let whole =
+        summed([400.0, 200.0, 400.0].map(|rate| measured("node", 2, |from, _| if from == 1 { rate } else { 400.0 })));
+    let worst = whole.endurance.unwrap().worst_interval.unwrap();
+    assert_eq!((worst.number, &*worst.started, whole.verdict), (2, "T2", Verdict::Pass));
+    assert_eq!(worst.why, "bandwidth of 64 MiB, cuda:1 to cuda:0 took 99% longer than its median");
+}
+
+#[test]
+fn a_case_that_was_skipped_in_one_pass_keeps_the_run_from_passing() {
+    let mut passes = [0; 3].map(|_| measured("node", 2, |_, _| 400.0));
+    passes[1].results[0] = Cause::skipped("no memory").spoil(passes[1].results[0].clone());
+    let whole = summed(passes);
+    assert_eq!(whole.verdict, Verdict::Unmeasured);
+    assert!(whole.summary.starts_with("in interval 2: bandwidth of 64 MiB, cuda:0 to cuda:1 was not measured"));
+}
+
+#[test]
+fn every_pass_is_held_to_the_limits() {
+    let profile = format!("{LATENCY}[[limit]]\ntest = 'latency'\nbetween = 'cores'\nmax-p50 = '1ns'");
+    let whole = measure(&Desk::default(), &profile, "--duration 300ms", 1);
+    let stretch = whole.endurance.unwrap().stretch;
+    assert_eq!((stretch.limits_missed, stretch.errors), (stretch.passes, 0));
+    assert_eq!(whole.findings.iter().filter(|finding| finding.kind == "limit-missed").count(), 1);
+}
+
+#[test]
+fn the_log_has_a_place_before_anything_is_measured() {
+    let desk = Desk::default();
+    run(&desk, LATENCY, "--duration 1ms").expect(0).says("each interval is added to p2pbench-");
+    run(&desk, LATENCY, "--duration 1ms --output own.jsonl").expect(0);
+    assert_eq!(intervals(&desk, "own.jsonl").len(), 1);
+    run(&desk, LATENCY, "--duration 8h --output absent/x.jsonl").expect(2).says("does not exist");
+    run(&desk, LATENCY, "--output own.jsonl").expect(2).says("go with --duration");
+    run(&desk, "[[sweep]]\nalgo = 'ccl'", "--duration 8h").expect(3).says("no case could be measured");
+}

@@ -1,0 +1,35 @@
+//! `run`: reading profiles, limits, advice and long runs.
+
+mod advice;
+#[path = "../common/mod.rs"]
+mod common;
+mod endurance;
+mod limits;
+#[allow(dead_code, reason = "other tests use the rest")]
+#[path = "../import/machines.rs"]
+mod machines;
+mod reading;
+#[path = "../standin/mod.rs"]
+mod standin;
+
+use common::{Desk, Ended};
+use p2pbench::record::{Document, Finding};
+
+const LATENCY: &str = "[[latency]]\nsamples = 3\n";
+const PAIRS: &str = "[[bandwidth]]\npattern = 'pairs'\nsizes = '64K'\nsamples = 1\n";
+
+fn run(desk: &Desk, profile: &str, flags: &str) -> Ended {
+    desk.write("my.toml", profile);
+    desk.run(&format!("run my.toml {flags}"))
+}
+
+#[track_caller]
+fn measure(desk: &Desk, profile: &str, flags: &str, code: i32) -> Document {
+    run(desk, profile, &format!("{flags} --format json")).expect(code).document()
+}
+
+#[track_caller]
+fn finding<'a>(document: &'a Document, kind: &str) -> &'a Finding {
+    let found = document.findings.iter().find(|finding| finding.kind == kind);
+    found.unwrap_or_else(|| panic!("no {kind} among {:#?}", document.findings))
+}
