@@ -14,6 +14,7 @@ pub use watch::{Blame, Seen, Watch};
 use crate::backend::{Abilities, Address, Device, DeviceInfo, Grid, HostMemory, KernelId, Mapping, Purpose, Stream};
 use crate::error::{Fault, Outcome};
 use crate::group::Group;
+use crate::record::Status;
 use bytemuck::Pod;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
@@ -139,7 +140,10 @@ impl<'a> Rank<'a> {
             self.open.ns_per_tick.get_or_init(|| measured);
         }
         self.clear_tally()?;
-        self.finish()?;
+        // Otherwise the damage would be read as a count of wrong words, and blamed on a peer.
+        if self.read_tally()?.is_some() {
+            return Err(Fault::new(Status::Corrupt, "zeros copied from the device to the host arrived changed"));
+        }
         self.group.barrier()?;
         self.group.set_patience(self.place.timeout)
     }

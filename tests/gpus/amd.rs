@@ -80,3 +80,11 @@ fn uncached_memory_is_refused_where_hip_would_silently_give_another_kind() {
     let rows = machine.desk().measure(&format!("{LATENCY} --flag-memory uncached"), 3).results;
     assert_spoiled(&rows[0], Status::Unsupported, &["gfx1201 has no uncached memory"]);
 }
+
+#[test]
+fn over_xgmi_older_gpus_too_read_and_write_each_others_buffers() {
+    let machine = Machine::of([Gpu { architecture: "gfx908", ..wide(Gpu::amd()) }; 3]);
+    let rows = machine.desk().verified(&format!("{SWEEP} --sizes 1M"));
+    assert_eq!(rows[0].details.algorithm.as_deref(), Some("direct"));
+    machine.desk().verified(&format!("{LATENCY} --devices 0,1 --sizes 64 --packet none"));
+}

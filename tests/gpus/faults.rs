@@ -103,9 +103,13 @@ fn a_kernel_that_never_ends_is_named() {
 }
 
 #[test]
-fn a_copy_engine_that_loses_the_verdict_cannot_turn_wrong_data_into_a_pass() {
-    let machine =
-        Machine::nvidia(2).with(writes(Effect::WrongData)).with(Fault::link(1, HOST, Via::CopyEngine, Effect::Lost));
-    let rows = machine.desk().measure(&format!("{SWEEP} --sizes 1K"), 1).results;
-    assert_spoiled(&rows[0], Status::Failed, &["cuda:1", "without arriving"]);
+fn bad_copies_to_the_host_neither_hide_wrong_data_nor_invent_any() {
+    for (fault, status, words) in [
+        (Fault::link(1, HOST, Via::CopyEngine, Effect::Lost).after(1), Status::Failed, "without arriving"),
+        (Fault::link(1, HOST, Via::CopyEngine, Effect::WrongData), Status::Corrupt, "to the host arrived changed"),
+    ] {
+        let machine = Machine::nvidia(2).with(writes(Effect::WrongData)).with(fault);
+        let rows = machine.desk().measure(&format!("{SWEEP} --sizes 1K"), 1).results;
+        assert_spoiled(&rows[0], status, &["cuda:1", words]);
+    }
 }
