@@ -45,7 +45,7 @@ fn what_no_library_can_do_is_unsupported_and_no_failure() {
     for (machine, why) in [
         (Machine::nvidia(2).without_ccl(), "install libnccl2"),
         (Machine::of([Gpu::nvidia(), Gpu::amd()]), "no library spans"),
-        (Machine::nvidia(1), "need MPS"),
+        (Machine::nvidia(1), "without MPS"),
         (Machine::nvidia(1).mps().ccl_version(22803), "a GPU of its own"),
         (Machine::amd(1).ccl_version(22203), "a GPU of its own"),
     ] {

@@ -12,6 +12,7 @@ mod compile;
 mod fault;
 mod gpu;
 mod sysfs;
+pub mod tree;
 
 #[allow(unused_imports, reason = "each test program uses a part")]
 pub use {
@@ -23,7 +24,7 @@ pub use {
 use crate::common::Desk;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::Once;
+use std::sync::OnceLock;
 use std::time::Duration;
 use tempfile::TempDir;
 
@@ -37,7 +38,8 @@ pub struct Machine {
     most_peers: u32,
     jitter: Duration,
     folder: TempDir,
-    written: Once,
+    /// Made when the description is written.
+    sysfs: OnceLock<tree::Tree>,
 }
 
 /// A line of the log: a runtime's function, a kernel as it starts, or one of `start` (a process), `open` (a context),
@@ -63,7 +65,7 @@ impl Machine {
             most_peers: 8,
             jitter: Duration::ZERO,
             folder: TempDir::new().unwrap(),
-            written: Once::new(),
+            sysfs: OnceLock::new(),
         }
     }
 
@@ -133,15 +135,15 @@ impl Machine {
 
     /// The variables that put a process on this machine.
     pub fn env(&self) -> Vec<(&'static str, PathBuf)> {
-        self.written.call_once(|| {
+        let sysfs = self.sysfs.get_or_init(|| {
             fs::write(self.folder.path().join("machine"), self.description()).unwrap();
-            sysfs::lay_out(&self.folder.path().join("sys"), &self.gpus);
+            sysfs::lay_out(&self.gpus)
         });
         let library = |present, name| if present { built(name) } else { self.folder.path().join(name) };
         let ccl = if self.ccl_version < Some(21900) { "libccl-old.so" } else { "libccl.so" };
         vec![
             ("STANDIN_MACHINE", self.folder.path().into()),
-            ("P2PBENCH_SYSFS", self.folder.path().join("sys")),
+            ("P2PBENCH_SYSFS", sysfs.root().into()),
             ("P2PBENCH_CUDA_LIBRARY", library(self.gpus.iter().any(|gpu| !gpu.is_amd()), "libcuda.so")),
             ("P2PBENCH_HIP_LIBRARY", library(self.gpus.iter().any(Gpu::is_amd), "libamdhip64.so")),
             ("P2PBENCH_CCL_LIBRARY", library(self.ccl_version.is_some(), ccl)),

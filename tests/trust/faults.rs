@@ -1,7 +1,7 @@
 //! `check` on machines whose driver grants peer access, and then lets it down.
 
+use crate::standin::tree::Tree;
 use crate::standin::{ANY, Effect, Fault, Gpu, HOST, Machine, Via};
-use crate::tree::Tree;
 use crate::{finding, kinds, not_ok, row, workers};
 use p2pbench::record::{Document, Mechanism, Severity, Status};
 

@@ -9,7 +9,6 @@ mod nvml;
 #[path = "../standin/mod.rs"]
 mod standin;
 mod topo;
-mod tree;
 
 use p2pbench::record::{Document, Finding, LinkClass, Measurement, Mechanism, Status};
 

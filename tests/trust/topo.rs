@@ -2,7 +2,7 @@
 
 use crate::common::{Desk, corpus};
 use crate::standin::Machine;
-use crate::tree::{GIB, KFD, Tree, two_on_a_switch};
+use crate::standin::tree::{GIB, KFD, Tree, two_on_a_switch};
 use crate::{finding, kinds, way};
 use p2pbench::record::LinkClass::{CrossSocket, Nvlink, PcieHost, PcieSwitch, Unknown, Xgmi};
 use p2pbench::record::{Document, Pcie, Severity};
