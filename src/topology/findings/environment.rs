@@ -7,18 +7,15 @@ pub const BREAKING: &str = "environment-ipc";
 const CHANGING: &str = "environment";
 
 /// A variable, the value that has the effect (`None` for any but 0), the kind of finding, and the effect.
-const EFFECTS: [(&str, Option<&str>, &str, &str); 13] = [
+const EFFECTS: [(&str, Option<&str>, &str, &str); 10] = [
     ("CUDA_LAUNCH_BLOCKING", None, CHANGING, "makes every launch wait, so nothing is queued or overlapped"),
     ("HIP_LAUNCH_BLOCKING", None, CHANGING, "makes every launch wait, so nothing is queued or overlapped"),
     ("AMD_SERIALIZE_KERNEL", None, CHANGING, "makes every launch wait, so nothing is queued or overlapped"),
     ("AMD_SERIALIZE_COPY", None, CHANGING, "makes every copy wait, so nothing is queued or overlapped"),
-    ("CUDA_DEVICE_MAX_CONNECTIONS", Some("1"), CHANGING, "puts all streams in one queue"),
-    ("GPU_MAX_HW_QUEUES", Some("1"), CHANGING, "puts all streams in one queue"),
     ("HSA_ENABLE_SDMA", Some("0"), CHANGING, "has kernels do the copy engine's work"),
     ("HSA_ENABLE_PEER_SDMA", Some("0"), CHANGING, "has kernels do the copy engine's work between GPUs"),
     ("NCCL_P2P_DISABLE", None, CHANGING, "keeps NCCL and RCCL off the peer links, though not p2pbench's own tests"),
     ("NCCL_SHM_DISABLE", None, CHANGING, "keeps NCCL and RCCL off shared host memory"),
-    ("HSA_FORCE_FINE_GRAIN_PCIE", Some("0"), BREAKING, "leaves PCIe cards without memory in which a poll sees a peer"),
     ("HSA_ENABLE_IPC_MODE_LEGACY", Some("0"), BREAKING, "shares memory by DMA-BUF, which older drivers cannot"),
     ("HSA_ENABLE_IPC_MODE_LEGACY", Some("1"), BREAKING, "shares memory the old way, which some drivers have dropped"),
 ];
