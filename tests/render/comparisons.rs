@@ -10,7 +10,7 @@ fn text(format: Format) -> Result<String, String> {
 #[test]
 fn a_comparison_lists_what_got_worse_and_counts_the_rest() {
     let table = text(Format::Table).unwrap();
-    assert_says(&table, "cuda:0 → cuda:1 pairs 370 GB/s 250 GB/s 0.68× worse 55 pairs");
+    assert_says(&table, "cuda:0 → cuda:1 pairs no 370 GB/s 250 GB/s 0.68× worse 55 pairs");
     assert_says(&table, "cuda:3 → cuda:0 700 ns corrupt worse");
     assert_says(&table, "driver cuda 570.86 580.17");
     assert_says(&table, "Only before allreduce: 11 cases");

@@ -102,6 +102,13 @@ fn host_copies_of_many_gpus_share_a_line_with_a_column_each() {
 }
 
 #[test]
+fn a_check_of_one_gpu_is_one_table_at_80_columns() {
+    let pairs = [vec![gpu(0), gpu(0)], vec![gpu(0), "cpu:10".into()]];
+    let text = table(&with_results(1, pairs.into_iter().flat_map(checks)), 80);
+    assert_says(&text, "cuda:0 → cuda:0 same GPU, not a link ok ok ok ok ok ok");
+}
+
+#[test]
 fn an_imported_mean_is_not_called_a_median() {
     let imported = |ends| Measurement {
         time_ns: Some(Timing { mean: Some(2340.0), ..Timing::default() }),

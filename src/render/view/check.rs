@@ -41,8 +41,8 @@ fn heading(mechanism: Option<Mechanism>) -> &'static str {
         Some(Mechanism::CopyEngine) => "copy",
         Some(Mechanism::KernelRead) => "read",
         Some(Mechanism::KernelWrite) => "write",
-        Some(Mechanism::Ordering) => "ordering",
-        Some(Mechanism::HostRoute) => "via host",
+        Some(Mechanism::Ordering) => "order",
+        Some(Mechanism::HostRoute) => "host",
         None => "status",
     }
 }

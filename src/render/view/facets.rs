@@ -126,7 +126,8 @@ impl<'a> Facets<'a> {
     pub fn add_columns<'r, Row>(&self, table: &mut TableOf<'r, Row>, row: impl Fn(&'r Row) -> &'r Measurement) {
         for name in &self.varying {
             let value = |line| facets(self.document, row(line)).into_iter().find(|facet| &facet.name == name);
-            table.key(&heading(name), |line| shown(value(line).map(|facet| facet.value)));
+            let absent = if ["under_load", "both_ways", "summed"].contains(&name.as_str()) { "no" } else { "" };
+            table.key(&heading(name), |line| value(line).map_or(absent.into(), |facet| facet.value));
         }
     }
 }

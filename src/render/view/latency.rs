@@ -10,7 +10,7 @@ use crate::render::text::{counted, joined, shown};
 use crate::units;
 
 /// Up to this many rows each get a full histogram; more get a small one in the table.
-const MOST_HISTOGRAMS: usize = 3;
+const MOST_HISTOGRAMS: usize = 4;
 
 pub fn sections(document: &Document, rows: &Rows) -> Vec<Section> {
     let kinds = grouped(rows.iter().copied(), |row| (row.settings.access == Some(Access::Read), &row.settings.method));
