@@ -139,3 +139,13 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn curves_to_and_from_the_host_say_which_way_they_go() {
+    let copies = |index| [vec!["host".into(), gpu(index)], vec![gpu(index), "host".into()]];
+    let rows = (0..3).flat_map(copies).map(|ends| bandwidth(ends, Pattern::Host, 50.0));
+    let rows = rows.flat_map(|row| [Measurement { size_bytes: Some(4096), ..row.clone() }, row]);
+    let html = text(&with_results(3, rows), Format::Html);
+    assert_says(&html, "host → each, median of 3");
+    assert_says(&html, "each → host, median of 3");
+}

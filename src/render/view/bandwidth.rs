@@ -64,17 +64,14 @@ fn lists(document: &Document, section: &Facets, rows: &Rows) -> Vec<Block> {
     tables.iter().map(table).collect()
 }
 
-fn transfer(row: &Measurement) -> String {
-    joined([paths::who(row).as_str(), if row.settings.summed == Some(true) { "summed" } else { "" }], ", ")
+fn transfer(who: String, row: &Measurement) -> String {
+    joined([who.as_str(), if row.settings.summed == Some(true) { "summed" } else { "" }], ", ")
 }
 
 /// A line for each case, and a column for each device that it was run on.
 fn by_device(document: &Document, section: &Facets, rows: &Rows) -> Block {
     let facets = Facets::of(document, rows).within(section).without("summed");
-    let shape = |row: &Measurement| {
-        let named = transfer(row).replacen(paths::subject(row).unwrap_or_default(), "each", 1);
-        if row.devices[0] == row.devices[1] { "within each".into() } else { named }
-    };
+    let shape = |row: &Measurement| transfer(shown(paths::each(row)), row);
     let numbered = rounds(rows);
     let lines = grouped(&numbered, |&(row, round)| {
         (shape(row), &row.settings, row.size_bytes, paths::path(document, row), round)
@@ -99,7 +96,7 @@ fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
         Some(three_digits(row.gb_per_s? * timing.p50? / timing.p99.filter(|&ns| ns > 0.0)?))
     };
     let mut table = TableOf::new(rows);
-    table.key("", |row| transfer(row));
+    table.key("", |row| transfer(paths::who(row), row));
     facets.add_columns(&mut table, |row| row);
     table.figure(0, "GB/s", |row| figure_or_status(row, matrix::marked(document, row, rate(row))));
     table.figure(1, "at p99", |row| shown(tail(row)));

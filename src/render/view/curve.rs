@@ -82,16 +82,20 @@ fn curves(document: &Document, side: &str, rows: &Rows, figure: fn(&Measurement)
         let who = match parties {
             _ if one_party => String::new(),
             [only] => paths::who(only[0]),
-            many => format!("median of {}", counted(many.len(), "pair")),
+            many => match paths::each(many[0][0]) {
+                Some(each) => format!("{each}, median of {}", many.len()),
+                None => format!("median of {}", counted(many.len(), "pair")),
+            },
         };
         Curve { label: joined([side, &who, &facets.label(parties[0][0])], ", "), points }
     };
     let measured = rows.iter().copied().filter(|row| row.status == Status::Ok);
-    let from_host = |row: &Measurement| row.devices.first().is_some_and(|id| id == paths::HOST);
+
     let mut curves = Vec::new();
-    for alike in grouped(measured, |row| (&row.settings, paths::path(document, row), from_host(row))) {
+    for alike in grouped(measured, |row| (&row.settings, paths::path(document, row), paths::each(row))) {
         let parties = grouped(alike.iter().copied(), |row| &row.devices);
-        let merge = parties.len() > 2 && alike.iter().all(|row| row.devices.len() == 2);
+        let merge =
+            parties.len() > 2 && alike.iter().all(|row| row.devices.len() == 2 || paths::subject(row).is_some());
         curves.extend(parties.chunks(if merge { parties.len() } else { 1 }).map(curve));
     }
     curves.retain(|curve| curve.points.len() > 1);

@@ -4,7 +4,7 @@ use super::{Rows, distinct};
 use crate::record::{Document, Link, LinkClass, Measurement, Pattern, Route, Test};
 use crate::render::text::{counted, joined, shown, some_of};
 
-pub const HOST: &str = "host";
+const HOST: &str = "host";
 
 /// `cuda:0 → cuda:1`, or the like for more devices.
 pub fn who(row: &Measurement) -> String {
@@ -41,6 +41,12 @@ pub fn subject(row: &Measurement) -> Option<&str> {
         _ => return None,
     };
     Some(subject.as_str()).filter(|id| !id.is_empty())
+}
+
+/// `host → each`: who took part, whichever device the subject is.
+pub fn each(row: &Measurement) -> Option<String> {
+    let named = who(row).replacen(subject(row)?, "each", 1);
+    Some(if row.devices[0] == row.devices[1] { "within each".into() } else { named })
 }
 
 /// `cuda:0, cuda:2`, or `cuda:0 to cuda:7`.
