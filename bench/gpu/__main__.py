@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import correctness
+import peers
 import speed
 from harness import Bench
 
@@ -17,11 +18,16 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     for section in [
         correctness.protocols,
         correctness.ipc,
+        correctness.library,
         correctness.faults,
         correctness.sanitizer,
         speed.latency,
         speed.repeatability,
         speed.allreduce,
+        peers.best_of_nccl,
+        peers.other_operations,
+        peers.nccl_tests,
+        peers.nvbandwidth,
     ]
 }
 

@@ -1,10 +1,11 @@
 """Tests that need a real GPU."""
 
 import signal
+import tempfile
 import time
 from pathlib import Path
 
-from harness import Bench, mps, p50, start
+from harness import MPIRUN, Bench, mps, p50, start
 
 OPS = "allreduce,allgather,reduce-scatter,alltoall,broadcast,sendrecv"
 AWKWARD = "--sizes 4,44,1000,70004,5000004 --samples 2 --batch 3"
@@ -32,6 +33,9 @@ def protocols(bench: Bench) -> None:
     verified(bench, f"sweep --devices cuda:0,cpu:2,cpu:3 --op allreduce,alltoall {AWKWARD}")
     verified(bench, f"sweep --memory host {AWKWARD}")
     verified(bench, "sweep --op allreduce,allgather --dtype f16 --sizes 9G --samples 1")
+    verified(bench, "latency --under-load --samples 5000")
+    verified(bench, "latency --access read --under-load --samples 5000")
+    verified(bench, "bandwidth --route host --ranks 3 --engine copy,kernel --sizes 1004,64M")
     huge = bench.run("sweep --sizes 1K,1T")
     bench.expect("a size that does not fit is skipped", huge.code == 3, huge.document["summary"])
 
@@ -40,10 +44,23 @@ def ipc(bench: Bench) -> None:
     """Under MPS, where ranks are processes that open each other's handles."""
     with mps():
         verified(bench, f"sweep --ranks 4 --op {OPS} --algo packet,direct,staged {AWKWARD}")
+        verified(bench, "bandwidth --route local --ranks 3 --engine copy,kernel --access write,read --sizes 1004,64M")
         plain, delayed = (bench.ping_pong(args).rows[0] for args in ("", "--delay 20us"))
         bench.expect("pong shares the GPU under MPS", plain["route"] == "local", plain["devices"])
         rise = p50(delayed) - p50(plain)
         bench.expect("--delay 20us adds 10 us", abs(rise - 10_000) < 200, f"{rise:.0f} ns")
+
+
+def library(bench: Bench) -> None:
+    """Real NCCL, under a real launcher, and as two nodes that talk over loopback."""
+    with mps(), tempfile.TemporaryDirectory() as folder:
+        verified(bench, f"sweep --ranks 3 --algo ccl --op {OPS} --dtype bf16 {AWKWARD}")
+        sweep = bench.command(f"sweep --join {folder} --algo auto,ccl --sizes 1K,16M --samples 5")
+        two_nodes = [word for node in "ab" for word in ["-np", "1", "-x", f"NCCL_HOSTID={node}", *sweep, ":"]][:-1]
+        for name, words in [("2 ranks", ["-np", "2", *sweep]), ("4 ranks", ["-np", "4", *sweep]), ("2 nodes", two_nodes)]:
+            run = start(MPIRUN + words).finish()
+            seen = [(row["details"].get("algorithm"), p50(row)) for row in run.rows]
+            bench.expect(f"mpirun, {name}", all(row["verified"] for row in run.rows), seen)
 
 
 def faults(bench: Bench) -> None:

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 Row = dict[str, Any]
-LONGEST_RUN_S = 120
+LONGEST_RUN_S = 60
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
 
 
 @dataclass

@@ -14,17 +14,18 @@ def floor_figures(bench: Bench, section: str, label: str) -> list[float]:
 
 
 def latency(bench: Bench) -> None:
+    """Where a process's host memory lands moves both programs' figures by 15%, so they take turns many times."""
     stamped, unstamped, floor = [], [], []
-    for _ in range(3):
+    for _ in range(8):
         stamped.append(bench.run("latency --samples 102400").rows)
         unstamped.append(bench.run("latency --samples 1024 --batch 100").rows)
-        floor += floor_figures(bench, "host", "GPU and CPU, both flags in host memory")
+        floor.append(statistics.mean(floor_figures(bench, "host", "GPU and CPU, both flags in host memory")))
     for index, route in enumerate(["local", "host"]):
-        each, bare = (statistics.median(mean(rows[index]) for rows in runs) for runs in (stamped, unstamped))
-        print(f"{route}: mean {each:.1f} ns stamped, {bare:.1f} ns unstamped; {stamped[0][index]['time_ns']}")
-        bench.at_most(f"{route}: stamped over unstamped", each / bare, 1.02)
-    print(f"floor.cu, GPU and CPU: {floor}")
-    bench.at_most("GPU to CPU over floor.cu", each / statistics.median(floor), 1.02)
+        each, bare = ([mean(rows[index]) for rows in runs] for runs in (stamped, unstamped))
+        print(f"{route}: {stamped[0][index]['time_ns']}\n  means {each}\n  unstamped {bare}")
+        bench.at_most(f"{route}: stamped over unstamped", statistics.mean(each) / statistics.mean(bare), 1.02)
+    print(f"floor.cu, GPU and CPU: {[round(figure) for figure in floor]}")
+    bench.at_most("GPU to CPU over floor.cu", statistics.mean(each) / statistics.mean(floor), 1.02)
 
 
 def repeatability(bench: Bench) -> None:

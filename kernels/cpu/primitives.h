@@ -11,6 +11,11 @@
                                         [](const void* args) { name(*static_cast<const Args*>(args)); }); \
   static void name(const Args& args)
 
+// Declares a variable that a block's threads have in common.
+#define BLOCK_SHARED
+// The weakest order in which a flag still vouches for earlier launches. A GPU orders everything between launches.
+constexpr Order AFTER_EARLIER_LAUNCHES = Order::AcqRel;
+
 DEVICE u32 thread_id() { return 0; }
 DEVICE u32 block_width() { return 1; }
 DEVICE u32 block_id() { return running_block.id; }
@@ -20,6 +25,14 @@ DEVICE u32 block_count() { return running_block.count; }
 DEVICE void block_barrier() {}
 // A block barrier that tells whether every thread passed true.
 DEVICE bool block_all(bool mine) { return mine; }
+
+// Releases and acquires among the blocks of one device.
+DEVICE void device_fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+
+// Some GPUs can start a launch early, once every block of the one before has allowed it. It must then wait for that
+// one to finish before it touches memory.
+DEVICE void allow_next_launch() {}
+DEVICE void await_earlier_launches() {}
 
 // Plain, naturally aligned accesses. What a peer wrote may be loaded only after an acquire.
 template <class T>

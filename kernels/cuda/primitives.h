@@ -4,6 +4,8 @@
 
 #define DEVICE __attribute__((device, always_inline)) inline
 #define KERNEL(name, Args) extern "C" __attribute__((global, launch_bounds(1024, 1))) void name(const Args args)
+#define BLOCK_SHARED static __attribute__((shared))
+constexpr Order AFTER_EARLIER_LAUNCHES = Order::Relaxed;
 
 DEVICE u32 thread_id() { return __nvvm_read_ptx_sreg_tid_x(); }
 DEVICE u32 block_width() { return __nvvm_read_ptx_sreg_ntid_x(); }
@@ -19,6 +21,8 @@ DEVICE bool block_all(bool mine) {
                : "memory");
   return all;
 }
+
+DEVICE void device_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 template <class T>
 DEVICE T load(Address from) {
@@ -63,6 +67,14 @@ DEVICE void load_flag_pair(Address from, u64& low, u64& high) {
 DEVICE void store_flag_pair(Address to, u64 low, u64 high) {
   asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(low), "l"(high) : "memory");
 }
+
+#if __CUDA_ARCH__ >= 900
+DEVICE void allow_next_launch() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
+DEVICE void await_earlier_launches() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+#else
+DEVICE void allow_next_launch() {}
+DEVICE void await_earlier_launches() {}
+#endif
 
 DEVICE u64 local_atomic_add(Address word, u64 value) {
   u64 before;

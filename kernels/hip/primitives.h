@@ -6,6 +6,8 @@
 #define KERNEL(name, Args) \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, 1024))) void name(const Args args)
 #define GLOBAL __attribute__((address_space(1)))
+#define BLOCK_SHARED static __attribute__((shared))
+constexpr Order AFTER_EARLIER_LAUNCHES = Order::Relaxed;
 
 DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
 DEVICE u32 block_width() { return __builtin_amdgcn_workgroup_size_x(); }
@@ -31,7 +33,7 @@ DEVICE void block_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 DEVICE bool block_all(bool mine) {
-  static __attribute__((shared)) u32 all;
+  BLOCK_SHARED u32 all;
   if (thread_id() == 0) all = 1;
   block_barrier();
   if (!mine) all = 0;
@@ -39,6 +41,12 @@ DEVICE bool block_all(bool mine) {
   const bool result = all;
   block_barrier();
   return result;
+}
+
+DEVICE void device_fence() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+  wait_for_stores();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
 }
 
 template <class T>
@@ -73,6 +81,9 @@ DEVICE void store_flag_pair(Address to, u64 low, u64 high) {
   store_flag<Order::Relaxed>(to, low);
   store_flag<Order::Relaxed>(to + 8, high);
 }
+
+DEVICE void allow_next_launch() {}
+DEVICE void await_earlier_launches() {}
 
 DEVICE u64 local_atomic_add(Address word, u64 value) {
   return __hip_atomic_fetch_add((GLOBAL u64*)word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);

@@ -47,19 +47,19 @@ DEVICE void store_payload(Address base, u32 at, u32 bytes, u64 data) {
 }
 
 // Lanes are taken this many at a time, so that their loads overlap.
-constexpr u32 LANES_AT_ONCE = 4;
+constexpr u32 LANES_AT_ONCE = 2;
 
 DEVICE void send_packets(const ExchangeArgs& args, u32 at, u32 slot, u32 flag) {
 #pragma GCC unroll 1
   for (u32 first = 1; first < args.team.ranks; first += LANES_AT_ONCE) {
     u64 data[LANES_AT_ONCE] = {};
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (u32 k = 0; k < LANES_AT_ONCE; ++k) {
       if (first + k >= args.team.ranks) break;
       const Lane& lane = args.lanes[rank_after(args.team, first + k)];
       data[k] = load_payload(lane.send, at, u32(lane.send_bytes));
     }
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (u32 k = 0; k < LANES_AT_ONCE; ++k) {
       if (first + k >= args.team.ranks) break;
       const Lane& lane = args.lanes[rank_after(args.team, first + k)];
@@ -74,7 +74,7 @@ DEVICE bool receive_packets(const ExchangeArgs& args, u32 at, u32 slot, u32 flag
 #pragma GCC unroll 1
   for (u32 first = 0; first < args.team.ranks; first += LANES_AT_ONCE) {
     Ll16 packets[LANES_AT_ONCE] = {};
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (u32 k = 0; k < LANES_AT_ONCE; ++k) {
       if (first + k >= args.team.ranks) break;
       const Lane& lane = args.lanes[first + k];
@@ -84,7 +84,7 @@ DEVICE bool receive_packets(const ExchangeArgs& args, u32 at, u32 slot, u32 flag
         peek(packets[k], lane.inbox + slot);
       }
     }
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (u32 k = 0; k < LANES_AT_ONCE; ++k) {
       const u32 peer = first + k;
       if (peer >= args.team.ranks) break;
@@ -102,6 +102,8 @@ DEVICE bool receive_packets(const ExchangeArgs& args, u32 at, u32 slot, u32 flag
 template <class Receive>
 DEVICE void packet_exchange(const ExchangeArgs& args, Receive receive) {
   const u64 step = steps_so_far(args.team) + 1;
+  // The host lets the next launch start early only where there is room for both.
+  allow_next_launch();
   const u32 flag = u32(step), half = flag % 2 * args.half_bytes, end = u32(args.longest);
   const u32 start = 8 * (block_id() * block_width() + thread_id()), stride = 8 * block_count() * block_width();
 #pragma GCC unroll 1
@@ -151,7 +153,7 @@ DEVICE void staged_exchange(const StagedArgs& staged, Receive receive) {
   for (u64 at = block_id() * staged.chunk_bytes; at < args.longest; at += block_count() * staged.chunk_bytes) {
     const u64 slot = ++step % 2 * args.half_bytes + block_id() * staged.chunk_bytes;
     const auto length = [&](u64 bytes) {
-      return bytes <= at ? 0 : bytes - at < staged.chunk_bytes ? bytes - at : staged.chunk_bytes;
+      return u32(bytes <= at ? 0 : bytes - at < staged.chunk_bytes ? bytes - at : staged.chunk_bytes);
     };
 #pragma GCC unroll 1
     for (u32 distance = 1; distance < args.team.ranks; ++distance) {

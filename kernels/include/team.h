@@ -14,7 +14,11 @@ struct Counters {
   Address of_rank[MAX_RANKS];
 };
 
-DEVICE u64 steps_so_far(const Team& team) { return load<u64>(team.steps + 8 * block_id()); }
+// The first thing that a collective's kernel does with memory.
+DEVICE u64 steps_so_far(const Team& team) {
+  await_earlier_launches();
+  return load<u64>(team.steps + 8 * block_id());
+}
 
 // Call only after a block barrier, so that every thread has read the old count.
 DEVICE void save_steps(const Team& team, u64 steps) {
@@ -28,12 +32,14 @@ DEVICE u32 rank_after(const Team& team, u32 distance) {
 }
 
 // Afterwards this block sees all that its fellows wrote before, and they have finished what they read before.
+// A block that has written nothing yet may post with `AFTER_EARLIER_LAUNCHES`.
+template <Order posting = Order::AcqRel>
 DEVICE bool meet(const Team& team, const Counters& counters, u64 step) {
   const u64 row = 8ull * MAX_RANKS * block_id();
   block_barrier();
 #pragma GCC unroll 1
   for (u32 distance = 1 + thread_id(); distance < team.ranks; distance += block_width()) {
-    store_flag<Order::AcqRel>(counters.of_rank[rank_after(team, distance)] + row + 8 * team.rank, step);
+    store_flag<posting>(counters.of_rank[rank_after(team, distance)] + row + 8 * team.rank, step);
   }
   bool met = true;
 #pragma GCC unroll 1

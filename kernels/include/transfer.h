@@ -11,11 +11,12 @@ DEVICE Share whole_grid() { return {block_id(), block_count()}; }
 DEVICE Share this_block_alone() { return {0, 1}; }
 
 // Calls `work(offset, present)` for each of this thread's groups of DEPTH vectors, which lie a block's width apart.
-template <u32 DEPTH, class Work>
-DEVICE void for_each_group(Share share, u64 bytes, Work work) {
-  const u64 end = bytes & ~15ull, row = 16ull * block_width();
+// A 32-bit `Size` saves registers.
+template <u32 DEPTH, class Size, class Work>
+DEVICE void for_each_group(Share share, Size bytes, Work work) {
+  const Size end = bytes & ~Size(15), row = 16 * block_width();
 #pragma GCC unroll 1
-  for (u64 at = share.index * DEPTH * row + 16 * thread_id(); at < end; at += share.count * DEPTH * row) {
+  for (Size at = Size(share.index) * DEPTH * row + 16 * thread_id(); at < end; at += Size(share.count) * DEPTH * row) {
     work(at, [&](u32 k) { return at + k * row < end; });
   }
 }
@@ -28,10 +29,10 @@ DEVICE void for_each_leftover(Share share, u64 bytes, Work work) {
   for (u64 at = (bytes & ~15ull) + sizeof(Bits) * thread_id(); at < bytes; at += sizeof(Bits) * block_width()) work(at);
 }
 
-template <u32 DEPTH = 4, class Target>
-DEVICE void copy_range(Share share, u64 bytes, Address source, u32 targets, Target target) {
-  const u64 row = 16ull * block_width();
-  for_each_group<DEPTH>(share, bytes, [&](u64 at, auto present) {
+template <u32 DEPTH = 4, class Size, class Target>
+DEVICE void copy_range(Share share, Size bytes, Address source, u32 targets, Target target) {
+  const u32 row = 16 * block_width();
+  for_each_group<DEPTH>(share, bytes, [&](Size at, auto present) {
     Vec16 data[DEPTH] = {};
     for (u32 k = 0; k < DEPTH; ++k) {
       if (present(k)) data[k] = load16(source + at + k * row);
@@ -51,18 +52,18 @@ DEVICE void copy_range(Share share, u64 bytes, Address source, u32 targets, Targ
   });
 }
 
-template <u32 DEPTH = 4>
-DEVICE void copy_range(Share share, u64 bytes, Address source, Address target) {
+template <u32 DEPTH = 4, class Size>
+DEVICE void copy_range(Share share, Size bytes, Address source, Address target) {
   copy_range<DEPTH>(share, bytes, source, 1, [&](u32) { return target; });
 }
 
 // Takes the sources two at a time, so that four loads are in flight.
-template <class T, class Source, class Target>
-DEVICE void reduce_range(Share share, u64 bytes, Reduce reduce, u32 sources, Source source, u32 targets,
+template <class T, class Size, class Source, class Target>
+DEVICE void reduce_range(Share share, Size bytes, Reduce reduce, u32 sources, Source source, u32 targets,
                          Target target) {
   constexpr u32 DEPTH = 2;
-  const u64 row = 16ull * block_width();
-  for_each_group<DEPTH>(share, bytes, [&](u64 at, auto present) {
+  const u32 row = 16 * block_width();
+  for_each_group<DEPTH>(share, bytes, [&](Size at, auto present) {
     Total<T> totals[DEPTH][4] = {};
 #pragma GCC unroll 1
     for (u32 i = 0; i < sources; i += 2) {

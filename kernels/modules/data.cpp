@@ -91,6 +91,23 @@ struct CopyArgs {
 // One vector to a thread and as many blocks as that takes is the fastest shape.
 KERNEL(copy, CopyArgs) { copy_range<1>(whole_grid(), args.bytes, args.from, args.to); }
 
+struct CopyBothArgs {
+  CopyArgs first, second;
+};
+
+// Two copies of one length, in step. Over PCIe, writes that ran free would starve the requests of the reads.
+KERNEL(copy_both, CopyBothArgs) {
+  for_each_group<1>(whole_grid(), args.first.bytes, [&](u64 at, auto) {
+    const Vec16 first = load16(args.first.from + at), second = load16(args.second.from + at);
+    store16(args.first.to + at, first);
+    store16(args.second.to + at, second);
+  });
+  for_each_leftover<u16>(whole_grid(), args.first.bytes, [&](u64 at) {
+    store(args.first.to + at, load<u16>(args.first.from + at));
+    store(args.second.to + at, load<u16>(args.second.from + at));
+  });
+}
+
 struct MarkArgs {
   Address status;
   u64 mark;

@@ -3,14 +3,16 @@
 use super::gpu::Runtime;
 use super::gpu::api::{Api, CUDA_SPELLING, Handle};
 use super::library::{Library, ask, call, functions};
-use super::{Abilities, Address, Vendor};
+use super::{Abilities, Address, Grid, Vendor, code};
 use crate::error::{Fault, Outcome};
 use crate::record::FlagMemory;
-use cudarc::driver::sys::CUdevice_attribute as Attribute;
+use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig};
 use std::sync::OnceLock;
 
 /// Driver 470 brought the last calls that we need.
 const OLDEST_VERSION: i32 = 11040;
+/// From here on a graph can hold launches that start early.
+const EARLY_STARTS_VERSION: i32 = 12030;
 /// Scoped loads and stores came with Volta.
 const OLDEST_ARCHITECTURE: u32 = 70;
 
@@ -27,9 +29,14 @@ functions! {
     }
 }
 
+functions! {
+    Extended { launch(*const CUlaunchConfig, Handle, *mut usize, *mut usize) = "cuLaunchKernelEx"; }
+}
+
 pub struct Cuda {
     api: Api,
     own: Own,
+    extended: Option<Extended>,
     version: i32,
 }
 
@@ -53,7 +60,8 @@ fn load() -> Outcome<Cuda> {
     }
     let api = Api::resolve(library, CUDA_SPELLING)?;
     api.start(Vendor::Cuda.maker())?;
-    Ok(Cuda { api, own: Own::resolve(library, 0)?, version })
+    let extended = Extended::resolve(library, 0).ok().filter(|_| version >= EARLY_STARTS_VERSION);
+    Ok(Cuda { api, own: Own::resolve(library, 0)?, extended, version })
 }
 
 fn spell_version(version: i32) -> String {
@@ -100,6 +108,7 @@ impl Runtime for Cuda {
 
     fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str> {
         match architecture.trim_start_matches("sm_").parse() {
+            Ok(90..) => Ok(code::EARLY_STARTING),
             Ok(OLDEST_ARCHITECTURE..) => Ok("ptx"),
             _ => Err(Fault::unsupported(format!("{architecture} is too old: p2pbench needs Volta (sm_70) or later"))),
         }
@@ -116,6 +125,26 @@ impl Runtime for Cuda {
 
     fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome {
         call!(self.api, self.own.copy, to, from, bytes, stream)
+    }
+
+    fn launch_early(&self, kernel: Handle, grid: Grid, stream: Handle, extra: *mut usize) -> Option<Outcome> {
+        // SAFETY: all zeros is the attribute that is ignored.
+        let mut attribute: CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        attribute.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        attribute.value.programmaticStreamSerializationAllowed = 1;
+        let config = CUlaunchConfig {
+            gridDimX: grid.blocks,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: grid.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            hStream: stream as _,
+            attrs: &raw mut attribute,
+            numAttrs: 1,
+        };
+        Some(call!(self.api, self.extended.as_ref()?.launch, &raw const config, kernel, std::ptr::null_mut(), extra))
     }
 
     fn launch_param_end(&self) -> usize {

@@ -140,6 +140,8 @@ pub enum Moment {
 pub struct Grid {
     pub blocks: u32,
     pub threads: u32,
+    /// Where the device can, it starts while the launch before is ending. The kernel must wait for that one itself.
+    pub starts_early: bool,
 }
 
 /// The GPUs that a vendor's runtime shows to this process. Opens no context.

@@ -146,6 +146,7 @@ pub(super) struct Kernels {
     verify: Kernel<PatternArgs>,
     set: Kernel<SetArgs>,
     copy: Kernel<CopyArgs>,
+    copy_both: Kernel<[CopyArgs; 2]>,
     mark: Kernel<MarkArgs>,
     gate: Kernel<GateArgs>,
 }
@@ -157,6 +158,7 @@ impl Kernels {
             verify: Kernel::load(device, "data", "verify")?,
             set: Kernel::load(device, "data", "set")?,
             copy: Kernel::load(device, "data", "copy")?,
+            copy_both: Kernel::load(device, "data", "copy_both")?,
             mark: Kernel::load(device, "data", "mark")?,
             gate: Kernel::load(device, "data", "gate")?,
         })
@@ -226,6 +228,11 @@ impl Rank<'_> {
         let whole = self.free_grid(bytes.div_ceil(16 * u64::from(THREADS)));
         let grid = blocks.map_or(whole, |blocks| self.grid(blocks.min(whole.blocks), 1024));
         self.kernels.copy.launch(stream, grid, &CopyArgs { to, from, bytes })
+    }
+
+    /// Two copies of `bytes` in one kernel, each given as target and source.
+    pub fn copy_both(&self, stream: &dyn Stream, copies: [(Address, Address); 2], bytes: u64, blocks: u32) -> Outcome {
+        self.kernels.copy_both.launch(stream, self.grid(blocks, 1024), &copies.map(|(to, from)| CopyArgs { to, from, bytes }))
     }
 
     /// The words at which all ranks' gates meet, in shared host memory, which every device reaches.

@@ -167,7 +167,7 @@ impl<'a> Rank<'a> {
 
     /// `threads`, or as many as a block of this device has.
     pub fn grid(&self, blocks: u32, threads: u32) -> Grid {
-        Grid { blocks, threads: threads.min(self.abilities().block_width) }
+        Grid { blocks, threads: threads.min(self.abilities().block_width), starts_early: false }
     }
 
     pub fn step(&self, attempt: &str) {

@@ -4,7 +4,7 @@ pub mod api;
 mod stream;
 
 use super::library::{ask, c_text, call};
-use super::{Abilities, Address, Device, DeviceId, DeviceInfo, HostMemory, Inventory, IpcHandle, KernelId, Mapping};
+use super::{Abilities, Address, Device, DeviceId, DeviceInfo, Grid, HostMemory, Inventory, IpcHandle, KernelId, Mapping};
 use super::{IPC_GRANULE, Purpose, Stream, Vendor, code};
 use crate::error::{Fault, Outcome};
 use crate::record::{self, FlagMemory};
@@ -27,6 +27,10 @@ pub trait Runtime: Sync {
     fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome;
     /// What ends the list of a launch's extra parameters.
     fn launch_param_end(&self) -> usize;
+    /// Launches a kernel that may start early. `None` where the runtime cannot.
+    fn launch_early(&self, _kernel: Handle, _grid: Grid, _stream: Handle, _extra: *mut usize) -> Option<Outcome> {
+        None
+    }
 }
 
 fn describe(runtime: &dyn Runtime, index: u32) -> Outcome<(i32, DeviceInfo)> {
@@ -83,12 +87,16 @@ impl Gpu {
         self.info.record.architecture.as_deref().unwrap_or_default()
     }
 
+    fn target(&self) -> Outcome<&str> {
+        self.runtime.target(self.architecture())
+    }
+
     fn module(&self, name: &str) -> Outcome<Handle> {
         let mut modules = self.modules.lock().unwrap();
         if let Some(&module) = modules.get(name) {
             return Ok(module);
         }
-        let target = self.runtime.target(self.architecture())?;
+        let target = self.target()?;
         let code = code::find(name, target).ok_or_else(|| {
             Fault::unsupported(format!(
                 "this build has no kernels for {target}; add it to `targets` in kernels/build, run that, and rebuild"
@@ -172,6 +180,6 @@ impl Device for Gpu {
     }
 
     fn stream(&self) -> Outcome<Box<dyn Stream>> {
-        Ok(Box::new(stream::GpuStream::new(self.runtime)?))
+        Ok(Box::new(stream::GpuStream::new(self.runtime, self.target()? == code::EARLY_STARTING)?))
     }
 }

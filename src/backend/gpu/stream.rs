@@ -14,15 +14,16 @@ use std::time::Duration;
 pub struct GpuStream {
     runtime: &'static dyn Runtime,
     stream: Handle,
+    can_start_early: bool,
     events: RefCell<HashMap<usize, Handle>>,
     graph: Cell<Option<Handle>>,
 }
 
 impl GpuStream {
-    pub fn new(runtime: &'static dyn Runtime) -> Outcome<Self> {
+    pub fn new(runtime: &'static dyn Runtime, can_start_early: bool) -> Outcome<Self> {
         let api = runtime.api();
         let stream = ask!(api, api.create_stream, api::STREAM_NON_BLOCKING)?;
-        Ok(Self { runtime, stream, events: RefCell::default(), graph: Cell::default() })
+        Ok(Self { runtime, stream, can_start_early, events: RefCell::default(), graph: Cell::default() })
     }
 
     fn event(&self, timer: Timer) -> Outcome<Handle> {
@@ -45,7 +46,13 @@ impl Stream for GpuStream {
             &raw const size as usize,
             self.runtime.launch_param_end(),
         ];
-        let Grid { blocks, threads } = grid;
+        if grid.starts_early
+            && self.can_start_early
+            && let Some(launched) = self.runtime.launch_early(kernel.0, grid, self.stream, extra.as_mut_ptr())
+        {
+            return launched;
+        }
+        let Grid { blocks, threads, .. } = grid;
         call!(api, api.launch, kernel.0, blocks, 1, 1, threads, 1, 1, 0, self.stream, null_mut(), extra.as_mut_ptr())
     }
 

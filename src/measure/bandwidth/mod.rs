@@ -58,20 +58,30 @@ pub struct Bandwidth {
     pub ceiling: Duration,
 }
 
+impl Round {
+    /// Whether each rank moves its data to and from the host in one kernel.
+    fn pairs_up(&self) -> bool {
+        let flows = || self.flows.iter();
+        self.engine == Engine::Kernel && flows().any(|flow| flow.from.on_host) && flows().any(|flow| flow.to.on_host)
+    }
+
+    /// How much each flow must move after its timed bytes to last as long as the slowest.
+    fn cover_bytes(&self, times: &[Times], timed_bytes: u64) -> Vec<u64> {
+        let slowest = times.iter().map(|time| time.timed_ns).fold(0.0, f64::max);
+        let cover = |(index, flow): (usize, &Flow)| {
+            // The two copies of one kernel take the same steps.
+            let leader = self.flows.iter().position(|other| self.pairs_up() && other.mover == flow.mover);
+            let share = slowest / times[leader.unwrap_or(index)].timed_ns - 1.0;
+            if share > LEAST_COVER { (share.min(MOST_COVER) * timed_bytes as f64) as u64 / 256 * 256 } else { 0 }
+        };
+        self.flows.iter().enumerate().map(cover).collect()
+    }
+}
+
 impl Flow {
     fn joins_ranks(&self) -> bool {
         self.from.rank != self.to.rank
     }
-}
-
-/// How much each flow must move after its timed bytes to last as long as the slowest.
-fn cover_bytes(times: &[Times], timed_bytes: u64) -> Vec<u64> {
-    let slowest = times.iter().map(|time| time.timed_ns).fold(0.0, f64::max);
-    let share = |time: &Times| Some(slowest / time.timed_ns - 1.0).filter(|&share| share > LEAST_COVER);
-    times
-        .iter()
-        .map(|time| (share(time).unwrap_or(0.0).min(MOST_COVER) * timed_bytes as f64) as u64 / 256 * 256)
-        .collect()
 }
 
 impl Bandwidth {
@@ -112,9 +122,9 @@ impl Bandwidth {
         let batch = ((BATCH_TIME_NS / slowest) as u64).clamp(1, layout.slots);
         let timed_bytes = batch * round.size;
         rank.allow(4 * slowest_transfer(timed_bytes * flows as u64))?;
-        let mut cover = cover_bytes(&first, timed_bytes);
+        let mut cover = round.cover_bytes(&first, timed_bytes);
         if flows > 1 || batch > 1 {
-            cover = cover_bytes(&passes.run(round, layout, batch, &cover, None)?, timed_bytes);
+            cover = round.cover_bytes(&passes.run(round, layout, batch, &cover, None)?, timed_bytes);
         }
 
         let mut samples = vec![Samples::default(); flows + 1];
@@ -125,7 +135,7 @@ impl Bandwidth {
                 let all_bytes = timed_bytes * flows as u64 + cover.iter().sum::<u64>();
                 let all_done_ns = times.iter().map(|time| time.covered_ns).fold(0.0, f64::max);
                 samples[flows].record(all_done_ns * round.size as f64 / all_bytes as f64);
-                cover = cover_bytes(&times, timed_bytes);
+                cover = round.cover_bytes(&times, timed_bytes);
             }
             Ok(wave)
         })?;
@@ -140,6 +150,8 @@ mod tests {
     #[test]
     fn faster_flows_are_covered_until_the_slowest_ends() {
         let times = [100.0, 50.0, 99.0, 1.0].map(|timed_ns| Times { timed_ns, covered_ns: timed_ns });
-        assert_eq!(cover_bytes(&times, 1024), [0, 1024, 0, 16 * 1024]);
+        let end = End { rank: 0, on_host: false };
+ let round = Round { flows: vec![Flow { from: end, to: end, mover: 0 }; 4], engine: Engine::Copy, size: 1024 };
+ assert_eq!(round.cover_bytes(&times, 1024), [0, 1024, 0, 16 * 1024]);
     }
 }

@@ -34,6 +34,8 @@ enum Step {
 struct Lane {
     stream: Rc<dyn Stream>,
     turn: Option<Turn>,
+    /// The first of two copies that one kernel makes.
+    held: Option<(Address, Address)>,
 }
 
 pub struct Passes<'a> {
@@ -72,7 +74,7 @@ impl<'a> Passes<'a> {
         let moved_here = |round: &Round| round.flows.iter().filter(|flow| flow.mover == me).count();
         let lanes = if relay.is_some() { 2 } else { rounds.iter().map(moved_here).max().unwrap_or(0) };
         let streams = std::iter::once(Ok(rank.stream.clone())).chain((1..lanes).map(|_| rank.another_stream()));
-        let lanes = streams.map(|stream| Ok(Lane { stream: stream?, turn: None })).collect::<Outcome<_>>()?;
+        let lanes = streams.map(|stream| Ok(Lane { stream: stream?, turn: None, held: None })).collect::<Outcome<_>>()?;
         Ok(Self { rank, device_pools, host_pool, arrivals, relay, lanes, count: 0 })
     }
 
@@ -161,6 +163,7 @@ impl<'a> Passes<'a> {
         let (me, mut free) = (self.rank.index(), 0..);
         let lane = |flow: &Flow| match self.relay {
             Some(_) => [flow.from.rank, flow.to.rank].iter().position(|&end| end == me),
+            None if round.pairs_up() => (flow.mover == me).then_some(0),
             None => (flow.mover == me).then(|| free.next()).flatten(),
         };
         round.flows.iter().map(lane).collect()
@@ -217,7 +220,7 @@ impl<'a> Passes<'a> {
         (mut to, mut from, bytes): (Address, Address, u64),
         lanes: u32,
     ) -> Outcome {
-        let (rank, lane) = (self.rank, &mut self.lanes[lane]);
+        let (rank, pairs_up, lane) = (self.rank, round.pairs_up(), &mut self.lanes[lane]);
         if let Some(relay) = &mut self.relay {
             let turn = relay.next_turn(flow, rank.index());
             relay.between(rank, &*lane.stream, lane.turn.as_ref(), Some(&turn))?;
@@ -229,6 +232,13 @@ impl<'a> Passes<'a> {
         }
         // A kernel that fills the device would keep the other flows waiting.
         let share = (rank.abilities().multiprocessors / lanes / rank.sharing(rank.index())).max(1);
+        if pairs_up {
+            let Some(first) = lane.held.take() else {
+                lane.held = Some((to, from));
+                return Ok(());
+            };
+            return rank.copy_both(&*lane.stream, [first, (to, from)], bytes, share.min(BLOCKS_TO_HOST));
+        }
         let blocks = if flow.from.on_host || flow.to.on_host || self.relay.is_some() {
             Some(share.min(BLOCKS_TO_HOST))
         } else {

@@ -105,9 +105,13 @@ pub fn direct_would_clobber(shape: &Shape) -> bool {
     shape.in_place && matches!(shape.op, Op::Alltoall | Op::Sendrecv)
 }
 
-/// The most that any rank moves from one source.
-pub fn longest_transfer(shape: &Shape) -> u64 {
-    if shape.op == Op::Allreduce { part_bytes(shape.size, shape.ranks) } else { shape.piece() }
+/// The most that any rank moves, counting what it reduces or fans out once.
+pub fn most_moved(shape: &Shape) -> u64 {
+    match shape.op {
+        Op::Allreduce => part_bytes(shape.size, shape.ranks),
+        Op::Alltoall => shape.size,
+        _ => shape.piece(),
+    }
 }
 
 /// `all` holds every rank's buffers.

@@ -42,7 +42,7 @@ fn tool(name: &str, option: &str, file: &Path) -> String {
 impl Listing {
     fn read(built: &Path, module: &str, target: String) -> Self {
         let file = built.join(module).join(&target);
-        let (text, notes) = if target == "ptx" {
+        let (text, notes) = if target.starts_with("ptx") {
             (fs::read_to_string(file).unwrap(), String::new())
         } else {
             (tool("llvm-objdump-22", "--disassemble", &file), tool("llvm-readelf-22", "--notes", &file))

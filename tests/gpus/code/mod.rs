@@ -18,13 +18,13 @@ fn breaches(kernels: &Path, wanted: fn(&str) -> bool) -> Vec<String> {
 
 #[test]
 fn the_ptx_keeps_every_rule() {
-    assert_eq!(breaches(KERNELS.as_ref(), |target| target == "ptx"), [""; 0]);
+    assert_eq!(breaches(KERNELS.as_ref(), |target| target.starts_with("ptx")), [""; 0]);
 }
 
 #[test]
 #[ignore = "needs llvm-22"]
 fn every_amd_code_object_keeps_every_rule() {
-    assert_eq!(breaches(KERNELS.as_ref(), |target| target != "ptx"), [""; 0]);
+    assert_eq!(breaches(KERNELS.as_ref(), |target| !target.starts_with("ptx")), [""; 0]);
 }
 
 /// Builds one module with mistakes planted in the primitives, each as vendor, right text and wrong text.

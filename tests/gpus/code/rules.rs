@@ -152,7 +152,7 @@ fn metadata_rules(listing: &Listing) -> Rules {
 /// Each as "target module kernel: what is wrong".
 pub fn breaches(listing: &Listing) -> Vec<String> {
     let Listing { target, module, kernels, .. } = listing;
-    let is_ptx = target == "ptx";
+    let is_ptx = target.starts_with("ptx");
     let of_kernel = |kernel| if is_ptx { ptx_rules(kernel) } else { amd_rules(kernel, &dialect(target)) };
     let mut whole = if is_ptx { Vec::new() } else { metadata_rules(listing) };
     whole.push((!kernels.is_empty(), "no kernel"));

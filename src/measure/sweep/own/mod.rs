@@ -19,7 +19,8 @@ use args::{COUNTER_ROW_BYTES, DirectArgs, ExchangeArgs, Lane, StagedArgs, Team, 
 use tuning::{Algorithm, Tuning};
 
 const COUNTER_BYTES: u64 = COUNTER_ROW_BYTES * MAX_BLOCKS as u64;
-const STEP_BYTES: u64 = 8 * MAX_BLOCKS as u64;
+/// A count of steps for each block, and then the count of claimed tiles.
+const STEP_BYTES: u64 = 8 * (MAX_BLOCKS as u64 + 1);
 const LARGEST_HALF: u64 = 4 * MIB;
 const SMALLEST_HALF: u64 = 16 * KIB;
 /// For all ranks together: half of the /dev/shm that Docker gives by default.
@@ -153,7 +154,8 @@ impl<'a> Own<'a> {
             source_count: transfer.sources.len() as u32,
             target_count: transfer.targets.len() as u32,
             reduce: shape.reduce as u32,
-            unused: 0,
+            tile_bytes: tuning::tile_bytes(shape) as u32,
+            claims: self.steps + STEP_BYTES - 8,
             counters: padded(self.shared.iter().copied()),
             sources: padded(transfer.sources),
             targets: padded(transfer.targets),
@@ -191,7 +193,9 @@ impl Collective for Own<'_> {
 
     fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome {
         let (shape, me, tuning) = (&batch.shape, self.rank.index(), self.tuning.expect("prepared"));
-        let grid = self.rank.grid(tuning.blocks, tuning.threads);
+        // The first operation must not begin before its batch is timed.
+        let starts_early = tuning.starts_early && operation > 0;
+        let grid = Grid { starts_early, ..self.rank.grid(tuning.blocks, tuning.threads) };
         let buffers = |rank: usize| Buffers::of(batch, operation, rank, self.pools[rank]);
         if tuning.algorithm == Algorithm::Direct {
             return self.go_direct(shape, &(0..shape.ranks).map(buffers).collect::<Vec<_>>(), grid);

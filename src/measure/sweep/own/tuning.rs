@@ -53,12 +53,27 @@ pub struct Tuning {
     pub two_steps: bool,
     pub blocks: u32,
     pub threads: u32,
+    pub starts_early: bool,
+}
+
+/// One round of loads for a whole block.
+pub fn tile_bytes(shape: &Shape) -> u64 {
+    MOST_THREADS * if shape.op.reduces() { 32 } else { 64 }
+}
+
+/// Blocks that wait for each other must all be resident, on the smallest device and beside the other ranks on it.
+fn resident_blocks(devices: &[DeviceInfo], threads: u64) -> u64 {
+    let on = |device: &DeviceInfo| {
+        let (abilities, sharing) = (&device.abilities, devices.iter().filter(|other| other.is(device)).count());
+        u64::from(abilities.resident_threads) / threads.min(abilities.block_width.into()) / sharing as u64
+    };
+    devices.iter().map(on).min().unwrap_or(0)
 }
 
 impl Choice {
     /// Packets double the bytes on the wire, and win until that costs more than the meetings that they save.
     fn packets_pay(&self, shape: &Shape, two_steps: bool) -> bool {
-        let most = if self.links == Links::Fabric { 512 * KIB } else { 32 * KIB };
+        let most = if self.links == Links::Fabric { 768 * KIB } else { 32 * KIB };
         routing::longest_lane(shape, two_steps) * (shape.ranks as u64 - 1) <= most
     }
 
@@ -86,29 +101,32 @@ impl Choice {
         }
     }
 
-    /// Blocks that wait for each other must all be resident, on the smallest device and beside the other ranks on it.
     fn most_blocks(&self, devices: &[DeviceInfo]) -> u64 {
-        let on = |device: &DeviceInfo| {
-            let (abilities, sharing) = (&device.abilities, devices.iter().filter(|other| other.is(device)).count());
-            let resident = abilities.resident_threads / abilities.block_width.min(MOST_THREADS as u32) / sharing as u32;
-            resident.min(self.blocks.unwrap_or(abilities.multiprocessors))
-        };
-        devices.iter().map(on).fold(MAX_BLOCKS, u32::min).max(1).into()
+        let by_default = devices.iter().map(|device| device.abilities.multiprocessors).fold(MAX_BLOCKS, u32::min);
+        resident_blocks(devices, MOST_THREADS).min(self.blocks.unwrap_or(by_default).into()).max(1)
     }
 
     pub fn tune(&self, shape: &Shape, memory: Memory, devices: &[DeviceInfo]) -> Outcome<Tuning> {
         let algorithm = self.algorithm(shape, memory, devices)?;
         let two_steps =
             algorithm != Algorithm::Direct && routing::gains_by_two_steps(shape) && !self.packets_pay(shape, false);
-        let (bytes, bytes_per_thread) = match algorithm {
-            Algorithm::Packet => (routing::longest_lane(shape, two_steps), 8),
-            Algorithm::Staged => (routing::longest_lane(shape, two_steps), 64),
-            Algorithm::Direct => (routing::longest_transfer(shape), if shape.op.reduces() { 32 } else { 64 }),
+        let (lane, most_blocks) = (routing::longest_lane(shape, two_steps), self.most_blocks(devices));
+        let (threads, wanted_blocks) = match algorithm {
+            // Many narrow blocks start sooner, and have more of the memory system to themselves.
+            Algorithm::Packet => {
+                let threads = lane.div_ceil(8 * most_blocks).next_power_of_two().clamp(FEWEST_THREADS, MOST_THREADS);
+                (threads, lane.div_ceil(8 * threads))
+            }
+            // Every block pays for a fence at system scope, so these are few and wide.
+            Algorithm::Staged => (MOST_THREADS, lane.div_ceil(tile_bytes(shape))),
+            Algorithm::Direct => (MOST_THREADS, routing::most_moved(shape).div_ceil(tile_bytes(shape))),
         };
-        // Little work goes to many narrow blocks, which start sooner and have more of the memory system to themselves.
-        let (wanted_threads, most_blocks) = (bytes.div_ceil(bytes_per_thread), self.most_blocks(devices));
-        let threads = wanted_threads.div_ceil(most_blocks).next_power_of_two().clamp(FEWEST_THREADS, MOST_THREADS);
-        let blocks = wanted_threads.div_ceil(threads).min(most_blocks);
-        Ok(Tuning { algorithm, two_steps, blocks: blocks as u32, threads: threads as u32 })
+        let blocks = wanted_blocks.min(most_blocks);
+        let starts_early = match algorithm {
+            Algorithm::Packet => 2 * blocks <= resident_blocks(devices, threads),
+            Algorithm::Direct => true,
+            Algorithm::Staged => false,
+        };
+        Ok(Tuning { algorithm, two_steps, blocks: blocks as u32, threads: threads as u32, starts_early })
     }
 }

@@ -1,0 +1,82 @@
+"""Beside NCCL's other modes and operations, nccl-tests and nvbandwidth."""
+
+import re
+import statistics
+
+from harness import MPIRUN, Bench, mps, p50, start
+from speed import MIB, floor_figures, print_times, times_us
+
+SWEEP = "sweep --sizes 1K..1G --samples 10"
+OTHER_OPS = ["allgather", "reduce-scatter", "alltoall", "broadcast", "sendrecv"]
+
+
+def best_of_nccl(bench: Bench) -> None:
+    for ranks, blocks in [(2, 32), (4, 16)]:
+        sweep = f"{SWEEP} --ranks {ranks}"
+        with mps():
+            ours = times_us(bench.run(sweep).rows, "auto")
+            modes = {
+                name: times_us(bench.run(f"{sweep} --algo ccl {flags}").rows, "ccl")
+                for name, flags in [("default", ""), ("registered", "--register"), ("symmetric", "--register symmetric")]
+            }
+            few = times_us(bench.run(f"{sweep} --blocks {blocks}").rows, "auto")
+            limit = {"NCCL_MIN_CTAS": str(blocks), "NCCL_MAX_CTAS": str(blocks)}
+            as_few = times_us(bench.run(f"{sweep} --algo ccl", **limit).rows, "ccl")
+        print_times({"p2pbench": ours, **modes, f"ours, {blocks}": few, f"NCCL, {blocks}": as_few})
+        ratios = [min(times[size] for times in modes.values()) / ours[size] for size in ours]
+        bench.at_least(f"{ranks} ranks: NCCL's best over ours, geometric mean", statistics.geometric_mean(ratios), 2.2)
+        bench.at_least(f"{ranks} ranks: the same, at the worst size", min(ratios), 1.2)
+        equal = [as_few[size] / few[size] for size in few]
+        print(f"at {blocks} blocks each: geometric mean {statistics.geometric_mean(equal):.2f}, worst {min(equal):.2f}")
+
+
+def other_operations(bench: Bench) -> None:
+    for ranks in [2, 4]:
+        with mps():
+            rows = bench.run(f"{SWEEP} --ranks {ranks} --op {','.join(OTHER_OPS)} --algo auto,ccl").rows
+        for op in OTHER_OPS:
+            ours, nccl = (times_us([row for row in rows if row["test"] == op], algo) for algo in ["auto", "ccl"])
+            ratios = {size: nccl[size] / ours[size] for size in ours}
+            worst = min(ratios, key=lambda size: ratios[size])
+            spread = f"geometric mean {statistics.geometric_mean(ratios.values()):.2f}, worst at {worst >> 10} KiB"
+            bench.at_least(f"{ranks} ranks, {op}: NCCL over ours ({spread})", ratios[worst], 0.97)
+
+
+def nccl_tests(bench: Bench) -> None:
+    """It rotates through as much memory as its largest size takes, so that sets the footprint."""
+    variables = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_TESTS_DEVICE": "0", "LD_LIBRARY_PATH": str(bench.tools)}
+    with mps():
+        theirs = [str(bench.tools / "all_reduce_perf"), *"-b 1M -e 1G -f 4 -n 20 -G 5 -c 0".split()]
+        output = start([*MPIRUN, "-np", "2", *theirs], **variables).finish()
+        ours = times_us(bench.run("sweep --algo ccl --sizes 1M..1Gx4 --batch 20 --samples 5").rows, "ccl")
+    found = re.findall(r"^ +(\d+) +\d+ +float +sum +-1 +([\d.]+)", output.stdout, re.MULTILINE)
+    if len(found) != len(ours):
+        raise RuntimeError(f"all_reduce_perf: {output.stdout[-500:]} {output.stderr[-500:]}")
+    times = {int(size): float(time) for size, time in found}
+    print_times({"--algo ccl": ours, "nccl-tests": times})
+    bench.at_most("largest difference", max(abs(ours[size] / times[size] - 1) for size in ours), 0.05)
+
+
+def nvbandwidth(bench: Bench) -> None:
+    theirs = bench.tool("nvbandwidth", "")
+    sums = {name: float(figure) for name, figure in re.findall(r"^SUM (\w+) ([\d.]+)", theirs.stdout, re.MULTILINE)}
+    copies = bench.run("bandwidth --sizes 512M --pattern host,host-all,within --engine copy,kernel --both-ways=false,true")
+    reads = bench.run("latency --access read --route host")
+    for row in copies.rows:
+        settings = row["settings"]
+        if settings.get("summed") or settings["pattern"] == "host-all":
+            continue
+        direction = "host_to_device" if row["devices"][0] == "host" else "device_to_host"
+        ways, engine = "_bidirectional" * settings.get("both_ways", False), {"copy": "ce", "kernel": "sm"}[settings["engine"]]
+        name = "device_local_copy" if settings["pattern"] == "within" else f"{direction}{ways}_memcpy_{engine}"
+        bench.at_least(f"{name} ({engine}): {row['gb_per_s']:.1f} over {sums[name]}", row["gb_per_s"] / sums[name], 0.99)
+    print(f"read round trip to host memory: {p50(reads.rows[0]):.0f} ns, nvbandwidth {sums['host_device_latency_sm']}")
+    seconds = copies.seconds + reads.seconds
+    bench.at_most(f"wall time: {seconds:.1f} s over {theirs.seconds:.1f} s", seconds / theirs.seconds, 0.25)
+
+    ours, floor = [], []
+    for _ in range(3):
+        ours.append(bench.run(f"bandwidth --pattern within --engine kernel --sizes {1024 * MIB}").rows[0]["gb_per_s"])
+        floor += floor_figures(bench, "copy", "1 GiB device to device, kernel")
+    kernel, plain = statistics.median(ours), statistics.median(floor)
+    bench.at_least(f"copy kernel within the device: {kernel:.0f} over floor.cu's {plain:.0f}", kernel / plain, 1.0)
