@@ -21,6 +21,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
         correctness.library,
         correctness.faults,
         correctness.sanitizer,
+        speed.start_up,
         speed.latency,
         speed.repeatability,
         speed.allreduce,

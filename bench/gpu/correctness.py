@@ -36,6 +36,9 @@ def protocols(bench: Bench) -> None:
     verified(bench, "latency --under-load --samples 5000")
     verified(bench, "latency --access read --under-load --samples 5000")
     verified(bench, "bandwidth --route host --ranks 3 --engine copy,kernel --sizes 1004,64M")
+    for args in ["check", "topo", ""]:
+        run = bench.run(args)
+        bench.expect(f"p2pbench {args}", run.code == 0, run.document["summary"])
     huge = bench.run("sweep --sizes 1K,1T")
     bench.expect("a size that does not fit is skipped", huge.code == 3, huge.document["summary"])
 
@@ -55,6 +58,11 @@ def library(bench: Bench) -> None:
     """Real NCCL, under a real launcher, and as two nodes that talk over loopback."""
     with mps(), tempfile.TemporaryDirectory() as folder:
         verified(bench, f"sweep --ranks 3 --algo ccl --op {OPS} --dtype bf16 {AWKWARD}")
+        for ranks in [2, 4]:
+            contract = start([*MPIRUN, "-np", str(ranks), *bench.command(f"check --ccl --join {folder}")]).finish()
+            for row in contract.document["results"]:
+                seen = row["details"].get("note", row["reason"])
+                bench.expect(f"{ranks} ranks, {row['settings']['contract']}", row["status"] == "ok", seen)
         sweep = bench.command(f"sweep --join {folder} --algo auto,ccl --sizes 1K,16M --samples 5")
         two_nodes = [word for node in "ab" for word in ["-np", "1", "-x", f"NCCL_HOSTID={node}", *sweep, ":"]][:-1]
         for name, words in [("2 ranks", ["-np", "2", *sweep]), ("4 ranks", ["-np", "4", *sweep]), ("2 nodes", two_nodes)]:

@@ -28,6 +28,13 @@ def latency(bench: Bench) -> None:
     bench.at_most("GPU to CPU over floor.cu", statistics.mean(each) / statistics.mean(floor), 1.02)
 
 
+def start_up(bench: Bench) -> None:
+    for args, target in [("check", 2), ("", 5)]:
+        seconds = [bench.run(args).seconds for _ in range(3)]
+        cold = bench.run(args, CUDA_CACHE_DISABLE="1").seconds
+        bench.at_most(f"seconds for `p2pbench {args}` ({cold:.1f} with no cached kernels)", statistics.median(seconds), target)
+
+
 def repeatability(bench: Bench) -> None:
     with mps():
         runs = [bench.ping_pong().rows for _ in range(10)]

@@ -102,7 +102,15 @@ fn cuda_functions_take_what_their_bindings_take() {
         (_, _, _, _) cuMemcpyAsync cuLaunchKernelEx;
         (_, _, _, _, _, _, _, _, _, _, _) cuLaunchKernel;
     };
-    assert_agree(&[Api::signatures(CUDA_SPELLING), cuda::Own::signatures(0), cuda::Extended::signatures(0), cuda::Version::signatures(0)], &theirs);
+    assert_agree(
+        &[
+            Api::signatures(CUDA_SPELLING),
+            cuda::Own::signatures(0),
+            cuda::Extended::signatures(0),
+            cuda::Version::signatures(0),
+        ],
+        &theirs,
+    );
 }
 
 #[test]

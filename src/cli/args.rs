@@ -102,12 +102,14 @@ pub enum Command {
     Compare(CompareOptions),
 
     /// Whether data arrives intact, for every ordered pair and mechanism
-    #[command(after_help = "Example:\n  p2pbench check --devices 0,1")]
+    #[command(after_help = "Example:\n  p2pbench check --devices 0,1", mut_arg("join", |join| join.requires("ccl")))]
     Check {
         #[command(flatten)]
         test: CheckOptions,
         #[command(flatten)]
         common: Common,
+        #[command(flatten)]
+        join: JoinOptions,
     },
 
     /// Devices, link classes, and settings that break or slow peer access. Starts no transfer

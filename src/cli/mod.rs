@@ -44,7 +44,7 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
         Some(Command::Run(options)) => run::run(&options),
         Some(Command::Show(options)) => show::run(&options),
         Some(Command::Compare(options)) => compare::run(&options),
-        Some(Command::Check { test, common }) => measure::run(&common, &[&test, &WholeMachine]),
+        Some(Command::Check { test, common, join }) => join::run(&common, &join, &[&test, &WholeMachine]),
         Some(Command::Topo(topo)) => topo::run(&topo),
         Some(Command::Worker) => as_child(supervise::worker::serve),
         Some(Command::Probe { vendor }) => as_child(|parent| machine::probe::answer(&parent, vendor)),

@@ -1,5 +1,6 @@
 //! `check`.
 
+use super::contract::ContractOptions;
 use super::routes::Routed;
 use super::{Request, Selection};
 use crate::error::{Error, Fault};
@@ -13,10 +14,16 @@ use clap::Args;
 
 /// Every mechanism between every ordered pair.
 #[derive(Args, Clone, Debug, Default)]
-pub struct CheckOptions {}
+pub struct CheckOptions {
+    #[command(flatten)]
+    pub library: ContractOptions,
+}
 
 impl Request for CheckOptions {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        if self.library.ccl {
+            return self.library.cases(selection);
+        }
         let mut pairs = selection.pairs.clone();
         // A lone GPU is paired with a core in one direction only.
         let reversed = selection.pairs.iter().map(|[from, to]| [to.clone(), from.clone()]);
@@ -48,7 +55,7 @@ fn cases_of(selection: &Selection, pair: &[Seat; 2]) -> Vec<Case> {
 /// A way that is known beforehand not to exist is no gap in the verdict, unless `--route` asked for it.
 fn row(selection: &Selection, pair: &Routed, mechanism: Mechanism, packet: Option<Packet>) -> Measurement {
     let row = pair.row(Test::Check, None, Settings { mechanism: Some(mechanism), packet, ..Default::default() });
-    Measurement { optional: pair.refusal.is_some() && selection.route.is_none() && !selection.spans_nodes, ..row }
+    Measurement { optional: pair.refusal.is_some() && selection.route.is_none(), ..row }
 }
 
 fn direct(selection: &Selection, pair: Routed) -> Case {

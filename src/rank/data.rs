@@ -232,7 +232,11 @@ impl Rank<'_> {
 
     /// Two copies of `bytes` in one kernel, each given as target and source.
     pub fn copy_both(&self, stream: &dyn Stream, copies: [(Address, Address); 2], bytes: u64, blocks: u32) -> Outcome {
-        self.kernels.copy_both.launch(stream, self.grid(blocks, 1024), &copies.map(|(to, from)| CopyArgs { to, from, bytes }))
+        self.kernels.copy_both.launch(
+            stream,
+            self.grid(blocks, 1024),
+            &copies.map(|(to, from)| CopyArgs { to, from, bytes }),
+        )
     }
 
     /// The words at which all ranks' gates meet, in shared host memory, which every device reaches.

@@ -1,13 +1,17 @@
 //! The binary on machines with several GPUs, through the stand-in runtimes, and the evidence for what they cannot show.
 
 mod amd;
+mod bandwidth;
 mod code;
 mod collectives;
 #[path = "../common/mod.rs"]
 mod common;
+mod contract;
 mod devices;
 mod faults;
+mod joined;
 mod library;
+mod loaded;
 mod pairs;
 mod real_hip;
 #[path = "../standin/mod.rs"]

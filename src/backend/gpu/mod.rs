@@ -4,7 +4,9 @@ pub mod api;
 mod stream;
 
 use super::library::{ask, c_text, call};
-use super::{Abilities, Address, Device, DeviceId, DeviceInfo, Grid, HostMemory, Inventory, IpcHandle, KernelId, Mapping};
+use super::{
+    Abilities, Address, Device, DeviceId, DeviceInfo, Grid, HostMemory, Inventory, IpcHandle, KernelId, Mapping,
+};
 use super::{IPC_GRANULE, Purpose, Stream, Vendor, code};
 use crate::error::{Fault, Outcome};
 use crate::record::{self, FlagMemory};

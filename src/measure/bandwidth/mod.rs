@@ -151,7 +151,7 @@ mod tests {
     fn faster_flows_are_covered_until_the_slowest_ends() {
         let times = [100.0, 50.0, 99.0, 1.0].map(|timed_ns| Times { timed_ns, covered_ns: timed_ns });
         let end = End { rank: 0, on_host: false };
- let round = Round { flows: vec![Flow { from: end, to: end, mover: 0 }; 4], engine: Engine::Copy, size: 1024 };
- assert_eq!(round.cover_bytes(&times, 1024), [0, 1024, 0, 16 * 1024]);
+        let round = Round { flows: vec![Flow { from: end, to: end, mover: 0 }; 4], engine: Engine::Copy, size: 1024 };
+        assert_eq!(round.cover_bytes(&times, 1024), [0, 1024, 0, 16 * 1024]);
     }
 }

@@ -74,7 +74,8 @@ impl<'a> Passes<'a> {
         let moved_here = |round: &Round| round.flows.iter().filter(|flow| flow.mover == me).count();
         let lanes = if relay.is_some() { 2 } else { rounds.iter().map(moved_here).max().unwrap_or(0) };
         let streams = std::iter::once(Ok(rank.stream.clone())).chain((1..lanes).map(|_| rank.another_stream()));
-        let lanes = streams.map(|stream| Ok(Lane { stream: stream?, turn: None, held: None })).collect::<Outcome<_>>()?;
+        let lanes =
+            streams.map(|stream| Ok(Lane { stream: stream?, turn: None, held: None })).collect::<Outcome<_>>()?;
         Ok(Self { rank, device_pools, host_pool, arrivals, relay, lanes, count: 0 })
     }
 

@@ -1,0 +1,41 @@
+//! `latency --under-load` and `--access read`.
+
+use crate::standin::{Effect, Fault, Gpu, MIB, Machine, Via};
+use p2pbench::record::{Access, Status};
+use std::time::Duration;
+
+fn two_gpus() -> Machine {
+    Machine::of([Gpu { memory_bytes: 16 * MIB, ..Gpu::nvidia() }; 2])
+}
+
+/// Each copy then lasts long enough to cover a wave on a busy machine.
+fn slow_copies(machine: Machine) -> Machine {
+    let slow = |from, to| Fault::link(from, to, Via::CopyEngine, Effect::Latency(Duration::from_millis(20)));
+    machine.with(slow(0, 1)).with(slow(1, 0))
+}
+
+#[test]
+fn under_load_is_measured_beside_idle() {
+    let rows = slow_copies(two_gpus()).desk().verified("latency --under-load --samples 4");
+    assert_eq!(rows.iter().map(|row| row.settings.under_load).collect::<Vec<_>>(), [None, Some(true)].repeat(2));
+}
+
+#[test]
+fn the_load_is_verified_too() {
+    let machine = slow_copies(two_gpus()).with(Fault::link(1, 0, Via::CopyEngine, Effect::WrongWord(4096)));
+    let rows = machine.desk().measure("latency --under-load --samples 4", 1).results;
+    assert_eq!((rows[0].status, rows[1].status), (Status::Ok, Status::Corrupt));
+}
+
+#[test]
+fn a_read_is_a_whole_round_trip_and_is_verified() {
+    let slow = Fault::link(1, 0, Via::KernelRead, Effect::Latency(Duration::from_micros(300)));
+    let rows = two_gpus().with(slow).desk().verified("latency --access read --samples 5");
+    assert!(
+        rows[0].settings.access == Some(Access::Read) && rows[0].time_ns.unwrap().min > Some(290_000.0),
+        "{rows:?}"
+    );
+
+    let wrong = two_gpus().with(Fault::link(1, 0, Via::KernelRead, Effect::WrongData));
+    assert_eq!(wrong.desk().measure("latency --access read --samples 5", 1).results[0].status, Status::Corrupt);
+}
