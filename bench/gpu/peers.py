@@ -46,7 +46,7 @@ def nccl_tests(bench: Bench) -> None:
     """It rotates through as much memory as its largest size takes, so that sets the footprint."""
     variables = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_TESTS_DEVICE": "0", "LD_LIBRARY_PATH": str(bench.tools)}
     with mps():
-        theirs = [str(bench.tools / "all_reduce_perf"), *"-b 1M -e 1G -f 4 -n 20 -G 5 -c 0".split()]
+        theirs = [str(bench.tools / "all_reduce_perf"), *"-b 1M -e 1G -f 4 -n 20 -G 20 -w 2 -c 0".split()]
         output = start([*MPIRUN, "-np", "2", *theirs], **variables).finish()
         ours = times_us(bench.run("sweep --algo ccl --sizes 1M..1Gx4 --batch 20 --samples 5").rows, "ccl")
     found = re.findall(r"^ +(\d+) +\d+ +float +sum +-1 +([\d.]+)", output.stdout, re.MULTILINE)

@@ -14,12 +14,13 @@ def floor_figures(bench: Bench, section: str, label: str) -> list[float]:
 
 
 def latency(bench: Bench) -> None:
-    """Where a process's host memory lands moves both programs' figures by 15%, so they take turns many times."""
+    """floor.cu has one place for its flags, which moves its figure by 15% from run to run, so it runs many times."""
     stamped, unstamped, floor = [], [], []
     for _ in range(8):
         stamped.append(bench.run("latency --samples 102400").rows)
         unstamped.append(bench.run("latency --samples 1024 --batch 100").rows)
-        floor.append(statistics.mean(floor_figures(bench, "host", "GPU and CPU, both flags in host memory")))
+        for _ in range(3):
+            floor.append(statistics.mean(floor_figures(bench, "host", "GPU and CPU, both flags in host memory")))
     for index, route in enumerate(["local", "host"]):
         each, bare = ([mean(rows[index]) for rows in runs] for runs in (stamped, unstamped))
         print(f"{route}: {stamped[0][index]['time_ns']}\n  means {each}\n  unstamped {bare}")

@@ -29,12 +29,9 @@ fn the_load_is_verified_too() {
 
 #[test]
 fn a_read_is_a_whole_round_trip_and_is_verified() {
-    let slow = Fault::link(1, 0, Via::KernelRead, Effect::Latency(Duration::from_micros(300)));
+    let slow = Fault::link(1, 0, Via::KernelRead, Effect::Rate(8 * 1000));
     let rows = two_gpus().with(slow).desk().verified("latency --access read --samples 5");
-    assert!(
-        rows[0].settings.access == Some(Access::Read) && rows[0].time_ns.unwrap().min > Some(290_000.0),
-        "{rows:?}"
-    );
+    assert!(rows[0].settings.access == Some(Access::Read) && rows[0].time_ns.unwrap().mean > Some(0.9e6), "{rows:?}");
 
     let wrong = two_gpus().with(Fault::link(1, 0, Via::KernelRead, Effect::WrongData));
     assert_eq!(wrong.desk().measure("latency --access read --samples 5", 1).results[0].status, Status::Corrupt);

@@ -79,7 +79,7 @@ impl Contract {
         let mut library = Library::new(rank, self.memory, None)?;
         let pool_bytes = if library.room()? >= 2 * LARGE { 2 * LARGE } else { 8 * SMALL };
         rank.allow(slowest_transfer(pool_bytes))?;
-        let pool = library.allocate_registrable(pool_bytes)?;
+        let pool = library.allocate(pool_bytes)?;
         let log = Log::open(self.per_rank.as_deref(), rank.index())?;
         let mut trial = Trial { rank, library, pool, pool_bytes, seed: 0, verified_bytes: 0, log };
         for &promise in <Promise as strum::VariantArray>::VARIANTS {

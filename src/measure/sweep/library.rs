@@ -41,16 +41,6 @@ impl<'a> Library<'a> {
         Ok(Self { rank, ccl, communicator, memory, register, pool: 0, token })
     }
 
-    /// From the library's own allocator where it has one, since it registers such memory best.
-    pub fn allocate_registrable(&mut self, bytes: u64) -> Outcome<Address> {
-        self.pool = match (self.memory == Memory::Device).then(|| self.ccl.allocate(bytes)) {
-            Some(Ok(mapping)) => self.rank.keep(mapping),
-            Some(Err(fault)) if fault.status != Status::Unsupported => return Err(fault),
-            _ => Pool::Private(self.memory).allocate(self.rank, bytes)?[self.rank.index()],
-        };
-        Ok(self.pool)
-    }
-
     pub fn call(&self, batch: &Batch, operation: u32) -> Call {
         let (Shape { op, dtype, reduce, .. }, slot) = (batch.shape, batch.slot(operation, self.rank.index()));
         let count = batch.shape.piece() / dtype.bytes();
@@ -66,13 +56,17 @@ impl Collective for Library<'_> {
 
     fn allocate(&mut self, bytes: u64) -> Outcome<Address> {
         let (rank, bytes) = (self.rank, bytes.next_multiple_of(4096));
+        // The library's own memory, where it has an allocator, is the fastest: a graph registers it unasked.
+        let pool = match (self.memory == Memory::Device).then(|| self.ccl.allocate(bytes)) {
+            Some(Ok(mapping)) => rank.keep(mapping),
+            Some(Err(fault)) if fault.status != Status::Unsupported => return Err(fault),
+            _ => Pool::Private(self.memory).allocate(rank, bytes)?[rank.index()],
+        };
         if let Some(how) = self.register {
-            let pool = self.allocate_registrable(bytes)?;
             rank.slow_step("register its buffers", || self.communicator.register(how, pool, bytes))?;
-        } else {
-            self.pool = Pool::Private(self.memory).allocate(rank, bytes)?[rank.index()];
         }
-        Ok(self.pool)
+        self.pool = pool;
+        Ok(pool)
     }
 
     fn refusal(&self, shape: &Shape) -> Option<Fault> {

@@ -119,7 +119,11 @@ impl Choice {
             }
             // Every block pays for a fence at system scope, so these are few and wide.
             Algorithm::Staged => (MOST_THREADS, lane.div_ceil(tile_bytes(shape))),
-            Algorithm::Direct => (MOST_THREADS, routing::most_moved(shape).div_ceil(tile_bytes(shape))),
+            Algorithm::Direct => {
+                let tiles = routing::most_moved(shape).div_ceil(tile_bytes(shape));
+                // For little work, half the blocks do as well and leave room for the next launch to start.
+                (MOST_THREADS, if tiles <= 2 * most_blocks { tiles.min(most_blocks.div_ceil(2)) } else { tiles })
+            }
         };
         let blocks = wanted_blocks.min(most_blocks);
         let starts_early = match algorithm {
