@@ -97,10 +97,18 @@ struct CopyBothArgs {
 
 // Two copies of one length, in step. Over PCIe, writes that ran free would starve the requests of the reads.
 KERNEL(copy_both, CopyBothArgs) {
-  for_each_group<1>(whole_grid(), args.first.bytes, [&](u64 at, auto) {
-    const Vec16 first = load16(args.first.from + at), second = load16(args.second.from + at);
-    store16(args.first.to + at, first);
-    store16(args.second.to + at, second);
+  constexpr u32 DEPTH = 2;
+  const u32 row = 16 * block_width();
+  for_each_group<DEPTH>(whole_grid(), args.first.bytes, [&](u64 at, auto present) {
+    Vec16 first[DEPTH] = {}, second[DEPTH] = {};
+    for (u32 k = 0; k < DEPTH && present(k); ++k) {
+      first[k] = load16(args.first.from + at + k * row);
+      second[k] = load16(args.second.from + at + k * row);
+    }
+    for (u32 k = 0; k < DEPTH && present(k); ++k) {
+      store16(args.first.to + at + k * row, first[k]);
+      store16(args.second.to + at + k * row, second[k]);
+    }
   });
   for_each_leftover<u16>(whole_grid(), args.first.bytes, [&](u64 at) {
     store(args.first.to + at, load<u16>(args.first.from + at));

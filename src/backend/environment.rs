@@ -12,9 +12,9 @@ type Variable = (&'static str, String);
 
 /// `ranks` share this device, and the job has `devices` in all.
 pub fn environment(device: &DeviceInfo, ranks: usize, devices: usize) -> Vec<Variable> {
-    let in_threads = ranks > 1 && !device.abilities.processes_overlap;
-    // A rank may copy to all of its peers at once.
-    let streams = if in_threads { MOST_QUEUES } else { (devices - 1).clamp(FEWEST_STREAMS, MOST_QUEUES) };
+    let threads = if device.abilities.processes_overlap { 1 } else { ranks };
+    // A rank may copy to all of its peers at once. Every further queue slows the opening of a context.
+    let streams = (threads * (devices.max(ranks) - 1).max(FEWEST_STREAMS)).min(MOST_QUEUES);
     match device.id.vendor {
         Vendor::Cuda => nccl_on_one_gpu(ranks).chain([queues("CUDA_DEVICE_MAX_CONNECTIONS", 8, streams)]).collect(),
         // Without the first, a card outside an xGMI hive silently gives coarse memory, where a poll may never see its flag.

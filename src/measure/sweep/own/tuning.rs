@@ -115,7 +115,8 @@ impl Choice {
             // Many narrow blocks start sooner, and have more of the memory system to themselves.
             Algorithm::Packet => {
                 let threads = lane.div_ceil(8 * most_blocks).next_power_of_two().clamp(FEWEST_THREADS, MOST_THREADS);
-                (threads, lane.div_ceil(8 * threads))
+                // Half of the room is left for the next launch to start in.
+                (threads, lane.div_ceil(8 * threads).min(resident_blocks(devices, threads) / 2).max(1))
             }
             // Every block pays for a fence at system scope, so these are few and wide.
             Algorithm::Staged => (MOST_THREADS, lane.div_ceil(tile_bytes(shape))),
