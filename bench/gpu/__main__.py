@@ -14,21 +14,27 @@ import speed
 from harness import Bench
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
-    section.__name__: section
+    f"{section.__module__}.{section.__name__}": section
     for section in [
         correctness.protocols,
         correctness.ipc,
         correctness.library,
         correctness.faults,
+        correctness.chaos,
+        correctness.plans,
+        correctness.profiles,
         correctness.sanitizer,
         speed.start_up,
         speed.latency,
         speed.repeatability,
+        speed.false_alarms,
         speed.allreduce,
         peers.best_of_nccl,
         peers.other_operations,
         peers.nccl_tests,
         peers.nvbandwidth,
+        peers.pcie_kernels,
+        peers.plans,
     ]
 }
 

@@ -1,8 +1,12 @@
 """Tests that need a real GPU."""
 
+import json
+import os
+import random
 import signal
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from harness import MPIRUN, Bench, mps, p50, start
@@ -65,7 +69,11 @@ def library(bench: Bench) -> None:
                 bench.expect(f"{ranks} ranks, {row['settings']['contract']}", row["status"] == "ok", seen)
         sweep = bench.command(f"sweep --join {folder} --algo auto,ccl --sizes 1K,16M --samples 5")
         two_nodes = [word for node in "ab" for word in ["-np", "1", "-x", f"NCCL_HOSTID={node}", *sweep, ":"]][:-1]
-        for name, words in [("2 ranks", ["-np", "2", *sweep]), ("4 ranks", ["-np", "4", *sweep]), ("2 nodes", two_nodes)]:
+        for name, words in [
+            ("2 ranks", ["-np", "2", *sweep]),
+            ("4 ranks", ["-np", "4", *sweep]),
+            ("2 nodes", two_nodes),
+        ]:
             run = start(MPIRUN + words).finish()
             seen = [(row["details"].get("algorithm"), p50(row)) for row in run.rows]
             bench.expect(f"mpirun, {name}", all(row["verified"] for row in run.rows), seen)
@@ -87,6 +95,56 @@ def faults(bench: Bench) -> None:
         seen = f"{survivor.document['summary']} after {took:.1f} s"
         bench.expect(f"{how.name} to {('ping', 'pong')[victim]}", survivor.code == 1 and took < 6, seen)
     bench.expect("no file is left", not leftovers(), leftovers())
+
+
+def children(pid: int) -> list[int]:
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if int(stat.read_text().rsplit(") ", 1)[1].split()[1]) == pid:
+                found.append(int(stat.parent.name))
+    return found
+
+
+def chaos(bench: Bench) -> None:
+    """A supervisor or a worker is killed, stopped or interrupted at a random moment. Without MPS."""
+    dice, longest, troubles = random.Random(1), 0.0, []
+    for number in range(20):
+        args = dice.choice(["latency", "signal", "sweep --sizes 1K..64Mx4", "bandwidth", "check"])
+        how = dice.choice([signal.SIGKILL, signal.SIGSTOP, signal.SIGINT, signal.SIGTERM])
+        with tempfile.TemporaryDirectory() as folder:
+            run = start(bench.command(f"{args} --timeout 500ms --output {folder}/run.json"))
+            time.sleep(dice.uniform(0.1, 1.2))
+            workers = children(run.process.pid)
+            victim = dice.choice(workers if how == signal.SIGSTOP and workers else [run.process.pid, *workers])
+            with suppress(ProcessLookupError):
+                os.kill(victim, how)
+            began = time.monotonic()
+            run.process.send_signal(signal.SIGCONT)
+            # This ends only when the workers have closed their copies of its stderr, so no orphan lives.
+            ended = run.finish()
+            longest = max(longest, time.monotonic() - began)
+            saved = [json.loads(path.read_text()) for path in Path(folder).iterdir()]
+        whole = all(row["verified"] for document in saved for row in document["results"])
+        if ended.code not in (0, 1, 3, 130, 143, -how) or "panicked" in ended.stderr or (ended.code == 0 and not whole):
+            troubles.append((number, args, how.name, ended.code, ended.stderr))
+    bench.expect("20 disturbed runs end cleanly", not troubles, troubles or f"the longest after {longest:.1f} s")
+    verified(bench, "latency --samples 100")
+    bench.expect("the next run leaves no file", not leftovers(), leftovers())
+
+
+def plans(bench: Bench) -> None:
+    """Every plan in the folder `plans` of the tools that `show` accepts."""
+    for path in sorted((bench.tools / "plans").glob("*.json")):
+        if start([str(bench.binary), "show", str(path)]).finish().code == 0:
+            verified(bench, f"sweep --plan {path} --sizes 16K,4M --samples 3 --batch 3")
+
+
+def profiles(bench: Bench) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for args in ["latency-deep", f"burn-in --duration 5s --output {folder}/burn.json"]:
+            run = bench.run(f"run {args}")
+            bench.expect(f"run {args}", run.code in (0, 3), f"exit {run.code}: {run.document['summary']}")
 
 
 def sanitizer(bench: Bench) -> None:

@@ -17,7 +17,11 @@ def best_of_nccl(bench: Bench) -> None:
             ours = times_us(bench.run(sweep).rows, "auto")
             modes = {
                 name: times_us(bench.run(f"{sweep} --algo ccl {flags}").rows, "ccl")
-                for name, flags in [("default", ""), ("registered", "--register"), ("symmetric", "--register symmetric")]
+                for name, flags in [
+                    ("default", ""),
+                    ("registered", "--register"),
+                    ("symmetric", "--register symmetric"),
+                ]
             }
             few = times_us(bench.run(f"{sweep} --blocks {blocks}").rows, "auto")
             limit = {"NCCL_MIN_CTAS": str(blocks), "NCCL_MAX_CTAS": str(blocks)}
@@ -44,10 +48,12 @@ def other_operations(bench: Bench) -> None:
 
 def nccl_tests(bench: Bench) -> None:
     """It rotates through as much memory as its largest size takes, so that sets the footprint."""
+    flags = "-b 1M -e 1G -f 4 -n 20 -G 20 -w 2 -c 0"
     variables = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_TESTS_DEVICE": "0", "LD_LIBRARY_PATH": str(bench.tools)}
     with mps():
-        theirs = [str(bench.tools / "all_reduce_perf"), *"-b 1M -e 1G -f 4 -n 20 -G 20 -w 2 -c 0".split()]
-        output = start([*MPIRUN, "-np", "2", *theirs], **variables).finish()
+        output = start(
+            [*MPIRUN, "-np", "2", str(bench.tools / "all_reduce_perf"), *flags.split()], **variables
+        ).finish()
         ours = times_us(bench.run("sweep --algo ccl --sizes 1M..1Gx4 --batch 20 --samples 5").rows, "ccl")
     found = re.findall(r"^ +(\d+) +\d+ +float +sum +-1 +([\d.]+)", output.stdout, re.MULTILINE)
     if len(found) != len(ours):
@@ -57,19 +63,41 @@ def nccl_tests(bench: Bench) -> None:
     bench.at_most("largest difference", max(abs(ours[size] / times[size] - 1) for size in ours), 0.05)
 
 
+def pcie_kernels(bench: Bench) -> None:
+    run = bench.tool("pcie_copy", "")
+    bench.expect("every shape of kernel copied right", run.code == 0 and "WRONG" not in run.stdout, "\n" + run.stdout)
+
+
+def plans(bench: Bench) -> None:
+    """Needs MSCCL++'s plans in the folder `plans` of the tools."""
+    folder = bench.tools / "plans"
+    with mps():
+        for name, size in [("allreduce_packet", "1K"), ("allreduce", "1M")]:
+            rows = bench.run(f"sweep --plan {folder / name}.json --algo ccl --sizes {size}").rows
+            (plan,), (nccl,) = (times_us(rows, algo).values() for algo in ["plan", "ccl"])
+            bench.at_least(f"{name}.json at {size}: NCCL's {nccl:.2f} us over {plan:.2f}", nccl / plan, 1.0)
+
+
 def nvbandwidth(bench: Bench) -> None:
     theirs = bench.tool("nvbandwidth", "")
     sums = {name: float(figure) for name, figure in re.findall(r"^SUM (\w+) ([\d.]+)", theirs.stdout, re.MULTILINE)}
-    copies = bench.run("bandwidth --sizes 512M --pattern host,host-all,within --engine copy,kernel --both-ways=false,true")
+    copies = bench.run(
+        "bandwidth --sizes 512M --pattern host,host-all,within --engine copy,kernel --both-ways=false,true"
+    )
     reads = bench.run("latency --access read --route host")
     for row in copies.rows:
         settings = row["settings"]
         if settings.get("summed") or settings["pattern"] == "host-all":
             continue
         direction = "host_to_device" if row["devices"][0] == "host" else "device_to_host"
-        ways, engine = "_bidirectional" * settings.get("both_ways", False), {"copy": "ce", "kernel": "sm"}[settings["engine"]]
+        ways, engine = (
+            "_bidirectional" * settings.get("both_ways", False),
+            {"copy": "ce", "kernel": "sm"}[settings["engine"]],
+        )
         name = "device_local_copy" if settings["pattern"] == "within" else f"{direction}{ways}_memcpy_{engine}"
-        bench.at_least(f"{name} ({engine}): {row['gb_per_s']:.1f} over {sums[name]}", row["gb_per_s"] / sums[name], 0.99)
+        bench.at_least(
+            f"{name} ({engine}): {row['gb_per_s']:.1f} over {sums[name]}", row["gb_per_s"] / sums[name], 0.99
+        )
     print(f"read round trip to host memory: {p50(reads.rows[0]):.0f} ns, nvbandwidth {sums['host_device_latency_sm']}")
     seconds = copies.seconds + reads.seconds
     bench.at_most(f"wall time: {seconds:.1f} s over {theirs.seconds:.1f} s", seconds / theirs.seconds, 0.25)

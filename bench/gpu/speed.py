@@ -1,7 +1,9 @@
 """The speed targets, each a ratio within one run."""
 
+import itertools
 import re
 import statistics
+import tempfile
 
 from harness import Bench, Row, mean, mps, p50
 
@@ -33,7 +35,9 @@ def start_up(bench: Bench) -> None:
     for args, target in [("check", 2), ("", 5)]:
         seconds = [bench.run(args).seconds for _ in range(3)]
         cold = bench.run(args, CUDA_CACHE_DISABLE="1").seconds
-        bench.at_most(f"seconds for `p2pbench {args}` ({cold:.1f} with no cached kernels)", statistics.median(seconds), target)
+        bench.at_most(
+            f"seconds for `p2pbench {args}` ({cold:.1f} with no cached kernels)", statistics.median(seconds), target
+        )
 
 
 def repeatability(bench: Bench) -> None:
@@ -42,6 +46,17 @@ def repeatability(bench: Bench) -> None:
     medians = [p50(rows[0]) for rows in runs]
     print(f"p50 of ten runs: {medians}; signals a second: {runs[0][1]['signals_per_s']:.3g}")
     bench.at_most("highest over lowest p50", max(medians) / min(medians), 1.03)
+
+
+def false_alarms(bench: Bench) -> None:
+    """How often `compare` calls one of two runs on an unchanged machine a regression."""
+    for args in ["", "sweep --sizes 1K..1G"]:
+        with tempfile.TemporaryDirectory() as folder:
+            files = [f"{folder}/{number}.json" for number in range(8)]
+            cases = [len(bench.run(f"{args} --output {file}").rows) for file in files]
+            codes = [bench.run(f"compare {one} {other}").code for one, other in itertools.permutations(files, 2)]
+        seen = f"{sum(map(bool, codes))} of {len(codes)} comparisons of {cases[0]} cases"
+        bench.expect(f"no false alarm for `p2pbench {args}`", not any(codes), seen)
 
 
 def times_us(rows: list[Row], algo: str) -> dict[int, float]:
