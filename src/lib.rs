@@ -11,6 +11,7 @@ pub mod job;
 pub mod judge;
 pub mod machine;
 pub mod measure;
+pub mod plan;
 pub mod poll;
 pub mod profile;
 pub mod rank;

@@ -2,14 +2,15 @@
 
 use super::report::{Report, ReportOptions};
 use crate::error::Error;
+use crate::plan::Plan;
 use crate::record::Verdict;
-use crate::{import, text};
+use crate::{import, render, text};
 use clap::Args;
 use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 pub struct ShowOptions {
-    /// A p2pbench result, or the output of nccl-tests, rccl-tests, nvbandwidth, p2pBandwidthLatencyTest,
+    /// A p2pbench result, an MSCCL++ execution plan to validate, or the output of nccl-tests, rccl-tests, nvbandwidth, p2pBandwidthLatencyTest,
     /// nvidia-smi topo, rocm-smi --showtopo or amd-smi topology; - is standard input. At most 64 MiB
     file: PathBuf,
 
@@ -25,7 +26,16 @@ pub struct ShowOptions {
 pub fn run(options: &ShowOptions) -> Result<Verdict, Error> {
     check_inputs(options.topology.iter().chain([&options.file]), &options.report)?;
     let mut report = Report::open(&options.report)?;
-    let mut document = import::read(&options.file).map_err(Error::Usage)?;
+    let text = text::read(&options.file, import::MAX_FILE_BYTES).map_err(Error::Usage)?;
+    let unreadable = |cause| Error::Usage(format!("{}: {cause}", text::name(&options.file)));
+    if Plan::is_in(&text) {
+        if options.topology.is_some() {
+            return Err(unreadable("it is an execution plan, which takes no --topology".into()));
+        }
+        let summary = Plan::parse(&text).map_err(unreadable)?.summary();
+        return report.finish_with(|format, screen| render::plan(&summary, format, screen)).map(|()| Verdict::Pass);
+    }
+    let mut document = import::parse(&text).map_err(unreadable)?;
     if let Some(path) = &options.topology {
         let misfit = |cause| format!("{} does not fit {}: {cause}", text::name(path), text::name(&options.file));
         let joined = import::read(path).and_then(|topology| import::join(document, &topology).map_err(misfit));

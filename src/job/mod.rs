@@ -8,6 +8,7 @@ pub mod joined;
 pub mod latency;
 pub mod options;
 pub mod pair;
+mod plan;
 mod routes;
 mod selection;
 pub mod signal;

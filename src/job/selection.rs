@@ -60,6 +60,7 @@ impl DeviceName {
     }
 }
 
+#[derive(Clone)]
 pub struct Selection<'a> {
     pub machine: &'a Machine,
     /// Every rank of a collective, in order. Empty where the machine's GPUs cannot be used.
@@ -69,6 +70,8 @@ pub struct Selection<'a> {
     /// Whether the user named the devices.
     pub named: bool,
     pub spans_nodes: bool,
+    /// Whether the user or a launcher said how many ranks there are.
+    pub counted: bool,
     pub route: Option<Route>,
     pub flag_memory: Option<FlagMemory>,
     pub findings: Vec<Finding>,
@@ -155,7 +158,8 @@ impl<'a> Selection<'a> {
             }
         }
         let findings = if named { Vec::new() } else { machine.unusable_gpus() };
-        Self::of(machine, ranks, pairs, options.path).map(|selection| Self { named, findings, ..selection })
+        let counted = options.ranks.is_some();
+        Self::of(machine, ranks, pairs, options.path).map(|selection| Self { named, counted, findings, ..selection })
     }
 
     /// For ranks whose devices are settled.
@@ -167,7 +171,29 @@ impl<'a> Selection<'a> {
         {
             return Err(Error::Usage("--flag-memory is for AMD GPUs, and none is in use".into()));
         }
-        Ok(Self { machine, ranks, pairs, named: true, spans_nodes: false, route, flag_memory, findings: Vec::new() })
+        Ok(Self {
+            machine,
+            ranks,
+            pairs,
+            named: true,
+            spans_nodes: false,
+            counted: true,
+            route,
+            flag_memory,
+            findings: Vec::new(),
+        })
+    }
+
+    /// For a test that needs exactly `count` ranks: they take the first devices, or are dealt over all in turn.
+    pub fn with_rank_count(&self, count: usize) -> Result<Self, String> {
+        let has = self.ranks.len();
+        if has != 0 && ((self.counted && has != count) || (self.named && has > count)) {
+            return Err(format!("it is for {count} ranks, not {has}"));
+        }
+        let named = self.ranks.iter().map(|seat| seat.device.clone());
+        let devices = if self.named { named.collect() } else { default_devices(self.machine, count) };
+        let ranks = if has == count { self.ranks.clone() } else { seats(devices.into_iter().cycle().take(count)) };
+        Ok(Self { ranks, ..self.clone() })
     }
 
     /// One seat on each device.

@@ -1,6 +1,7 @@
 //! `sweep`.
 
 use super::options::{SampleOptions, Sizes, or_default};
+use super::plan::PlanOptions;
 use super::routes::Routed;
 use super::{Request, Selection, check_case_count};
 use crate::error::{Error, Fault};
@@ -89,10 +90,13 @@ pub struct SweepOptions {
     /// Write every sample of each rank to DIR/rankN.csv
     #[arg(long, value_name = "DIR")]
     pub per_rank: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub plans: PlanOptions,
 }
 
 impl SweepOptions {
-    fn sizes(&self, selection: &Selection) -> Result<Vec<u64>, Error> {
+    pub(super) fn sizes(&self, selection: &Selection) -> Result<Vec<u64>, Error> {
         if let Some(Sizes(sizes)) = &self.sizes {
             return Ok(sizes.clone());
         }
@@ -109,7 +113,7 @@ impl SweepOptions {
         let ranks = selection.ranks.len();
         let problem = if self.register.is_some() && !algos.contains(&Algo::Ccl) {
             "--register goes with --algo ccl".into()
-        } else if algos.contains(&Algo::Plan) {
+        } else if algos.contains(&Algo::Plan) && self.plans.plan.is_none() {
             "--algo plan is not an algorithm; name a plan with --plan".into()
         } else if ranks > MAX_RANKS && !selection.spans_nodes && algos != [Algo::Ccl] {
             format!("our kernels take up to {MAX_RANKS} ranks, not {ranks}; use --algo ccl, or fewer --ranks")
@@ -119,7 +123,7 @@ impl SweepOptions {
         Err(Error::Usage(problem))
     }
 
-    fn case(&self, ranks: &Routed, spans_nodes: bool, algo: Algo, shapes: Vec<Shape>) -> Case {
+    pub(super) fn case(&self, ranks: &Routed, spans_nodes: bool, algo: Algo, shapes: Vec<Shape>) -> Case {
         let (memory, launch) = (self.memory.unwrap_or(Memory::Device), self.launch.unwrap_or(Launch::Graph));
         let Shape { op, dtype, reduce, in_place, .. } = shapes[0];
         let register = self.register.filter(|_| algo == Algo::Ccl);
@@ -175,6 +179,22 @@ pub(super) fn by_library(mut case: Case) -> Case {
 
 impl Request for SweepOptions {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        match &self.plans.plan {
+            Some(path) => self.plan_cases(path, selection),
+            None => self.cases_by(selection, |routed, algo, shapes| {
+                vec![self.case(routed, selection.spans_nodes, algo, shapes)]
+            }),
+        }
+    }
+}
+
+impl SweepOptions {
+    /// Calls `cases` for each combination of the options that are lists.
+    pub(super) fn cases_by(
+        &self,
+        selection: &Selection,
+        cases: impl Fn(&Routed, Algo, Vec<Shape>) -> Vec<Case>,
+    ) -> Result<Vec<Case>, Error> {
         let (sizes, algos, dtypes) =
             (self.sizes(selection)?, self.algos(selection)?, or_default(&self.dtype, Dtype::F32));
         let (ops, reduces) = (or_default(&self.op, Op::Allreduce), or_default(&self.reduce, Reduce::Sum));
@@ -195,13 +215,8 @@ impl Request for SweepOptions {
             iproduct!(ops, dtypes, &reduces, algos).filter(|(op, _, reduce, _)| op.reduces() || **reduce == reduces[0]);
         let case = |(op, dtype, &reduce, algo)| {
             let shapes = sizes.iter().map(|&size| Shape { op, dtype, reduce, in_place, ranks, size }.fitted());
-            self.case(
-                &routed,
-                selection.spans_nodes,
-                algo,
-                shapes.dedup_by(|one, next| one.size == next.size).collect(),
-            )
+            cases(&routed, algo, shapes.dedup_by(|one, next| one.size == next.size).collect())
         };
-        Ok(axes.map(case).collect())
+        Ok(axes.flat_map(case).collect())
     }
 }

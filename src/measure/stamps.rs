@@ -9,7 +9,7 @@ use crate::record::{Measurement, Samples};
 use std::time::Duration;
 
 /// Both clocks at the start and at the end, as in kernels/include/stamps.h.
-const CLOCK_WORDS: usize = 4;
+pub const CLOCK_WORDS: usize = 4;
 const MOST_LAUNCHES_IN_WAVE: u64 = 128;
 /// The load for a whole wave is queued beforehand.
 const MOST_LAUNCHES_UNDER_LOAD: u64 = 16;
@@ -56,13 +56,18 @@ pub struct Sampling {
     pub load: Option<Load>,
 }
 
-/// The times between a launch's stamps, and the length of a fine tick, both in steady ticks.
-fn intervals(words: &[u64]) -> Outcome<(impl Iterator<Item = f64>, f64)> {
+/// The length of a fine tick during one launch, in steady ticks.
+pub fn steady_per_fine(words: &[u64]) -> Outcome<f64> {
     let (steady, fine) = (words[2].saturating_sub(words[0]), words[3].saturating_sub(words[1]));
     if steady == 0 || fine == 0 || !words[CLOCK_WORDS..].is_sorted() {
         return Err(Fault::failed("the device's clock stood still or ran backwards"));
     }
-    let steady_per_fine = steady as f64 / fine as f64;
+    Ok(steady as f64 / fine as f64)
+}
+
+/// The times between a launch's stamps, and the length of a fine tick, both in steady ticks.
+fn intervals(words: &[u64]) -> Outcome<(impl Iterator<Item = f64>, f64)> {
+    let steady_per_fine = steady_per_fine(words)?;
     Ok((words[CLOCK_WORDS..].windows(2).map(move |pair| (pair[1] - pair[0]) as f64 * steady_per_fine), steady_per_fine))
 }
 

@@ -5,6 +5,7 @@ mod describe;
 mod endurance;
 mod machine;
 mod measurement;
+mod plan_summary;
 mod settings;
 mod timing;
 
@@ -12,6 +13,7 @@ pub use comparison::*;
 pub use endurance::{Endurance, Interval, Stretch, WorstInterval};
 pub use machine::{Device, Host, Link, LinkClass, Pcie};
 pub use measurement::{Corruption, Details, Measurement, Op, Rooted, Route, Status, Test};
+pub use plan_summary::{PlanSummary, RankSummary};
 pub use settings::*;
 pub use timing::{Samples, Timing};
 

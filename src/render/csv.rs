@@ -1,7 +1,7 @@
 //! One row per result, in columns that are the same for every test.
 
 use super::text::printable;
-use crate::record::{Comparison, Document, Fleet, FleetNode, Measurement, Metric};
+use crate::record::{Comparison, Document, Fleet, FleetNode, Measurement, Metric, PlanSummary};
 use serde_json::{Value, json};
 
 /// Each column's place in a row's JSON, by object. A time's column ends in `_ns`.
@@ -76,6 +76,12 @@ pub fn fleet(fleet: &Fleet) -> String {
         vec![json!(node.name), json!(node.file), json!(node.verdict), json!(node.problems.join("; "))]
     };
     write(["node", "file", "verdict", "problems"], fleet.nodes.iter().map(line))
+}
+
+/// One row per rank.
+pub fn plan(plan: &PlanSummary) -> String {
+    let header = ["rank", "blocks", "operations", "writes_to_peers", "reads_from_peers", "scratch"];
+    write(header, plan.ranks.iter().map(|rank| json!(rank)).map(|rank| header.map(|name| rank[name].clone()).into()))
 }
 
 fn write(header: impl IntoIterator<Item = impl AsRef<[u8]>>, rows: impl Iterator<Item = Vec<Value>>) -> String {

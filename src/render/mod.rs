@@ -19,7 +19,7 @@ pub use outputs::Outputs;
 pub use terminal::Screen;
 pub use text::printable;
 
-use crate::record::{Comparison, Document, Fleet};
+use crate::record::{Comparison, Document, Fleet, PlanSummary};
 use page::Page;
 use serde::Serialize;
 
@@ -68,6 +68,10 @@ pub fn fleet(fleet: &Fleet, format: Format, screen: &Screen) -> Result<String, S
     conclusion(fleet, view::fleet::page, csv::fleet, format, screen)
 }
 
+pub fn plan(plan: &PlanSummary, format: Format, screen: &Screen) -> Result<String, String> {
+    conclusion(plan, view::plan::page, csv::plan, format, screen)
+}
+
 fn conclusion<T: Serialize>(
     value: &T,
     page: fn(&T) -> Page,
@@ -82,7 +86,7 @@ fn conclusion<T: Serialize>(
         Format::Markdown => Ok(markdown::draw(&page(value))),
         Format::Html => Ok(html::draw(&page(value))),
         Format::Hlog | Format::Prom | Format::NcclTests => {
-            Err(format!("a comparison cannot be written as {format}; use table, json, csv, markdown or html"))
+            Err(format!("only measurements can be written as {format}; use table, json, csv, markdown or html"))
         }
     }
 }

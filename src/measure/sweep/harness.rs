@@ -1,7 +1,7 @@
 //! Timing and verifying one size. Each pass is: poison, fill, gate, time a batch, verify.
 
 use super::shape::{Batch, Shape};
-use super::{Collective, Sweep};
+use super::{Collective, Sweep, Tracing};
 use crate::backend::{Address, Timer};
 use crate::error::{Fault, Outcome};
 use crate::measure::per_rank::{Log, Pass};
@@ -15,6 +15,8 @@ const RULE: StopRule = StopRule { floor: 5, target: 100, ceiling: Duration::from
 const LARGEST_DEFAULT_BATCH: u64 = 100;
 /// On a slow link a batch shrinks to about this long.
 const LONGEST_BATCH: Duration = Duration::from_millis(5);
+/// The last operation is the one on the timeline; those before it bring the ranks into step.
+const TRACED_BATCH: u32 = 4;
 
 pub struct Harness<'a> {
     rank: &'a Rank<'a>,
@@ -75,11 +77,7 @@ impl<'a> Harness<'a> {
         let operations = if self.sweep.batch.is_some() { fitting } else { fitting.min(by_time.max(1)) };
         let batch = Batch { shape: *shape, operations: operations as u32 };
         rank.allow(slowest_transfer(batch.footprint() * rank.count() as u64).max(one_takes * 4 * batch.operations))?;
-        if self.sweep.launch == Launch::Graph {
-            rank.stream.capture(&mut || self.enqueue_each(&batch))?;
-            rank.finish()?;
-            rank.group.barrier()?;
-        }
+        self.capture(&batch)?;
         for _ in 0..self.sweep.warm_up {
             self.pass(&batch, self.sweep.launch)?;
             rank.settle(Blame::Stall)?;
@@ -89,7 +87,29 @@ impl<'a> Harness<'a> {
         row.details.algorithm = Some(prepared.algorithm);
         row.details.blocks = prepared.blocks;
         row.details.footprint_bytes = Some(batch.footprint());
+        match self.collective.begin_trace(shape)? {
+            Tracing::Unwanted => {}
+            Tracing::Begun => self.trace(&Batch { operations: batch.operations.min(TRACED_BATCH), ..batch })?,
+            Tracing::Refused(why) => row.details.note = Some(why),
+        }
         Ok(row)
+    }
+
+    fn capture(&self, batch: &Batch) -> Outcome {
+        if self.sweep.launch == Launch::Graph {
+            self.rank.stream.capture(&mut || self.enqueue_each(batch))?;
+            self.rank.finish()?;
+            self.rank.group.barrier()?;
+        }
+        Ok(())
+    }
+
+    /// One more pass, verified like the others but not a sample.
+    fn trace(&mut self, batch: &Batch) -> Outcome {
+        self.capture(batch)?;
+        self.pass(batch, self.sweep.launch)?;
+        self.rank.settle(Blame::Stall)?;
+        self.collective.end_trace(&batch.shape)
     }
 
     /// Shows that the path works, and gives the time of one operation.

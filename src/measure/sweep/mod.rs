@@ -4,6 +4,7 @@ pub mod contract;
 mod harness;
 mod library;
 mod own;
+pub mod plan;
 mod pool;
 mod routing;
 mod shape;
@@ -40,6 +41,7 @@ pub struct Sweep {
 pub enum Method {
     Own(Choice),
     Library { register: Option<Register> },
+    Plan(plan::PlanRun),
 }
 
 /// Something that runs a collective. All ranks make the same calls, and must give the same answers.
@@ -72,10 +74,25 @@ trait Collective {
         Err(Fault::unsupported("only NCCL or RCCL reaches other nodes"))
     }
 
+    /// Called after a shape's samples. Once begun, `enqueue` records a timeline until `end_trace`.
+    fn begin_trace(&mut self, _: &Shape) -> Outcome<Tracing> {
+        Ok(Tracing::Unwanted)
+    }
+
+    fn end_trace(&mut self, _: &Shape) -> Outcome {
+        Ok(())
+    }
+
     /// Called after the last size, if all went well.
     fn close(&mut self) -> Outcome {
         Ok(())
     }
+}
+
+enum Tracing {
+    Unwanted,
+    Begun,
+    Refused(String),
 }
 
 struct Prepared {
@@ -88,6 +105,7 @@ impl Sweep {
         let mut collective: Box<dyn Collective> = match self.method {
             Method::Own(choice) => Box::new(own::Own::new(rank, self, choice)?),
             Method::Library { register } => Box::new(library::Library::new(rank, self.memory, register)?),
+            Method::Plan(ref run) => Box::new(plan::Planned::new(rank, self, run)?),
         };
         let mut harness = Harness::new(rank, self, &mut *collective)?;
         for shape in &self.shapes {

@@ -13,6 +13,7 @@ mod latency;
 mod machine;
 mod matrix;
 pub mod paths;
+pub mod plan;
 mod signal;
 mod spread;
 mod subsets;

@@ -1,0 +1,173 @@
+// The interpreter of execution plans: each block runs its own program.
+//
+// As the format has it, only `nop` and `barrier` make a block's threads wait for each other. A thread whose wait has
+// expired does no more work but still comes to every block barrier, so none is left waiting there.
+#pragma once
+#include "plan_move.h"
+#include "stamps.h"
+
+struct PlanArgs {
+  Watch watch;
+  Address programs;
+  u32 program_bytes;
+  Reduce reduce;
+  u32 rank;
+  // Each block's share of `stamps`.
+  u32 stamp_bytes;
+  Address stamps;
+  // From the buffers that the programs name to this launch's.
+  u64 input_shift, output_shift;
+  u64 scratch_half;
+};
+
+struct Progress {
+  u64 launches;
+  u32 iteration;
+  // What this iteration adds to an offset in scratch memory.
+  u64 scratch_offset;
+};
+
+DEVICE u64 count_of(const Counter& counter, Progress progress) {
+  return counter.first + u64(progress.iteration) * counter.per_iteration + progress.launches * counter.per_launch;
+}
+
+template <Order order>
+DEVICE void store_counts(const Signals& signals, Progress progress) {
+#pragma GCC unroll 1
+  for (u32 lane = thread_id(); lane < signals.counters; lane += block_width()) {
+    const Counter& counter = item<Counter>(signals, lane);
+    store_flag<order>(counter.address, count_of(counter, progress));
+  }
+}
+
+DEVICE void raise_counters(const Signals& signals, Progress progress) {
+  if (signals.scope == Scope::System) return store_counts<Order::AcqRel>(signals, progress);
+  if (signals.scope == Scope::Device && thread_id() < signals.counters) device_fence();
+  store_counts<AFTER_EARLIER_LAUNCHES>(signals, progress);
+}
+
+template <Order order>
+DEVICE bool await_counter(const Watch& watch, const Counter& counter, u64 count) {
+  const Address first = counter.address, end = first + 8 * counter.slots;
+  return spin_until(watch, counter.peer, [&] {
+    u64 sum = 0;
+#pragma GCC unroll 1
+    for (Address slot = first; slot < end; slot += 8) sum += load_flag<order>(slot);
+    // A semaphore's initial value can make the count negative.
+    return static_cast<long long>(sum - count) >= 0;
+  });
+}
+
+DEVICE bool await_counters(const Watch& watch, const Signals& signals, Progress progress) {
+#pragma GCC unroll 1
+  for (u32 lane = thread_id(); lane < signals.counters; lane += block_width()) {
+    const Counter& counter = item<Counter>(signals, lane);
+    const u64 count = count_of(counter, progress) + (counter.tickets ? local_atomic_add(counter.tickets, 1) : 0);
+    const bool came = signals.scope == Scope::System ? await_counter<Order::AcqRel>(watch, counter, count)
+                                                     : await_counter<AFTER_EARLIER_LAUNCHES>(watch, counter, count);
+    if (signals.scope == Scope::Device) device_fence();
+    if (!came) return false;
+  }
+  return true;
+}
+
+// Blocks form groups in the order of their arrival, which is counted for ever.
+DEVICE bool meet_blocks(const PlanArgs& args, const Barrier& barrier) {
+  if (thread_id() != 0 || barrier.blocks == 1) return true;
+  device_fence();
+  const u64 earlier = local_atomic_add(barrier.arrivals, 1);
+  const u64 full = earlier - earlier % barrier.blocks + barrier.blocks;
+  const bool met = earlier + 1 == full || await_count<Order::Relaxed>(args.watch, args.rank, barrier.arrivals, full);
+  device_fence();
+  return met;
+}
+
+template <class T>
+DEVICE bool run_move(const PlanArgs& args, const Move& move, Progress progress) {
+  const u64 half = progress.launches % 2 ? args.scratch_half : 0;
+  const Kind kind = move.head.kind;
+  if (kind == Kind::MoveLl8 || kind == Kind::MoveLl16) {
+    const Shifts shifts{args.input_shift, args.output_shift, half};
+    const u32 flag = u32(progress.launches) | 1u << 31;
+    return kind == Kind::MoveLl8 ? move_packets<T, Ll8>(args.watch, move, shifts, args.reduce, flag)
+                                 : move_packets<T, Ll16>(args.watch, move, shifts, args.reduce, flag);
+  }
+  const u64 offset = progress.iteration * move.step;
+  if (offset >= move.bytes) return true;
+  const u32 bytes = u32(move.bytes - offset < move.step ? move.bytes - offset : move.step);
+  const Shifts shifts{args.input_shift + offset, args.output_shift + offset, half + progress.scratch_offset};
+  if (kind == Kind::MoveVectors) {
+    move_vectors<T>(move, shifts, bytes, args.reduce);
+  } else {
+    move_words<T>(move, shifts, bytes, args.reduce);
+  }
+  return true;
+}
+
+// False after a pipeline's last iteration.
+DEVICE bool advance(Progress& progress, const Repeat& repeat) {
+  progress.scratch_offset += repeat.scratch_step;
+  if (progress.scratch_offset >= repeat.scratch_wrap) progress.scratch_offset -= repeat.scratch_wrap;
+  if (++progress.iteration < repeat.iterations) return true;
+  progress = {progress.launches, 0, 0};
+  return false;
+}
+
+// Brings the whole program on chip in one trip to memory, where no acquire evicts it, and counts the launch.
+DEVICE u64 fetch_program(const PlanArgs& args, Vec16* program) {
+  const Address home = args.programs + u64(args.program_bytes) * block_id();
+#pragma GCC unroll 1
+  for (u32 i = thread_id(); 16 * i < args.program_bytes; i += block_width()) program[i] = load16(home + 16 * i);
+  block_barrier();
+  const u64 launches = reinterpret_cast<const Preamble*>(program)->launches;
+  if (thread_id() == 0) store(home, launches + 1);
+  return launches;
+}
+
+template <class Instruction>
+DEVICE const Instruction& as(const Head& head) {
+  return reinterpret_cast<const Instruction&>(head);
+}
+
+// A traced launch stamps its start and the end of each operation, which is when the whole block has finished it.
+template <class T, bool TRACED>
+DEVICE void run_plan(const PlanArgs& args) {
+  BLOCK_SHARED Vec16 program[MAX_PROGRAM_BYTES / 16];
+  Progress progress{fetch_program(args, program), 0, 0};
+  const Address stamps = args.stamps + u64(args.stamp_bytes) * block_id();
+  u32 stamped = 0;
+  if (TRACED) note_clocks(stamps + CLOCKS_AT_START);
+  if (TRACED) stamp(stamps, stamped++, fine_ticks());
+  bool alive = true;
+  for (u32 next = sizeof(Preamble);;) {
+    const Head& head = *reinterpret_cast<const Head*>(reinterpret_cast<const char*>(program) + next);
+    const Kind kind = head.kind;
+    next += head.length;
+    if (kind >= Kind::MoveVectors) {
+      alive = alive && run_move<T>(args, as<Move>(head), progress);
+    } else if (kind == Kind::SyncBlock) {
+      block_barrier();
+    } else if (kind == Kind::Raise) {
+      if (alive) raise_counters(as<Signals>(head), progress);
+    } else if (kind == Kind::Await) {
+      alive = alive && await_counters(args.watch, as<Signals>(head), progress);
+    } else if (kind == Kind::Barrier) {
+      block_barrier();
+      alive = alive && meet_blocks(args, as<Barrier>(head));
+      block_barrier();
+    } else if (kind == Kind::Repeat) {
+      if (advance(progress, as<Repeat>(head))) next = as<Repeat>(head).start;
+    } else {
+      break;
+    }
+    if (TRACED && head.ends_operation) {
+      block_barrier();
+      stamp(stamps, stamped++, fine_ticks());
+    }
+  }
+  if (TRACED) note_clocks(stamps + CLOCKS_AT_END);
+}
+
+#define PLAN_KERNELS(suffix, T)                                 \
+  KERNEL(plan_##suffix, PlanArgs) { run_plan<T, false>(args); } \
+  KERNEL(traced_plan_##suffix, PlanArgs) { run_plan<T, true>(args); }

@@ -1,0 +1,3 @@
+#include "plan.h"
+
+PLAN_KERNELS(bf16, Bf16)

@@ -1,0 +1,3 @@
+#include "plan.h"
+
+PLAN_KERNELS(f16, F16)

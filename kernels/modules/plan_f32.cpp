@@ -1,0 +1,3 @@
+#include "plan.h"
+
+PLAN_KERNELS(f32, F32)

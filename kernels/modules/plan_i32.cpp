@@ -1,0 +1,3 @@
+#include "plan.h"
+
+PLAN_KERNELS(i32, I32)

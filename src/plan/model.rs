@@ -1,0 +1,252 @@
+//! A plan with every id resolved. Its 24 operations come down to five actions.
+
+use crate::record::{Op, Reduce};
+use serde::Deserialize;
+use std::fmt;
+use std::ops::RangeInclusive;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub name: String,
+    pub op: Op,
+    /// What its reductions do; none if it has none.
+    pub reduce: Option<Reduce>,
+    pub in_place: bool,
+    /// Whether scratch memory has room for packets.
+    pub packets: bool,
+    pub threads: u32,
+    pub(super) alignment: u64,
+    pub(super) double_scratch: bool,
+    pub(super) reuse_scratch: bool,
+    pub(super) sizes: RangeInclusive<u64>,
+    /// How many chunks the larger of input and output has.
+    pub(super) chunks: u64,
+    pub(super) ranks: Vec<Rank>,
+}
+
+impl Plan {
+    pub fn rank_count(&self) -> usize {
+        self.ranks.len()
+    }
+
+    pub fn block_count(&self, rank: usize) -> u32 {
+        self.ranks[rank].blocks.len() as u32
+    }
+
+    /// Whether ranks reach into each other's input or output, and not only their scratch memory.
+    pub fn touches_peers_data(&self) -> bool {
+        self.remote_operands().any(|operand| operand.buffer != Buffer::Scratch)
+    }
+
+    /// Whether some data passes between ranks outside packets, and so must arrive before a later flag.
+    pub fn needs_ordered_writes(&self) -> bool {
+        self.remote_operands().any(|operand| !operand.packets)
+    }
+
+    fn remote_operands(&self) -> impl Iterator<Item = &Operand> {
+        self.operations().flat_map(|operation| {
+            let operands = operation.action.transfers().iter().flat_map(Transfer::operands);
+            operands.filter(|operand| operand.rank != operation.place.rank)
+        })
+    }
+
+    pub(super) fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.ranks.iter().flat_map(|rank| &rank.blocks)
+    }
+
+    pub(super) fn stages(&self) -> impl Iterator<Item = &Stage> {
+        self.blocks().flat_map(|block| &block.stages)
+    }
+
+    pub(super) fn operations(&self) -> impl Iterator<Item = &Operation> {
+        self.stages().flat_map(|stage| &stage.operations)
+    }
+
+    /// How many times smaller than the collective's size an input or output is.
+    pub(super) fn divisor(&self, buffer: Buffer) -> u64 {
+        match (self.op, buffer) {
+            (Op::Allgather, Buffer::Input) | (Op::ReduceScatter, Buffer::Output) => self.ranks.len() as u64,
+            _ => 1,
+        }
+    }
+
+    pub(super) fn chunks_in(&self, rank: usize, buffer: Buffer) -> u64 {
+        match buffer {
+            Buffer::Scratch => self.ranks[rank].scratch_chunks,
+            _ => self.chunks / self.divisor(buffer),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Rank {
+    pub scratch_chunks: u64,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub stages: Vec<Stage>,
+}
+
+/// One operation that runs once, or a pipeline's operations.
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub pipeline: Option<Pipeline>,
+    pub operations: Vec<Operation>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Pipeline {
+    /// The most bytes that an operation moves in one iteration.
+    pub unit_size: u64,
+    pub num_chunks: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Operation {
+    pub place: Place,
+    pub action: Action,
+    /// Set where it combines several sources.
+    pub reduce: Option<Reduce>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    SyncBlock,
+    Barrier(Barrier),
+    Raise { counters: Vec<Counter>, relaxed: bool },
+    Await { counters: Vec<Counter>, relaxed: bool },
+    Move(Vec<Transfer>),
+}
+
+impl Action {
+    pub fn transfers(&self) -> &[Transfer] {
+        if let Self::Move(transfers) = self { transfers } else { &[] }
+    }
+}
+
+/// Reduces the sources, or takes the only one, and writes the result to every destination.
+#[derive(Clone, Debug)]
+pub struct Transfer {
+    pub sources: Vec<Operand>,
+    pub destinations: Vec<Operand>,
+    pub slice: Slice,
+}
+
+impl Transfer {
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+        self.sources.iter().chain(&self.destinations)
+    }
+
+    pub fn has_packets(&self) -> bool {
+        self.operands().any(|operand| operand.packets)
+    }
+}
+
+/// A run of chunks.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand {
+    pub rank: usize,
+    pub buffer: Buffer,
+    pub index: u64,
+    pub size: u64,
+    pub packets: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Buffer {
+    #[serde(rename = "i")]
+    Input,
+    #[serde(rename = "o")]
+    Output,
+    #[serde(rename = "s")]
+    Scratch,
+}
+
+/// The share of each operand that one block of a group takes.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Slice {
+    #[serde(rename = "tb_id")]
+    pub index: u32,
+    #[serde(rename = "tbg_size")]
+    pub count: u32,
+}
+
+/// Something that blocks raise and wait for. It never goes down: a wait asks for one more than the wait before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Counter {
+    /// One direction of the `ordinal`-th channel between two ranks.
+    Channel {
+        from: usize,
+        to: usize,
+        ordinal: usize,
+    },
+    Semaphore {
+        rank: usize,
+        id: usize,
+        initial: u32,
+    },
+}
+
+impl Counter {
+    /// The rank that waits on it, and whose memory holds it.
+    pub fn home(self) -> usize {
+        match self {
+            Self::Channel { to: rank, .. } | Self::Semaphore { rank, .. } => rank,
+        }
+    }
+
+    pub fn initial(self) -> u32 {
+        match self {
+            Self::Channel { .. } => 0,
+            Self::Semaphore { initial, .. } => initial,
+        }
+    }
+}
+
+impl fmt::Display for Counter {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Channel { from, to, ordinal } => write!(out, "channel {ordinal} from rank {from} to rank {to}"),
+            Self::Semaphore { id, .. } => write!(out, "semaphore {id}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Barrier {
+    pub rank: usize,
+    pub id: u32,
+    pub blocks: u32,
+}
+
+/// Where an operation stands in the file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Place {
+    pub rank: usize,
+    pub block: usize,
+    pub index: usize,
+    /// Its index within the pipeline at `index`.
+    pub nested: Option<usize>,
+    pub name: &'static str,
+}
+
+impl Place {
+    pub fn error(self, message: impl fmt::Display) -> String {
+        format!("{self}: {message}")
+    }
+
+    /// `5`, or `5.2` in a pipeline.
+    pub fn number(self) -> String {
+        self.nested.map_or(self.index.to_string(), |nested| format!("{}.{nested}", self.index))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "rank {}, block {}, operation {}", self.rank, self.block, self.number())?;
+        if self.name.is_empty() { Ok(()) } else { write!(out, " ({})", self.name) }
+    }
+}
