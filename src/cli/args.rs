@@ -17,18 +17,45 @@ use crate::job::sweep::SweepOptions;
 use crate::profile::Overrides;
 use crate::units;
 use clap::{Args, Parser, Subcommand};
+use clap_complete::Shell;
 use std::time::Duration;
 
-const EXIT_CODES: &str = "\
-Exit codes:
-  0  all that was asked for was measured and is right
-  1  something is wrong: corrupt data, a stall, a lost peer, a missed limit or a regression
-  2  bad arguments or a bad input file
-  3  nothing is wrong, but something that was asked for could not be measured";
+const EXAMPLES_AND_EXIT_CODES: &str = "\
+Examples:
+  p2pbench                        # a verdict on every GPU, in seconds
+  p2pbench --output report.html   # the same, saved with charts
+  p2pbench latency --help         # one command's flags
 
-/// Measures and verifies the links between GPUs. With no command, it runs the `quick` profile.
+Exit codes:
+  0         all that was asked for was measured and is right
+  1         something is wrong: corrupt data, a stall, a lost peer,
+            a missed limit or a regression
+  2         bad arguments or a bad input file
+  3         nothing is wrong, but something could not be measured
+  130, 143  interrupted or terminated; finished results are saved";
+
+const ENVIRONMENT: &str = "\
+Environment:
+  P2PBENCH_CUDA_LIBRARY  the file to load in place of libcuda
+  P2PBENCH_HIP_LIBRARY   the file to load in place of libamdhip64
+  P2PBENCH_CCL_LIBRARY   the NCCL or RCCL file to load
+  P2PBENCH_SYSFS         the folder to read in place of /sys
+  NO_COLOR               print no colours";
+
+fn examples(lines: &[&str]) -> String {
+    format!("Examples:\n  {}", lines.join("\n  "))
+}
+
+/// Measures and verifies the links between GPUs
+///
+/// Measures and verifies the links between GPUs, NVIDIA or AMD. With no command it runs the `quick` profile: a check
+/// of every link, then latency, bandwidth and a short allreduce. On a machine without a GPU it measures two CPU cores.
+///
+/// Sizes are binary (4K is 4096 bytes), rates are decimal GB/s, and times take a unit (250ms, 10s, 8h). A list has
+/// commas between its items.
 #[derive(Parser)]
-#[command(version, args_conflicts_with_subcommands = true, max_term_width = 120, after_help = EXIT_CODES)]
+#[command(version, args_conflicts_with_subcommands = true, max_term_width = 120)]
+#[command(after_help = EXAMPLES_AND_EXIT_CODES, after_long_help = format!("{EXAMPLES_AND_EXIT_CODES}\n\n{ENVIRONMENT}"))]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -40,15 +67,21 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Latency and signal rate to a `pong` in another shell or container
-    #[command(after_help = "Example:\n  p2pbench ping --device cuda:0")]
+    ///
+    /// Measures one-way latency and signal rate to a `pong` in another shell or container. Either may start first. Both
+    /// must see the same /dev/shm.
+    #[command(after_help = examples(&[
+        "p2pbench ping --device cuda:0   # and, in another shell:",
+        "p2pbench pong --device cuda:1",
+    ]))]
     Ping(Ping),
 
-    /// The other side of `ping`, which decides the settings
-    #[command(after_help = "Example:\n  p2pbench pong --device cuda:1")]
+    /// The other side of `ping`, from which it takes the settings
+    #[command(after_help = examples(&["p2pbench pong", "p2pbench pong --device hip:1 --session second"]))]
     Pong(Side),
 
-    /// One-way latency for every ordered pair
-    #[command(after_help = "Example:\n  p2pbench latency --sizes 8..4K --packet ll8,ll16")]
+    /// One-way latency for every ordered pair of GPUs
+    #[command(after_help = examples(&["p2pbench latency --under-load", "p2pbench latency --sizes 8..4K --packet ll8,ll16"]))]
     Latency {
         #[command(flatten)]
         test: LatencyOptions,
@@ -56,8 +89,8 @@ pub enum Command {
         common: Common,
     },
 
-    /// Signal/wait throughput for every ordered pair
-    #[command(after_help = "Example:\n  p2pbench signal --window 1,16 --order relaxed,acq-rel")]
+    /// Signals per second, each sent and awaited, for every ordered pair of GPUs
+    #[command(after_help = examples(&["p2pbench signal --window 1,16 --order relaxed,acq-rel"]))]
     Signal {
         #[command(flatten)]
         test: SignalOptions,
@@ -66,7 +99,10 @@ pub enum Command {
     },
 
     /// Copy bandwidth for every pair, alone and under contention
-    #[command(after_help = "Example:\n  p2pbench bandwidth --engine copy,kernel --access write,read --both-ways")]
+    #[command(after_help = examples(&[
+        "p2pbench bandwidth --pattern host,host-all",
+        "p2pbench bandwidth --engine copy,kernel --access write,read --both-ways",
+    ]))]
     Bandwidth {
         #[command(flatten)]
         test: BandwidthOptions,
@@ -74,8 +110,15 @@ pub enum Command {
         common: Common,
     },
 
-    /// A collective at each size: time, algbw and busbw
-    #[command(after_help = "Example:\n  p2pbench sweep --sizes 1K..1G --algo auto,ccl")]
+    /// Time and bandwidth of allreduce, or another collective, at each size
+    ///
+    /// Times allreduce, or another collective, at each size and verifies its output. As in nccl-tests, algbw is the size
+    /// over the time, and busbw scales that to what each link carries.
+    #[command(after_help = examples(&[
+        "p2pbench sweep --sizes 1K..1G --algo auto,ccl",
+        "p2pbench sweep -b 8 -e 128M -f 2 -g 8 --format nccl-tests",
+        "srun -N 2 --ntasks-per-node 8 p2pbench sweep --join /shared/meet",
+    ]))]
     Sweep {
         #[command(flatten)]
         test: SweepOptions,
@@ -85,24 +128,9 @@ pub enum Command {
         join: JoinOptions,
     },
 
-    /// A profile: a list of tests with limits. Any flag of its tests overrides it
-    #[command(
-        after_help = "Examples:\n  p2pbench run acceptance --expect-gpus 8 --output {host}.json\n  p2pbench run burn-in --duration 8h"
-    )]
-    Run(Run),
-
-    /// A saved result, or another tool's output, shown again. Needs no GPU
-    #[command(after_help = "Example:\n  nvidia-smi topo -m | p2pbench show nccl.log --topology -")]
-    Show(ShowOptions),
-
-    /// One result against another, or each node against its fleet. Needs no GPU
-    #[command(
-        after_help = "Examples:\n  p2pbench compare before.json after.json\n  p2pbench compare results/ --expect 64"
-    )]
-    Compare(CompareOptions),
-
     /// Whether data arrives intact, for every ordered pair and mechanism
-    #[command(after_help = "Example:\n  p2pbench check --devices 0,1", mut_arg("join", |join| join.requires("ccl")))]
+    #[command(after_help = examples(&["p2pbench check --devices 0,1", "p2pbench check --ccl"]))]
+    #[command(mut_arg("join", |join| join.requires("ccl")))]
     Check {
         #[command(flatten)]
         test: CheckOptions,
@@ -112,9 +140,48 @@ pub enum Command {
         join: JoinOptions,
     },
 
-    /// Devices, link classes, and settings that break or slow peer access. Starts no transfer
-    #[command(after_help = "Example:\n  sudo p2pbench topo")]
+    /// Devices, links, and settings that break or slow peer access
+    ///
+    /// Lists the devices, the links between them, and settings that break or slow peer access. It starts no transfer.
+    #[command(after_help = examples(&["p2pbench topo", "sudo p2pbench topo   # only root can see whether ACS is on"]))]
     Topo(Topo),
+
+    /// Run a profile: a list of tests, with limits that decide the verdict
+    ///
+    /// Runs a profile: a list of tests, with limits that decide the verdict. It also takes the flags of those tests, such
+    /// as --sizes and --samples, which override what the profile says.
+    #[command(after_help = examples(&[
+        "p2pbench run --list",
+        "p2pbench run acceptance --expect-gpus 8 --output {host}.json",
+        "p2pbench run burn-in --duration 8h",
+    ]))]
+    Run(Run),
+
+    /// Show a saved result, or another tool's output. Needs no GPU
+    #[command(after_help = examples(&[
+        "p2pbench show result.json --output result.html",
+        "nvidia-smi topo -m | p2pbench show nccl.log --topology -",
+    ]))]
+    Show(ShowOptions),
+
+    /// Compare two results, or each node with its fleet. Needs no GPU
+    #[command(after_help = examples(&["p2pbench compare before.json after.json", "p2pbench compare results/ --expect 64"]))]
+    Compare(CompareOptions),
+
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = examples(&[
+        "p2pbench completions bash > /etc/bash_completion.d/p2pbench",
+        "p2pbench completions zsh > ~/.zfunc/_p2pbench",
+        "p2pbench completions fish > ~/.config/fish/completions/p2pbench.fish",
+    ]))]
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
+
+    /// Print the manual page
+    #[command(after_help = examples(&["p2pbench man | man -l -", "p2pbench man > /usr/local/share/man/man1/p2pbench.1"]))]
+    Man,
 
     #[command(hide = true)]
     Worker,
@@ -159,11 +226,11 @@ fn parse_session(text: &str) -> Result<String, String> {
 
 #[derive(Args)]
 pub struct Side {
-    /// Such as cuda:0, hip:1 or cpu:3 [default: a GPU that the other side does not use]
+    /// This side's device, such as cuda:0, hip:1 or cpu:3 [default: a GPU that the other side does not use]
     #[arg(long, help_heading = "Devices")]
     pub device: Option<DeviceName>,
 
-    /// Keeps several pairs apart
+    /// A name that both sides give, to keep several pairs apart
     #[arg(long, default_value = "default", value_name = "NAME", value_parser = parse_session, help_heading = "Processes")]
     pub session: String,
 

@@ -18,7 +18,8 @@ const DEFAULT_INTERVALS: u32 = 60;
 #[derive(Args)]
 #[command(next_help_heading = "Profile")]
 pub struct RepeatOptions {
-    /// Repeat for this long, logging each interval to --output FILE.jsonl [default: beside the first --output, or here]
+    /// Repeat for this long. Each interval is logged to an --output that ends in .jsonl, or else to such a file beside
+    /// the first --output, or in this folder
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
     pub duration: Option<Duration>,
 

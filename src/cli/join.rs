@@ -18,11 +18,11 @@ use std::time::Duration;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Processes")]
 pub struct JoinOptions {
-    /// Be one rank of a job that srun, mpirun or torchrun started; DIR is one that all its nodes share
+    /// Be one rank of a job that srun, mpirun or torchrun started; all its nodes must share DIR
     #[arg(long, value_name = "DIR", conflicts_with_all = ["ranks", "rendezvous"])]
     pub join: Option<PathBuf>,
 
-    /// How long to wait for the other ranks
+    /// With --join, how long to wait for the other ranks
     #[arg(long, default_value = "120s", value_name = "TIME", value_parser = units::parse_duration, requires = "join")]
     pub wait: Duration,
 }

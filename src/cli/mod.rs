@@ -6,6 +6,7 @@ mod dry_run;
 mod endure;
 mod fleet_files;
 mod join;
+mod manual;
 mod measure;
 mod pair;
 mod pass;
@@ -21,9 +22,14 @@ use crate::record::Verdict;
 use crate::render::printable;
 use crate::{machine, supervise};
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use std::io::Write;
 use std::process::ExitCode;
+
+/// Every command and flag.
+pub fn definitions() -> clap::Command {
+    Cli::command()
+}
 
 pub fn main() -> ExitCode {
     ExitCode::from(match dispatch(Cli::parse()) {
@@ -46,6 +52,8 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
         Some(Command::Compare(options)) => compare::run(&options),
         Some(Command::Check { test, common, join }) => join::run(&common, &join, &[&test, &WholeMachine]),
         Some(Command::Topo(topo)) => topo::run(&topo),
+        Some(Command::Completions { shell }) => report::print_only(&manual::completions(&definitions(), shell)),
+        Some(Command::Man) => report::print_only(&manual::man_page(&definitions())),
         Some(Command::Worker) => as_child(supervise::worker::serve),
         Some(Command::Probe { vendor }) => as_child(|parent| machine::probe::answer(&parent, vendor)),
     }

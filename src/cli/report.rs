@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use crate::machine::host_name;
-use crate::record::Document;
+use crate::record::{Document, Verdict};
 use crate::render::{Format, Outputs, Screen, render};
 use clap::Args;
 use std::io::{self, Write};
@@ -11,7 +11,7 @@ use std::path::PathBuf;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct ReportOptions {
-    /// What to print
+    /// The format of what is printed
     #[arg(long, default_value = "table")]
     pub format: Format,
 
@@ -35,6 +35,11 @@ pub fn print(text: &str) -> Result<(), Error> {
         }
         _ => Ok(()),
     }
+}
+
+/// For a command that judges nothing.
+pub fn print_only(text: &str) -> Result<Verdict, Error> {
+    print(text).map(|()| Verdict::Pass)
 }
 
 impl Report {

@@ -3,7 +3,7 @@
 use super::args::Common;
 use super::endure::{self, RepeatOptions};
 use super::pass::{Demands, Runner};
-use super::report::{Report, print};
+use super::report::{Report, print_only};
 use super::{dry_run, measure};
 use crate::error::Error;
 use crate::group::Venue;
@@ -23,7 +23,7 @@ pub struct Run {
     #[arg(required_unless_present = "list")]
     profile: Option<PathBuf>,
 
-    /// Name the built-in profiles
+    /// List the built-in profiles
     #[arg(long, exclusive = true)]
     list: bool,
 
@@ -64,10 +64,10 @@ pub fn by_default(flags: &Overrides<RunOptions>) -> Result<Verdict, Error> {
 pub fn run(run: &Run) -> Result<Verdict, Error> {
     let Some(argument) = &run.profile else {
         let lines = built_in::questions().map(|(name, question)| format!("{name:<14} {question}\n"));
-        return print(&lines.collect::<String>()).map(|()| Verdict::Pass);
+        return print_only(&lines.collect::<String>());
     };
     let source = Source::find(argument).map_err(Error::Usage)?;
-    if run.print { print(&source.text).map(|()| Verdict::Pass) } else { start(&source, &run.flags, run.dry_run) }
+    if run.print { print_only(&source.text) } else { start(&source, &run.flags, run.dry_run) }
 }
 
 fn start(source: &Source, flags: &Overrides<RunOptions>, is_dry: bool) -> Result<Verdict, Error> {

@@ -20,11 +20,11 @@ pub struct Topo {
     #[arg(long, value_name = "DIR", conflicts_with = "devices")]
     sysfs: Option<PathBuf>,
 
-    /// Such as cuda:0,hip:1; a bare number is that GPU [default: all visible GPUs]
+    /// The GPUs to show, such as cuda:0,hip:1; a bare number is that GPU [default: all visible GPUs]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     devices: Vec<DeviceName>,
 
-    /// A runtime gets six times as long to start
+    /// A GPU's runtime may take six times this long to start
     #[arg(long, default_value = "10s", value_name = "TIME", value_parser = parse_timeout)]
     timeout: Duration,
 

@@ -23,7 +23,8 @@ const WORD: u64 = 4;
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct BandwidthOptions {
-    /// Such as 512M or 4K..1Gx4 [default: 256M; 64M for over 4 GPUs; less where memory is short]
+    /// The size of each copy, such as 512M or 4K..1Gx4 (in steps of 4x)
+    /// [default: 256M; 64M for over 4 GPUs; less where memory is short]
     #[arg(long)]
     pub sizes: Option<Sizes>,
 

@@ -14,15 +14,15 @@ use strum::VariantArray;
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct ContractOptions {
-    /// Test the promises of the installed NCCL or RCCL, in place of the links
+    /// Check that the installed NCCL or RCCL behaves as documented, instead of checking the links
     #[arg(long)]
     pub ccl: bool,
 
-    /// Where the library's buffers live [default: device]
+    /// With --ccl, where the library's buffers live [default: device]
     #[arg(long, requires = "ccl")]
     pub memory: Option<Memory>,
 
-    /// Write each rank's timed calls to DIR/rankN.csv
+    /// With --ccl, write each rank's timed calls to DIR/rankN.csv
     #[arg(long, value_name = "DIR", requires = "ccl")]
     pub per_rank: Option<PathBuf>,
 }

@@ -25,7 +25,7 @@ fn parse_delay(text: &str) -> Result<Duration, String> {
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct MessageOptions {
-    /// Carry a verified payload of each size, up to 1M [default: a bare flag]
+    /// Carry a verified payload of each size, such as 64 or 8..4K, up to 1M [default: only the signal]
     #[arg(long)]
     pub sizes: Option<Sizes>,
 
@@ -50,7 +50,7 @@ pub struct LatencyOptions {
     #[command(flatten)]
     pub message: MessageOptions,
 
-    /// With read, the round trip of a load from the peer's memory, which is not halved [default: write]
+    /// Time a write to the peer, one way, or a read of its memory, there and back [default: write]
     #[arg(long)]
     pub access: Option<Access>,
 

@@ -47,11 +47,11 @@ pub fn or_default<T: Clone + PartialEq>(given: &[T], default: T) -> Vec<T> {
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Devices")]
 pub struct DeviceOptions {
-    /// Such as cuda:0,hip:1,cpu:3; a bare number is that GPU [default: all visible GPUs]
+    /// The devices to test, such as cuda:0,hip:1,cpu:3; a bare number is that GPU [default: all visible GPUs]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     pub devices: Vec<DeviceName>,
 
-    /// How many ranks to deal over the devices in turn [default: one each, and at least 2]
+    /// How many ranks to start; they take the devices in turn [default: one each, and at least 2]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(2..=MAX_LOCAL_RANKS))]
     pub ranks: Option<u64>,
 
@@ -67,7 +67,7 @@ pub struct DeviceOptions {
 #[derive(Args, Clone, Copy, Debug, Default)]
 #[command(next_help_heading = "Devices")]
 pub struct PathOptions {
-    /// Use this route, and never fall back to another
+    /// Where the shared memory lives: use this route, and never fall back to another
     #[arg(long)]
     pub route: Option<Route>,
 
@@ -83,7 +83,7 @@ pub struct ProcessOptions {
     #[arg(long, default_value = "10s", value_name = "TIME", value_parser = parse_timeout)]
     pub timeout: Duration,
 
-    /// Where processes meet [default: /dev/shm]
+    /// The folder in which the processes find each other [default: /dev/shm]
     #[arg(long, value_name = "DIR")]
     pub rendezvous: Option<PathBuf>,
 }
@@ -98,7 +98,7 @@ pub struct SampleOptions {
 /// What latency and signal have in common, which `ping` takes once for both.
 #[derive(Args, Clone, Debug, Default)]
 pub struct FlagOptions {
-    /// The memory order of flags; a list measures each [default: relaxed]
+    /// The memory order of the stores and loads that signal; a list measures each [default: relaxed]
     #[arg(long, value_delimiter = ',')]
     pub order: Vec<Order>,
 

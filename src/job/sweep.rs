@@ -22,18 +22,19 @@ pub struct RangeOptions {
     #[arg(short = 'b', long, alias = "minbytes", value_name = "SIZE", value_parser = units::parse_size)]
     pub first: Option<u64>,
 
-    /// The last size
+    /// The last size, as in nccl-tests
     #[arg(short = 'e', long, alias = "maxbytes", value_name = "SIZE", value_parser = units::parse_size)]
     pub last: Option<u64>,
 
-    /// From one size to the next [default: 2]
+    /// The factor from one size to the next [default: 2]
     #[arg(short = 'f', long, alias = "stepfactor", value_name = "N")]
     pub factor: Option<u64>,
 }
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct SweepOptions {
-    /// Such as 4096, 4K,1M or 1K..1Gx4 [default: 1K..1G, or 1K..16M on CPU cores]
+    /// One size, a list, or a range that doubles (1K..1G) or takes other steps (1K..1Gx4)
+    /// [default: 1K..1G, or 1K..16M on CPU cores]
     #[arg(long)]
     pub sizes: Option<Sizes>,
 
@@ -44,15 +45,15 @@ pub struct SweepOptions {
     #[arg(long, value_delimiter = ',')]
     pub op: Vec<Op>,
 
-    /// A list puts them side by side [default: auto]
+    /// The algorithm; a list puts them side by side [default: auto]
     #[arg(long, value_delimiter = ',')]
     pub algo: Vec<Algo>,
 
-    /// [default: f32]
+    /// The type of the elements; a list measures each [default: f32]
     #[arg(long, short = 'd', value_delimiter = ',')]
     pub dtype: Vec<Dtype>,
 
-    /// [default: sum]
+    /// How elements are combined; a list measures each [default: sum]
     #[arg(long, short = 'o', value_delimiter = ',')]
     pub reduce: Vec<Reduce>,
 

@@ -8,5 +8,6 @@ mod faults;
 mod join;
 mod kernels;
 mod latency;
+mod manual;
 mod pair;
 mod sweep;

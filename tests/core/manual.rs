@@ -1,0 +1,80 @@
+use crate::common::{Desk, Running};
+use regex::Regex;
+
+fn help(desk: &Desk, command: &str) -> String {
+    desk.run(&format!("{command} -h")).expect(0).stdout
+}
+
+/// The lines under a heading of `--help`.
+fn section<'a>(help: &'a str, heading: &str) -> Vec<&'a str> {
+    help.lines().skip_while(|line| *line != heading).skip(1).take_while(|line| !line.is_empty()).collect()
+}
+
+fn commands(desk: &Desk) -> Vec<String> {
+    let help = help(desk, "");
+    let names = section(&help, "Commands:").into_iter().filter_map(|line| line[2..].split(' ').next());
+    let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).map(String::from).collect();
+    assert!(names.contains(&"ping".into()) && !names.contains(&"worker".into()), "{names:?}");
+    names
+}
+
+#[test]
+fn every_command_has_examples_that_it_accepts() {
+    let (desk, call) = (Desk::default(), Regex::new("p2pbench( [^#|>]*)").unwrap());
+    for command in commands(&desk) {
+        let help = help(&desk, &command);
+        let examples = section(&help, "Examples:");
+        assert!(examples.iter().any(|line| line.contains(&format!("p2pbench {command}"))), "{help}");
+        for example in examples {
+            let words = shell_words::split(&call.captures(example).unwrap()[1]).unwrap();
+            let parsed =
+                p2pbench::cli::definitions().try_get_matches_from(["p2pbench".into()].into_iter().chain(words));
+            parsed.unwrap_or_else(|error| panic!("{example}: {error}"));
+        }
+    }
+}
+
+#[test]
+fn every_flag_is_described_in_help_and_in_the_manual_page() {
+    let page = Desk::default().run("man").expect(0).stdout.replace("\\-", "-");
+    for command in p2pbench::cli::definitions().get_subcommands().filter(|command| !command.is_hide_set()) {
+        assert!(page.contains(&format!("\n.SS {}", command.get_name())), "{command}");
+        for flag in command.get_arguments().filter(|flag| !flag.is_hide_set()) {
+            let help = flag.get_help().cloned().unwrap_or_default().to_string();
+            assert!(help.starts_with(char::is_uppercase), "{command}: {} has no description", flag.get_id());
+            assert!(page.contains(help.split('\'').next().unwrap()), "{command}: {help}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs mandoc"]
+fn the_manual_page_is_valid_and_keeps_its_tables() {
+    let desk = Desk::default();
+    desk.write("page.1", desk.run("man").expect(0).stdout);
+    let shown =
+        Running::start(desk.program("mandoc").args(["-W", "error", "-T", "ascii", "page.1"])).finish().expect(0);
+    assert!(shown.stdout.lines().any(|line| line.trim() == "2         bad arguments or a bad input file"), "{shown:?}");
+}
+
+#[test]
+fn bash_completes_commands_flags_and_values() {
+    let desk = Desk::default();
+    desk.write("completions", desk.run("completions bash").expect(0).stdout);
+    let script = r#"source ./completions; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        _p2pbench p2pbench "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}""#;
+    for (typed, offered) in [
+        ("p", "ping pong"),
+        ("w", ""),
+        ("sweep --al", "--algo"),
+        ("sweep --algo s", "staged"),
+        ("run --siz", "--sizes"),
+    ] {
+        let mut bash = desk.program("bash");
+        bash.args(["-c", script, "bash", "p2pbench"]).args(typed.split(' '));
+        assert_eq!(Running::start(&mut bash).finish().expect(0).stdout.trim(), offered, "{typed}");
+    }
+    for shell in ["zsh", "fish", "elvish", "powershell"] {
+        desk.run(&format!("completions {shell}")).expect(0).says("under-load");
+    }
+}
