@@ -1,6 +1,7 @@
 //! Our declarations against bindings that others generated from the vendors' headers.
 
 use super::gpu::api::{self, Api, CUDA_SPELLING, HIP_SPELLING};
+use super::gpu::errors;
 use super::hip::Properties;
 use super::{IpcHandle, ccl, cuda, hip};
 use cubecl_hip_sys as amd;
@@ -117,16 +118,16 @@ fn cuda_functions_take_what_their_bindings_take() {
 fn shared_constants_have_both_vendors_values() {
     use nvidia::CUresult::*;
     let errors = [
-        (api::ERROR_OUT_OF_MEMORY, amd::hipError_t_hipErrorOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY),
-        (api::ERROR_NO_DEVICE, amd::hipError_t_hipErrorNoDevice, CUDA_ERROR_NO_DEVICE),
-        (api::ERROR_NO_BINARY_FOR_GPU, amd::hipError_t_hipErrorNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU),
+        (errors::OUT_OF_MEMORY, amd::hipError_t_hipErrorOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY),
+        (errors::NO_DEVICE, amd::hipError_t_hipErrorNoDevice, CUDA_ERROR_NO_DEVICE),
+        (errors::NO_BINARY_FOR_GPU, amd::hipError_t_hipErrorNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU),
         (
-            api::ERROR_PEER_ACCESS_UNSUPPORTED,
+            errors::PEER_ACCESS_UNSUPPORTED,
             amd::hipError_t_hipErrorPeerAccessUnsupported,
             CUDA_ERROR_PEER_ACCESS_UNSUPPORTED,
         ),
-        (api::ERROR_NOT_READY, amd::hipError_t_hipErrorNotReady, CUDA_ERROR_NOT_READY),
-        (api::ERROR_NOT_SUPPORTED, amd::hipError_t_hipErrorNotSupported, CUDA_ERROR_NOT_SUPPORTED),
+        (errors::NOT_READY, amd::hipError_t_hipErrorNotReady, CUDA_ERROR_NOT_READY),
+        (errors::NOT_SUPPORTED, amd::hipError_t_hipErrorNotSupported, CUDA_ERROR_NOT_SUPPORTED),
     ];
     let (portable, mapped) = (nvidia::CU_MEMHOSTALLOC_PORTABLE, nvidia::CU_MEMHOSTALLOC_DEVICEMAP);
     let registered = nvidia::CU_MEMHOSTREGISTER_PORTABLE | nvidia::CU_MEMHOSTREGISTER_DEVICEMAP;
@@ -149,7 +150,6 @@ fn shared_constants_have_both_vendors_values() {
     for (ours, hip, cuda) in errors.map(|(ours, hip, cuda)| (ours as u32, hip, cuda as u32)).into_iter().chain(flags) {
         assert_eq!((ours, ours), (hip, cuda));
     }
-    assert_eq!(api::ERROR_TOO_MANY_PEERS, CUDA_ERROR_TOO_MANY_PEERS as i32);
     assert_eq!(api::LAUNCH_PARAM_BUFFER_POINTER as u32, nvidia::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
     assert_eq!(api::LAUNCH_PARAM_BUFFER_SIZE as u32, nvidia::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
 }

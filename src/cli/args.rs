@@ -22,7 +22,7 @@ use std::time::Duration;
 
 const EXAMPLES_AND_EXIT_CODES: &str = "\
 Examples:
-  p2pbench                        # a verdict on every GPU, in seconds
+  p2pbench                        # the quick profile, on every GPU
   p2pbench --output report.html   # the same, saved with charts
   p2pbench latency --help         # one command's flags
 
@@ -48,8 +48,8 @@ fn examples(lines: &[&str]) -> String {
 
 /// Measures and verifies the links between GPUs
 ///
-/// Measures and verifies the links between GPUs, NVIDIA or AMD. With no command it runs the `quick` profile: a check
-/// of every link, then latency, bandwidth and a short allreduce. On a machine without a GPU it measures two CPU cores.
+/// With no command it runs the `quick` profile: a check of every link, then latency, bandwidth and a short allreduce.
+/// It needs only NVIDIA's driver or AMD's ROCm. On a machine without a GPU it measures two CPU cores.
 ///
 /// Sizes are binary (4K is 4096 bytes), rates are decimal GB/s, and times take a unit (250ms, 10s, 8h). A list has
 /// commas between its items.
@@ -68,8 +68,7 @@ pub struct Cli {
 pub enum Command {
     /// Latency and signal rate to a `pong` in another shell or container
     ///
-    /// Measures one-way latency and signal rate to a `pong` in another shell or container. Either may start first. Both
-    /// must see the same /dev/shm.
+    /// Either may start first. Both must see the same /dev/shm.
     #[command(after_help = examples(&[
         "p2pbench ping --device cuda:0   # and, in another shell:",
         "p2pbench pong --device cuda:1",
@@ -112,8 +111,7 @@ pub enum Command {
 
     /// Time and bandwidth of allreduce, or another collective, at each size
     ///
-    /// Times allreduce, or another collective, at each size and verifies its output. As in nccl-tests, algbw is the size
-    /// over the time, and busbw scales that to what each link carries.
+    /// As in nccl-tests, algbw is the size over the time, and busbw scales that to what each link carries.
     #[command(after_help = examples(&[
         "p2pbench sweep --sizes 1K..1G --algo auto,ccl",
         "p2pbench sweep -b 8 -e 128M -f 2 -g 8 --format nccl-tests",
@@ -142,14 +140,13 @@ pub enum Command {
 
     /// Devices, links, and settings that break or slow peer access
     ///
-    /// Lists the devices, the links between them, and settings that break or slow peer access. It starts no transfer.
+    /// It starts no transfer; `check` tells whether the links work.
     #[command(after_help = examples(&["p2pbench topo", "sudo p2pbench topo   # only root can see whether ACS is on"]))]
     Topo(Topo),
 
     /// Run a profile: a list of tests, with limits that decide the verdict
     ///
-    /// Runs a profile: a list of tests, with limits that decide the verdict. It also takes the flags of those tests, such
-    /// as --sizes and --samples, which override what the profile says.
+    /// It also takes the flags of those tests, such as --sizes and --samples, which override what the profile says.
     #[command(after_help = examples(&[
         "p2pbench run --list",
         "p2pbench run acceptance --expect-gpus 8 --output {host}.json",

@@ -67,7 +67,7 @@ fn describe(command: &Command, program: &Command) -> String {
     let operands = command.get_positionals().flat_map(Arg::get_value_names).flatten().join(" ");
     let about = command.get_long_about().or(command.get_about()).cloned().unwrap_or_default();
     let mut text =
-        Roff::new().control("SS", [command.get_name(), &operands]).text([roman(format!("{about}."))]).to_roff();
+        Roff::new().control("SS", [command.get_name(), &operands]).text([roman(about.to_string())]).to_roff();
     for (_, examples) in closing_notes(command) {
         text += &verbatim(Roff::new().control("IP", []), &examples);
     }

@@ -67,7 +67,7 @@ pub struct DeviceOptions {
 #[derive(Args, Clone, Copy, Debug, Default)]
 #[command(next_help_heading = "Devices")]
 pub struct PathOptions {
-    /// Where the shared memory lives: use this route, and never fall back to another
+    /// Share memory by this route, and never fall back to another [default: the best that the driver allows]
     #[arg(long)]
     pub route: Option<Route>,
 

@@ -82,6 +82,17 @@ fn a_failed_export_or_import_names_its_step_and_call() {
 }
 
 #[test]
+fn a_gpu_that_is_taken_or_cannot_compile_is_unmeasured_and_not_a_failed_link() {
+    for (call, code, status, advice) in [
+        ("cuDevicePrimaryCtxRetain", 46, Status::Skipped, "compute mode"),
+        ("cuModuleLoadData", 221, Status::Unsupported, "libnvidia-ptxjitcompiler"),
+    ] {
+        let machine = Machine::nvidia(2).with(Fault::call(call, Effect::Error(code)).on(1));
+        assert_spoiled(&machine.desk().measure(LATENCY, 3).results[0], status, &["cuda:1", call, advice]);
+    }
+}
+
+#[test]
 fn a_worker_that_crashes_or_loses_its_context_is_replaced() {
     for (effect, cause) in [(Effect::Crash, "was lost"), (Effect::Error(700), "illegal memory access")] {
         let row = first_pair(Machine::nvidia(3).with(writes(effect).after(5).once()), LATENCY);

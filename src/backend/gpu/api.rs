@@ -1,9 +1,9 @@
 //! The calls that CUDA's driver interface and HIP have in common, up to their names.
 
+use super::errors;
 use crate::backend::library::functions;
 use crate::backend::{Address, IpcHandle};
 use crate::error::{Fault, Outcome};
-use crate::record::Status;
 use std::ffi::{CStr, c_char};
 
 /// An opaque pointer of the runtime's: a context, module, function, stream, event or graph.
@@ -13,12 +13,6 @@ pub const CUDA_SPELLING: usize = 0;
 pub const HIP_SPELLING: usize = 1;
 
 // These have the same values in both runtimes.
-pub const ERROR_OUT_OF_MEMORY: i32 = 2;
-pub const ERROR_NO_DEVICE: i32 = 100;
-pub const ERROR_NO_BINARY_FOR_GPU: i32 = 209;
-pub const ERROR_PEER_ACCESS_UNSUPPORTED: i32 = 217;
-pub const ERROR_NOT_READY: i32 = 600;
-pub const ERROR_NOT_SUPPORTED: i32 = 801;
 pub const HOST_PORTABLE_AND_MAPPED: u32 = 1 | 2;
 pub const ATTACH_GLOBAL: u32 = 1;
 pub const IPC_LAZY_ENABLE_PEER_ACCESS: u32 = 1;
@@ -26,8 +20,6 @@ pub const STREAM_NON_BLOCKING: u32 = 1;
 pub const CAPTURE_THREAD_LOCAL: u32 = 1;
 pub const LAUNCH_PARAM_BUFFER_POINTER: usize = 1;
 pub const LAUNCH_PARAM_BUFFER_SIZE: usize = 2;
-/// Only CUDA has this one.
-pub const ERROR_TOO_MANY_PEERS: i32 = 711;
 
 functions! {
     Api {
@@ -79,24 +71,17 @@ functions! {
 
 impl Api {
     pub fn check(&self, call: &str, code: i32) -> Outcome {
-        let status = match code {
-            0 => return Ok(()),
-            ERROR_OUT_OF_MEMORY => Status::Skipped,
-            ERROR_NO_BINARY_FOR_GPU | ERROR_PEER_ACCESS_UNSUPPORTED | ERROR_NOT_SUPPORTED | ERROR_TOO_MANY_PEERS => {
-                Status::Unsupported
-            }
-            _ => Status::Failed,
-        };
+        if code == 0 {
+            return Ok(());
+        }
         let mut text = std::ptr::null();
         // SAFETY: the runtime leaves the pointer null or points it at a static C string.
         let text = unsafe {
             (self.error_text.pointer)(code, &raw mut text);
             if text.is_null() { "unknown error".into() } else { CStr::from_ptr(text).to_string_lossy() }
         };
-        let advice = match code {
-            ERROR_TOO_MANY_PEERS => "; without NVSwitch a GPU maps eight peers, so use fewer --devices or --route host",
-            _ => "",
-        };
+        let (status, advice) = errors::meaning(code);
+        let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
         Err(Fault::new(status, format!("{call}: {text} ({code}){advice}")))
     }
 
@@ -104,7 +89,7 @@ impl Api {
     pub fn start(&self, maker: &str) -> Outcome {
         // SAFETY: takes only flags, which must be 0.
         match unsafe { (self.init.pointer)(0) } {
-            ERROR_NO_DEVICE => Err(Fault::unsupported(format!("the runtime finds no {maker} GPU"))),
+            errors::NO_DEVICE => Err(Fault::unsupported(format!("the runtime finds no {maker} GPU"))),
             code => self.check(self.init.name, code),
         }
     }

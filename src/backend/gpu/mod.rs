@@ -1,6 +1,7 @@
 //! A GPU of either vendor. What differs between them is behind `Runtime`.
 
 pub mod api;
+pub mod errors;
 mod stream;
 
 use super::library::{ask, c_text, call};

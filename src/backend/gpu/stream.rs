@@ -1,7 +1,7 @@
 //! A stream of a vendor's runtime, with its events and its graph.
 
-use super::Runtime;
 use super::api::{self, Handle};
+use super::{Runtime, errors};
 use crate::backend::library::{ask, call};
 use crate::backend::{Address, Grid, KernelId, Moment, Stream, Timer};
 use crate::error::{Fault, Outcome};
@@ -104,7 +104,7 @@ impl Stream for GpuStream {
         let api = self.runtime.api();
         // SAFETY: the stream is alive.
         let finished = poll(patience, || match unsafe { (api.query_stream.pointer)(self.stream) } {
-            api::ERROR_NOT_READY => Ok(None),
+            errors::NOT_READY => Ok(None),
             code => api.check(api.query_stream.name, code).map(Some),
         });
         Ok(finished?.is_some())
