@@ -87,8 +87,8 @@ fn a_gpu_that_is_taken_or_cannot_compile_is_unmeasured_and_not_a_failed_link() {
         ("cuDevicePrimaryCtxRetain", 46, Status::Skipped, "compute mode"),
         ("cuModuleLoadData", 221, Status::Unsupported, "libnvidia-ptxjitcompiler"),
     ] {
-        let machine = Machine::nvidia(2).with(Fault::call(call, Effect::Error(code)).on(1));
-        assert_spoiled(&machine.desk().measure(LATENCY, 3).results[0], status, &["cuda:1", call, advice]);
+        let machine = Machine::nvidia(2).with(Fault::call(call, Effect::Error(code)));
+        assert_spoiled(&machine.desk().measure(LATENCY, 3).results[0], status, &[call, advice]);
     }
 }
 

@@ -7,8 +7,8 @@ namespace cpu {
 #include "../../../kernels/cpu/primitives.h"
 }
 
-using cpu::THREADS_GET_INTERRUPTED, cpu::block_count, cpu::block_id, cpu::float_to_half, cpu::half_to_float;
 using cpu::allow_next_launch, cpu::await_earlier_launches;
+using cpu::THREADS_GET_INTERRUPTED, cpu::block_count, cpu::block_id, cpu::float_to_half, cpu::half_to_float;
 using standin::block_width, standin::fine_ticks, standin::steady_ticks, standin::thread_id;
 
 // A block's threads take turns on one thread of the host.
