@@ -34,7 +34,9 @@ pub fn execute(
     timeout: Duration,
     report: &mut Report,
 ) -> Result<Verdict, Error> {
-    once(&mut Runner::new(job, folders, company, timeout, &Demands::default())?, report)
+    let demands = Demands::default();
+    let ended = Runner::new(job, folders, company, timeout, &demands).and_then(|mut runner| once(&mut runner, report));
+    ended.inspect_err(|error| company.iter().for_each(|company| company.abandon(error)))
 }
 
 /// Whatever ends the run, the finished results are saved and shown.

@@ -4,7 +4,7 @@ use super::handshake::{self, Answer};
 use super::presence::Presence;
 use super::rendezvous::Rendezvous;
 use super::{Group, Venue, files};
-use crate::error::{Error, Outcome};
+use crate::error::{Error, Fault, Outcome};
 use crate::poll::poll;
 use crate::{interrupt, units};
 use serde::Serialize;
@@ -16,6 +16,7 @@ use std::time::Duration;
 
 /// How long a run that has gone wrong waits for the others before it leaves.
 const HASTY_PARTING: Duration = Duration::from_secs(1);
+const ENDLESS: Duration = Duration::from_secs(u32::MAX as u64);
 
 pub struct Invitation<'a> {
     pub parent: Option<&'a Path>,
@@ -125,6 +126,23 @@ impl Company {
         let decision = self.group.combine(own, decide);
         interrupt::check()?;
         decision?
+    }
+
+    /// Like `Group::combine`, however long the others work first: only the loss of one ends the wait.
+    pub fn confer<T: Serialize + DeserializeOwned>(&self, own: &T, combine: impl FnOnce(Vec<T>) -> T) -> Outcome<T> {
+        let usual = self.group.patience.replace(ENDLESS);
+        let combined = self.group.combine(own, combine);
+        self.group.patience.set(usual);
+        combined
+    }
+
+    /// Ends the run for all, who would otherwise wait for this process.
+    pub fn abandon(&self, error: &Error) {
+        self.presence.report(match error.clone().about(self.group.name(self.group.rank())) {
+            Error::Unmeasured(cause) => Fault::skipped(cause),
+            Error::Usage(cause) | Error::Failed(cause) => Fault::failed(cause),
+            Error::Interrupted(_) => unreachable!("it is a failure to all others"),
+        });
     }
 
     /// Must be called often. Fails from the moment that any process of the company is lost or interrupted.

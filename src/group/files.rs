@@ -12,6 +12,12 @@ pub fn unwritable(path: &Path, error: &io::Error) -> Fault {
     if error.kind() == io::ErrorKind::StorageFull { Fault::skipped(reason) } else { Fault::failed(reason) }
 }
 
+pub fn free_bytes(folder: &Path) -> io::Result<u64> {
+    let system = rustix::fs::statvfs(folder)?;
+    // A tmpfs without a limit reports no blocks at all.
+    Ok(if system.f_blocks == 0 { u64::MAX } else { system.f_bavail * system.f_frsize })
+}
+
 fn draft(path: &Path, value: &impl Serialize) -> io::Result<NamedTempFile> {
     let mut file = NamedTempFile::new_in(path.parent().expect("a file is in a folder"))?;
     file.write_all(&serde_json::to_vec(value)?)?;

@@ -5,7 +5,7 @@
 //! keep their shape in every version, so that unlike versions can say so.
 
 use super::files;
-use super::venue::fresh_nonce;
+use super::venue::{boot_id, fresh_nonce};
 use crate::error::Error;
 use crate::interrupt;
 use crate::poll::poll;
@@ -28,7 +28,7 @@ pub struct Answer {
     protocol: u32,
     version: String,
     pub ranks: usize,
-    /// Equal for processes under one kernel, whatever their containers.
+    /// Equal for processes that can share memory.
     pub node: String,
     pub host: String,
 }
@@ -36,9 +36,9 @@ pub struct Answer {
 impl Answer {
     pub fn new(ranks: usize) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| host.clone());
+        let boot = boot_id().unwrap_or_else(|| host.clone());
         // NCCL takes ranks with different values of this variable for different nodes, and so must we.
-        let node = format!("{}{}", boot.trim(), std::env::var("NCCL_HOSTID").unwrap_or_default());
+        let node = boot + &std::env::var("NCCL_HOSTID").unwrap_or_default();
         let version = env!("CARGO_PKG_VERSION").into();
         Self { nonce: fresh_nonce(), token: fresh_nonce(), protocol: PROTOCOL, version, ranks, node, host }
     }

@@ -8,6 +8,7 @@ mod presence;
 mod rendezvous;
 mod venue;
 
+pub use files::free_bytes;
 pub use venue::{Folders, Venue};
 
 use crate::error::{Fault, Outcome};

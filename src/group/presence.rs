@@ -72,7 +72,11 @@ impl Presence {
         if since >= BEAT_INTERVAL {
             self.last_look.set(Instant::now());
             self.beats.set(self.beats.get() + 1);
-            files::publish(&self.beat_file(self.rank), &self.beats.get()).ok();
+            match files::publish(&self.beat_file(self.rank), &self.beats.get()) {
+                // On a full file system all fall silent, and none has stalled.
+                Err(no_room) if !no_room.status.is_failure() => return Err(self.report(no_room)),
+                _ => {}
+            }
             files::refresh(&self.folder);
             // Time in which this process itself was stopped is not the peer's silence.
             let listened = since.min(4 * BEAT_INTERVAL);
@@ -85,7 +89,7 @@ impl Presence {
     }
 
     /// Ends the run for the whole company.
-    fn report(&self, fault: Fault) -> Fault {
+    pub(super) fn report(&self, fault: Fault) -> Fault {
         give_up(&self.folder, fault)
     }
 

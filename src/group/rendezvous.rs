@@ -2,8 +2,10 @@
 //!
 //! Each user holds a shared lock on the directory itself. Whoever can lock it exclusively is alone, and removes it.
 
+use super::files;
 use crate::error::Error;
 use crate::poll::poll;
+use crate::units;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
+const LEAST_ROOM: u64 = 256 * units::KIB;
 
 pub struct Rendezvous {
     pub path: PathBuf,
@@ -40,11 +43,12 @@ fn remove_if_unused(path: &Path) {
     }
 }
 
-/// Clears what killed runs left in shared memory.
-fn sweep_shared_memory() {
-    for entry in fs::read_dir(SHARED_MEMORY).into_iter().flatten().flatten() {
+/// Clears what killed runs left in `parent` under names that begin with `kind`.
+pub(super) fn sweep(parent: &Path, kind: &str) {
+    let prefix = prefix() + kind;
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let is_ours = entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == own_uid());
-        if is_ours && entry.file_name().to_string_lossy().starts_with(&prefix()) {
+        if is_ours && entry.file_name().to_string_lossy().starts_with(&prefix) {
             remove_if_unused(&entry.path());
         }
     }
@@ -56,6 +60,18 @@ fn check_owner(owner: u32, allowed: &[u32]) -> io::Result<()> {
         return Ok(());
     }
     Err(io::Error::other(format!("it is owned by user {owner}, and you are user {}", own_uid())))
+}
+
+/// Without it a process could not even tell its peers why it leaves.
+fn require_room(parent: &Path) -> Result<(), Error> {
+    match files::free_bytes(parent) {
+        Ok(free) if free < LEAST_ROOM => {
+            let (parent, free) = (parent.display(), units::size(free));
+            let advice = "try: free some space, or enlarge it (with Docker, --shm-size)";
+            Err(Error::Unmeasured(format!("cannot meet in {parent}: only {free} is free\n{advice}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// `None` if its last user is removing it just now.
@@ -79,7 +95,7 @@ fn try_enter(path: &Path) -> io::Result<Option<File>> {
 impl Rendezvous {
     /// Enters the directory for `name` under `parent`, by default in shared memory.
     pub fn enter(parent: Option<&Path>, name: &str) -> Result<Self, Error> {
-        sweep_shared_memory();
+        sweep(SHARED_MEMORY.as_ref(), "");
         let refuse = |path: &Path, cause: &dyn std::fmt::Display| {
             let message = format!(
                 "cannot meet in {}: {cause}\ntry: name a directory of your own with --rendezvous",
@@ -95,6 +111,7 @@ impl Rendezvous {
         fs::create_dir_all(parent)
             .and_then(|()| check_owner(parent.metadata()?.uid(), &[own_uid(), 0]))
             .map_err(|error| refuse(parent, &error))?;
+        require_room(parent)?;
         let path = parent.join(prefix() + name);
         let lock = poll(Duration::from_secs(5), || try_enter(&path)).map_err(|error| refuse(&path, &error))?;
         let lock = lock.ok_or_else(|| refuse(&path, &"it is a link, or another process keeps it locked"))?;

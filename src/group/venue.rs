@@ -1,7 +1,7 @@
 //! The directories of one run.
 
 use super::files;
-use super::rendezvous::Rendezvous;
+use super::rendezvous::{self, Rendezvous};
 use crate::error::Error;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -32,11 +32,18 @@ pub(super) fn fresh_nonce() -> String {
     format!("{:016x}", fastrand::u64(..))
 }
 
+/// Equal for processes under one kernel, whatever their containers.
+pub(super) fn boot_id() -> Option<String> {
+    Some(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
+}
+
 impl Venue {
     /// For a run whose ranks are all started by this process.
     pub fn private(parent: Option<&Path>) -> Result<Self, Error> {
-        let nonce = fresh_nonce();
-        Self::within(Rendezvous::enter(parent, &format!("run-{nonce}"))?, &nonce)
+        // Other hosts may use `parent` too, and locks say nothing about their runs.
+        let (kind, nonce) = (format!("run-{:.8}-", boot_id().unwrap_or_else(fresh_nonce)), fresh_nonce());
+        parent.inspect(|parent| rendezvous::sweep(parent, &kind));
+        Self::within(Rendezvous::enter(parent, &(kind + &nonce))?, &nonce)
     }
 
     pub(super) fn within(rendezvous: Rendezvous, nonce: &str) -> Result<Self, Error> {

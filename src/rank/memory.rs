@@ -3,9 +3,10 @@
 use super::Rank;
 use crate::backend::{Address, HostMemory, IPC_GRANULE, IpcHandle, Mapping, Purpose, cpu};
 use crate::error::{Fault, Outcome};
+use crate::group::free_bytes;
 use crate::record::Route;
 use crate::units::{self, MIB};
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::sync::LazyLock;
@@ -61,9 +62,7 @@ impl Rank<'_> {
 
     fn free_shared_host_bytes(&self) -> Outcome<u64> {
         let folder = self.place.memory_folder;
-        let system = statvfs(folder).map_err(|error| Fault::failed(format!("{}: {error}", folder.display())))?;
-        // A tmpfs without a limit reports no blocks at all.
-        let free = if system.f_blocks == 0 { u64::MAX } else { system.f_bavail * system.f_frsize };
+        let free = free_bytes(folder).map_err(|error| Fault::failed(format!("{}: {error}", folder.display())))?;
         Ok(free.saturating_sub(MESSAGE_ROOM))
     }
 

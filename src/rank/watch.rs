@@ -1,7 +1,7 @@
 //! Waiting for the device, always with a deadline, and agreeing on how its work went.
 
 use super::Rank;
-use crate::backend::Address;
+use crate::backend::{Address, DeviceInfo};
 use crate::error::{Fault, Outcome};
 use crate::poll::Waiting;
 use crate::record::{Corruption, Status};
@@ -21,6 +21,7 @@ pub const STATUS_BYTES: u64 = 4096;
 
 /// Once all ranks are running, a first message that takes longer than this is not coming.
 const FIRST_PROBE: Duration = Duration::from_millis(250);
+const PROBE_ROUNDS: u32 = 5;
 /// Kernels have the same deadline as the host, and know better who kept them waiting.
 const KERNELS_FIRST: Duration = Duration::from_millis(200);
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
@@ -74,7 +75,7 @@ impl Rank<'_> {
 
     /// Spins at first, because calibration times this. Gives the device's clock at the mark.
     pub(super) fn await_mark(&self, mark: u64) -> Outcome<u64> {
-        let waiting = Waiting::begin();
+        let mut waiting = Waiting::begin();
         // Some drivers hold queued work back until they are asked about it.
         self.stream.finishes_within(Duration::ZERO)?;
         while self.status(MARK).load(Ordering::Acquire) < mark {
@@ -116,6 +117,16 @@ impl Rank<'_> {
         Ok(true)
     }
 
+    /// The ranks confer as they wait, so time in which any of them was stopped or starved does not count either.
+    fn all_idle_within(&self, patience: Duration) -> Outcome<bool> {
+        for _ in 0..PROBE_ROUNDS {
+            if self.group.combine(&self.idle_within(patience / PROBE_ROUNDS)?, |idle| !idle.contains(&false))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn finish_within(&self, patience: Duration) -> Outcome {
         if self.idle_within(patience)? {
             return Ok(());
@@ -152,8 +163,10 @@ impl Rank<'_> {
         queue()?;
         self.await_mark(running)?;
         self.group.barrier()?;
-        let patience = (FIRST_PROBE + work).min(self.group.patience());
-        if !self.idle_within(patience)? {
+        // Between CPU cores there is no link that could be dead, and only a busy host can be slow.
+        let has_links = self.devices.iter().any(DeviceInfo::is_gpu);
+        let patience = if has_links { (FIRST_PROBE + work).min(self.group.patience()) } else { self.group.patience() };
+        if !self.all_idle_within(patience)? {
             self.abort_kernels();
         }
         self.agree(self.inspect()?, blame, patience)?;

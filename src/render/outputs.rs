@@ -2,7 +2,8 @@
 
 use super::{Format, Screen, render};
 use crate::record::Document;
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -71,8 +72,25 @@ pub(super) fn writable(path: &Path, host_name: &str) -> Result<PathBuf, String> 
     if let Some(folder) = path.parent().filter(|_| is_for_a_fleet) {
         fs::create_dir_all(folder).map_err(|error| cannot_write(&path, &error))?;
     }
-    stage(&path).map_err(|error| cannot_write(&path, &error))?;
+    let (_, target) = stage(&path).map_err(|error| cannot_write(&path, &error))?;
+    remove_stale_drafts(&target);
     Ok(path)
+}
+
+/// A hash, since the name itself may be as long as a name can be.
+fn draft_prefix(target: &Path) -> String {
+    format!(".p2pbench-{:x}-", BuildHasherDefault::<DefaultHasher>::new().hash_one(target.file_name()))
+}
+
+/// Those of runs that were killed while saving. A live run holds a lock on its draft.
+fn remove_stale_drafts(target: &Path) {
+    let prefix = draft_prefix(target);
+    for entry in fs::read_dir(target.parent().unwrap_or(target)).into_iter().flatten().flatten() {
+        let is_draft = entry.file_name().to_string_lossy().starts_with(&prefix);
+        if is_draft && File::open(entry.path()).is_ok_and(|draft| draft.try_lock_shared().is_ok()) {
+            fs::remove_file(entry.path()).ok();
+        }
+    }
 }
 
 fn file_name(host_name: &str) -> String {
@@ -113,7 +131,8 @@ fn stage(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
     }
     // The umask narrows these, as for any new file.
     let ordinary = Permissions::from_mode(0o666);
-    let file = tempfile::Builder::new().prefix(".p2pbench-").permissions(ordinary).tempfile_in(directory)?;
+    let file = tempfile::Builder::new().prefix(&draft_prefix(&target)).permissions(ordinary).tempfile_in(directory)?;
+    file.as_file().try_lock().ok();
     if let Some(permissions) = existing {
         // A rename would replace a file that its owner has protected.
         rustix::fs::access(&target, rustix::fs::Access::WRITE_OK)?;

@@ -4,8 +4,9 @@ use super::crew::{Crew, News, WorkerId};
 use super::worker::Event;
 use crate::error::{Fault, Outcome};
 use crate::group;
-use crate::record::Measurement;
+use crate::record::{Measurement, Status};
 use crate::units;
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -24,20 +25,36 @@ pub struct Watched {
     pub silence: Duration,
 }
 
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Ending {
+    /// Of the rows that were delivered.
+    pub statuses: Vec<Status>,
+    /// What stopped the case.
+    pub fault: Option<Fault>,
+}
+
+impl Ending {
+    /// As far as any process got, with the first failure that any saw.
+    pub fn of_all(all: Vec<Self>) -> Self {
+        let faults = all.iter().filter_map(|ending| ending.fault.clone());
+        let fault = faults.min_by_key(|fault| !fault.status.is_failure());
+        Self { statuses: all.into_iter().map(|ending| ending.statuses).max_by_key(Vec::len).unwrap_or_default(), fault }
+    }
+}
+
 pub struct Attempt<'a> {
     pub crew: &'a mut Crew,
     pub folder: PathBuf,
     pub running: Vec<Watched>,
     pub deliver: &'a mut dyn FnMut(Measurement),
-    pub delivered: usize,
-    pub fault: Option<Fault>,
+    pub ending: Ending,
     pub spent: Vec<WorkerId>,
 }
 
 impl Attempt<'_> {
     pub fn fail(&mut self, fault: Fault) {
-        if self.fault.is_none() {
-            self.fault = Some(group::give_up(&self.folder, fault));
+        if self.ending.fault.is_none() {
+            self.ending.fault = Some(group::give_up(&self.folder, fault));
         }
     }
 
@@ -57,7 +74,7 @@ impl Attempt<'_> {
             if let Err(fault) = disturbance() {
                 self.fail(fault);
             }
-            winding_down += if self.fault.is_some() { listened } else { Duration::ZERO };
+            winding_down += if self.ending.fault.is_some() { listened } else { Duration::ZERO };
             self.running.iter_mut().for_each(|rank| rank.silence += listened);
             let is_stuck = |rank: &&Watched| rank.silence > rank.patience + GRACE || winding_down > WIND_DOWN;
             while let Some(stuck) = self.running.iter().find(is_stuck) {
@@ -94,8 +111,8 @@ impl Attempt<'_> {
             Event::Trying(attempt) => rank.attempt = attempt,
             Event::Alive(patience) => rank.patience = patience,
             // Every rank sends every row, and the first to arrive is kept.
-            Event::Row(number, row) if number == self.delivered => {
-                self.delivered += 1;
+            Event::Row(number, row) if number == self.ending.statuses.len() => {
+                self.ending.statuses.push(row.status);
                 (self.deliver)(*row);
             }
             Event::Row(..) => {}

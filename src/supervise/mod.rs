@@ -14,7 +14,7 @@ use crate::group::company::Company;
 use crate::interrupt;
 use crate::rank::SET_UP_TIMEOUTS;
 use crate::record::{FlagMemory, Measurement};
-use attempt::{Attempt, Watched};
+use attempt::{Attempt, Ending, Watched};
 use crew::Crew;
 use history::History;
 use std::collections::HashMap;
@@ -68,45 +68,51 @@ impl<'a> Supervisor<'a> {
             case.rows.iter().for_each(|row| deliver(refusal.spoil(row.clone())));
             return Ok(());
         }
-        let mut statuses = Vec::new();
-        let (delivered, fault) = self.attempt(case, &mut |row| {
-            statuses.push(row.status);
-            deliver(row);
-        });
+        let own = self.attempt(case, deliver);
         interrupt::check()?;
-        self.history.note(case, &statuses, fault.as_ref());
-        let Some(fault) = fault else { return Ok(()) };
-        let unfinished = &case.rows[delivered..];
-        let consequence = if fault.status.is_failure() { &Fault::skipped("not run after the failure") } else { &fault };
-        for (index, row) in unfinished.iter().enumerate() {
-            deliver(if index == 0 { &fault } else { consequence }.spoil(row.clone()));
+        let (agreed, lost) = match self.agree(&own) {
+            Ok(agreed) => (agreed, None),
+            Err(lost) => (own.clone(), Some(lost)),
+        };
+        self.history.note(case, &agreed.statuses, agreed.fault.as_ref());
+        if let Some(fault) = &agreed.fault {
+            let not_run = Fault::skipped("not run after the failure");
+            for (index, row) in case.rows[own.statuses.len()..].iter().enumerate() {
+                deliver(if index > 0 && fault.status.is_failure() { &not_run } else { fault }.spoil(row.clone()));
+            }
         }
-        match disturbance(self.company) {
-            Err(lost) => Err(lost.into()),
-            // There is no row left to carry it.
-            Ok(()) if unfinished.is_empty() && fault.status.is_failure() => Err(fault.into()),
-            Ok(()) => Ok(()),
-        }
+        interrupt::check()?;
+        // Where every row was delivered, none is left to carry a failure.
+        let uncarried =
+            agreed.fault.filter(|fault| fault.status.is_failure() && agreed.statuses.len() == case.rows.len());
+        lost.or(uncarried).map_or(Ok(()), |fault| Err(fault.into()))
     }
 
-    /// How many rows were delivered, and what stopped the case.
-    fn attempt(&mut self, case: &Case, deliver: &mut dyn FnMut(Measurement)) -> (usize, Option<Fault>) {
-        self.cases_run += 1;
-        // Another process of the company may still be leaving the case before this one, but not the one before that.
-        if let Some(old) = self.cases_run.checked_sub(2) {
-            std::fs::remove_dir_all(self.folders.of_case(old)).ok();
+    /// All processes of a company must take a case to have ended alike, or they would part ways at the next.
+    fn agree(&self, own: &Ending) -> Outcome<Ending> {
+        let agreed = match self.company {
+            Some(company) => company.check().and_then(|()| company.confer(own, Ending::of_all))?,
+            None => own.clone(),
+        };
+        if self.company.is_none_or(|company| company.group.rank() == 0) {
+            std::fs::remove_dir_all(self.folders.of_case(self.cases_run)).ok();
         }
+        Ok(agreed)
+    }
+
+    fn attempt(&mut self, case: &Case, deliver: &mut dyn FnMut(Measurement)) -> Ending {
+        self.cases_run += 1;
         let folder = self.folders.of_case(self.cases_run);
         std::fs::create_dir_all(&folder).ok();
         let mut running = Vec::new();
         let started = self.start(case, &mut running);
-        let mut attempt =
-            Attempt { crew: &mut self.crew, folder, running, deliver, delivered: 0, fault: None, spent: Vec::new() };
+        let (ending, spent) = Default::default();
+        let mut attempt = Attempt { crew: &mut self.crew, folder, running, deliver, ending, spent };
         if let Err(fault) = started {
             attempt.fail(fault);
         }
         attempt.watch(|| disturbance(self.company));
-        (attempt.delivered, attempt.fault)
+        attempt.ending
     }
 
     fn start(&mut self, case: &Case, running: &mut Vec<Watched>) -> Outcome {
