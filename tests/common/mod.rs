@@ -88,6 +88,14 @@ impl Desk {
         command
     }
 
+    /// One task of a job on one node, as `torchrun` would start it.
+    pub fn task(&self, args: &str, rank: usize, ranks: usize) -> Command {
+        let variables = [("RANK", rank), ("LOCAL_RANK", rank), ("WORLD_SIZE", ranks), ("LOCAL_WORLD_SIZE", ranks)];
+        let mut command = self.command(args);
+        command.envs(variables.map(|(name, value)| (name, value.to_string())));
+        command
+    }
+
     pub fn start(&self, args: &str) -> Running {
         Running::start(&mut self.command(args))
     }

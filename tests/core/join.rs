@@ -5,12 +5,9 @@ use std::fs;
 
 const SWEEP: &str = "sweep --join job --sizes 1K,64K --samples 2 --batch 2 --format json";
 
-/// As `torchrun` would start it. Ranks of different `node` take themselves to be on different hosts.
+/// Ranks of different `node` take themselves to be on different hosts.
 fn rank(desk: &Desk, args: &str, rank: usize, ranks: usize, node: &str) -> Running {
-    let variables = [("RANK", rank), ("LOCAL_RANK", rank), ("WORLD_SIZE", ranks), ("LOCAL_WORLD_SIZE", ranks)];
-    Running::start(
-        desk.command(args).envs(variables.map(|(name, value)| (name, value.to_string()))).env("NCCL_HOSTID", node),
-    )
+    Running::start(desk.task(args, rank, ranks).env("NCCL_HOSTID", node))
 }
 
 #[test]

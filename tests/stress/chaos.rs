@@ -1,0 +1,229 @@
+//! A signal for one process of a run at a random moment, and what must hold whenever it comes.
+
+use crate::common::{Desk, Ended, Running, await_gone, eventually, send};
+use crate::processes::{MARK, Role, held_in_shared_memory, marked};
+use crate::standin::{Effect, Fault, Machine};
+use crate::{SWEEP, names_in};
+use p2pbench::record::{Document, Status, Verdict};
+use rustix::process::Signal;
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const OUTPUTS: [&str; 2] = ["saved.html", "saved.json"];
+/// Most of a run with a stopped process is waiting.
+const AT_ONCE: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Start {
+    Alone,
+    Pair,
+    Joined(usize),
+}
+
+#[derive(Debug)]
+struct Scenario {
+    args: &'static str,
+    start: Start,
+    gpus: usize,
+    /// What a run that is left in peace reports.
+    control: OnceLock<Document>,
+    /// How long the latest such run took.
+    takes: Mutex<Duration>,
+}
+
+fn scenarios() -> Vec<Scenario> {
+    let scenario =
+        |(args, start, gpus)| Scenario { args, start, gpus, control: OnceLock::new(), takes: Mutex::default() };
+    let all = [
+        ("latency --samples 200", Start::Alone, 0),
+        ("ping --samples 20 --window 2", Start::Pair, 0),
+        (SWEEP, Start::Joined(3), 0),
+        ("check", Start::Alone, 2),
+        ("sweep --ranks 3 --algo packet,staged --sizes 1K,64K --samples 3 --batch 2", Start::Alone, 0),
+        ("bandwidth --sizes 64K --samples 2", Start::Alone, 2),
+        ("ping --samples 3 --window 2", Start::Pair, 2),
+        ("sweep --algo direct,ccl --sizes 1K --samples 2 --batch 2", Start::Joined(2), 2),
+    ];
+    all.map(scenario).into()
+}
+
+/// Where a scenario is run, any number of times.
+struct Stage<'a> {
+    scenario: &'a Scenario,
+    desk: Desk,
+    _machine: Option<Machine>,
+}
+
+impl<'a> Stage<'a> {
+    fn new(scenario: &'a Scenario) -> Self {
+        // A probe would otherwise be over too soon to be hit.
+        let slow_start = Fault::call("cuInit", Effect::Latency(Duration::from_millis(40)));
+        let machine = (scenario.gpus > 0).then(|| Machine::nvidia(scenario.gpus).with(slow_start));
+        let desk = machine.as_ref().map_or_else(Desk::default, Machine::desk);
+        let run = desk.session();
+        Self { scenario, desk: desk.with(MARK, run), _machine: machine }
+    }
+
+    /// The first is the one that saves the result.
+    fn start(&self, timeout: &str, wait: &str) -> Vec<Running> {
+        let (desk, common) = (&self.desk, format!("--timeout {timeout} --format json"));
+        let args = format!("{} {common} --output {}", self.scenario.args, OUTPUTS.join(" --output "));
+        let session = format!("--session {} --wait {wait}", desk.session());
+        match self.scenario.start {
+            Start::Alone => vec![desk.start(&args)],
+            Start::Pair => [args, format!("pong {common}")].map(|side| desk.start(&format!("{side} {session}"))).into(),
+            Start::Joined(ranks) => (0..ranks)
+                .map(|rank| Running::start(&mut desk.task(&format!("{args} --join job --wait {wait}"), rank, ranks)))
+                .collect(),
+        }
+    }
+
+    fn run_in_peace(&self) -> Document {
+        let began = Instant::now();
+        let ended: Vec<_> = self.start("10s", "60s").into_iter().map(|run| run.finish().expect(0)).collect();
+        *self.scenario.takes.lock().unwrap() = began.elapsed();
+        ended[0].document()
+    }
+
+    fn processes(&self) -> Vec<(u32, Role)> {
+        marked(&self.desk.session())
+    }
+}
+
+#[derive(Debug)]
+struct Blow {
+    role: Role,
+    signal: Signal,
+    /// As a terminal sends it: to every process of the run.
+    to_all: bool,
+    moment: Duration,
+    choice: usize,
+}
+
+impl Blow {
+    fn draw(seed: u64, run_takes: Duration) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let role =
+            random.choice([Role::Supervisor, Role::Supervisor, Role::Worker, Role::Worker, Role::Probe]).unwrap();
+        let signals = [Signal::KILL, Signal::KILL, Signal::STOP, Signal::STOP, Signal::INT, Signal::TERM];
+        let signal = random.choice(signals).unwrap();
+        let to_all = role == Role::Supervisor && random.u8(..3) == 0;
+        let moment = if role == Role::Probe { Duration::from_millis(10) } else { run_takes }.mul_f64(random.f64());
+        Self { role, signal, to_all, moment, choice: random.usize(..) }
+    }
+
+    /// Gives those that were hit, which are none if the run was over first, and what the run held in /dev/shm.
+    fn strike(&self, stage: &Stage, runs: &[Running]) -> (Vec<u32>, Vec<PathBuf>) {
+        thread::sleep(self.moment);
+        let started = |pid| runs.iter().any(|run| run.pid() == pid);
+        let (all, fitting) = eventually("a process to hit, or the end", || {
+            let all = stage.processes();
+            // Between fork and exec a child looks like its parent.
+            let fits = |&&(pid, role): &&(u32, Role)| role == self.role && (role != Role::Supervisor || started(pid));
+            let fitting: Vec<_> = all.iter().filter(fits).map(|&(pid, _)| pid).collect();
+            (all.is_empty() || !fitting.is_empty()).then_some((all, fitting))
+        });
+        let held = runs.iter().flat_map(|run| held_in_shared_memory(run.pid())).collect();
+        let victims = match fitting.len() {
+            count if count > 0 && !self.to_all => vec![fitting[self.choice % count]],
+            _ => all.into_iter().map(|(pid, _)| pid).collect(),
+        };
+        victims.iter().for_each(|&pid| send(pid, self.signal));
+        (victims, held)
+    }
+
+    /// A stopped supervisor goes on only after the others have given it up. A stopped child never does.
+    fn await_end(&self, runs: Vec<Running>, victims: &[u32]) -> Vec<Ended> {
+        if self.signal == Signal::STOP && self.role == Role::Supervisor {
+            await_gone(&runs.iter().map(Running::pid).filter(|pid| !victims.contains(pid)).collect::<Vec<_>>());
+            thread::sleep(self.moment);
+            victims.iter().for_each(|&pid| send(pid, Signal::CONT));
+        }
+        let finish = |run: Running| {
+            let (was_hit, ended) = (victims.contains(&run.pid()), run.finish());
+            let is_fitting = match ended.code {
+                Some(0 | 1 | 3) => true,
+                Some(code) => was_hit && code == 128 + self.signal.as_raw(),
+                None => was_hit && self.signal != Signal::STOP,
+            };
+            assert!(is_fitting && !ended.stderr.contains("panicked"), "{ended:#?}");
+            ended
+        };
+        runs.into_iter().map(finish).collect()
+    }
+}
+
+/// Only a result with all that the control has may pass.
+fn assert_honest(document: &Document, control: &Document) {
+    let outline = |document: &Document| {
+        let rows = document.results.iter();
+        rows.map(|row| (row.test, row.devices.clone(), row.route, row.status, row.verified)).collect::<Vec<_>>()
+    };
+    let is_whole = document.complete && outline(document) == outline(control);
+    assert!(is_whole || document.verdict != Verdict::Pass, "a false pass: {document:#?}");
+    assert!(document.results.iter().all(|row| row.status != Status::Corrupt), "a link is blamed: {document:#?}");
+}
+
+fn assert_results_are_whole(desk: &Desk, reporter: &Ended, control: &Document) {
+    let saved = desk.saved("saved.json");
+    saved.iter().for_each(|saved| assert_honest(saved, control));
+    if let Ok(page) = std::fs::read_to_string(desk.path("saved.html")) {
+        assert!(page.trim_end().ends_with("</html>"), "half a page");
+    }
+    if reporter.code == Some(0) {
+        assert_eq!(saved.as_ref().map(|saved| saved.verdict), Some(Verdict::Pass));
+    }
+    if reporter.code.is_some() && (reporter.code == Some(0) || !reporter.stdout.is_empty()) {
+        assert_eq!(saved, Some(reporter.document()));
+    }
+}
+
+fn disturb(scenario: &Scenario, seed: u64) {
+    let control = scenario.control.get_or_init(|| Stage::new(scenario).run_in_peace());
+    let (stage, blow) = (Stage::new(scenario), Blow::draw(seed, *scenario.takes.lock().unwrap()));
+    let runs = stage.start("500ms", "2s");
+    let (victims, held) = blow.strike(&stage, &runs);
+    let struck = Instant::now();
+    let ended = blow.await_end(runs, &victims);
+    let (codes, left): (Vec<_>, _) =
+        (ended.iter().map(|run| run.code).collect(), held.iter().any(|path| path.exists()));
+    let (hit, took) = (victims.len(), struck.elapsed());
+    println!("seed {seed}: {:?}, {blow:?}: hit {hit}, {codes:?} after {took:.1?}, left files {left}", scenario.args);
+
+    eventually("no orphan is left", || stage.processes().is_empty().then_some(()));
+    assert_results_are_whole(&stage.desk, &ended[0], control);
+    if blow.role == Role::Worker {
+        assert!(codes.iter().all(|code| *code == codes[0]), "the processes of one run disagree: {ended:#?}");
+    }
+
+    assert_honest(&stage.run_in_peace(), control);
+    // Another test's run may be the one that is removing them.
+    eventually("/dev/shm is cleared", || held.iter().all(|path| !path.exists()).then_some(()));
+    std::fs::remove_dir(stage.desk.path("job")).ok();
+    assert_eq!(names_in(stage.desk.path("")), OUTPUTS);
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+#[test]
+fn a_signal_at_any_moment_leaves_no_hang_false_pass_orphan_or_file() {
+    let scenarios = &scenarios();
+    let first = setting("P2PBENCH_CHAOS_SEED", 0);
+    let seeds = Mutex::new(first..first + setting("P2PBENCH_CHAOS_RUNS", scenarios.len() as u64));
+    let next = || seeds.lock().unwrap().next();
+    let failed = |&seed: &u64| {
+        let run = move || disturb(&scenarios[seed as usize % scenarios.len()], seed);
+        thread::scope(|scope| {
+            thread::Builder::new().name(format!("seed {seed}")).spawn_scoped(scope, run).unwrap().join().is_err()
+        })
+    };
+    let failures: Vec<u64> = thread::scope(|scope| {
+        let lanes = [(); AT_ONCE].map(|()| scope.spawn(|| std::iter::from_fn(next).filter(failed).collect::<Vec<_>>()));
+        lanes.into_iter().flat_map(|lane| lane.join().unwrap()).collect()
+    });
+    assert!(failures.is_empty(), "these values of P2PBENCH_CHAOS_SEED failed: {failures:?}");
+}
