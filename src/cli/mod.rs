@@ -18,8 +18,9 @@ mod topo;
 use crate::child::Parent;
 use crate::error::Error;
 use crate::job::WholeMachine;
+use crate::job::sweep::AlsoInPlace;
 use crate::record::Verdict;
-use crate::render::printable;
+use crate::render::{Format, printable};
 use crate::{machine, supervise};
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
@@ -46,6 +47,9 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
         Some(Command::Latency { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Signal { test, common }) => measure::run(&common, &[&test]),
         Some(Command::Bandwidth { test, common }) => measure::run(&common, &[&test]),
+        Some(Command::Sweep { test, common, join }) if common.report.format == Format::NcclTests => {
+            join::run(&common, &join, &[&test, &AlsoInPlace(&test)])
+        }
         Some(Command::Sweep { test, common, join }) => join::run(&common, &join, &[&test]),
         Some(Command::Run(options)) => run::run(&options),
         Some(Command::Show(options)) => show::run(&options),

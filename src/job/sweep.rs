@@ -221,3 +221,18 @@ impl SweepOptions {
         Ok(axes.flat_map(case).collect())
     }
 }
+
+/// The same sweep in place, for the other half of nccl-tests' columns.
+pub struct AlsoInPlace<'a>(pub &'a SweepOptions);
+
+impl Request for AlsoInPlace<'_> {
+    fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        if self.0.in_place || self.0.plans.plan.is_some() {
+            return Ok(Vec::new());
+        }
+        let mut cases = SweepOptions { in_place: true, per_rank: None, ..self.0.clone() }.cases(selection)?;
+        // Not every operation has such a form.
+        cases.iter_mut().flat_map(|case| &mut case.rows).for_each(|row| row.optional = true);
+        Ok(cases)
+    }
+}

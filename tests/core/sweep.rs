@@ -97,3 +97,10 @@ fn the_habits_of_nccl_tests_work() {
     assert_eq!(rows.iter().map(|row| row.size_bytes.unwrap()).collect::<Vec<_>>(), [8, 32, 128, 512]);
     assert!(rows.iter().all(|row| row.devices.len() == 3 && row.time_ns.unwrap().batch == Some(20)));
 }
+
+#[test]
+fn nccl_tests_columns_hold_both_placements() {
+    let text = Desk::default().run("sweep -b 1K -e 1K -n 2 --samples 1 --format nccl-tests").expect(0).stdout;
+    let row: Vec<_> = text.lines().find(|line| line.trim().starts_with("1024 ")).unwrap().split_whitespace().collect();
+    assert_eq!((row.len(), row[8], row[12]), (13, "0", "0"), "{text}");
+}

@@ -11,7 +11,7 @@ const EVERY_WAY: &str = "--algo packet,direct,staged";
 fn unequal_gpus_agree_on_every_operation_under_random_delays() {
     let gpu = |multiprocessors, block_width| Gpu { multiprocessors, block_width, ..Gpu::nvidia() };
     let machine = Machine::of([gpu(3, 4), gpu(5, 1), gpu(4, 7)]).jitter(Duration::from_micros(100));
-    let rows = machine.desk().verified(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 44,40004"));
+    let rows = machine.desk().verified(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 44,150004"));
     assert_eq!(rows.iter().filter_map(|row| row.details.blocks).max(), Some(3));
 }
 

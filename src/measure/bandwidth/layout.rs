@@ -4,6 +4,7 @@ use super::{End, Round};
 use crate::units::{GIB, MIB};
 
 const ALIGNMENT: u64 = 4096;
+const SHIFTS: u64 = 7;
 const MOST_SLOTS: u64 = 64;
 /// What one flow rotates through. A copy within a device is so quick that it needs more.
 const FOOTPRINT: u64 = 256 * MIB;
@@ -53,7 +54,8 @@ impl Layout {
     }
 
     fn with_slots(round: &Round, ranks: usize, slots: u64) -> Self {
-        let (stride, mut needs) = (round.size.next_multiple_of(ALIGNMENT), vec![Room::default(); ranks]);
+        let (stride, mut needs) =
+            (round.size.next_multiple_of(ALIGNMENT) + SHIFTS * ALIGNMENT, vec![Room::default(); ranks]);
         let spare_bytes = if round.flows.len() > 1 { (round.size / 16 * 16).min(LARGEST_SPARE) } else { 0 };
         let mut take = |end: End, bytes: u64| {
             let used = needs[end.rank].of(end);
@@ -65,6 +67,11 @@ impl Layout {
         };
         let flows = round.flows.iter().map(buffers).collect();
         Self { slots, stride, spare_bytes, flows, needs }
+    }
+
+    /// Where in each source slot a pass begins, so that its data differs from the last one's without being written anew.
+    pub fn shift(pass: u64) -> u64 {
+        pass % SHIFTS * ALIGNMENT
     }
 
     /// Of the rank with the most buffers.

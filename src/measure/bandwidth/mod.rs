@@ -116,7 +116,8 @@ impl Bandwidth {
     fn sample(&self, rank: &Rank, passes: &mut Passes, round: &Round, layout: &Layout) -> Outcome<(Vec<Samples>, u64)> {
         let flows = round.flows.len();
         let first_work = slowest_transfer(round.size * flows as u64);
-        rank.allow(4 * first_work)?;
+        rank.allow(first_work * (3 + layout.slots as u32))?;
+        passes.fill(round, layout)?;
         let first = passes.run(round, layout, 1, &vec![0; flows], Some(first_work))?;
         let slowest = first.iter().map(|time| time.timed_ns).fold(1.0, f64::max);
         let batch = ((BATCH_TIME_NS / slowest) as u64).clamp(1, layout.slots);

@@ -1,4 +1,4 @@
-//! One pass of a round: fill and poison, time the transfers behind a gate, verify.
+//! One pass of a round: poison, time the transfers behind a gate, verify.
 
 use super::layout::Layout;
 use super::relay::{Relay, Turn};
@@ -46,6 +46,11 @@ pub struct Passes<'a> {
     relay: Option<Relay>,
     lanes: Vec<Lane>,
     count: u64,
+    seed: u32,
+}
+
+fn source_pattern(layout: &Layout, flow: usize, bytes: u64, slots: u64, seed: u32) -> Pattern {
+    Pattern { slots: slots as u32, slot_bytes: layout.stride, ..Pattern::words(bytes, flow, seed) }
 }
 
 impl<'a> Passes<'a> {
@@ -76,11 +81,26 @@ impl<'a> Passes<'a> {
         let streams = std::iter::once(Ok(rank.stream.clone())).chain((1..lanes).map(|_| rank.another_stream()));
         let lanes =
             streams.map(|stream| Ok(Lane { stream: stream?, turn: None, held: None })).collect::<Outcome<_>>()?;
-        Ok(Self { rank, device_pools, host_pool, arrivals, relay, lanes, count: 0 })
+        Ok(Self { rank, device_pools, host_pool, arrivals, relay, lanes, count: 0, seed: 0 })
     }
 
     fn pool(&self, end: End) -> Address {
         if end.on_host { self.host_pool } else { self.device_pools[end.rank] }
+    }
+
+    /// Once for each round, since filling host memory takes as long as copying it.
+    pub fn fill(&mut self, round: &Round, layout: &Layout) -> Outcome {
+        self.seed += 1;
+        let mut own = round
+            .flows
+            .iter()
+            .zip(&layout.flows)
+            .enumerate()
+            .filter(|(_, (flow, _))| flow.from.rank == self.rank.index());
+        own.try_for_each(|(index, (flow, buffers))| {
+            let pattern = source_pattern(layout, index, layout.stride, layout.slots, self.seed);
+            self.rank.fill(self.pool(flow.from) + buffers.source, &pattern)
+        })
     }
 
     /// Gives every flow's times. With `probe_work`, it gives up soon after that long.
@@ -93,23 +113,20 @@ impl<'a> Passes<'a> {
         probe_work: Option<Duration>,
     ) -> Outcome<Vec<Times>> {
         self.count += 1;
-        let (rank, me, seed) = (self.rank, self.rank.index(), self.count as u32);
+        let (rank, me, source_offset) = (self.rank, self.rank.index(), Layout::shift(self.count));
         let pattern =
-            |flow| Pattern { slots: batch as u32, slot_bytes: layout.stride, ..Pattern::words(round.size, flow, seed) };
+            |flow, bytes, slots| Pattern { source_offset, ..source_pattern(layout, flow, bytes, slots, self.seed) };
         let spare = layout.slots * layout.stride;
         let mut targets = Vec::new();
         for (index, (flow, buffers)) in round.flows.iter().zip(&layout.flows).enumerate() {
-            if flow.from.rank == me {
-                rank.fill(self.pool(flow.from) + buffers.source, &pattern(index))?;
-            }
             if flow.to.rank == me {
                 let target = self.pool(flow.to) + buffers.target;
                 rank.poison(target, batch * layout.stride)?;
-                targets.push((target, pattern(index)));
+                targets.push((target, pattern(index, round.size, batch)));
                 let covered = cover[index].min(layout.spare_bytes);
                 if covered > 0 {
                     rank.poison(target + spare, covered)?;
-                    targets.push((target + spare, Pattern::words(covered, index, seed)));
+                    targets.push((target + spare, pattern(index, covered, 1)));
                 }
             }
         }
@@ -145,8 +162,11 @@ impl<'a> Passes<'a> {
     fn steps(&self, round: &Round, layout: &Layout, batch: u64, cover: u64) -> Vec<Step> {
         let longest = self.relay.as_ref().map_or(u64::MAX, |relay| relay.chunk_bytes);
         let copy = |target: u64, source: u64, bytes: u64| {
-            let chunk =
-                move |at| Step::Copy { target: target + at, source: source + at, bytes: longest.min(bytes - at) };
+            let chunk = move |at| Step::Copy {
+                target: target + at,
+                source: source + Layout::shift(self.count) + at,
+                bytes: longest.min(bytes - at),
+            };
             (0..bytes).step_by(longest as usize).map(chunk)
         };
         let mut steps: Vec<_> =
