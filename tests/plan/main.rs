@@ -3,9 +3,12 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod gpus;
+mod mutation;
 mod notation;
 mod running;
 mod samples;
+mod showing;
 #[path = "../standin/mod.rs"]
 mod standin;
+mod tracing;
 mod validation;
