@@ -175,7 +175,7 @@ pub struct Slice {
 }
 
 /// Something that blocks raise and wait for. It never goes down: a wait asks for one more than the wait before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Counter {
     /// One direction of the `ordinal`-th channel between two ranks.
     Channel {
@@ -215,7 +215,7 @@ impl fmt::Display for Counter {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Barrier {
     pub rank: usize,
     pub id: u32,

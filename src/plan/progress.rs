@@ -5,6 +5,7 @@
 
 use super::geometry::Geometry;
 use super::model::{Action, Barrier, Block, Counter, Operand, Operation, Place, Transfer};
+use itertools::Itertools;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
@@ -13,7 +14,7 @@ impl Geometry<'_> {
     pub fn check_progress(&self) -> Result<(), String> {
         let mut launch = Launch::new(self);
         let outcome = launch.play().and_then(|()| launch.check_finished()).and_then(|()| launch.check_balance());
-        outcome.map_err(|error| format!("{error} (at a size of {} bytes)", self.size))
+        outcome.map_err(|error| format!("{error}\nfound at a size of {} bytes", self.size))
     }
 }
 
@@ -28,7 +29,7 @@ struct Cursor<'a> {
     stuck: Option<(Place, Need)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Need {
     Counter(Counter),
     Barrier(Barrier),
@@ -203,11 +204,11 @@ impl<'a> Launch<'a> {
         const MOST_EXAMINED: usize = 256;
         let stuck: Vec<_> = self.cursors.iter().filter_map(|cursor| cursor.stuck).collect();
         let Some(&(first, first_need)) = stuck.first() else { return Ok(()) };
-        let mut causes = stuck.iter().take(MOST_EXAMINED).filter_map(|&(place, need)| {
+        let mut causes = stuck.iter().unique_by(|(_, need)| need).take(MOST_EXAMINED).filter_map(|&(place, need)| {
             self.shortfall(need).map(|lack| place.error(format!("it waits for {}, but {lack}", self.describe(need))))
         });
         Err(causes.next().unwrap_or_else(|| {
-            let others = stuck.iter().skip(1).take(3).map(|(place, _)| format!("\n  also stuck: {place}"));
+            let others = stuck.iter().skip(1).take(3).map(|(place, _)| format!("\nalso stuck: {place}"));
             let (need, others) = (self.describe(first_need), others.collect::<String>());
             first.error(format!("deadlock: it waits for {need}, behind blocks that are waiting themselves{others}"))
         }))
