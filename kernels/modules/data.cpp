@@ -97,7 +97,7 @@ struct CopyBothArgs {
 
 // Two copies of one length, in step. Over PCIe, writes that ran free would starve the requests of the reads.
 KERNEL(copy_both, CopyBothArgs) {
-  constexpr u32 DEPTH = 2;
+  constexpr u32 DEPTH = 4;
   const u32 row = 16 * block_width();
   for_each_group<DEPTH>(whole_grid(), args.first.bytes, [&](u64 at, auto present) {
     Vec16 first[DEPTH] = {}, second[DEPTH] = {};

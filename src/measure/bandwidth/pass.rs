@@ -258,7 +258,7 @@ impl<'a> Passes<'a> {
                 lane.held = Some((to, from));
                 return Ok(());
             };
-            return rank.copy_both(&*lane.stream, [first, (to, from)], bytes, share.min(BLOCKS_TO_HOST / 2));
+            return rank.copy_both(&*lane.stream, [first, (to, from)], bytes, share.min(BLOCKS_TO_HOST / 4));
         }
         let blocks = if flow.from.on_host || flow.to.on_host || self.relay.is_some() {
             Some(share.min(BLOCKS_TO_HOST))
