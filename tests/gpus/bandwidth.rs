@@ -77,3 +77,12 @@ fn data_larger_than_the_ring_crosses_the_host_route_in_chunks() {
         machine.desk().verified("bandwidth --pattern all-to-all --sizes 100004 --samples 1 --engine copy,kernel");
     assert!(rows.iter().all(|row| row.route == Some(Route::Host) && row.settings.access.is_none()));
 }
+
+#[test]
+fn among_transfers_that_run_together_only_the_wrong_one_is_blamed() {
+    let machine = Machine::nvidia(3).with(Fault::link(2, 1, Via::CopyEngine, Effect::WrongData));
+    let mut rows = machine.desk().measure(&format!("{BANDWIDTH} --pattern all-to-all"), 1).results;
+    assert!(rows.iter().all(|row| row.gb_per_s.is_none()));
+    rows.retain(|row| row.status == Status::Corrupt);
+    assert_eq!(paths(&rows), "2>1 0+1+2");
+}

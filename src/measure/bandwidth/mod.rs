@@ -3,6 +3,7 @@
 //! A transfer that finishes early is followed by untimed cover traffic, so that the slower ones are timed under
 //! contention to their end. The sum is all bytes moved over the time until the last has arrived.
 
+mod lanes;
 mod layout;
 mod pass;
 mod relay;
@@ -12,10 +13,11 @@ use super::stop::{StopRule, slowest_transfer};
 use crate::backend::Purpose;
 use crate::error::{Fault, Outcome};
 use crate::rank::Rank;
-use crate::record::{Engine, Route, Samples};
+use crate::record::{Corruption, Engine, Route, Samples, Status};
 use crate::units;
+use lanes::Times;
 use layout::{Layout, Room};
-use pass::{Passes, Times};
+use pass::Passes;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -79,9 +81,30 @@ impl Round {
 }
 
 impl Flow {
+    fn arrived_wrong(&self, rank: &Rank, corruption: Corruption) -> Fault {
+        let name = |end: End| if end.on_host { "host memory" } else { rank.group.name(end.rank) };
+        let reason = format!("{} got wrong data from {}: {corruption}", name(self.to), name(self.from));
+        Fault { status: Status::Corrupt, reason, corruption: Some(corruption) }
+    }
+
     fn joins_ranks(&self) -> bool {
         self.from.rank != self.to.rank
     }
+}
+
+/// Of several flows, only those known to be at fault are blamed. The round's own fault is left for their sum's row.
+fn spoil_round(rank: &Rank, round: &Round, corrupt: &[(usize, Corruption)], fault: Fault, rows: &mut Rows) -> Outcome {
+    for (index, flow) in round.flows.iter().enumerate().filter(|_| round.flows.len() > 1) {
+        let own =
+            corrupt.iter().find(|(culprit, _)| *culprit == index).map(|&(_, found)| flow.arrived_wrong(rank, found));
+        rows.fill(|row| Ok(own.unwrap_or(Fault::skipped("it ran among transfers that failed")).spoil(row)))?;
+    }
+    if corrupt.is_empty() {
+        return Err(fault);
+    }
+    // No rank may hear of the fault before it has heard who is to blame.
+    rank.group.barrier().ok();
+    Err(rank.group.give_up(fault))
 }
 
 impl Bandwidth {
@@ -98,7 +121,10 @@ impl Bandwidth {
                 continue;
             };
             rank.step(&format!("copy {}", units::size(round.size)));
-            let (all_samples, batch) = self.sample(rank, &mut passes, round, layout)?;
+            let (all_samples, batch) = match self.sample(rank, &mut passes, round, layout) {
+                Ok(sampled) => sampled,
+                Err(fault) => return spoil_round(rank, round, &passes.corrupt_flows, fault, rows),
+            };
             for (index, samples) in all_samples.iter().enumerate().take(row_count) {
                 rows.fill(|row| {
                     let mut row = row.with_samples(samples, batch);

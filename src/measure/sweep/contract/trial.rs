@@ -1,52 +1,23 @@
-//! `check --ccl`: whether the installed NCCL or RCCL keeps the promises that programs rely on.
+//! Putting each promise to the test, on one rank.
 
-use super::Collective;
-use super::library::{Library, fresh_id};
-use super::shape::{Batch, Shape};
+use super::super::Collective;
+use super::super::library::{Library, fresh_id};
+use super::super::shape::{Batch, Shape};
+use super::{Contract, Promise};
 use crate::backend::ccl::{Communicator, Reply};
 use crate::backend::{Address, Stream, Timer};
 use crate::error::{Fault, Outcome};
-use crate::measure::Rows;
 use crate::measure::per_rank::{Log, Pass};
 use crate::measure::stop::slowest_transfer;
 use crate::poll::poll;
 use crate::rank::{Rank, Values};
-use crate::record::{Dtype, Measurement, Memory, Op, Reduce, Register, Status};
+use crate::record::{Dtype, Measurement, Op, Reduce, Register, Status};
 use crate::units::{self, MIB};
-use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 const SMALL: u64 = MIB;
-const LARGE: u64 = 256 * MIB;
+pub const LARGE: u64 = 256 * MIB;
 const RETURN_SAMPLES: u64 = 5;
-
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::VariantArray)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Promise {
-    UnmatchedGroupEnd,
-    NestedGroups,
-    GroupOverTwoStreams,
-    NoAsyncError,
-    ReturnsBeforeDone,
-    InvalidRoot,
-    NonBlocking,
-    RegisteredAllreduce,
-    RegisteredAllgather,
-}
-
-impl Promise {
-    /// Of the collective whose time it logs.
-    pub fn size(self) -> Option<u64> {
-        (self == Self::ReturnsBeforeDone).then_some(LARGE)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Contract {
-    pub memory: Memory,
-    pub per_rank: Option<PathBuf>,
-}
 
 /// What was seen, or how the promise was broken. Either way the ranks are still in step, and go on.
 type Finding = Result<String, Fault>;
@@ -63,38 +34,38 @@ fn both(first: Finding, second: Finding) -> Finding {
     Ok(format!("{}; {}", first?, second?))
 }
 
-struct Trial<'a> {
+pub struct Trial<'a> {
     rank: &'a Rank<'a>,
     library: Library<'a>,
     pool: Address,
     pool_bytes: u64,
     seed: u32,
-    verified_bytes: u64,
+    /// For the last promise.
+    pub verified_bytes: u64,
     log: Log,
 }
 
-impl Contract {
-    /// One row for each promise, in their order.
-    pub fn run(&self, rank: &Rank, rows: &mut Rows) -> Outcome {
-        let mut library = Library::new(rank, self.memory, None)?;
+impl<'a> Trial<'a> {
+    pub fn new(rank: &'a Rank<'a>, contract: &Contract) -> Outcome<Self> {
+        let mut library = Library::new(rank, contract.memory, None)?;
         let pool_bytes = if library.room()? >= 2 * LARGE { 2 * LARGE } else { 8 * SMALL };
         rank.allow(slowest_transfer(pool_bytes))?;
         let pool = library.allocate(pool_bytes)?;
-        let log = Log::open(self.per_rank.as_deref(), rank.index())?;
-        let mut trial = Trial { rank, library, pool, pool_bytes, seed: 0, verified_bytes: 0, log };
-        for &promise in <Promise as strum::VariantArray>::VARIANTS {
-            rows.fill(|row| trial.judge(promise, row))?;
-        }
-        trial.library.close()
+        let log = Log::open(contract.per_rank.as_deref(), rank.index())?;
+        Ok(Self { rank, library, pool, pool_bytes, seed: 0, verified_bytes: 0, log })
     }
-}
 
-impl Trial<'_> {
-    fn judge(&mut self, promise: Promise, row: Measurement) -> Outcome<Measurement> {
-        let rank = self.rank;
+    pub fn title(&self) -> Outcome<String> {
+        self.library.ccl.title()
+    }
+
+    pub fn close(mut self) -> Outcome {
+        self.library.close()
+    }
+
+    pub fn test(&mut self, promise: Promise, row: &Measurement) -> Outcome<Finding> {
         self.verified_bytes = 0;
-        // Any of them may be the first to need a connection.
-        let finding = rank.slow_step(&format!("test {promise}"), || match promise {
+        match promise {
             Promise::UnmatchedGroupEnd => {
                 Ok(expect("ending a group that was never started", self.library.ccl.end_group(), Reply::INVALID_USAGE))
             }
@@ -104,32 +75,12 @@ impl Trial<'_> {
                 let sums = self.run_whole(Op::Allreduce)?;
                 Ok(both(sums, expect("the asynchronous state", self.library.communicator.state()?, Reply::SUCCESS)))
             }
-            Promise::ReturnsBeforeDone => self.returns_before_done(&row),
+            Promise::ReturnsBeforeDone => self.returns_before_done(row),
             Promise::InvalidRoot => self.invalid_root(),
             Promise::NonBlocking => self.non_blocking(),
             Promise::RegisteredAllreduce => self.registered(Op::Allreduce),
             Promise::RegisteredAllgather => self.registered(Op::Allgather),
-        })?;
-        let findings = rank.group.all_gather(&finding)?;
-        let broken = findings.iter().enumerate().filter_map(|(index, finding)| Some((index, finding.as_ref().err()?)));
-        let title = self.library.ccl.title()?;
-        let mut row = match broken.min_by_key(|(_, fault)| !fault.status.is_failure()) {
-            Some((index, fault)) if fault.status.is_failure() => {
-                fault.clone().during(rank.group.name(index)).spoil(row)
-            }
-            // An older library lacks the call, which breaks no promise.
-            Some((_, fault)) => {
-                Measurement { optional: fault.status == Status::Unsupported, ..fault.clone().during(&title).spoil(row) }
-            }
-            None => {
-                let mut row = Measurement { verified: self.verified_bytes > 0, ..row };
-                row.details.note = findings[0].clone().ok();
-                row.details.bytes_verified = row.verified.then_some(self.verified_bytes * rank.count() as u64);
-                row
-            }
-        };
-        row.details.algorithm = Some(title);
-        Ok(row)
+        }
     }
 
     fn values(&self) -> Values {
