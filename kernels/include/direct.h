@@ -21,7 +21,7 @@ template <class Work>
 DEVICE void for_each_tile(const DirectArgs& args, u64 earlier_launches, u32 tiles, Work work) {
   BLOCK_SHARED u32 next[2];
   const bool claims = tiles > block_count();
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 tile = block_id(), turn = 0; tile < tiles; turn ^= 1) {
     // Each tile is followed by one claim, so each launch makes as many claims as it has tiles.
     const u64 claim = claims && thread_id() == 0 ? local_atomic_add(args.claims, 1) : 0;

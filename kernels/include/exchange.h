@@ -35,14 +35,14 @@ struct StagedArgs {
 DEVICE u64 load_payload(Address base, u32 at, u32 bytes) {
   if (at + 8 <= bytes && base % 8 == 0) return load<u64>(base + at);
   u64 data = 0;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 i = 0; i < 8 && at + i < bytes; i += 2) data |= u64(load<u16>(base + at + i)) << 8 * i;
   return data;
 }
 
 DEVICE void store_payload(Address base, u32 at, u32 bytes, u64 data) {
   if (at + 8 <= bytes && base % 8 == 0) return store(base + at, data);
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 i = 0; i < 8 && at + i < bytes; i += 2) store(base + at + i, u16(data >> 8 * i));
 }
 
@@ -50,7 +50,7 @@ DEVICE void store_payload(Address base, u32 at, u32 bytes, u64 data) {
 constexpr u32 LANES_AT_ONCE = 2;
 
 DEVICE void send_packets(const ExchangeArgs& args, u32 at, u32 slot, u32 flag) {
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 first = 1; first < args.team.ranks; first += LANES_AT_ONCE) {
     u64 data[LANES_AT_ONCE] = {};
 #pragma GCC unroll 2
@@ -71,7 +71,7 @@ DEVICE void send_packets(const ExchangeArgs& args, u32 at, u32 slot, u32 flag) {
 // Calls `take(rank, data)` in rank order, so that every rank rounds a sum alike.
 template <class Take>
 DEVICE bool receive_packets(const ExchangeArgs& args, u32 at, u32 slot, u32 flag, Take take) {
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 first = 0; first < args.team.ranks; first += LANES_AT_ONCE) {
     Ll16 packets[LANES_AT_ONCE] = {};
 #pragma GCC unroll 2
@@ -106,9 +106,9 @@ DEVICE void packet_exchange(const ExchangeArgs& args, Receive receive) {
   allow_next_launch();
   const u32 flag = u32(step), half = flag % 2 * args.half_bytes, end = u32(args.longest);
   const u32 start = 8 * (block_id() * block_width() + thread_id()), stride = 8 * block_count() * block_width();
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = start; at < end; at += stride) send_packets(args, at, half + 2 * at, flag);
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = start; at < end; at += stride) {
     if (!receive(at, half + 2 * at, flag)) break;
   }
@@ -149,13 +149,13 @@ template <class Receive>
 DEVICE void staged_exchange(const StagedArgs& staged, Receive receive) {
   const ExchangeArgs& args = staged.exchange;
   u64 step = steps_so_far(args.team);
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u64 at = block_id() * staged.chunk_bytes; at < args.longest; at += block_count() * staged.chunk_bytes) {
     const u64 slot = ++step % 2 * args.half_bytes + block_id() * staged.chunk_bytes;
     const auto length = [&](u64 bytes) {
       return u32(bytes <= at ? 0 : bytes - at < staged.chunk_bytes ? bytes - at : staged.chunk_bytes);
     };
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 distance = 1; distance < args.team.ranks; ++distance) {
       const Lane& lane = args.lanes[rank_after(args.team, distance)];
       copy_range(this_block_alone(), length(lane.send_bytes), lane.send + at, lane.outbox + slot);
@@ -169,7 +169,7 @@ DEVICE void staged_exchange(const StagedArgs& staged, Receive receive) {
 DEVICE void staged_move(const StagedArgs& staged) {
   const ExchangeArgs& args = staged.exchange;
   staged_exchange(staged, [&](u64 at, auto length, auto source) {
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 rank = 0; rank < args.team.ranks; ++rank) {
       const Lane& lane = args.lanes[rank];
       copy_range(this_block_alone(), length(lane.receive_bytes), source(rank), lane.receive + at);

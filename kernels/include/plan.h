@@ -33,7 +33,7 @@ DEVICE u64 count_of(const Counter& counter, Progress progress) {
 
 template <Order order>
 DEVICE void store_counts(const Signals& signals, Progress progress) {
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 lane = thread_id(); lane < signals.counters; lane += block_width()) {
     const Counter& counter = item<Counter>(signals, lane);
     store_flag<order>(counter.address, count_of(counter, progress));
@@ -51,7 +51,7 @@ DEVICE bool await_counter(const Watch& watch, const Counter& counter, u64 count)
   const Address first = counter.address, end = first + 8 * counter.slots;
   return spin_until(watch, counter.peer, [&] {
     u64 sum = 0;
-#pragma GCC unroll 1
+    NO_UNROLL
     for (Address slot = first; slot < end; slot += 8) sum += load_flag<order>(slot);
     // A semaphore's initial value can make the count negative.
     return static_cast<long long>(sum - count) >= 0;
@@ -59,7 +59,7 @@ DEVICE bool await_counter(const Watch& watch, const Counter& counter, u64 count)
 }
 
 DEVICE bool await_counters(const Watch& watch, const Signals& signals, Progress progress) {
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 lane = thread_id(); lane < signals.counters; lane += block_width()) {
     const Counter& counter = item<Counter>(signals, lane);
     const u64 count = count_of(counter, progress) + (counter.tickets ? local_atomic_add(counter.tickets, 1) : 0);
@@ -116,7 +116,7 @@ DEVICE bool advance(Progress& progress, const Repeat& repeat) {
 // Brings the whole program on chip in one trip to memory, where no acquire evicts it, and counts the launch.
 DEVICE u64 fetch_program(const PlanArgs& args, Vec16* program) {
   const Address home = args.programs + u64(args.program_bytes) * block_id();
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 i = thread_id(); 16 * i < args.program_bytes; i += block_width()) program[i] = load16(home + 16 * i);
   block_barrier();
   const u64 launches = reinterpret_cast<const Preamble*>(program)->launches;

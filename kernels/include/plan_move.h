@@ -33,17 +33,17 @@ DEVICE void move_vectors(const Move& move, const Shifts& shifts, u32 bytes, Redu
 // For plans that align to less than a vector.
 template <class T>
 DEVICE void move_words(const Move& move, const Shifts& shifts, u32 bytes, Reduce reduce) {
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = 4 * thread_id(); at < bytes; at += 4 * block_width()) {
     const auto address = [&](u32 i) { return address_of(item<Operand>(move, i), shifts) + at; };
     u32 word = load<u32>(address(0));
     if (move.sources > 1) {
       Total<T> total = total_of<T>(word);
-#pragma GCC unroll 1
+      NO_UNROLL
       for (u32 i = 1; i < move.sources; ++i) accumulate(total, reduce, load<u32>(address(i)));
       word = word_of(total);
     }
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = 0; i < move.destinations; ++i) store(address(move.sources + i), word);
   }
 }
@@ -80,7 +80,7 @@ DEVICE bool move_packets(const Watch& watch, const Move& move, const Shifts& shi
   constexpr u32 DEPTH = 2, GROUP = 2;
   const u32 row = sizeof(Payload) * block_width(), sources = move.sources;
   const u32 bytes = u32(move.bytes);
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = sizeof(Payload) * thread_id(); at < bytes; at += DEPTH * row) {
     const auto present = [&](u32 k) { return k == 0 || at + k * row < bytes; };
     const auto plain = [&](u32 i, u32 k) { return address_of(item<Operand>(move, i), shifts) + (at + k * row); };
@@ -93,7 +93,7 @@ DEVICE bool move_packets(const Watch& watch, const Move& move, const Shifts& shi
       if (plain_sources && present(k)) data[k] = load<Payload>(plain(0, k));
     }
     PayloadTotal<T, Payload> totals[DEPTH] = {};
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = plain_sources; i < sources; i += GROUP) {
       Packet packets[GROUP * DEPTH] = {};
       const auto wanted = [&](u32 n) { return (n < DEPTH || i + n / DEPTH < sources) && present(n % DEPTH); };
@@ -117,7 +117,7 @@ DEVICE bool move_packets(const Watch& watch, const Move& move, const Shifts& shi
     for (u32 k = 0; k < DEPTH; ++k) {
       if (sources > 1) data[k] = payload_of(totals[k]);
     }
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = sources; i < sources + move.destinations; ++i) {
       const bool packets = item<Operand>(move, i).packets;
       for (u32 k = 0; k < DEPTH; ++k) {

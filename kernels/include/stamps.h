@@ -10,7 +10,7 @@ DEVICE void note_clocks(Address to) {
   if (thread_id() != 0) return;
   const u64 before = steady_ticks();
   u64 steady = before;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 polls = 0; steady == before && polls < 4096; ++polls) steady = steady_ticks();
   store(to + 8, fine_ticks());
   store(to, steady);

@@ -37,12 +37,12 @@ template <Order posting = Order::AcqRel>
 DEVICE bool meet(const Team& team, const Counters& counters, u64 step) {
   const u64 row = 8ull * MAX_RANKS * block_id();
   block_barrier();
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 distance = 1 + thread_id(); distance < team.ranks; distance += block_width()) {
     store_flag<posting>(counters.of_rank[rank_after(team, distance)] + row + 8 * team.rank, step);
   }
   bool met = true;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 distance = 1 + thread_id(); met && distance < team.ranks; distance += block_width()) {
     const u32 peer = rank_after(team, distance);
     met = await_count<Order::AcqRel>(team.watch, peer, counters.of_rank[team.rank] + row + 8 * peer, step);

@@ -15,7 +15,7 @@ DEVICE Share this_block_alone() { return {0, 1}; }
 template <u32 DEPTH, class Size, class Work>
 DEVICE void for_each_group(Share share, Size bytes, Work work) {
   const Size end = bytes & ~Size(15), row = 16 * block_width();
-#pragma GCC unroll 1
+  NO_UNROLL
   for (Size at = Size(share.index) * DEPTH * row + 16 * thread_id(); at < end; at += Size(share.count) * DEPTH * row) {
     work(at, [&](u32 k) { return at + k * row < end; });
   }
@@ -25,7 +25,7 @@ DEVICE void for_each_group(Share share, Size bytes, Work work) {
 template <class Bits, class Work>
 DEVICE void for_each_leftover(Share share, u64 bytes, Work work) {
   if (share.index != 0) return;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u64 at = (bytes & ~15ull) + sizeof(Bits) * thread_id(); at < bytes; at += sizeof(Bits) * block_width()) work(at);
 }
 
@@ -37,7 +37,7 @@ DEVICE void copy_range(Share share, Size bytes, Address source, u32 targets, Tar
     for (u32 k = 0; k < DEPTH; ++k) {
       if (present(k)) data[k] = load16(source + at + k * row);
     }
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = 0; i < targets; ++i) {
       const Address to = target(i) + at;
       for (u32 k = 0; k < DEPTH; ++k) {
@@ -47,7 +47,7 @@ DEVICE void copy_range(Share share, Size bytes, Address source, u32 targets, Tar
   });
   for_each_leftover<u16>(share, bytes, [&](u64 at) {
     const u16 data = load<u16>(source + at);
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = 0; i < targets; ++i) store(target(i) + at, data);
   });
 }
@@ -65,7 +65,7 @@ DEVICE void reduce_range(Share share, Size bytes, Reduce reduce, u32 sources, So
   const u32 row = 16 * block_width();
   for_each_group<DEPTH>(share, bytes, [&](Size at, auto present) {
     Total<T> totals[DEPTH][4] = {};
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = 0; i < sources; i += 2) {
       const bool paired = i + 1 < sources;
       const Address first = source(i) + at, second = source(paired ? i + 1 : i) + at;
@@ -82,7 +82,7 @@ DEVICE void reduce_range(Share share, Size bytes, Reduce reduce, u32 sources, So
         }
       }
     }
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = 0; i < targets; ++i) {
       const Address to = target(i) + at;
       for (u32 k = 0; k < DEPTH; ++k) {
@@ -94,9 +94,9 @@ DEVICE void reduce_range(Share share, Size bytes, Reduce reduce, u32 sources, So
   using Bits = typename T::Bits;
   for_each_leftover<Bits>(share, bytes, [&](u64 at) {
     auto total = widen(T{}, load<Bits>(source(0) + at));
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = 1; i < sources; ++i) total = combine(reduce, total, widen(T{}, load<Bits>(source(i) + at)));
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = 0; i < targets; ++i) store(target(i) + at, narrow(T{}, total));
   });
 }

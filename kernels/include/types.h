@@ -11,6 +11,13 @@ using Address = u64;
 
 typedef u32 Vec16 __attribute__((vector_size(16), may_alias));
 
+// Before a loop. Unrolled, a GPU kernel takes more registers and longer to start.
+#ifdef __clang__
+#define NO_UNROLL _Pragma("unroll 1")
+#else
+#define NO_UNROLL
+#endif
+
 constexpr u32 MAX_RANKS = 16;
 
 enum class Order { Relaxed, AcqRel };

@@ -41,7 +41,7 @@ template <class Ready>
 DEVICE bool spin_until(const Watch& watch, u32 peer, Ready ready) {
   u64 began = 0;
   for (u32 looks = 0;; ++looks) {
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 polls = 0; polls < POLLS_PER_LOOK; ++polls) {
       if (__builtin_expect(ready(), 1)) return true;
     }

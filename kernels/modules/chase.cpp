@@ -21,7 +21,7 @@ KERNEL(chase, ChaseArgs) {
   const u32 salt = pattern_salt(args.seed, 0, 0), reads = args.warm_up + args.samples * args.batch;
   u32 until_stamp = args.warm_up, sample = 0, word = scramble(0, args.path) & args.word_mask;
   note_clocks(args.stamps + CLOCKS_AT_START);
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 read = 0; read <= reads; ++read) {
     const u64 value = load_flag<Order::Relaxed>(args.region + 8ull * word);
     // All up to the first use of `value` happens while it is in flight.

@@ -25,13 +25,13 @@ constexpr u32 TILE_ELEMENTS = 4096;
 template <class T, class Visit>
 DEVICE void walk_pattern_of(const PatternArgs& args, Visit visit) {
   const u32 tiles_per_piece = u32((args.piece_elements + TILE_ELEMENTS - 1) / TILE_ELEMENTS);
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 tile = block_id(); tile < args.slots * args.pieces * tiles_per_piece; tile += block_count()) {
     const u32 row = tile / tiles_per_piece, slot = row / args.pieces, piece = row % args.pieces;
     const u64 start = u64(tile % tiles_per_piece) * TILE_ELEMENTS, left = args.piece_elements - start;
     const Address base =
         args.base + slot * args.slot_bytes + (piece * args.piece_elements + start) * sizeof(typename T::Bits);
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 e = thread_id(); e < TILE_ELEMENTS && e < left; e += block_width()) {
       const u64 index = args.first_index + start + e;
       const u32 salt = pattern_salt(args.seed, slot, index), first_rank = args.first_rank + piece;
@@ -39,7 +39,7 @@ DEVICE void walk_pattern_of(const PatternArgs& args, Visit visit) {
         return (rank + salt + u32(index)) & args.turn_mask ? 0 : pattern_value(salt, rank, index, args.mask);
       };
       i32 total = value(first_rank);
-#pragma GCC unroll 1
+      NO_UNROLL
       for (u32 k = 1; k < args.ranks_combined; ++k) {
         // Not `combine`: the check must not share its arithmetic with what it checks.
         const i32 next = value(first_rank + k);

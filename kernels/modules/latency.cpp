@@ -54,7 +54,7 @@ DEVICE u32 packet_slot(const BounceArgs& args, u64 number, u32 at) {
 template <class Packet>
 DEVICE void send(Packets<Packet>, const BounceArgs& args, u64 number) {
   constexpr u32 STEP = Packet::BYTES / 2;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = STEP * thread_id(); at < args.payload_bytes; at += STEP * block_width()) {
     u64 data = 0;
     for (u32 i = 0; i < STEP; i += 4) data |= u64(payload_word(at + i, number, !args.initiates)) << 8 * i;
@@ -65,7 +65,7 @@ template <class Packet>
 DEVICE bool receive(Packets<Packet>, const BounceArgs& args, u64 number, Mismatches& found) {
   constexpr u32 STEP = Packet::BYTES / 2;
   bool arrived = true;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = STEP * thread_id(); arrived && at < args.payload_bytes; at += STEP * block_width()) {
     Packet packet;
     arrived = await_packet(args.watch, args.peer, args.mine + packet_slot(args, number, at), u32(number), packet);
@@ -80,7 +80,7 @@ DEVICE bool receive(Packets<Packet>, const BounceArgs& args, u64 number, Mismatc
 constexpr u32 DATA_OFFSET = 128;
 
 DEVICE void send(DataThenFlag, const BounceArgs& args, u64 number) {
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = 16 * thread_id(); at < args.payload_bytes; at += 16 * block_width()) {
     Vec16 data = {};
     for (u32 w = 0; w < 4; ++w) data[w] = payload_word(at + 4 * w, number, !args.initiates);
@@ -91,7 +91,7 @@ DEVICE void send(DataThenFlag, const BounceArgs& args, u64 number) {
 }
 DEVICE bool receive(DataThenFlag, const BounceArgs& args, u64 number, Mismatches& found) {
   if (!block_all(thread_id() != 0 || await_flag<Order::AcqRel>(args, number, found))) return false;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = 16 * thread_id(); at < args.payload_bytes; at += 16 * block_width()) {
     const Vec16 data = load16(args.mine + DATA_OFFSET + at);
     for (u32 w = 0; w < 4; ++w) compare(found, at + 4 * w, payload_word(at + 4 * w, number, args.initiates), data[w]);
@@ -108,7 +108,7 @@ DEVICE void initiate(const BounceArgs& args, Mismatches& found) {
   const u64 last = last_number(args);
   u32 until_stamp = args.warm_up, sample = 0;
   note_clocks(args.stamps + CLOCKS_AT_START);
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u64 number = args.sent + 1; number <= last; ++number) {
     // An interruption between a send and its stamp would make the next sample shorter than any round trip.
     const u64 before_send = THREADS_GET_INTERRUPTED && until_stamp == 0 ? fine_ticks() : 0;
@@ -125,7 +125,7 @@ DEVICE void initiate(const BounceArgs& args, Mismatches& found) {
 template <class Message, class Hold>
 DEVICE void respond(const BounceArgs& args, Mismatches& found, Hold hold) {
   const u64 last = last_number(args);
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u64 number = args.sent + 1; number <= last; ++number) {
     if (!receive(Message{}, args, number, found)) return;
     hold();

@@ -21,7 +21,7 @@ constexpr u32 CACHE_LINE = 128;
 DEVICE u32 word_in_round(u32 at, u32 round) { return (scramble(at, block_id()) | 1) + 2 * round; }
 
 DEVICE void write_data(const OrderingArgs& args, Address channel, u32 round) {
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = 16 * thread_id(); at < args.payload_bytes; at += 16 * block_width()) {
     Vec16 data = {};
     for (u32 w = 0; w < 4; ++w) data[w] = word_in_round(at + 4 * w, round);
@@ -38,7 +38,7 @@ DEVICE bool read_data(const OrderingArgs& args, Address channel, u32 round, Mism
   if (!block_all(thread_id() != 0 || spin_until(args.watch, args.peer, changed))) return false;
   compare(found, start, round, u32(flag));
   compare(found, start + 4, 0, u32(flag >> 32));
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = 16 * thread_id(); at < args.payload_bytes; at += 16 * block_width()) {
     const Vec16 data = load16(channel + CACHE_LINE + at);
     for (u32 w = 0; w < 4; ++w) {
@@ -49,14 +49,14 @@ DEVICE bool read_data(const OrderingArgs& args, Address channel, u32 round, Mism
 }
 
 DEVICE void write_packets(const OrderingArgs& args, Address channel, u32 round) {
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = 4 * thread_id(); at < args.payload_bytes; at += 4 * block_width()) {
     send_packet<Ll8>(channel + CACHE_LINE + 2 * at, word_in_round(at, round), round);
   }
 }
 
 DEVICE bool read_packets(const OrderingArgs& args, Address channel, u32 round, Mismatches& found) {
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = 4 * thread_id(); at < args.payload_bytes; at += 4 * block_width()) {
     const Address slot = channel + CACHE_LINE + 2 * at;
     Ll8 packet;
@@ -69,7 +69,7 @@ DEVICE bool read_packets(const OrderingArgs& args, Address channel, u32 round, M
 KERNEL(ordering_write, OrderingArgs) {
   const Address channel = args.channels + block_id() * args.channel_bytes;
   const Address receipt = args.receipts + block_id() * CACHE_LINE;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 round = args.first_round; round <= args.last_round; ++round) {
     if (!block_all(thread_id() != 0 || await_count<Order::AcqRel>(args.watch, args.peer, receipt, round - 1))) return;
     args.in_packets ? write_packets(args, channel, round) : write_data(args, channel, round);
@@ -79,7 +79,7 @@ KERNEL(ordering_write, OrderingArgs) {
 KERNEL(ordering_read, OrderingArgs) {
   const Address channel = args.channels + block_id() * args.channel_bytes;
   Mismatches found;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 round = args.first_round; round <= args.last_round; ++round) {
     const bool arrived =
         args.in_packets ? read_packets(args, channel, round, found) : read_data(args, channel, round, found);

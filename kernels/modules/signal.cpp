@@ -25,7 +25,7 @@ DEVICE u64 last_signal(const SignalArgs& args) { return args.sent + (args.sample
 template <Order order, class Then>
 DEVICE u64 await_channels(const SignalArgs& args, u64 least, u64 most, Mismatches& found, Then then) {
   u64 lowest = ~0ull;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 at = CHANNEL_STRIDE * thread_id(); at < CHANNEL_STRIDE * args.channels;
        at += CHANNEL_STRIDE * block_width()) {
     u64 seen = 0;
@@ -47,13 +47,13 @@ DEVICE void send_signals(const SignalArgs& args) {
   Mismatches found;
   const u64 last = last_signal(args);
   u64 consumed = args.sent;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u64 number = args.sent + 1; number <= last; ++number) {
     if (number > consumed + args.window) {
       consumed = await_channels<order>(args, number - args.window, number - 1, found, [](u32) {});
       if (consumed == 0) break;
     }
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 channel = thread_id(); channel < args.channels; channel += block_width()) {
       store_flag<order>(args.theirs + CHANNEL_STRIDE * channel, number);
     }
@@ -69,10 +69,10 @@ DEVICE void consume_signals(const SignalArgs& args) {
   Mismatches found;
   note_clocks(args.stamps + CLOCKS_AT_START);
   u64 number = args.sent;
-#pragma GCC unroll 1
+  NO_UNROLL
   for (u32 sample = 0; sample <= args.samples; ++sample) {
     bool arrived = true;
-#pragma GCC unroll 1
+    NO_UNROLL
     for (u32 i = 0; arrived && i < args.batch; ++i) {
       ++number;
       const auto acknowledge = [&](u32 at) { store_flag<order>(args.theirs + at, number); };
