@@ -22,6 +22,10 @@ impl Fault {
         Self::new(Status::Failed, reason)
     }
 
+    pub fn corrupt(reason: impl Into<String>, corruption: Corruption) -> Self {
+        Self { corruption: Some(corruption), ..Self::new(Status::Corrupt, reason) }
+    }
+
     pub fn timeout(reason: impl Into<String>) -> Self {
         Self::new(Status::Timeout, reason)
     }

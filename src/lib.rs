@@ -1,23 +1,24 @@
 //! The parts of the `p2pbench` binary. `docs/architecture.md` is the map; none of this is a stable interface.
+//! Only the modules that tests and benchmarks use are public, so that the compiler finds dead code in the rest.
 
-pub mod backend;
-pub mod child;
+mod backend;
+mod child;
 pub mod cli;
 pub mod error;
-pub mod group;
+mod group;
 pub mod import;
-pub mod interrupt;
+mod interrupt;
 pub mod job;
 pub mod judge;
 pub mod machine;
-pub mod measure;
+mod measure;
 pub mod plan;
-pub mod poll;
+mod poll;
 pub mod profile;
-pub mod rank;
+mod rank;
 pub mod record;
 pub mod render;
-pub mod supervise;
-pub mod text;
-pub mod topology;
+mod supervise;
+mod text;
+mod topology;
 pub mod units;

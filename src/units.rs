@@ -6,7 +6,7 @@ pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
 pub const MAX_SIZE: u64 = 1 << 40;
-pub const MAX_SIZE_COUNT: usize = 1024;
+const MAX_SIZE_COUNT: usize = 1024;
 
 pub fn split_number(text: &str) -> (&str, &str) {
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());

@@ -35,8 +35,6 @@ pub type Address = u64;
 pub const IPC_GRANULE: u64 = 2 * MIB;
 
 pub trait Device: Send + Sync {
-    fn info(&self) -> &DeviceInfo;
-
     /// Makes this the calling thread's device. Every other call needs that.
     fn enter(&self) -> Outcome;
 
@@ -157,6 +155,6 @@ pub fn open(id: DeviceId, flag_memory: Option<FlagMemory>) -> Outcome<Box<dyn De
     Ok(match id.vendor {
         Vendor::Cuda => Box::new(gpu::Gpu::open(cuda::runtime()?, id.index, flag_memory)?),
         Vendor::Hip => Box::new(gpu::Gpu::open(hip::runtime()?, id.index, flag_memory)?),
-        Vendor::Cpu => Box::new(cpu::Core::new(id.index)),
+        Vendor::Cpu => Box::new(cpu::Core(id.index)),
     })
 }

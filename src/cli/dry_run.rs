@@ -1,7 +1,7 @@
 //! `run --dry-run`.
 
 use super::pass::Demands;
-use super::report::print;
+use super::report::print_only;
 use crate::error::{Error, Fault};
 use crate::job::Job;
 use crate::record::{Document, Measurement, Settings, Verdict};
@@ -42,8 +42,7 @@ pub fn show(job: &Job, demands: &Demands, format: Format) -> Result<Verdict, Err
         counted(document.results.len(), "result")
     );
     if format != Format::Table {
-        return print(&render(&Document { summary: total, ..document }, format, &Screen::stdout()))
-            .map(|()| Verdict::Pass);
+        return print_only(&render(&Document { summary: total, ..document }, format, &Screen::stdout()));
     }
     let limits = demands
         .limits
@@ -54,5 +53,5 @@ pub fn show(job: &Job, demands: &Demands, format: Format) -> Result<Verdict, Err
     });
     let findings = document.findings.iter().map(|finding| format!("{:<14} {}", finding.severity, finding.message));
     let lines = job.cases.iter().map(describe).chain(limits).chain(gpus).chain(findings).chain([total]);
-    print(&lines.map(|line| printable(&line) + "\n").collect::<String>()).map(|()| Verdict::Pass)
+    print_only(&lines.map(|line| printable(&line) + "\n").collect::<String>())
 }

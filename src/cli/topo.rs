@@ -10,6 +10,7 @@ use crate::judge::verdict::conclude;
 use crate::machine::{Machine, sysfs_root};
 use crate::record::{Document, Severity, Source, Verdict};
 use crate::topology::{self, Survey};
+use crate::units::counted;
 use clap::Args;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -87,8 +88,7 @@ fn summary(document: &Document) -> String {
     let found = match suspicions {
         _ if document.devices.is_empty() => return "no GPU was found".into(),
         0 => "nothing suspicious was seen".into(),
-        1 => "1 suspicion".into(),
-        _ => format!("{suspicions} suspicions"),
+        _ => counted(suspicions, "suspicion"),
     };
     format!("{found}; `p2pbench check` tells whether data arrives intact")
 }

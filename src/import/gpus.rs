@@ -4,9 +4,6 @@ use super::pattern;
 use crate::record::{Device, Link, LinkClass};
 use std::collections::HashSet;
 
-/// Stands for host memory among a result's devices.
-pub const HOST: &str = "host";
-
 /// A table's cells grow with the square of this.
 const MAX_GPUS_IN_A_TABLE: usize = 256;
 

@@ -1,10 +1,10 @@
 //! p2pbench's own JSON. A file may have been cut, edited or written by a later release, so nothing in it is trusted.
 
 use super::paste::{Json, quote};
-use super::{gpus, pattern};
+use super::pattern;
 use crate::judge::verdict;
 use crate::record::{
-    COMPARISON_FORMAT, Document, FLEET_FORMAT, FORMAT, Finding, Measurement, Metric, Samples, Severity, Status,
+    COMPARISON_FORMAT, Document, FLEET_FORMAT, FORMAT, Finding, HOST, Measurement, Metric, Samples, Severity, Status,
 };
 use std::collections::HashSet;
 
@@ -60,7 +60,7 @@ fn check_devices(document: &Document) -> Result<(), String> {
     }
     let linked = document.links.iter().flat_map(|link| [&link.from, &link.to]);
     let mut used = document.results.iter().flat_map(|row| &row.devices).chain(linked);
-    match used.find(|id| *id != gpus::HOST && !listed.contains(id.as_str())) {
+    match used.find(|id| *id != HOST && !listed.contains(id.as_str())) {
         Some(id) => Err(format!("{} has results or links, but is not among the devices", quote(id))),
         None => Ok(()),
     }

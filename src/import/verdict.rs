@@ -1,16 +1,13 @@
 //! The verdict on another tool's output: what the tool itself reported, and how much of its output is there.
 
-use super::gpus::HOST;
 use crate::judge::verdict;
-use crate::record::{Document, Measurement, Route, Verdict};
+use crate::record::{Document, HOST, Measurement, Route, Verdict};
+use crate::units::counted;
 use std::collections::HashSet;
 
 pub fn conclude(mut document: Document) -> Document {
     let tool = document.source.tool.clone();
-    let gpus = match document.devices.len() {
-        1 => "1 GPU".into(),
-        count => format!("{count} GPUs"),
-    };
+    let gpus = counted(document.devices.len(), "GPU");
     let (count, checked) = (document.results.len(), document.results.iter().filter(|row| row.verified).count());
     document.coverage = if count == 0 && document.complete && document.findings.iter().all(|f| f.kind != "waived") {
         format!("{gpus}; a topology only, nothing was measured")

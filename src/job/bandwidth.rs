@@ -6,7 +6,7 @@ use super::{Request, Selection, check_case_count};
 use crate::error::{Error, Fault};
 use crate::measure::Task;
 use crate::measure::bandwidth::{Bandwidth, End, Flow, Round};
-use crate::record::{Access, Engine, Measurement, Pattern, Route, Settings, Test};
+use crate::record::{Access, Engine, HOST, Measurement, Pattern, Route, Settings, Test};
 use crate::supervise::{Case, Seat};
 use crate::units::MIB;
 use clap::Args;
@@ -93,7 +93,7 @@ fn is_between_devices(pattern: Pattern) -> bool {
 
 /// One for each flow, and then the sum's, which lists the senders before the receivers.
 fn rows(ranks: &Routed, round: &Round, settings: &Settings) -> Vec<Measurement> {
-    let label = |end: End| if end.on_host { "host".into() } else { ranks.seats[end.rank].device.label().to_owned() };
+    let label = |end: End| if end.on_host { HOST.into() } else { ranks.seats[end.rank].device.label().to_owned() };
     let row = |devices, settings| Measurement { devices, ..ranks.row(Test::Bandwidth, Some(round.size), settings) };
     let mut rows: Vec<_> =
         round.flows.iter().map(|flow| row(vec![label(flow.from), label(flow.to)], settings.clone())).collect();

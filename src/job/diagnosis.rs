@@ -57,7 +57,7 @@ impl Selection<'_> {
 impl Job {
     /// Brings the findings up to date with the results so far.
     pub fn diagnose(&self, document: &mut Document) {
-        document.findings.retain(|finding| finding.kind != lagging::KIND);
+        document.findings.retain(|finding| finding.kind != Finding::LAGGING_LINK);
         let mut found = lagging::findings(document);
         for row in document.results.iter().filter(|row| row.status.is_failure()) {
             let suspects = topology::suspects(&self.background, row, &document.links).into_iter();

@@ -5,7 +5,7 @@ use super::routes::Routed;
 use super::{Request, Selection, check_case_count};
 use crate::error::{Error, Fault};
 use crate::measure::Task;
-use crate::measure::latency::{FLAG_BYTES, Latency, MAX_PAYLOAD, Message};
+use crate::measure::latency::{FLAG_BYTES, Latency, MAX_PAYLOAD, Message, RoundTrips};
 use crate::measure::read_latency::ReadLatency;
 use crate::measure::sweep::Links;
 use crate::record::{Access, Order, Packet, Settings, Test};
@@ -104,27 +104,25 @@ impl LatencyOptions {
         Err(Error::Usage(problem))
     }
 
-    fn bouncing(&self, pair: &Routed, message: Message, under_load: bool, ceiling: Duration) -> Case {
+    fn bouncing(&self, pair: &Routed, message: Message, trips: RoundTrips) -> Case {
         let (order, packet, size) = match message {
             Message::Flag(order) => (order, None, FLAG_BYTES),
             Message::Payload { packet, bytes } => (order_of(packet), Some(packet), bytes),
         };
-        let MessageOptions { delay, batch, .. } = self.message;
-        let (delay_ns, loaded) = (delay.map(|delay| delay.as_nanos() as u64), under_load.then_some(true));
+        let delay = self.message.delay;
+        let (delay_ns, loaded) = (delay.map(|delay| delay.as_nanos() as u64), trips.under_load.then_some(true));
         let settings = Settings { order: Some(order), packet, delay_ns, under_load: loaded, ..Default::default() };
-        let (delay, batch, samples) = (delay.unwrap_or_default(), batch.unwrap_or(1), self.flags.sampling.samples);
-        let task = Task::Latency(Latency { route: pair.route, message, delay, batch, samples, ceiling, under_load });
+        let task = Task::Latency(Latency { trips, message, delay: delay.unwrap_or_default() });
         let needs_order = packet == Some(Packet::None) && pair.links == Links::Unordered;
         pair.clone()
             .refusing(needs_order.then(Links::disorder))
             .case(task, vec![pair.row(Test::Latency, Some(size), settings)])
     }
 
-    fn reading(&self, pair: &Routed, under_load: bool, ceiling: Duration) -> Case {
+    fn reading(&self, pair: &Routed, trips: RoundTrips) -> Case {
         let settings =
-            Settings { access: Some(Access::Read), under_load: under_load.then_some(true), ..Default::default() };
-        let (batch, samples) = (self.message.batch.unwrap_or(1), self.flags.sampling.samples);
-        let task = Task::ReadLatency(ReadLatency { route: pair.route, batch, samples, ceiling, under_load });
+            Settings { access: Some(Access::Read), under_load: trips.under_load.then_some(true), ..Default::default() };
+        let task = Task::ReadLatency(ReadLatency(trips));
         let is_cached =
             (!pair.seats[0].device.is_gpu()).then(|| Fault::unsupported("a CPU core would read from its own cache"));
         pair.clone().refusing(is_cached).case(task, vec![pair.row(Test::Latency, Some(FLAG_BYTES), settings)])
@@ -141,16 +139,14 @@ impl Request for LatencyOptions {
                 "--access read has no responder, so it takes no --sizes, --delay or --order".into(),
             ));
         }
+        let (batch, samples) = (self.message.batch.unwrap_or(1), self.flags.sampling.samples);
         let case = |(pair, &message, under_load): (&Routed, &Message, bool)| {
             let has_no_engine = under_load && !pair.seats.iter().any(|seat| seat.device.is_gpu());
             let pair = pair
                 .clone()
                 .refusing(has_no_engine.then(|| Fault::unsupported("only a GPU can load a link meanwhile")));
-            if reads {
-                self.reading(&pair, under_load, ceiling)
-            } else {
-                self.bouncing(&pair, message, under_load, ceiling)
-            }
+            let trips = RoundTrips { route: pair.route, batch, samples, ceiling, under_load };
+            if reads { self.reading(&pair, trips) } else { self.bouncing(&pair, message, trips) }
         };
         Ok(iproduct!(&pairs, &messages, [false].into_iter().chain(self.under_load.then_some(true))).map(case).collect())
     }

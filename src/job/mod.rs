@@ -3,6 +3,7 @@
 pub mod bandwidth;
 pub mod check;
 pub mod contract;
+mod device_name;
 mod diagnosis;
 pub mod joined;
 pub mod latency;
@@ -14,8 +15,9 @@ mod selection;
 pub mod signal;
 pub mod sweep;
 
+pub use device_name::DeviceName;
 pub use diagnosis::WholeMachine;
-pub use selection::{DeviceName, Selection};
+pub use selection::Selection;
 
 use crate::error::Error;
 use crate::judge::limits::Census;

@@ -4,10 +4,12 @@ use super::DeviceName;
 use crate::record::{FlagMemory, Order, Route};
 use crate::units;
 use clap::{Args, value_parser};
+use itertools::Itertools;
+use std::hash::Hash;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub const MAX_SAMPLES: u64 = 100_000_000;
+const MAX_SAMPLES: u64 = 100_000_000;
 /// On one machine. A job that a launcher starts may have more.
 pub const MAX_LOCAL_RANKS: u64 = 64;
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(100);
@@ -34,14 +36,8 @@ pub fn parse_timeout(text: &str) -> Result<Duration, String> {
 }
 
 /// A list from the command line without its repeats, or `default` if it is empty.
-pub fn or_default<T: Clone + PartialEq>(given: &[T], default: T) -> Vec<T> {
-    let mut unique = if given.is_empty() { vec![default] } else { Vec::new() };
-    for item in given {
-        if !unique.contains(item) {
-            unique.push(item.clone());
-        }
-    }
-    unique
+pub fn or_default<T: Clone + Eq + Hash>(given: &[T], default: T) -> Vec<T> {
+    if given.is_empty() { vec![default] } else { given.iter().unique().cloned().collect() }
 }
 
 #[derive(Args, Clone, Debug, Default)]

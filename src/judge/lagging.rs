@@ -1,10 +1,8 @@
 //! Links that are slower than others which should be their equals.
 
-use crate::record::{Document, Finding, LinkClass, Measurement, Pattern, Route, Settings, Severity, Status, Test};
-use crate::units::{self, MIB};
+use crate::record::{Document, Finding, Link, LinkClass, Measurement, Metric, Route, Settings, Severity, Status, Test};
+use crate::units::MIB;
 use std::collections::{BTreeMap, HashMap};
-
-pub const KIND: &str = "lagging-link";
 
 /// How many times slower than its equals a link must be. Large copies repeat closely, while a time that is mostly
 /// latency also depends on where on the chips its two ends sit.
@@ -67,21 +65,16 @@ fn likeness<'a>(document: &'a Document, row: &'a Measurement) -> Option<Likeness
     let mut models = [model(from)?, model(to)?];
     models.sort();
     let known = link.class != LinkClass::Unknown && (link.lanes.is_some() || !link.class.is_fabric());
-    let alone = matches!(row.settings.pattern, None | Some(Pattern::Pairs)) && row.settings.under_load != Some(true);
+    let alone = row.settings.has_link_to_itself();
     let Measurement { test, route, size_bytes, ref settings, status, .. } = *row;
     let likeness = Likeness { test, route, size_bytes, settings, class: link.class, lanes: link.lanes, models };
     (known && alone && status == Status::Ok && route != Some(Route::Local)).then_some(likeness)
 }
 
-/// Greater is better.
+/// Greater is better. A collective has none, since it is not of one link.
 fn speed(row: &Measurement) -> Option<f64> {
-    let speed = match row.test {
-        Test::Bandwidth => row.gb_per_s,
-        Test::Signal => row.signals_per_s,
-        Test::Latency => row.time_ns?.typical().map(f64::recip),
-        _ => None,
-    };
-    speed.filter(|speed| speed.is_finite() && *speed > 0.0)
+    let metric = Metric::for_test(row.test).filter(|_| !row.test.is_collective())?;
+    Some(metric.speed(metric.of(row)?)).filter(|speed| speed.is_finite() && *speed > 0.0)
 }
 
 fn tolerance(row: &Measurement) -> f64 {
@@ -96,20 +89,11 @@ fn upper_quartile(mut speeds: Vec<f64>) -> Option<f64> {
 }
 
 fn finding(row: &Measurement, likeness: &Likeness, speed: f64, usual: f64) -> Finding {
-    let figure = |speed: f64| match row.test {
-        Test::Latency => units::time(speed.recip()),
-        Test::Signal => format!("{} M/s", units::three_digits(speed / 1e6)),
-        _ => format!("{} GB/s", units::three_digits(speed)),
-    };
-    let width = likeness.lanes.map(|lanes| format!(" x{lanes}")).unwrap_or_default();
-    let (pair, class) = (row.devices.join(" to "), likeness.class);
-    let message = format!(
-        "{} from {pair} is {}, against {} on other {class}{width} links",
-        row.test,
-        figure(speed),
-        figure(usual)
-    );
-    Finding::new(KIND, Severity::Suspicion, message).about(&row.devices).advising(
+    let metric = Metric::for_test(row.test).expect("it has a speed");
+    let [own, usual] = [speed, usual].map(|speed| metric.text(metric.speed(speed)));
+    let (pair, kind) = (row.devices.join(" to "), Link::kind_of(likeness.class, likeness.lanes));
+    let message = format!("{} from {pair} is {own}, against {usual} on other {kind} links", row.test);
+    Finding::new(Finding::LAGGING_LINK, Severity::Suspicion, message).about(&row.devices).advising(
         "measure again on an idle machine; if it stays, see `p2pbench topo` and reseat the card or its bridge",
     )
 }
@@ -117,7 +101,7 @@ fn finding(row: &Measurement, likeness: &Likeness, speed: f64, usual: f64) -> Fi
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Device, Link, Source, Timing};
+    use crate::record::{Device, Pattern, Source, Timing};
 
     /// Every ordered pair of `gpus` on NVLink, with the lanes and the GB/s that `link` gives it.
     fn measured(gpus: usize, link: impl Fn(usize, usize) -> (u32, f64)) -> Document {

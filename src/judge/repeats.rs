@@ -1,6 +1,6 @@
 //! Rows that measure the same case, as a long run or a second try leaves them, made into one.
 
-use crate::record::{Measurement, Metric, Pattern, Route, Samples, Settings, Status, Test};
+use crate::record::{HOST, Measurement, Metric, Pattern, Route, Samples, Settings, Status, Test};
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -19,7 +19,7 @@ impl<'a, D: Ord> Case<'a, D> {
     pub fn of(row: &'a Measurement, name: impl FnMut(&'a String) -> D) -> Self {
         let mut devices: Vec<D> = row.devices.iter().map(name).collect();
         let last = devices.len().saturating_sub(1);
-        let is_host = |at: usize| row.devices.get(at).is_some_and(|id| id == "host");
+        let is_host = |at: usize| row.devices.get(at).is_some_and(|id| id == HOST);
         let equals = match (row.test, row.settings.pattern) {
             (Test::Collective(_) | Test::Rooted(_), _) => 0..devices.len(),
             _ if devices.len() == 2 && row.settings.summed == Some(true) && row.settings.both_ways == Some(true) => {
@@ -87,11 +87,8 @@ fn merge_histograms(rows: &[&Measurement]) -> Option<Measurement> {
 
 /// Why a figure differs from run to run on a healthy machine, by more than any tolerance would allow.
 pub fn unsteadiness(row: &Measurement) -> Option<&'static str> {
-    let is_contended = matches!(
-        row.settings.pattern,
-        Some(Pattern::OneToAll | Pattern::AllToOne | Pattern::AllToAll | Pattern::HostAll)
-    );
-    if row.devices.iter().any(|id| id.starts_with("cpu:")) {
+    let is_contended = row.settings.pattern.is_some_and(Pattern::is_contended);
+    if row.involves_a_core() {
         Some("a CPU core's figure depends on where the system runs it, and is not judged")
     } else if is_contended && row.settings.summed != Some(true) {
         Some("concurrent transfers share unevenly; one share is not judged")

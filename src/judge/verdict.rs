@@ -2,6 +2,7 @@
 
 use super::trust;
 use crate::record::{Document, Measurement, Severity, Status, Verdict};
+use crate::units::counted;
 use itertools::Itertools;
 
 fn of_row(row: &Measurement) -> Verdict {
@@ -27,11 +28,8 @@ fn explain(row: &Measurement, others: usize) -> String {
 
 fn assure(document: &Document) -> String {
     let measured = document.results.iter().filter(|row| row.verified && row.settings.mechanism.is_none());
-    let count = match measured.count() {
-        0 => None,
-        1 => Some("1 result, every byte verified".into()),
-        count => Some(format!("{count} results, every byte verified")),
-    };
+    let count = Some(measured.count()).filter(|&count| count > 0);
+    let count = count.map(|count| format!("{}, every byte verified", counted(count, "result")));
     let parts = trust::assurance(document).into_iter().chain(count);
     parts.reduce(|first, second| format!("{first}; {second}")).unwrap_or("no transfer was started".into())
 }

@@ -24,27 +24,37 @@ pub enum Message {
     Payload { packet: Packet, bytes: u64 },
 }
 
-impl Packet {
-    /// The payload that one thread sends at once.
-    pub fn unit_bytes(self) -> u64 {
-        match self {
-            Self::Ll8 => 4,
-            Self::Ll16 => 8,
-            Self::None => 16,
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Latency {
+/// How round trips are sampled, whether they are of a message or of a read.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RoundTrips {
     pub route: Route,
-    pub message: Message,
-    pub delay: Duration,
     /// Round trips between two stamps.
     pub batch: u32,
     pub samples: Option<u64>,
     pub ceiling: Duration,
     pub under_load: bool,
+}
+
+impl RoundTrips {
+    /// A sample is one of the `legs` equal parts of a round trip.
+    pub(super) fn sampling(&self, rank: &Rank, legs: u64, probe_work: Duration) -> Outcome<Sampling> {
+        let batch = u64::from(self.batch);
+        Ok(Sampling {
+            rule: StopRule { floor: 20, target: 100_000 / batch, ceiling: self.ceiling }.or_exactly(self.samples),
+            timekeeper: 0,
+            divisor: (legs * batch) as f64,
+            batch,
+            probe_work,
+            load: self.under_load.then(|| Load::new(rank, self.route)).transpose()?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Latency {
+    pub trips: RoundTrips,
+    pub message: Message,
+    pub delay: Duration,
 }
 
 /// Mirrors kernels/modules/latency.cpp.
@@ -88,29 +98,20 @@ impl Latency {
             }
         };
         let kernel = rank.kernel::<BounceArgs>("latency", name)?;
-        let region_bytes = flag_region_bytes(self.route).max(slot_bytes);
-        let regions = rank.share(region_bytes, self.route)?;
+        let region_bytes = flag_region_bytes(self.trips.route).max(slot_bytes);
+        let regions = rank.share(region_bytes, self.trips.route)?;
         let (me, peer) = (rank.index(), 1 - rank.index());
         let grid = rank.grid(rank.abilities().multiprocessors, threads as u32);
 
-        let batch = u64::from(self.batch);
-        let rule = StopRule { floor: 20, target: 100_000 / batch, ceiling: self.ceiling };
-        let sampling = Sampling {
-            rule: rule.or_exactly(self.samples),
-            timekeeper: 0,
-            divisor: 2.0 * batch as f64,
-            batch,
-            probe_work: slowest_transfer(16 * payload),
-            load: self.under_load.then(|| Load::new(rank, self.route)).transpose()?,
-        };
+        let sampling = self.trips.sampling(rank, 2, slowest_transfer(16 * payload))?;
         // Slow rounds need no more warming than one of them gives.
         let warm_up = if self.delay > Duration::from_micros(100) || payload > 16 * KIB { 2 } else { WARM_UP_ROUNDS };
-        rank.allow((self.delay + slowest_transfer(4 * payload)) * (warm_up + self.batch + 1))?;
+        rank.allow((self.delay + slowest_transfer(4 * payload)) * (warm_up + self.trips.batch + 1))?;
         let mut sent = 0;
         let mut row = sampling.run(rank, row, |placement| {
             let slot = |side: usize| regions[side] + placement.offset(side, slot_bytes, region_bytes);
             let (warm_up, batch, delay) =
-                if placement.is_probe { (0, 1, Duration::ZERO) } else { (warm_up, self.batch, self.delay) };
+                if placement.is_probe { (0, 1, Duration::ZERO) } else { (warm_up, self.trips.batch, self.delay) };
             let args = BounceArgs {
                 watch: rank.watch(),
                 mine: slot(me),

@@ -1,13 +1,10 @@
 //! The round trip of a read: rank 0 follows a chain of dependent loads through rank 1's memory.
 
-use super::latency::flag_region_bytes;
-use super::load::Load;
-use super::stamps::Sampling;
-use super::stop::StopRule;
+use super::latency::{RoundTrips, flag_region_bytes};
 use crate::backend::Address;
 use crate::error::Outcome;
 use crate::rank::{Pattern, Rank};
-use crate::record::{Measurement, Route};
+use crate::record::Measurement;
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -16,13 +13,7 @@ const OWNER: usize = 1;
 const WARM_UP_READS: u32 = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ReadLatency {
-    pub route: Route,
-    pub batch: u32,
-    pub samples: Option<u64>,
-    pub ceiling: Duration,
-    pub under_load: bool,
-}
+pub struct ReadLatency(pub RoundTrips);
 
 /// Mirrors kernels/modules/chase.cpp.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -45,23 +36,16 @@ struct ChaseArgs {
 
 impl ReadLatency {
     pub fn run(&self, rank: &Rank, row: Measurement) -> Outcome<Measurement> {
+        let Self(trips) = self;
         let kernel = rank.kernel::<ChaseArgs>("chase", "chase")?;
-        let (bytes, owns) = (flag_region_bytes(self.route), rank.index() == OWNER);
-        let region = rank.share(if owns { bytes } else { 0 }, self.route)?[OWNER];
+        let (bytes, owns) = (flag_region_bytes(trips.route), rank.index() == OWNER);
+        let region = rank.share(if owns { bytes } else { 0 }, trips.route)?[OWNER];
         let pattern = Pattern::words(bytes, OWNER, 1);
         if owns {
             rank.fill(region, &pattern)?;
             rank.finish()?;
         }
-        let batch = u64::from(self.batch);
-        let sampling = Sampling {
-            rule: StopRule { floor: 20, target: 100_000 / batch, ceiling: self.ceiling }.or_exactly(self.samples),
-            timekeeper: 0,
-            divisor: batch as f64,
-            batch,
-            probe_work: Duration::ZERO,
-            load: self.under_load.then(|| Load::new(rank, self.route)).transpose()?,
-        };
+        let sampling = trips.sampling(rank, 1, Duration::ZERO)?;
         let mut launches = 0;
         sampling.run(rank, row, |placement| {
             launches += 1;
@@ -77,7 +61,7 @@ impl ReadLatency {
                 path: launches,
                 warm_up: WARM_UP_READS,
                 samples: placement.samples,
-                batch: self.batch,
+                batch: trips.batch,
                 unused: 0,
             };
             if owns {

@@ -18,7 +18,7 @@ mod timeline;
 
 pub use counters::CounterLayout;
 pub use geometry::Geometry;
-pub use lower::{Buffers, Memory, Programs};
+pub use lower::{Buffers, Memory};
 pub use model::Plan;
 pub use program::MAX_PROGRAM_BYTES;
 pub use timeline::Step;

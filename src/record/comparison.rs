@@ -108,6 +108,11 @@ impl Metric {
         self != Self::TimeNs
     }
 
+    /// Turns a figure into one of which more is better, and back again.
+    pub fn speed(self, figure: f64) -> f64 {
+        if self.more_is_better() { figure } else { figure.recip() }
+    }
+
     /// A figure with its unit.
     pub fn text(self, figure: f64) -> String {
         match self {

@@ -45,7 +45,11 @@ pub struct Device {
 
 impl Device {
     pub fn is_gpu(&self) -> bool {
-        !self.id.starts_with("cpu:")
+        !Self::is_core(&self.id)
+    }
+
+    pub fn is_core(id: &str) -> bool {
+        id.starts_with("cpu:")
     }
 }
 

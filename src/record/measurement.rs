@@ -1,11 +1,14 @@
 //! One row of a result.
 
 use super::settings::axis;
-use super::{Samples, Settings, Timing};
+use super::{Device, Samples, Settings, Timing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use std::fmt;
+
+/// Stands for host memory among a result's devices.
+pub const HOST: &str = "host";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Measurement {
@@ -80,6 +83,10 @@ impl Measurement {
         Self { verified: true, time_ns: Some(timing), histogram: Some(samples.encode()), ..self }
     }
 
+    pub fn involves_a_core(&self) -> bool {
+        self.devices.iter().any(|id| Device::is_core(id))
+    }
+
     pub fn without_figures(self, status: Status, reason: impl Into<String>) -> Self {
         let blank = Self::new(self.test, self.devices, self.route, self.size_bytes, self.settings);
         Self { status, reason: Some(reason.into()), optional: self.optional, ..blank }
@@ -97,6 +104,12 @@ pub enum Test {
     Collective(Op),
     #[serde(untagged)]
     Rooted(Rooted),
+}
+
+impl Test {
+    pub fn is_collective(self) -> bool {
+        matches!(self, Self::Collective(_) | Self::Rooted(_))
+    }
 }
 
 impl fmt::Display for Test {
@@ -131,6 +144,11 @@ impl Op {
             Self::Allgather | Self::ReduceScatter | Self::Alltoall => remote_share,
             Self::Broadcast | Self::Sendrecv => 1.0,
         }
+    }
+
+    /// Whether its size is divided into one piece for each rank.
+    pub fn has_pieces(self) -> bool {
+        matches!(self, Self::Allgather | Self::ReduceScatter | Self::Alltoall)
     }
 
     pub fn reduces(self) -> bool {

@@ -12,7 +12,7 @@ mod timing;
 pub use comparison::*;
 pub use endurance::{Endurance, Interval, Stretch, WorstInterval};
 pub use machine::{Device, Host, Link, LinkClass, Pcie};
-pub use measurement::{Corruption, Details, Measurement, Op, Rooted, Route, Status, Test};
+pub use measurement::{Corruption, Details, HOST, Measurement, Op, Rooted, Route, Status, Test};
 pub use plan_summary::{PlanSummary, RankSummary};
 pub use settings::*;
 pub use timing::{Samples, Timing};
@@ -93,6 +93,13 @@ pub struct Source {
     pub version: Option<String>,
 }
 
+impl std::fmt::Display for Source {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}", self.tool)?;
+        self.version.iter().try_for_each(|version| write!(out, " {version}"))
+    }
+}
+
 impl Source {
     pub fn this_program() -> Self {
         Self { tool: env!("CARGO_PKG_NAME").into(), version: Some(env!("CARGO_PKG_VERSION").into()) }
@@ -135,6 +142,9 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// The kind that `judge` gives a slow link, and by which `render` marks it.
+    pub const LAGGING_LINK: &str = "lagging-link";
+
     pub fn new(kind: &str, severity: Severity, message: impl Into<String>) -> Self {
         Self { kind: kind.into(), severity, devices: Vec::new(), message: message.into(), advice: None }
     }

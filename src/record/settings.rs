@@ -42,6 +42,13 @@ pub struct Settings {
     pub method: Option<String>,
 }
 
+impl Settings {
+    /// Whether a pair had its link to itself, so that it can be set against other links.
+    pub fn has_link_to_itself(&self) -> bool {
+        matches!(self.pattern, None | Some(Pattern::Pairs)) && self.under_load != Some(true)
+    }
+}
+
 macro_rules! axis {
     ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
         $(#[$doc])*
@@ -77,6 +84,17 @@ axis! {
     }
 }
 
+impl Packet {
+    /// The payload that one thread sends at once.
+    pub fn unit_bytes(self) -> u64 {
+        match self {
+            Self::Ll8 => 4,
+            Self::Ll16 => 8,
+            Self::None => 16,
+        }
+    }
+}
+
 axis! {
     /// What moves the data.
     Engine { Copy, Kernel }
@@ -104,6 +122,13 @@ axis! {
         HostAll,
         /// Within each device
         Within,
+    }
+}
+
+impl Pattern {
+    /// Whether several transfers share the links, which they do unevenly even when all is well.
+    pub fn is_contended(self) -> bool {
+        !matches!(self, Self::Pairs | Self::Host | Self::Within)
     }
 }
 

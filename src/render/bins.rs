@@ -51,7 +51,7 @@ impl Bins {
         (self.low + (self.high - self.low) * bars / self.counts.len() as f64).max(0.0)
     }
 
-    pub fn tallest(&self) -> u64 {
+    fn tallest(&self) -> u64 {
         self.counts.iter().copied().max().unwrap_or(0)
     }
 

@@ -10,10 +10,10 @@ const NAMES: &str = "size count type redop root time algbw busbw #wrong time alg
 const UNITS: &str = "(B) (elements)    (us) (GB/s) (GB/s)  (us) (GB/s) (GB/s) ";
 
 pub fn log(document: &Document) -> String {
-    let collectives = document.results.iter().filter(|row| matches!(row.test, Test::Collective(_) | Test::Rooted(_)));
+    let collectives = document.results.iter().filter(|row| row.test.is_collective());
     let sweeps =
         grouped(collectives, |row| (row.test, &row.devices, Settings { in_place: None, ..row.settings.clone() }));
-    let source = joined([&document.source.tool, &shown(document.source.version.as_ref())], " ");
+    let source = &document.source;
     let mut lines = vec![format!("# Measured by {source}; {ABSENT} was not measured")];
     for rows in &sweeps {
         if let Test::Collective(op) = rows[0].test {
@@ -91,8 +91,7 @@ fn or_absent(value: Option<impl ToString>) -> String {
 
 fn case(op: Op, row: &Measurement) -> [String; 5] {
     // These count the elements of one rank's share.
-    let shared = matches!(op, Op::Allgather | Op::ReduceScatter | Op::Alltoall);
-    let shares = if shared { row.devices.len().max(1) as u64 } else { 1 };
+    let shares = if op.has_pieces() { row.devices.len().max(1) as u64 } else { 1 };
     let count = row.size_bytes.zip(row.settings.dtype).map(|(size, dtype)| size / dtype.bytes() / shares);
     let dtype = row.settings.dtype.map(|dtype| match dtype {
         Dtype::F32 => "float",

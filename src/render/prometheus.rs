@@ -1,7 +1,7 @@
 //! Gauges in Prometheus's text format, in its base units of seconds and bytes.
 
 use super::text::{joined, printable, shown};
-use crate::record::{Document, Measurement, Status, Test, Verdict};
+use crate::record::{Document, Measurement, Status, Verdict};
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
@@ -77,7 +77,7 @@ fn case(document: &Document, row: &Measurement) -> Labels {
     let mut case =
         labels([("test", row.test.to_string()), ("route", shown(row.route)), ("size_bytes", shown(row.size_bytes))]);
     case.extend(match row.devices.as_slice() {
-        [from, to] if !matches!(row.test, Test::Collective(_) | Test::Rooted(_)) => {
+        [from, to] if !row.test.is_collective() => {
             let class = shown(document.link(from, to).map(|link| link.class));
             labels([("from", from.clone()), ("to", to.clone()), ("link_class", class)])
         }

@@ -8,6 +8,7 @@ mod faults;
 mod join;
 mod kernels;
 mod latency;
+mod layout;
 mod manual;
 mod pair;
 mod sweep;

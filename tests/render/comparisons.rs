@@ -26,7 +26,7 @@ fn a_comparisons_csv_has_every_case_of_either_side() {
 
 #[test]
 fn a_format_that_cannot_hold_a_comparison_is_refused() {
-    assert_says(&text(Format::Hlog).unwrap_err(), "cannot be written as hlog");
+    assert_says(&text(Format::Hlog).unwrap_err(), "only measurements can be written as hlog");
 }
 
 #[test]

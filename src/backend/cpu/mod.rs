@@ -58,23 +58,13 @@ pub fn describe(index: u32) -> DeviceInfo {
     }
 }
 
-pub(super) struct Core(DeviceInfo);
-
-impl Core {
-    pub(super) fn new(index: u32) -> Self {
-        Self(describe(index))
-    }
-}
+pub(super) struct Core(pub u32);
 
 fn no_ipc() -> Fault {
     Fault::unsupported("a CPU core has no IPC handles; it shares memory over the host route")
 }
 
 impl Device for Core {
-    fn info(&self) -> &DeviceInfo {
-        &self.0
-    }
-
     fn enter(&self) -> Outcome {
         Ok(())
     }
@@ -116,6 +106,6 @@ impl Device for Core {
     }
 
     fn stream(&self) -> Outcome<Box<dyn Stream>> {
-        Ok(Box::new(stream::Queue::on_core(self.0.id.index)?))
+        Ok(Box::new(stream::Queue::on_core(self.0)?))
     }
 }

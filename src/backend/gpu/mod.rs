@@ -122,10 +122,6 @@ impl Gpu {
 }
 
 impl Device for Gpu {
-    fn info(&self) -> &DeviceInfo {
-        &self.info
-    }
-
     fn enter(&self) -> Outcome {
         self.runtime.enter(self.device)
     }

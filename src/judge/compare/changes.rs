@@ -35,9 +35,8 @@ fn known<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Fact
 
 fn host_facts(document: &Document) -> Facts {
     let (source, host) = (&document.source, &document.host);
-    let tool = source.version.as_ref().map_or(source.tool.clone(), |version| format!("{} {version}", source.tool));
     let mut facts = known([
-        ("tool", Some(tool)),
+        ("tool", Some(source.to_string())),
         ("host", host.name.clone()),
         ("kernel", host.kernel.clone()),
         ("cpu", host.cpu.clone()),

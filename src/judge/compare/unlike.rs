@@ -1,7 +1,7 @@
 //! Sets beside each other cases that ask the same question and were measured in different ways.
 
 use crate::judge::repeats;
-use crate::record::{Access, Pattern, Settings, Test};
+use crate::record::{Access, Settings, Test};
 use crate::units;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -37,8 +37,8 @@ pub fn add_partners(old: &[Case], new: &[Case], partners: &mut [Option<usize>]) 
 /// What no difference of method can bridge: a sum never stands beside one direction, nor a pair beside a crowd.
 fn question<'a>(case: &'a Case) -> impl std::hash::Hash + Eq + use<'a> {
     let Settings { mechanism, ref contract, pattern, both_ways, summed, under_load, .. } = *case.settings;
-    let crowd = pattern.filter(|pattern| !matches!(pattern, Pattern::Pairs | Pattern::Host | Pattern::Within));
-    let size = case.size_bytes.filter(|_| matches!(case.test, Test::Collective(_) | Test::Rooted(_)));
+    let crowd = pattern.filter(|pattern| pattern.is_contended());
+    let size = case.size_bytes.filter(|_| case.test.is_collective());
     let flags = [both_ways, summed, under_load].map(Option::unwrap_or_default);
     (case.test, &case.devices, size, mechanism, contract, crowd, flags)
 }

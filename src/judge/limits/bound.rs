@@ -1,7 +1,7 @@
 //! What a limit demands of a figure.
 
-use crate::record::{Measurement, Test};
-use crate::units::{self, GIB, MIB, three_digits};
+use crate::record::{Measurement, Metric, Test};
+use crate::units::{self, GIB, MIB};
 use clap::Args;
 use std::fmt;
 
@@ -110,9 +110,9 @@ impl Figure {
 
     pub fn text(self, figure: f64) -> String {
         match self {
-            Self::Bandwidth | Self::Algbw | Self::Busbw => format!("{} GB/s", three_digits(figure)),
-            Self::SignalRate => format!("{} M/s", three_digits(figure / 1e6)),
-            Self::P50 | Self::P99 | Self::P999 => units::time(figure),
+            Self::Bandwidth | Self::Algbw | Self::Busbw => Metric::GbPerS.text(figure),
+            Self::SignalRate => Metric::SignalsPerS.text(figure),
+            Self::P50 | Self::P99 | Self::P999 => Metric::TimeNs.text(figure),
             Self::Lag => format!("{:.1}%", figure * 100.0),
         }
     }

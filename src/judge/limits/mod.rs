@@ -20,6 +20,7 @@ use std::fmt;
 
 pub const MET: &str = "limit-met";
 pub const MISSED: &str = "limit-missed";
+const UNMEASURED: &str = "limit-unmeasured";
 
 #[derive(Args, Clone, Debug)]
 pub struct Limit {

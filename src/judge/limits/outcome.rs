@@ -2,8 +2,8 @@
 
 use super::bound::Bound;
 use super::scope::Scope;
-use super::{MET, MISSED};
-use crate::record::{Document, Finding, Measurement, Severity};
+use super::{MET, MISSED, UNMEASURED};
+use crate::record::{Document, Finding, HOST, Measurement, Severity};
 use itertools::Itertools;
 
 /// Each try is a row's index and its figure.
@@ -81,15 +81,14 @@ impl Outcome<'_> {
     /// The one device that is in all of these rows.
     fn common_gpu(&self, rows: &[&Tried]) -> Option<String> {
         let is_in_all = |id: &&String| rows.iter().all(|tried| tried.row.devices.contains(id));
-        let id = rows[0].row.devices.iter().filter(|id| *id != "host").filter(is_in_all).exactly_one().ok()?;
+        let id = rows[0].row.devices.iter().filter(|id| *id != HOST).filter(is_in_all).exactly_one().ok()?;
         let address = self.document.device(id)?.pci.as_ref().filter(|_| rows.len() > 1)?;
         Some(format!("{id} ({address})"))
     }
 
     fn gap(&self) -> Option<Finding> {
         let Self { bound, scope, .. } = self;
-        let unmeasured =
-            |what| Finding::new("limit-unmeasured", Severity::Unmeasured, format!("{bound} for {scope} {what}"));
+        let unmeasured = |what| Finding::new(UNMEASURED, Severity::Unmeasured, format!("{bound} for {scope} {what}"));
         if let Some((row, why)) = self.unmeasured.first() {
             let (count, of) = (self.unmeasured.len(), self.count());
             return Some(unmeasured(format!("is untested for {count} of {of}, such as {}: {why}", row.title())));

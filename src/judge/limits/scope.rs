@@ -138,7 +138,7 @@ impl Scope {
     /// A sum, a share of a busy link and a round trip are other quantities, which a limit must ask for.
     fn is_about(&self, row: &Measurement) -> bool {
         let settings = &row.settings;
-        let is_alone = matches!(settings.pattern, None | Some(Pattern::Pairs | Pattern::Host | Pattern::Within));
+        let is_alone = !settings.pattern.is_some_and(Pattern::is_contended);
         let is_round_trip = row.test == Test::Latency && settings.access == Some(Access::Read);
         let modes = [settings.both_ways, settings.summed, settings.under_load].map(|mode| mode == Some(true));
         row.test == self.test
@@ -158,7 +158,7 @@ impl Scope {
     }
 
     fn covers_size(&self, row: &Measurement) -> bool {
-        let is_cut_up = matches!(row.test, Test::Collective(Op::Allgather | Op::ReduceScatter | Op::Alltoall));
+        let is_cut_up = matches!(row.test, Test::Collective(op) if op.has_pieces());
         let unit = if is_cut_up { ROUNDING_PER_RANK * row.devices.len() as u64 } else { 1 };
         let covers = |sizes: &RangeInclusive<u64>, size| {
             sizes.contains(&size) || size > 0 && size == sizes.start() / unit * unit

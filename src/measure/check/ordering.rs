@@ -4,7 +4,7 @@ use super::{Deadlines, Passed, RECEIVER, SENDER, Trial, fewest_multiprocessors, 
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
 use crate::rank::{Kernel, Rank, Seen, Watch};
-use crate::record::{Corruption, Route, Status};
+use crate::record::{Corruption, Route};
 use crate::units;
 use bytemuck::{Pod, Zeroable};
 use std::ops::RangeInclusive;
@@ -113,7 +113,7 @@ fn wrong_data(rank: &Rank, rounds: u32, corruption: Corruption) -> Fault {
     let is_stale = (corruption.actual as u32).wrapping_add(2) == corruption.expected as u32;
     let what = if is_stale { "were overtaken by their flag, so stale data was read" } else { "arrived wrong" };
     let reason = format!("{} {what}: by round {rounds}, {corruption}", traffic(rank, "writes"));
-    Fault { status: Status::Corrupt, reason, corruption: Some(corruption) }
+    Fault::corrupt(reason, corruption)
 }
 
 /// A later loss has cost a whole deadline, so it counts as a stall.

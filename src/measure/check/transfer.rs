@@ -4,7 +4,7 @@ use super::{Passed, RECEIVER, SENDER, Trial, traffic};
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
 use crate::rank::{POISON, Pattern, Rank};
-use crate::record::{Corruption, Status};
+use crate::record::Corruption;
 use crate::units::{self, KIB};
 
 /// A broken path is touched only this much.
@@ -104,5 +104,5 @@ fn wrong_data(rank: &Rank, noun: &str, bytes: u64, corruption: Corruption) -> Fa
         (false, _) => format!("arrived wrong: in {}, {corruption}", units::size(bytes)),
     };
     let reason = format!("{} {what}", traffic(rank, noun));
-    Fault { status: Status::Corrupt, reason, corruption: Some(corruption) }
+    Fault::corrupt(reason, corruption)
 }

@@ -40,7 +40,7 @@ fn sides(comparison: &Comparison) -> Section {
     let mut table = TableOf::new(&sides);
     table.key("", |(name, _)| name.to_string());
     table.add(Kind::Prose, 0, "file", |(_, side)| side.file.clone());
-    table.word(1, "measured by", |(_, side)| joined([&side.source.tool, &shown(side.source.version.as_ref())], " "));
+    table.word(1, "measured by", |(_, side)| side.source.to_string());
     table.word(2, "host", |(_, side)| shown(side.host.as_ref()));
     table.word(3, "started", |(_, side)| shown(side.started.as_ref()));
     table.word(0, "its verdict", |(_, side)| {

@@ -3,7 +3,7 @@
 use super::facets::Facets;
 use super::failures::figure_or_status;
 use super::{Rows, distinct, grouped, paths, rounds};
-use crate::record::{Document, Measurement, Metric, Pattern, Status};
+use crate::record::{Document, Finding, Measurement, Metric, Pattern, Status};
 use crate::render::page::{Block, Cell, TableOf, Tone};
 use crate::render::text::joined;
 use std::collections::BTreeMap;
@@ -102,18 +102,15 @@ impl Matrix<'_> {
 /// Greater is faster.
 fn speed(row: &Measurement) -> Option<f64> {
     let metric = Metric::for_test(row.test).filter(|_| row.status == Status::Ok)?;
-    metric
-        .of(row)
-        .filter(|&figure| figure > 0.0)
-        .map(|figure| if metric.more_is_better() { figure } else { figure.recip() })
+    metric.of(row).filter(|&figure| figure > 0.0).map(|figure| metric.speed(figure))
 }
 
 /// Links are judged only when they have the machine to themselves.
 pub fn lags(document: &Document, row: &Measurement) -> bool {
-    let alone = matches!(row.settings.pattern, None | Some(Pattern::Pairs)) && row.settings.under_load != Some(true);
+    let alone = row.settings.has_link_to_itself();
     alone
         && document.findings.iter().any(|finding| {
-            finding.kind == "lagging-link"
+            finding.kind == Finding::LAGGING_LINK
                 && finding.devices == row.devices
                 && finding.message.contains(&row.test.to_string())
         })

@@ -21,7 +21,9 @@ mod subsets;
 use super::page::{Block, Cell, Item, Page, Section, Tone};
 use super::text::{joined, shown};
 use crate::record::{Document, Finding, Measurement, Severity, Test};
+use itertools::Itertools;
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 type Rows<'a> = [&'a Measurement];
 
@@ -58,8 +60,7 @@ fn heading(test: Test) -> String {
 }
 
 fn origin(document: &Document) -> String {
-    let (source, host) = (&document.source, &document.host);
-    let tool = joined([&source.tool, &shown(source.version.as_ref())], " ");
+    let (tool, host) = (document.source.to_string(), &document.host);
     let drivers = host.drivers.iter().map(|(name, version)| format!("{name} {version}"));
     let profile = shown(document.profile.as_ref());
     joined([tool, profile, shown(host.name.as_ref()), shown(host.started.as_ref())].into_iter().chain(drivers), " · ")
@@ -110,9 +111,8 @@ fn rounds<'a>(rows: &Rows<'a>) -> Vec<(&'a Measurement, u32)> {
 }
 
 /// Without repeats, in order of first appearance.
-pub fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut seen = std::collections::BTreeSet::new();
-    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+pub fn distinct<T: Eq + Hash + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    items.into_iter().unique().collect()
 }
 
 fn percent(fraction: f64) -> String {

@@ -1,10 +1,8 @@
 //! Names for who took part in a measurement and what lay between them.
 
 use super::{Rows, distinct};
-use crate::record::{Document, Link, LinkClass, Measurement, Pattern, Route, Test};
+use crate::record::{Device, Document, HOST, Link, LinkClass, Measurement, Pattern, Route};
 use crate::render::text::{counted, joined, shown, some_of};
-
-const HOST: &str = "host";
 
 /// `cuda:0 → cuda:1`, or the like for more devices.
 pub fn who(row: &Measurement) -> String {
@@ -13,13 +11,11 @@ pub fn who(row: &Measurement) -> String {
     let arrow = if summed && settings.both_ways == Some(true) { "↔" } else { "→" };
     let gpus = |ids: &[String]| match ids {
         [only] => only.clone(),
-        _ if ids.iter().any(|id| id.starts_with("cpu:")) => counted(ids.len(), "device"),
+        _ if ids.iter().any(|id| Device::is_core(id)) => counted(ids.len(), "device"),
         _ => counted(ids.len(), "GPU"),
     };
     match (row.devices.as_slice(), settings.pattern) {
-        (ranks, _) if matches!(row.test, Test::Collective(_) | Test::Rooted(_)) || settings.contract.is_some() => {
-            device_list(ranks)
-        }
+        (ranks, _) if row.test.is_collective() || settings.contract.is_some() => device_list(ranks),
         (all, Some(Pattern::AllToAll)) if summed => format!("among {}", gpus(all)),
         ([from, to], _) => format!("{from} {arrow} {to}"),
         ([from, rest @ ..], pattern) if from == HOST || pattern == Some(Pattern::OneToAll) => {
@@ -100,7 +96,7 @@ pub fn ends(row: &Measurement) -> Option<(&str, &str)> {
 /// What the data crossed, in words.
 pub fn path(document: &Document, row: &Measurement) -> String {
     let devices = distinct(&row.devices);
-    let cores = devices.iter().filter(|id| id.starts_with("cpu:")).count();
+    let cores = devices.iter().filter(|id| Device::is_core(id)).count();
     let has_host = devices.iter().any(|id| *id == HOST);
     if cores > 0 && cores + usize::from(has_host) == devices.len() {
         return if cores == 1 { "one CPU core, no GPU" } else { "CPU cores, no GPU" }.into();
@@ -151,7 +147,7 @@ pub fn link_code(link: &Link) -> String {
 
 pub fn path_code(document: &Document, row: &Measurement) -> String {
     match ends(row) {
-        _ if row.devices.iter().any(|id| id.starts_with("cpu:")) => "CPU".into(),
+        _ if row.involves_a_core() => "CPU".into(),
         _ if row.route == Some(Route::Host) => "HOST".into(),
         ends => {
             let link = ends.and_then(|(from, to)| document.link(from, to));
