@@ -8,7 +8,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 pub fn recognises(text: &str) -> bool {
-    pattern!(r#"^\s*\{"format":"p2pbench/\d+","interval":"#).is_match(text)
+    let first = text.trim_start().lines().next().unwrap_or_default();
+    first.starts_with('{') && first.contains("\"p2pbench/") && pattern!(r#""interval"\s*:\s*\{"#).is_match(first)
 }
 
 /// `None` unless it is a log. Only its lines have a size limit, since one is held at a time.
@@ -36,18 +37,20 @@ fn next_line(source: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
 
 /// A last line that a kill has torn is left out; the run then has no end, and so does not pass.
 pub fn read(mut source: impl BufRead, first_line: usize) -> Result<Document, String> {
-    let (mut tally, mut torn) = (Tally::default(), None);
+    let mut tally = Tally::default();
     for number in first_line.. {
-        let Some(line) = next_line(&mut source).map_err(|error| format!("line {number}: {error}"))? else { break };
+        let located = |cause: String| format!("line {number}: {cause}");
+        let Some(line) = next_line(&mut source).map_err(|error| located(error.to_string()))? else { break };
         match serde_json::from_slice::<Document>(&line) {
-            _ if line.trim_ascii().is_empty() => {}
-            Err(error) => drop(torn.get_or_insert(format!("line {number}: it is not a whole record: {error:.300}"))),
-            Ok(_) if torn.is_some() => return Err(torn.unwrap_or_default()),
-            Ok(record) => {
-                let added = saved::checked(record).and_then(|record| tally.add(record));
-                added.map_err(|cause| format!("line {number}: {cause}"))?;
+            Ok(record) => saved::checked(record).and_then(|record| tally.add(record)).map_err(located)?,
+            // Such as a code fence. A record that is lost this way leaves a gap in the numbers.
+            Err(_) if !line.trim_ascii().starts_with(b"{") => {}
+            Err(error) if error.is_eof() && !line.ends_with(b"\n") => break,
+            Err(error) => {
+                let cause = error.to_string().replace(" at line 1 column ", " at column ");
+                return Err(located(format!("it is not a whole record: {cause:.300}")));
             }
         }
     }
-    tally.document().ok_or(torn.unwrap_or_default())
+    tally.document().ok_or(format!("line {first_line}: the log is cut short in its first record"))
 }

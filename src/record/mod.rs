@@ -27,7 +27,7 @@ pub const FORMAT: &str = "p2pbench/1";
 pub struct Document {
     #[schemars(extend("const" = FORMAT))]
     pub format: String,
-    /// Only on a line of a long run's log, which is known by this coming second.
+    /// Only on a line of a long run's log. It comes early, so that a log is known by its first bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval: Option<Interval>,
     pub source: Source,
