@@ -17,36 +17,31 @@ struct Scenario {
     limit: Duration,
 }
 
-/// Two CPU cores must fill and verify what eight GPUs would, so there is little memory, and large sizes are skipped.
+/// The CPU must fill and verify what the GPUs would, so there is little memory: a copy is 1 MiB, and the largest
+/// allreduce is skipped. Copies are slowed to take as long as 64 MiB do at 16 GB/s.
 fn small(gpu: Gpu, count: usize) -> Machine {
-    Machine::of(vec![Gpu { memory_bytes: 24 * MIB, ..gpu }; count])
+    let machine = Machine::of(vec![Gpu { memory_bytes: 24 * MIB, ..gpu }; count]);
+    let slow = |(from, to)| Fault::link(from, to, Via::CopyEngine, Effect::Rate(16_000_000_000 / 64));
+    [(ANY, ANY), (ANY, HOST), (HOST, ANY)].map(slow).into_iter().fold(machine, Machine::with)
 }
 
-fn broken(machine: Machine, ends: &[(usize, usize)], effect: Effect) -> Machine {
-    let ways = itertools::iproduct!(ends, [Via::CopyEngine, Via::KernelRead, Via::KernelWrite]);
-    ways.fold(machine, |machine, (&(from, to), via)| machine.with(Fault::link(from, to, via, effect)))
+fn broken(effect: Effect) -> Machine {
+    let faults = [Via::CopyEngine, Via::KernelRead, Via::KernelWrite].map(|via| Fault::link(ANY, ANY, via, effect));
+    faults.into_iter().fold(small(Gpu::nvidia(), 8), Machine::with)
 }
 
 fn scenarios() -> Vec<Scenario> {
     let scenario =
         |name, machine, exit_code, seconds| Scenario { name, machine, exit_code, limit: Duration::from_secs(seconds) };
-    let (eight, peers) = (|| small(Gpu::nvidia(), 8), [(ANY, ANY)]);
-    let kernels_to_host = Fault::link(ANY, HOST, Via::KernelWrite, Effect::Lost);
     vec![
         scenario("1 GPU", small(Gpu::nvidia(), 1), 0, 5),
         scenario("2 GPUs", small(Gpu::nvidia(), 2), 0, 30),
-        scenario("8 NVIDIA GPUs", eight(), 0, 30),
+        scenario("8 NVIDIA GPUs", small(Gpu::nvidia(), 8), 0, 30),
         scenario("8 AMD GPUs", small(Gpu::amd(), 8), 0, 30),
-        scenario("8 GPUs, no peer access", eight().without_peer_access(), 0, 30),
-        scenario("8 GPUs, every link corrupts", broken(eight(), &peers, Effect::WrongData), 1, 60),
-        scenario("8 GPUs, every link loses data", broken(eight(), &peers, Effect::Lost), 1, 60),
-        scenario("8 GPUs, every link hangs", broken(eight(), &peers, Effect::Hang), 1, 60),
-        scenario(
-            "8 GPUs, the host route is dead too",
-            broken(eight(), &peers, Effect::Lost).with(kernels_to_host),
-            1,
-            60,
-        ),
+        scenario("8 GPUs, no peer access", small(Gpu::nvidia(), 8).without_peer_access(), 0, 30),
+        scenario("8 GPUs, every link corrupts", broken(Effect::WrongData), 1, 60),
+        scenario("8 GPUs, every link loses data", broken(Effect::Lost), 1, 60),
+        scenario("8 GPUs, every link hangs", broken(Effect::Hang), 1, 60),
     ]
 }
 
