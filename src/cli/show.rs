@@ -26,16 +26,24 @@ pub struct ShowOptions {
 pub fn run(options: &ShowOptions) -> Result<Verdict, Error> {
     check_inputs(options.topology.iter().chain([&options.file]), &options.report)?;
     let mut report = Report::open(&options.report)?;
-    let text = text::read(&options.file, import::MAX_FILE_BYTES).map_err(Error::Usage)?;
     let unreadable = |cause| Error::Usage(format!("{}: {cause}", text::name(&options.file)));
-    if Plan::is_in(&text) {
-        if options.topology.is_some() {
-            return Err(unreadable("it is an execution plan, which takes no --topology".into()));
+    let read = match import::read_long_log(&options.file) {
+        Some(streamed) => streamed,
+        None => {
+            let text = text::read(&options.file, import::MAX_FILE_BYTES).map_err(Error::Usage)?;
+            if Plan::is_in(&text) {
+                if options.topology.is_some() {
+                    return Err(unreadable("it is an execution plan, which takes no --topology".into()));
+                }
+                let summary = Plan::parse(&text).map_err(unreadable)?.summary();
+                return report
+                    .finish_with(|format, screen| render::plan(&summary, format, screen))
+                    .map(|()| Verdict::Pass);
+            }
+            import::parse(&text)
         }
-        let summary = Plan::parse(&text).map_err(unreadable)?.summary();
-        return report.finish_with(|format, screen| render::plan(&summary, format, screen)).map(|()| Verdict::Pass);
-    }
-    let mut document = import::parse(&text).map_err(unreadable)?;
+    };
+    let mut document = read.map_err(unreadable)?;
     if let Some(path) = &options.topology {
         let misfit = |cause| format!("{} does not fit {}: {cause}", text::name(path), text::name(&options.file));
         let joined = import::read(path).and_then(|topology| import::join(document, &topology).map_err(misfit));

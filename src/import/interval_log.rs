@@ -12,8 +12,8 @@ pub fn recognises(text: &str) -> bool {
     first.starts_with('{') && first.contains("\"p2pbench/") && pattern!(r#""interval"\s*:\s*\{"#).is_match(first)
 }
 
-/// `None` unless it is a log. Only its lines have a size limit, since one is held at a time.
-pub fn stream(path: &Path) -> Option<Result<Document, String>> {
+/// `None` unless it is a log past the size limit, which then holds for each line, since one is held at a time.
+pub fn read_long_log(path: &Path) -> Option<Result<Document, String>> {
     let is_large = path.metadata().is_ok_and(|file| file.is_file() && file.len() > MAX_FILE_BYTES);
     let mut file = BufReader::new(is_large.then(|| File::open(path).ok())??);
     recognises(&String::from_utf8_lossy(file.fill_buf().ok()?)).then(|| read(file, 1))

@@ -14,6 +14,7 @@ mod paste;
 mod saved;
 mod verdict;
 
+pub use interval_log::read_long_log;
 pub use join::join;
 pub use paste::plain;
 pub use saved::NOT_A_RESULT;
@@ -36,7 +37,7 @@ const TOPOLOGY_TOOLS: [TextReader; 2] = [nvidia_smi::read, amd_text::read];
 
 /// Reads a file, or standard input for `-`. The error names the file.
 pub fn read(path: &Path) -> Result<Document, String> {
-    let document = match interval_log::stream(path) {
+    let document = match read_long_log(path) {
         Some(streamed) => streamed,
         None => parse(&text::read(path, MAX_FILE_BYTES)?),
     };

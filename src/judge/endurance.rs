@@ -143,6 +143,10 @@ impl Tally {
 
     /// The one in which a case fell farthest behind its median over the whole run. Steady cases come first.
     fn slowest_interval(&self, rows: &[Measurement]) -> Option<WorstInterval> {
+        if let Some(only) = self.latest.as_ref().filter(|_| self.intervals == 1) {
+            let (started, why) = (only.stretch.started.clone(), "it is the only one".into());
+            return Some(WorstInterval { number: only.number, started, why });
+        }
         let slowdown = |(place, row): (usize, &Measurement)| {
             let (ns, number, started) = self.slowest.get(&place)?.clone();
             let slowdown = ns / row.time_ns?.p50?;

@@ -67,6 +67,8 @@ fn peer_access_is_judged_by_each_collective_that_ran_both_ways() {
     }
     let gpus = Machine::amd(2);
     run(&gpus.desk(), &by_both_routes(), "").expect(0).says("times the host route's speed");
+    let report = run(&Machine::nvidia(2).desk(), &by_both_routes(), "").expect(0);
+    report.says("peer route host route size p50");
 }
 
 #[test]

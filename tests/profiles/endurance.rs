@@ -63,6 +63,11 @@ fn a_kill_keeps_every_finished_interval_and_what_is_left_does_not_pass() {
     desk.run("show torn.jsonl").expect(0).says("the run did not finish; 2 intervals");
     desk.write("damaged.jsonl", [&logged[0], &logged[1][..500], "\n", &logged[2]].concat());
     desk.run("show damaged.jsonl").expect(2).says("line 2: it is not a whole record");
+    desk.write("edited.jsonl", logged[0].clone() + &logged[1].replace("}\n", ",}\n"));
+    desk.run("show edited.jsonl").expect(2).says("line 2: it is not a whole record");
+    let padding = " ".repeat(40 << 20);
+    desk.write("huge.jsonl", logged[..2].iter().map(|line| format!("{}{padding}\n", line.trim_end())).join(""));
+    desk.run("show huge.jsonl").expect(0).says("2 intervals");
     desk.write("twice.jsonl", logged[..2].concat().repeat(2));
     desk.run("show twice.jsonl").expect(2).says("line 3: interval 1 cannot follow interval 2");
     desk.write("gap.jsonl", logged[0].clone() + &logged[2].replace(r#""last":false"#, r#""last":true"#));

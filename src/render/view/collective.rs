@@ -62,12 +62,13 @@ pub fn sections(document: &Document, rows: &Rows) -> Vec<Section> {
 
 fn section(document: &Document, rows: &Rows) -> Section {
     let facets = Facets::of(document, rows).without("size").without("path");
-    let variants: Vec<Variant> = grouped(rows.iter().copied(), |row| &row.settings)
-        .into_iter()
-        .map(|rows| {
-            Variant::new(Some(facets.label(rows[0])).filter(|name| !name.is_empty()).unwrap_or("default".into()), rows)
-        })
-        .collect();
+    let two_routes = distinct(rows.iter().filter_map(|row| row.route)).len() > 1;
+    let name = |row: &Measurement| {
+        let route = shown(row.route.filter(|_| two_routes).map(|route| format!("{route} route")));
+        Some(joined([route, facets.label(row)], ", ")).filter(|name| !name.is_empty()).unwrap_or("default".into())
+    };
+    let alike = grouped(rows.iter().copied(), |row| (&row.settings, row.route));
+    let variants: Vec<Variant> = alike.into_iter().map(|rows| Variant::new(name(rows[0]), rows)).collect();
     let mut steps = distinct(variants.iter().flat_map(|variant| variant.steps.keys().copied()));
     steps.sort_unstable();
     let mut table = TableOf::new(&steps);
