@@ -66,9 +66,7 @@ fn peer_access_is_judged_by_each_collective_that_ran_both_ways() {
         assert_eq!(said.advice.is_some_and(|advice| advice.contains("NCCL_P2P_DISABLE=1")), switch_off);
     }
     let gpus = Machine::amd(2);
-    run(&gpus.desk(), &by_both_routes(), "").expect(0).says("times the host route's speed");
-    let report = run(&Machine::nvidia(2).desk(), &by_both_routes(), "").expect(0);
-    report.says("peer route host route size p50");
+    run(&gpus.desk(), &by_both_routes(), "").expect(0).says("times the host route's speed").says("─ host route ─");
 }
 
 #[test]

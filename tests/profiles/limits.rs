@@ -96,7 +96,7 @@ fn rows_of_cpu_cores_or_of_one_gpu_meet_a_limit_only_if_it_asks_for_them() {
     let named = format!("--devices cpu:{},cpu:{}", super::common::cores()[0], super::common::cores()[1]);
     run(&cores, &profile, &named).expect(3).says("matches no result between GPUs").says(r#"between = "cores""#);
     run(&cores, &format!("{profile}between = 'cores'"), &named).expect(0);
-    run(&cores, &format!("{profile}between = 'cores'\nmax-p50 = '1ns'"), &named).expect(1);
+    run(&cores, &format!("{profile}between = 'cores'\nmax-p50 = '1ns'"), &named).expect(1).says(", again");
     run(&cores, &format!("{profile}between = 'cores'"), "").expect(3).says("no GPU was tested");
     let machine = Machine::nvidia(1);
     run(&machine.desk(), &profile, "").expect(3).says("matches no result between GPUs");

@@ -96,7 +96,7 @@ fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
         Some(three_digits(row.gb_per_s? * timing.p50? / timing.p99.filter(|&ns| ns > 0.0)?))
     };
     let mut table = TableOf::new(rows);
-    table.key("", |row| transfer(paths::who(row), row));
+    table.key("", |row| transfer(paths::who_and_try(row), row));
     facets.add_columns(&mut table, |row| row);
     table.figure(0, "GB/s", |row| figure_or_status(row, matrix::marked(document, row, rate(row))));
     table.figure(1, "at p99", |row| shown(tail(row)));

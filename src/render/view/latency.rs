@@ -69,7 +69,8 @@ fn tails(document: &Document, section: &Facets, layout: &Layout, unit: TimeUnit)
 fn list(document: &Document, section: &Facets, layout: &Layout, unit: TimeUnit) -> Vec<Block> {
     let facets = Facets::of(document, &layout.listed).within(section);
     let by_pair = grouped(layout.listed.iter().copied(), |row| &row.devices).concat();
-    let line = |row| Spread::of(row, paths::who(row), joined([paths::who(row), facets.label(row)], ", "));
+    let line =
+        |row| Spread::of(row, paths::who_and_try(row), joined([paths::who_and_try(row), facets.label(row)], ", "));
     let few = layout.matrices.is_empty() && by_pair.len() <= MOST_HISTOGRAMS;
     table(&facets, by_pair.into_iter().map(line).collect(), unit, few)
 }

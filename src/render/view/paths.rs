@@ -45,6 +45,11 @@ pub fn each(row: &Measurement) -> Option<String> {
     Some(if row.devices[0] == row.devices[1] { "within each".into() } else { named })
 }
 
+/// For a list in which a row may stand beside its second try.
+pub fn who_and_try(row: &Measurement) -> String {
+    who(row) + if row.details.second_try_of.is_some() { ", again" } else { "" }
+}
+
 /// `cuda:0, cuda:2`, or `cuda:0 to cuda:7`.
 pub fn device_list(ids: &[String]) -> String {
     let ids = distinct(ids.iter().cloned());

@@ -34,7 +34,7 @@ pub fn section(document: &Document, rows: &Rows) -> Section {
 
 fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
     let facets = Facets::of(document, rows).within(section).without("size");
-    let lines: Vec<Spread> = rows.iter().map(|row| Spread::of(row, paths::who(row), String::new())).collect();
+    let lines: Vec<Spread> = rows.iter().map(|row| Spread::of(row, paths::who_and_try(row), String::new())).collect();
     let unit = TimeUnit::fitting(rows);
     let mut table = TableOf::new(&lines);
     table.key("", |line| line.who.clone());
