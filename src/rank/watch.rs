@@ -83,7 +83,11 @@ impl Rank<'_> {
                 std::thread::yield_now();
                 continue;
             }
-            self.stream.finishes_within(Duration::ZERO)?;
+            // What a finished kernel wrote is there already, or lost.
+            let is_idle = self.stream.finishes_within(Duration::ZERO)?;
+            if is_idle && waiting.elapsed() > FIRST_PROBE && self.status(MARK).load(Ordering::Acquire) < mark {
+                return Err(Fault::timeout("its kernels' writes to host memory never arrived"));
+            }
             self.group.look_around()?;
             if waiting.elapsed() > self.group.patience() {
                 return Err(self.unfinished());

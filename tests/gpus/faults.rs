@@ -124,3 +124,10 @@ fn bad_copies_to_the_host_neither_hide_wrong_data_nor_invent_any() {
         assert_spoiled(&rows[0], status, &["cuda:1", words]);
     }
 }
+
+#[test]
+fn a_gpu_whose_writes_never_reach_the_host_is_named_without_waiting_for_the_deadline() {
+    let machine = Machine::nvidia(2).with(Fault::link(1, HOST, Via::KernelWrite, Effect::Lost));
+    let row = first_pair(machine, "latency --timeout 1h");
+    assert_spoiled(&row, Status::Timeout, &["cuda:1", "host memory never arrived"]);
+}
