@@ -24,6 +24,7 @@ const FIRST_PROBE: Duration = Duration::from_millis(250);
 const PROBE_ROUNDS: u32 = 5;
 /// Kernels have the same deadline as the host, and know better who kept them waiting.
 const KERNELS_FIRST: Duration = Duration::from_millis(200);
+const SPINNING: Duration = Duration::from_micros(200);
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
 /// What bounds a kernel's waits.
@@ -77,9 +78,11 @@ impl Rank<'_> {
     pub(super) fn await_mark(&self, mark: u64) -> Outcome<u64> {
         let mut waiting = Waiting::begin();
         // Some drivers hold queued work back until they are asked about it.
-        self.stream.finishes_within(Duration::ZERO)?;
+        // A core needs this thread to step aside, and wakes it sooner than a yield would return.
+        let is_gpu = self.devices[self.index()].is_gpu();
+        self.stream.finishes_within(if is_gpu { Duration::ZERO } else { SPINNING })?;
         while self.status(MARK).load(Ordering::Acquire) < mark {
-            if waiting.elapsed() < Duration::from_micros(200) {
+            if waiting.elapsed() < SPINNING {
                 std::thread::yield_now();
                 continue;
             }

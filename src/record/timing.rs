@@ -62,12 +62,25 @@ impl Samples {
 
     /// The time that `quantile` (0 to 1) of the samples do not exceed.
     pub fn quantile_ns(&self, quantile: f64) -> f64 {
-        self.middle_ns(self.0.value_at_quantile(quantile))
+        self.quantile_among(self.buckets(), quantile).unwrap_or(0.0)
+    }
+
+    fn quantile_among(&self, mut buckets: impl Iterator<Item = (f64, u64)>, quantile: f64) -> Option<f64> {
+        let (wanted, mut seen) = ((quantile.min(1.0) * self.count() as f64).ceil() as u64, 0u64);
+        buckets.find_map(|(ns, count)| {
+            seen = seen.saturating_add(count);
+            (seen >= wanted).then_some(ns)
+        })
     }
 
     /// Each occupied bucket's time in nanoseconds, rising, with its count.
     pub fn buckets(&self) -> impl Iterator<Item = (f64, u64)> {
-        self.0.iter_recorded().map(|bucket| (self.middle_ns(bucket.value_iterated_to()), bucket.count_at_value()))
+        // The library's own walks begin at zero, some twenty thousand empty buckets earlier.
+        let next = |&ps: &u64| Some(self.0.next_non_equivalent(ps)).filter(|&next| next > ps && next <= self.0.max());
+        std::iter::successors(Some(self.0.min()), next).filter_map(|ps| match self.0.count_at(ps) {
+            0 => None,
+            count => Some((self.middle_ns(ps), count)),
+        })
     }
 
     pub fn histogram_ps(&self) -> &Histogram<u64> {
@@ -75,7 +88,9 @@ impl Samples {
     }
 
     pub fn timing(&self, batch: u64) -> Timing {
-        let at = |quantile| (self.count() > 0).then(|| self.quantile_ns(quantile));
+        let buckets: Vec<_> = self.buckets().collect();
+        let at = |quantile| self.quantile_among(buckets.iter().copied(), quantile);
+        let total_ps: f64 = buckets.iter().map(|&(ns, count)| (ns * PS_PER_NS).round() * count as f64).sum();
         Timing {
             samples: Some(self.count()),
             batch: Some(batch),
@@ -85,7 +100,7 @@ impl Samples {
             p99: at(0.99),
             p999: at(0.999),
             max: at(1.0),
-            mean: (self.count() > 0).then(|| self.0.mean().round() / PS_PER_NS),
+            mean: (self.count() > 0).then(|| (total_ps / self.count() as f64).round() / PS_PER_NS),
         }
     }
 
@@ -138,6 +153,19 @@ impl FromIterator<f64> for Samples {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_statistics_are_those_of_the_histogram_library() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for count in [1, 2, 10, 1001] {
+            let samples: Samples = (0..count).map(|_| 1e5f64.powf(random.f64()) - 1.0).collect();
+            for quantile in [0.0, 0.5, 0.9, 0.99, 0.999, 1.0] {
+                assert_eq!(samples.quantile_ns(quantile), samples.middle_ns(samples.0.value_at_quantile(quantile)));
+            }
+            assert!((samples.timing(1).mean.unwrap() * PS_PER_NS - samples.0.mean()).abs() <= 0.501);
+            assert_eq!(samples.buckets().count(), samples.0.iter_recorded().count());
+        }
+    }
 
     #[test]
     fn percentiles_are_right_to_three_digits_and_survive_encoding() {
