@@ -5,7 +5,6 @@
 mod common;
 
 use p2pbench::units::{self, KIB};
-use std::fs;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -14,9 +13,7 @@ const MOST_GROWTH: f64 = 1.15;
 const PROFILE: &str = "[[latency]]\nsamples = 20\n[[bandwidth]]\nsizes = '4K'\nsamples = 2\npattern = 'pairs'\n";
 
 fn number_after(label: &str, pid: u32, file: &str) -> u64 {
-    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).expect("the process is running");
-    let value = text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok());
-    value.expect("the kernel gives it")
+    common::number_after(label, pid, file).expect("the process is running")
 }
 
 fn main() -> ExitCode {

@@ -1,15 +1,18 @@
 //! Time and peak memory of `p2pbench compare` on 1,000 eight-GPU results: `cargo bench --bench fleet`.
 
+#[path = "../tests/common/mod.rs"]
+mod common;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/import/machines.rs"]
 mod machines;
 
+use common::Desk;
 use machines::{COPY_BYTES, machine, pairs, row};
 use p2pbench::record::{Document, Measurement, Mechanism, Op, Route, Samples, Settings, Test};
 use p2pbench::units::{self, GIB, KIB};
 use std::fs;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 const NODES: usize = 1000;
@@ -56,33 +59,19 @@ fn write_fleet(folder: &Path) -> u64 {
     (1..=NODES).map(write).sum()
 }
 
-fn peak_bytes(process: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
-    Some(kibibytes.parse::<u64>().ok()? * KIB)
-}
-
-fn compare(folder: &Path) -> (Duration, u64) {
-    let report = tempfile::NamedTempFile::new().expect("a temporary file");
+fn compare(desk: &Desk) -> (Duration, u64) {
     let began = Instant::now();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_p2pbench"));
-    command.arg("compare").arg(folder).stdout(Stdio::from(report.reopen().expect("it was just made")));
-    let (mut child, mut peak) = (command.spawn().expect("the binary starts"), 0);
-    while child.try_wait().expect("it is our child").is_none() {
-        peak = peak_bytes(child.id()).unwrap_or(peak);
-        std::thread::sleep(Duration::from_millis(5));
-    }
+    let (ended, peak) = desk.start("compare .").finish_with_peak_bytes();
     let time = began.elapsed();
-    let printed = fs::read_to_string(&report).expect("it is text");
-    assert!(printed.split_whitespace().collect::<Vec<_>>().join(" ").contains(SUMMARY), "{printed}");
+    ended.says(SUMMARY);
     (time, peak)
 }
 
 fn main() -> ExitCode {
     fastrand::seed(1);
-    let folder = tempfile::tempdir().expect("a temporary folder");
-    let bytes = write_fleet(folder.path());
-    let mut runs: Vec<_> = (0..RUNS).map(|_| compare(folder.path())).collect();
+    let desk = Desk::default();
+    let bytes = write_fleet(&desk.path(""));
+    let mut runs: Vec<_> = (0..RUNS).map(|_| compare(&desk)).collect();
     runs.sort();
     let (time, peak) = (runs[RUNS / 2].0, runs.iter().map(|&(_, peak)| peak).max().unwrap_or(0));
     println!("{NODES} files, {} in all", units::size(bytes));

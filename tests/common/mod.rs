@@ -166,6 +166,17 @@ impl Running {
         eventually("the workers start", || Some(self.workers()).filter(|workers| workers.len() >= count))
     }
 
+    /// With the sum of its own and its workers' peak resident memory.
+    pub fn finish_with_peak_bytes(mut self) -> (Ended, u64) {
+        let mut peaks = std::collections::HashMap::new();
+        eventually("the program ends", || {
+            let pids = self.workers().into_iter().chain([self.pid()]);
+            peaks.extend(pids.filter_map(|pid| Some((pid, number_after("VmHWM:", pid, "status")? * 1024))));
+            self.child.try_wait().unwrap()
+        });
+        (self.finish(), peaks.values().sum())
+    }
+
     pub fn finish(mut self) -> Ended {
         let status = eventually("the program ends", || self.child.try_wait().unwrap());
         Ended { code: status.code(), stdout: fs::read_to_string(&self.stdout).unwrap(), stderr: self.stderr() }
@@ -183,6 +194,12 @@ impl Drop for Running {
 fn stat_field(pid: u32, index: usize) -> Option<String> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     stat.rsplit_once(") ")?.1.split(' ').nth(index).map(String::from)
+}
+
+/// From one of a process's files under /proc.
+pub fn number_after(label: &str, pid: u32, file: &str) -> Option<u64> {
+    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
 }
 
 pub fn send(pid: u32, signal: Signal) {

@@ -1,0 +1,96 @@
+//! Whether ten times the samples, bytes, sizes, cases or files costs at most ten times the time and memory:
+//! `cargo bench --bench scaling [WORD]`. It runs on CPU cores, so it shows the program's own growth and no link's speed.
+
+#[path = "../tests/common/mod.rs"]
+mod common;
+
+use common::Desk;
+use itertools::Itertools;
+use p2pbench::units;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+const FACTOR: u64 = 10;
+/// For noise, and for caches that the larger job outgrows.
+const SLACK: f64 = 1.3;
+const RUNS: usize = 3;
+const EVERY_FORMAT: &str =
+    "--output r.json --output r.csv --output r.md --output r.html --output r.hlog --output r.prom";
+
+struct Axis {
+    name: &'static str,
+    usual: u64,
+    /// Prepares what the command reads, and gives its arguments.
+    command: fn(&Desk, u64) -> String,
+}
+
+fn list(count: u64, item: impl Fn(u64) -> String) -> String {
+    (1..=count).map(item).join(",")
+}
+
+fn sweep_of(sizes: u64) -> String {
+    format!("sweep --samples 2 --batch 1 --warm-up 0 --sizes {}", list(sizes, |number| (8 * number).to_string()))
+}
+
+fn saved(desk: &Desk, rows: u64) -> &'static str {
+    desk.run(&format!("{} --algo packet,staged --output in.json", sweep_of(rows / 2))).expect(0);
+    "in.json"
+}
+
+fn fleet(desk: &Desk, files: u64) -> String {
+    let mut document = desk.measure(&sweep_of(20), 0);
+    for name in (0..files).map(|number| format!("node{number}")) {
+        document.host.name = Some(name.clone());
+        desk.write(&format!("fleet/{name}.json"), serde_json::to_vec(&document).expect("it is plain data"));
+    }
+    "compare fleet".into()
+}
+
+fn axes() -> [Axis; 10] {
+    let axis = |name, usual, command| Axis { name, usual, command };
+    [
+        axis("latency samples", 100_000, |_, count| format!("latency --samples {count}")),
+        axis("signal samples", 2000, |_, count| format!("signal --samples {count}")),
+        axis("sweep samples", 500, |_, count| format!("sweep --sizes 1K --batch 4 --samples {count}")),
+        axis("sweep MiB", 32, |_, size| format!("sweep --sizes {size}M --samples 2")),
+        axis("bandwidth MiB", 32, |_, size| format!("bandwidth --sizes {size}M --samples 2")),
+        axis("sweep sizes", 100, |_, count| format!("{} {EVERY_FORMAT}", sweep_of(count))),
+        axis("latency cases", 40, |_, count| {
+            format!("latency --samples 20 --sizes {} {EVERY_FORMAT}", list(count / 2, |size| (16 * size).to_string()))
+        }),
+        axis("show rows", 200, |desk, rows| format!("show {} {EVERY_FORMAT}", saved(desk, rows))),
+        axis("compare rows", 200, |desk, rows| format!("compare {0} {0} --output r.html", saved(desk, rows))),
+        axis("compare files", 100, fleet),
+    ]
+}
+
+/// The least time of a few runs, and the most memory of all their processes together.
+fn cost(axis: &Axis, amount: u64) -> (Duration, u64) {
+    let desk = Desk::default();
+    let args = (axis.command)(&desk, amount);
+    let run = |_| {
+        let began = Instant::now();
+        let (ended, peak) = desk.start(&args).finish_with_peak_bytes();
+        ended.expect(0);
+        (began.elapsed(), peak)
+    };
+    (0..RUNS).map(run).fold((Duration::MAX, 0), |(least, most), (time, peak)| (least.min(time), most.max(peak)))
+}
+
+fn holds(axis: &Axis) -> bool {
+    let (Axis { name, usual, .. }, more) = (axis, axis.usual * FACTOR);
+    let ((time, memory), (more_time, more_memory)) = (cost(axis, *usual), cost(axis, more));
+    let (slower, larger) = (more_time.div_duration_f64(time), more_memory as f64 / memory as f64);
+    let holds = slower.max(larger) <= FACTOR as f64 * SLACK;
+    let (mark, memory, more_memory) =
+        (if holds { "ok  " } else { "MISS" }, units::size(memory), units::size(more_memory));
+    print!("{mark} {name}, {usual} to {more}: {time:.2?} to {more_time:.2?} ({slower:.1}x), ");
+    println!("{memory} to {more_memory} ({larger:.1}x)");
+    holds
+}
+
+fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
+    let chosen = axes().into_iter().filter(|axis| words.iter().all(|word| axis.name.contains(word)));
+    if chosen.filter(|axis| !holds(axis)).count() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
