@@ -139,7 +139,9 @@ impl Rank<'_> {
             return Ok(());
         }
         self.abort_kernels();
-        if self.idle_within(KERNELS_FIRST)? && self.awaited().is_some() { Ok(()) } else { Err(self.unfinished()) }
+        self.idle_within(KERNELS_FIRST)?;
+        // Once a kernel has given up, each launch that is queued behind it still takes a moment to do the same.
+        if self.awaited().is_some() && self.idle_within(patience)? { Ok(()) } else { Err(self.unfinished()) }
     }
 
     fn awaited(&self) -> Option<usize> {

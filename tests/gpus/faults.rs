@@ -28,10 +28,12 @@ fn lost_writes_time_out_and_the_host_route_still_works() {
 
 #[test]
 fn one_lost_flag_costs_one_timeout_however_many_launches_are_queued() {
-    let machine = Machine::nvidia(2).with(writes(Effect::Lost).after(500).once());
-    let rows = machine.desk().measure("sweep --sizes 8 --batch 1000 --samples 1 --timeout 500ms", 1).results;
+    // What is still queued when the wait expires takes half a second to drain.
+    let slow_launches = Fault::call("packet_reduce_f32", Effect::Latency(Duration::from_millis(5))).on(1);
+    let machine = Machine::nvidia(2).with(writes(Effect::Lost).after(10).once()).with(slow_launches);
+    let rows = machine.desk().measure("sweep --sizes 8 --batch 100 --samples 1 --timeout 1s", 1).results;
     assert_spoiled(&rows[0], Status::Timeout, &["cuda:1", "waited for cuda:0"]);
-    assert!(machine.calls("packet_reduce_f32").len() > 1000);
+    assert!(machine.calls("packet_reduce_f32").len() > 200);
 }
 
 #[test]

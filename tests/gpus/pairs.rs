@@ -39,8 +39,8 @@ fn ten_gpus_are_measured_in_pairs_by_one_worker_each_without_a_ninth_peer() {
 fn each_gpus_clock_is_calibrated_whatever_its_rate() {
     let machine = Machine::of([Gpu::nvidia(), Gpu::amd(), Gpu { architecture: "gfx942", ..Gpu::amd() }]);
     // The clocks differ by factors of 4 and more.
-    for row in machine.desk().verified("latency --samples 5 --delay 4ms") {
-        assert!((1.6e6..6e6).contains(&row.time_ns.as_ref().unwrap().min.unwrap()), "{row:#?}");
+    for row in machine.desk().verified("latency --samples 4 --delay 10ms") {
+        assert!((4e6..16e6).contains(&row.time_ns.as_ref().unwrap().min.unwrap()), "{row:#?}");
     }
 }
 

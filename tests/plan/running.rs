@@ -160,6 +160,6 @@ fn every_memory_channel_plan_of_the_corpus_runs_verified() {
 fn a_stall_that_validation_cannot_foresee_ends_at_the_deadline() {
     // Plain data overwrites the packets before they are read.
     let plan = pair("allreduce", [1, 1, 1], &["cpkt i0 > s0; nop; copy i0 > s0; nop; upkt s0 > o0"]);
-    let rows = desk_with(&plan).measure(&sweep("--sizes 1K,2K"), 1).results;
+    let rows = desk_with(&plan).measure(&sweep("--sizes 1K,2K --timeout 1s"), 1).results;
     assert_eq!(statuses(&rows), [Status::Timeout, Status::Skipped]);
 }

@@ -1,6 +1,6 @@
 //! Signals at the moments that chance seldom finds.
 
-use crate::common::{Desk, Running, await_gone};
+use crate::common::{Desk, Running, await_gone, eventually, send};
 use crate::standin::{Effect, Fault, Machine};
 use crate::{SWEEP, names_in};
 use rustix::process::Signal;
@@ -30,6 +30,21 @@ fn time_spent_stopped_is_not_time_spent_waiting() {
     let pong = desk.start("pong --rendezvous meet");
     ping.finish().expect(0);
     pong.finish().expect(0);
+}
+
+#[test]
+fn a_short_stop_during_the_first_message_is_not_a_dead_link() {
+    let late = Fault::call("bounce_relaxed", Effect::Latency(Duration::from_millis(100))).on(1).once();
+    let machine = Machine::nvidia(2).with(late);
+    let desk = machine.desk();
+    let run = desk.start("latency --samples 3");
+    let worker = eventually("the first kernel starts", || {
+        machine.calls("bounce_relaxed").into_iter().find(|call| call.gpu == Some(1)).map(|call| call.pid)
+    });
+    send(worker, Signal::STOP);
+    std::thread::sleep(Duration::from_secs(1));
+    send(worker, Signal::CONT);
+    run.finish().expect(0);
 }
 
 #[test]
