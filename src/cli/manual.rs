@@ -14,9 +14,11 @@ fn commands(program: &Command) -> impl Iterator<Item = &Command> {
 }
 
 pub fn completions(program: &Command, shell: Shell) -> String {
+    // The tests' flags are left to the commands: zsh would go by these first, and they list no values.
+    let flags = program.get_arguments().filter(|flag| !flag.is_hide_set());
     let mut offered = Command::new(env!("CARGO_PKG_NAME"))
         .version(env!("CARGO_PKG_VERSION"))
-        .args(program.get_arguments())
+        .args(flags)
         .groups(program.get_groups())
         .subcommands(commands(program));
     let mut script = Vec::new();
