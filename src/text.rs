@@ -1,9 +1,20 @@
-//! A user's text file, however their editor or shell saved it.
+//! A user's text file, however their editor, shell or terminal left it.
 
 use crate::units;
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+
+/// A pattern that is compiled on first use.
+macro_rules! pattern {
+    ($pattern:expr) => {{
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("the pattern is valid"));
+        &*PATTERN
+    }};
+}
+pub(crate) use pattern;
 
 /// The text of a file, or of standard input for `-`. A byte-order mark selects UTF-16 and is dropped.
 /// The error names the file.
@@ -29,6 +40,17 @@ fn read_at_most(path: &Path, count: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(count).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// The text without colour codes, with plain spaces, and with no line ending in a bare carriage return.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    if !pattern!(r"[\x1b\r\u{a0}]|\[[04]m").is_match(text) {
+        return text.into();
+    }
+    // A browser drops the escape character of nvidia-smi's underlined header, or shows a stand-in for it.
+    let codes = pattern!(r"\x1b\[[0-9;?]*[A-Za-z]|(\^\[|[\u{fffd}\u{241b}])?\[[04]m");
+    let text = codes.replace_all(text, "");
+    pattern!(r"\r+\n|\r").replace_all(&text, "\n").replace('\u{a0}', " ").into()
 }
 
 #[cfg(test)]

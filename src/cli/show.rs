@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 pub struct ShowOptions {
-    /// A p2pbench result, an MSCCL++ execution plan to validate, or the output of nccl-tests, rccl-tests, nvbandwidth, p2pBandwidthLatencyTest,
-    /// nvidia-smi topo, rocm-smi --showtopo or amd-smi topology; - is standard input. At most 64 MiB
+    /// A p2pbench result, an MSCCL++ execution plan to validate, or the output of nccl-tests, rccl-tests, nvbandwidth,
+    /// p2pBandwidthLatencyTest, nvidia-smi topo, rocm-smi --showtopo or amd-smi topology; - is standard input. At most
+    /// 64 MiB, except for the log of a long run
     file: PathBuf,
 
     /// Label the figures with the links of this topology, which is of the same machine

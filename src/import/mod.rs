@@ -16,10 +16,10 @@ mod verdict;
 
 pub use interval_log::read_long_log;
 pub use join::join;
-pub use paste::plain;
 pub use saved::NOT_A_RESULT;
 
 use crate::record::{Document, Source};
+use crate::text::pattern;
 use crate::{text, units};
 use paste::{Json, Line};
 use std::path::Path;
@@ -45,7 +45,7 @@ pub fn read(path: &Path) -> Result<Document, String> {
 }
 
 pub fn parse(text: &str) -> Result<Document, String> {
-    let text = paste::plain(text);
+    let text = text::plain(text);
     let json = Json::find(&text);
     if let Some(json) = json.filter(|json| interval_log::recognises(json.text())) {
         return interval_log::read(json.text().as_bytes(), json.first_line());
@@ -89,13 +89,3 @@ fn read_one(tools: &[TextReader], lines: &[Line]) -> Result<Option<Document>, St
 fn document_from(tool: &str) -> Document {
     Document { complete: true, ..Document::new(Source { tool: tool.into(), version: None }) }
 }
-
-/// A pattern that is compiled on first use.
-macro_rules! pattern {
-    ($pattern:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($pattern).expect("the pattern is valid"));
-        &*PATTERN
-    }};
-}
-use pattern;

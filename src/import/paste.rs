@@ -2,22 +2,10 @@
 
 use super::pattern;
 use serde::de::DeserializeOwned;
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::str::FromStr;
 
 const MAX_LINES: usize = 1_000_000;
-
-/// The text without colour codes, with plain spaces, and with no line ending in a bare carriage return.
-pub fn plain(text: &str) -> Cow<'_, str> {
-    if !pattern!(r"[\x1b\r\u{a0}]|\[[04]m").is_match(text) {
-        return text.into();
-    }
-    // A browser drops the escape character of nvidia-smi's underlined header, or shows a stand-in for it.
-    let codes = pattern!(r"\x1b\[[0-9;?]*[A-Za-z]|(\^\[|[\u{fffd}\u{241b}])?\[[04]m");
-    let text = codes.replace_all(text, "");
-    pattern!(r"\r+\n|\r").replace_all(&text, "\n").replace('\u{a0}', " ").into()
-}
 
 /// A line that is not blank, with single spaces between its words.
 #[derive(Debug)]

@@ -1,6 +1,7 @@
 //! Keys as flags, so that a profile and the command line accept the same things.
 
 use super::table::{Entry, Table, Value};
+use crate::text::pattern;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use itertools::Itertools;
@@ -123,6 +124,6 @@ fn explain(error: &clap::Error) -> String {
     let lines =
         text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
     let message = lines.filter(|line| !line.is_empty()).join(" ").replacen("error: ", "", 1);
-    let flag = regex::Regex::new(r"'?--([a-z0-9-]+) \[?<[^>]*>\]?'?").expect("the pattern is valid");
+    let flag = pattern!(r"'?--([a-z0-9-]+) \[?<[^>]*>\]?'?");
     flag.replace_all(&message, "$1").replace("the following required arguments were not provided:", "it also needs")
 }

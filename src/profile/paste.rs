@@ -1,6 +1,6 @@
 //! A profile as it comes out of a forum post or a terminal.
 
-use crate::import::plain;
+use crate::text::plain;
 use itertools::Itertools;
 use regex::Regex;
 use toml::de::DeTable;
