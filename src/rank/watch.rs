@@ -77,8 +77,8 @@ impl Rank<'_> {
     /// Spins at first, because calibration times this. Gives the device's clock at the mark.
     pub(super) fn await_mark(&self, mark: u64) -> Outcome<u64> {
         let mut waiting = Waiting::begin();
-        // Some drivers hold queued work back until they are asked about it.
-        // A core needs this thread to step aside, and wakes it sooner than a yield would return.
+        // Some drivers hold queued work back until they are asked about it. A CPU core needs this thread to step
+        // aside, and wakes it sooner than a yield would return.
         let is_gpu = self.devices[self.index()].is_gpu();
         self.stream.finishes_within(if is_gpu { Duration::ZERO } else { SPINNING })?;
         while self.status(MARK).load(Ordering::Acquire) < mark {

@@ -1,6 +1,6 @@
 //! Links and drivers that misbehave. Each fault must be named, get no figure, and leave the other pairs measured.
 
-use crate::standin::{Effect, Fault, HOST, Machine, Via};
+use crate::standin::{ANY, Effect, Fault, HOST, Machine, Via};
 use crate::{LATENCY, SIGNAL, SWEEP, assert_spoiled};
 use p2pbench::record::{Measurement, Status};
 use std::time::Duration;
@@ -27,10 +27,12 @@ fn lost_writes_time_out_and_the_host_route_still_works() {
 }
 
 #[test]
-fn one_lost_flag_costs_one_timeout_however_many_launches_are_queued() {
+fn a_link_that_dies_costs_one_timeout_however_many_launches_are_queued() {
     // What is still queued when the wait expires takes half a second to drain.
     let slow_launches = Fault::call("packet_reduce_f32", Effect::Latency(Duration::from_millis(5))).on(1);
-    let machine = Machine::nvidia(2).with(writes(Effect::Lost).after(10).once()).with(slow_launches);
+    // Both ways, so that each GPU has a wait of its own to report.
+    let dying = Fault::link(ANY, ANY, Via::KernelWrite, Effect::Lost).after(20);
+    let machine = Machine::nvidia(2).with(dying).with(slow_launches);
     let rows = machine.desk().measure("sweep --sizes 8 --batch 100 --samples 1 --timeout 1s", 1).results;
     assert_spoiled(&rows[0], Status::Timeout, &["cuda:1", "waited for cuda:0"]);
     assert!(machine.calls("packet_reduce_f32").len() > 200);
@@ -130,6 +132,6 @@ fn bad_copies_to_the_host_neither_hide_wrong_data_nor_invent_any() {
 #[test]
 fn a_gpu_whose_writes_never_reach_the_host_is_named_without_waiting_for_the_deadline() {
     let machine = Machine::nvidia(2).with(Fault::link(1, HOST, Via::KernelWrite, Effect::Lost));
-    let row = first_pair(machine, "latency --timeout 1h");
-    assert_spoiled(&row, Status::Timeout, &["cuda:1", "host memory never arrived"]);
+    let rows = machine.desk().measure("latency --timeout 1h", 1).results;
+    assert_spoiled(&rows[0], Status::Timeout, &["cuda:1", "host memory never arrived"]);
 }
