@@ -55,7 +55,7 @@ impl ReadLatency {
                 tally: rank.tally(),
                 seed: pattern.seed,
                 owner: OWNER as u32,
-                value_mask: pattern.values.mask(),
+                value_mask: pattern.values.mask,
                 word_mask: (bytes / 8 - 1) as u32,
                 block: placement.block(rank),
                 path: launches,

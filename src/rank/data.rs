@@ -1,90 +1,17 @@
-//! Filling, verifying and moving data on the device. The argument blocks mirror kernels/modules/data.cpp.
+//! The kernels that every test uses, to fill, verify, copy and gate. Their arguments mirror kernels/modules/data.cpp.
 
-use super::watch::{STATUS_BYTES, Watch};
-use super::{Kernel, Rank};
+use super::watch::Watch;
+use super::{Kernel, POISON, Pattern, Rank, Values};
 use crate::backend::{Address, Device, Grid, Stream};
-use crate::error::{Fault, Outcome};
-use crate::record::{Corruption, Dtype, Reduce, Route};
+use crate::error::Outcome;
+use crate::record::Route;
 use bytemuck::{Pod, Zeroable};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-pub const STAGING_BYTES: u64 = 128 << 10;
-pub const TALLY_BYTES: u64 = 40;
 const TILE_ELEMENTS: u64 = 4096;
 const THREADS: u32 = 256;
-/// NaN as one float or two halves, and an integer larger than any in a pattern.
-pub const POISON: u32 = 0x7fff_7fff;
-/// What no kernel reports. Without it, a lost copy would leave an earlier, clean tally to be read.
-const NOT_COPIED: u64 = 0xc3a5_c85c_97cb_3127;
 /// Longer than queueing any batch takes, unless a call blocks until its work is done.
 const GATE_HOLD: Duration = Duration::from_millis(100);
-
-/// The numbers that patterns are drawn from.
-#[derive(Clone, Copy)]
-pub struct Values {
-    dtype: Dtype,
-    mask: u32,
-    turn_mask: u32,
-}
-
-impl Values {
-    /// For data that is only copied.
-    pub const WORDS: Self = Self { dtype: Dtype::I32, mask: (1 << 30) - 1, turn_mask: 0 };
-
-    pub fn mask(self) -> u32 {
-        self.mask
-    }
-
-    /// As many as keep a sum over `ranks` exact until its last rounding. Where `partial_sums_round` to the element
-    /// type, those must be exact too.
-    pub fn for_sums(dtype: Dtype, ranks: usize, partial_sums_round: bool) -> Self {
-        let element_bits = match dtype {
-            Dtype::Bf16 => 8,
-            Dtype::F16 => 11,
-            Dtype::F32 | Dtype::I32 => 24,
-        };
-        let sum_bits: u32 = if partial_sums_round { element_bits } else { 24 };
-        let rank_bits = ranks.next_power_of_two().ilog2();
-        let value_bits = sum_bits.saturating_sub(rank_bits).min(element_bits);
-        Self { dtype, mask: (1 << value_bits) - 1, turn_mask: (1 << rank_bits.saturating_sub(sum_bits)) - 1 }
-    }
-}
-
-/// What memory should hold: slots of pieces of elements, different for every seed, slot, rank and index.
-#[derive(Clone, Copy)]
-pub struct Pattern {
-    pub values: Values,
-    pub seed: u32,
-    pub slots: u32,
-    pub slot_bytes: u64,
-    pub pieces: u32,
-    pub piece_bytes: u64,
-    /// Where in its rank's data each piece begins, in bytes.
-    pub source_offset: u64,
-    /// Piece `p` reduces the data of `ranks_combined` ranks, from `first_rank + p` on.
-    pub first_rank: usize,
-    pub ranks_combined: usize,
-    pub reduce: Reduce,
-}
-
-impl Pattern {
-    /// One run of 32-bit words.
-    pub fn words(bytes: u64, rank: usize, seed: u32) -> Self {
-        Self {
-            values: Values::WORDS,
-            seed,
-            slots: 1,
-            slot_bytes: bytes,
-            pieces: 1,
-            piece_bytes: bytes,
-            source_offset: 0,
-            first_rank: rank,
-            ranks_combined: 1,
-            reduce: Reduce::Sum,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -261,59 +188,5 @@ impl Rank<'_> {
         self.marks.set(self.marks.get() + 1);
         let args = MarkArgs { status: self.pinned_address, mark: self.marks.get() };
         self.kernels.mark.launch(&*self.stream, self.grid(1, 1), &args).map(|()| args.mark)
-    }
-
-    /// Where kernels report wrong words.
-    pub fn tally(&self) -> Address {
-        self.tally
-    }
-
-    pub fn clear_tally(&self) -> Outcome {
-        self.set(self.tally, TALLY_BYTES, 0)
-    }
-
-    fn staging(&self) -> (Address, &[AtomicU64]) {
-        (self.pinned_address + STATUS_BYTES, &self.pinned.words()[STATUS_BYTES as usize / 8..])
-    }
-
-    /// Finishes what is queued first.
-    pub fn read_words(&self, from: Address, count: usize) -> Outcome<Vec<u64>> {
-        let ((address, staging), mut words) = (self.staging(), Vec::with_capacity(count));
-        while words.len() < count {
-            let chunk = &staging[..staging.len().min(count - words.len())];
-            chunk.iter().for_each(|word| word.store(NOT_COPIED, Ordering::Relaxed));
-            self.stream.copy(address, from + 8 * words.len() as u64, 8 * chunk.len() as u64)?;
-            self.finish()?;
-            words.extend(chunk.iter().map(|word| word.load(Ordering::Relaxed)));
-        }
-        if words.contains(&NOT_COPIED) {
-            return Err(Fault::failed("a copy from the device to the host finished without arriving"));
-        }
-        Ok(words)
-    }
-
-    pub fn write_words(&self, mut to: Address, words: &[u64]) -> Outcome {
-        let (address, staging) = self.staging();
-        for chunk in words.chunks(staging.len()) {
-            chunk.iter().zip(staging).for_each(|(&word, staged)| staged.store(word, Ordering::Relaxed));
-            self.stream.copy(to, address, 8 * chunk.len() as u64)?;
-            self.finish()?;
-            to += 8 * chunk.len() as u64;
-        }
-        Ok(())
-    }
-
-    /// Finishes, and gives the wrong data found since the last call, for a test that goes on after it.
-    pub fn take_corruption(&self) -> Outcome<Option<Corruption>> {
-        let corruption = self.read_tally()?;
-        self.set(self.tally, TALLY_BYTES, 0).map(|()| corruption)
-    }
-
-    /// kernels/include/mismatch.h describes the words.
-    pub(super) fn read_tally(&self) -> Outcome<Option<Corruption>> {
-        let words = self.read_words(self.tally, TALLY_BYTES as usize / 8)?;
-        let values = words[1..].iter().rev().fold(0, |values, part| values << 16 | part & 0xffff);
-        let (count, offset) = (words[0], !words[1] >> 16);
-        Ok((count > 0).then_some(Corruption { offset, expected: values >> 32, actual: values & 0xffff_ffff, count }))
     }
 }

@@ -6,9 +6,11 @@
 mod clock;
 mod data;
 mod memory;
+mod pattern;
 mod watch;
+mod words;
 
-pub use data::{POISON, Pattern, Values};
+pub use pattern::{POISON, Pattern, Values};
 pub use watch::{Blame, Seen, Watch};
 
 use crate::backend::{Abilities, Address, Device, DeviceInfo, Grid, HostMemory, KernelId, Mapping, Purpose, Stream};
@@ -113,9 +115,9 @@ impl<'a> Rank<'a> {
         device.enter()?;
         let kernels = data::Kernels::load(device)?;
         let stream: Rc<dyn Stream> = device.stream()?.into();
-        let pinned = HostMemory::anonymous(watch::STATUS_BYTES + data::STAGING_BYTES)
+        let pinned = HostMemory::anonymous(watch::STATUS_BYTES + words::STAGING_BYTES)
             .map_err(|error| Fault::skipped(format!("no host memory: {error}")))?;
-        let (pinning, tally) = (device.pin(&pinned)?, device.allocate(data::TALLY_BYTES, Purpose::Private)?);
+        let (pinning, tally) = (device.pin(&pinned)?, device.allocate(words::TALLY_BYTES, Purpose::Private)?);
         Ok(Self {
             group: place.group,
             devices: place.devices,

@@ -1,0 +1,69 @@
+//! A few words to or from the device, through pinned memory: stamps, programs and the tally of wrong data.
+
+use super::Rank;
+use super::watch::STATUS_BYTES;
+use crate::backend::Address;
+use crate::error::{Fault, Outcome};
+use crate::record::Corruption;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub const STAGING_BYTES: u64 = 128 << 10;
+pub const TALLY_BYTES: u64 = 40;
+/// What no kernel reports. Without it, a lost copy would leave an earlier, clean tally to be read.
+const NOT_COPIED: u64 = 0xc3a5_c85c_97cb_3127;
+
+impl Rank<'_> {
+    /// Where kernels report wrong words.
+    pub fn tally(&self) -> Address {
+        self.tally
+    }
+
+    pub fn clear_tally(&self) -> Outcome {
+        self.set(self.tally, TALLY_BYTES, 0)
+    }
+
+    fn staging(&self) -> (Address, &[AtomicU64]) {
+        (self.pinned_address + STATUS_BYTES, &self.pinned.words()[STATUS_BYTES as usize / 8..])
+    }
+
+    /// Finishes what is queued first.
+    pub fn read_words(&self, from: Address, count: usize) -> Outcome<Vec<u64>> {
+        let ((address, staging), mut words) = (self.staging(), Vec::with_capacity(count));
+        while words.len() < count {
+            let chunk = &staging[..staging.len().min(count - words.len())];
+            chunk.iter().for_each(|word| word.store(NOT_COPIED, Ordering::Relaxed));
+            self.stream.copy(address, from + 8 * words.len() as u64, 8 * chunk.len() as u64)?;
+            self.finish()?;
+            words.extend(chunk.iter().map(|word| word.load(Ordering::Relaxed)));
+        }
+        if words.contains(&NOT_COPIED) {
+            return Err(Fault::failed("a copy from the device to the host finished without arriving"));
+        }
+        Ok(words)
+    }
+
+    pub fn write_words(&self, mut to: Address, words: &[u64]) -> Outcome {
+        let (address, staging) = self.staging();
+        for chunk in words.chunks(staging.len()) {
+            chunk.iter().zip(staging).for_each(|(&word, staged)| staged.store(word, Ordering::Relaxed));
+            self.stream.copy(to, address, 8 * chunk.len() as u64)?;
+            self.finish()?;
+            to += 8 * chunk.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// Finishes, and gives the wrong data found since the last call, for a test that goes on after it.
+    pub fn take_corruption(&self) -> Outcome<Option<Corruption>> {
+        let corruption = self.read_tally()?;
+        self.clear_tally().map(|()| corruption)
+    }
+
+    /// kernels/include/mismatch.h describes the words.
+    pub(super) fn read_tally(&self) -> Outcome<Option<Corruption>> {
+        let words = self.read_words(self.tally, TALLY_BYTES as usize / 8)?;
+        let values = words[1..].iter().rev().fold(0, |values, part| values << 16 | part & 0xffff);
+        let (count, offset) = (words[0], !words[1] >> 16);
+        Ok((count > 0).then_some(Corruption { offset, expected: values >> 32, actual: values & 0xffff_ffff, count }))
+    }
+}
