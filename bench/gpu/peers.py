@@ -3,7 +3,7 @@
 import re
 import statistics
 
-from harness import MPIRUN, Bench, mps, p50, start
+from harness import MPIRUN, Bench, Row, Run, mps, p50, start
 from speed import MIB, floor_figures, print_times, times_us
 
 SWEEP = "sweep --sizes 1K..1G --samples 10"
@@ -78,29 +78,40 @@ def plans(bench: Bench) -> None:
             bench.at_least(f"{name}.json at {size}: NCCL's {nccl:.2f} us over {plan:.2f}", nccl / plan, 1.0)
 
 
+def nvbandwidth_name(row: Row) -> str:
+    settings = row["settings"]
+    if settings["pattern"] == "within":
+        return "device_local_copy"
+    direction = "host_to_device" if row["devices"][0] == "host" else "device_to_host"
+    ways, engine = "_bidirectional" * settings["both_ways"], {"copy": "ce", "kernel": "sm"}[settings["engine"]]
+    return f"{direction}{ways}_memcpy_{engine}"
+
+
+def nvbandwidth_figures(run: Run) -> dict[str, float]:
+    return {name: float(figure) for name, figure in re.findall(r"^SUM (\w+) ([\d.]+)", run.stdout, re.MULTILINE)}
+
+
 def nvbandwidth(bench: Bench) -> None:
-    theirs = bench.tool("nvbandwidth", "")
-    sums = {name: float(figure) for name, figure in re.findall(r"^SUM (\w+) ([\d.]+)", theirs.stdout, re.MULTILINE)}
-    copies = bench.run(
-        "bandwidth --sizes 512M --pattern host,host-all,within --engine copy,kernel --both-ways=false,true"
+    axes = "bandwidth --sizes 512M --engine copy,kernel --both-ways=false,true --pattern host,within"
+    whole, copies, reads = (
+        bench.tool("nvbandwidth", ""),
+        bench.run(f"{axes},host-all"),
+        bench.run("latency --access read --route host"),
     )
-    reads = bench.run("latency --access read --route host")
-    for row in copies.rows:
-        settings = row["settings"]
-        if settings.get("summed") or settings["pattern"] == "host-all":
-            continue
-        direction = "host_to_device" if row["devices"][0] == "host" else "device_to_host"
-        ways, engine = (
-            "_bidirectional" * settings.get("both_ways", False),
-            {"copy": "ce", "kernel": "sm"}[settings["engine"]],
-        )
-        name = "device_local_copy" if settings["pattern"] == "within" else f"{direction}{ways}_memcpy_{engine}"
-        bench.at_least(
-            f"{name} ({engine}): {row['gb_per_s']:.1f} over {sums[name]}", row["gb_per_s"] / sums[name], 0.99
-        )
-    print(f"read round trip to host memory: {p50(reads.rows[0]):.0f} ns, nvbandwidth {sums['host_device_latency_sm']}")
-    seconds = copies.seconds + reads.seconds
-    bench.at_most(f"wall time: {seconds:.1f} s over {theirs.seconds:.1f} s", seconds / theirs.seconds, 0.25)
+    seconds, their_read = copies.seconds + reads.seconds, nvbandwidth_figures(whole)["host_device_latency_sm"]
+    bench.at_most(f"wall time: {seconds:.1f} s over {whole.seconds:.1f} s", seconds / whole.seconds, 0.25)
+    print(f"read round trip to host memory: {p50(reads.rows[0]):.0f} ns, nvbandwidth {their_read}")
+
+    # Other tenants of a host move these by a third from one second to the next, so each side gets its best of five.
+    runs, their_runs = [], []
+    for _ in range(5):
+        runs.append([row for row in bench.run(axes).rows if not row["settings"].get("summed")])
+        tests = " ".join(sorted({f"-t {nvbandwidth_name(row)}" for row in runs[0]}))
+        their_runs.append(nvbandwidth_figures(bench.tool("nvbandwidth", f"-i 1 {tests}")))
+    for rows in zip(*runs, strict=True):
+        name, best = nvbandwidth_name(rows[0]), max(row["gb_per_s"] for row in rows)
+        theirs = max(figures[name] for figures in their_runs)
+        bench.at_least(f"{name} by {rows[0]['settings']['engine']}: {best:.1f} over {theirs}", best / theirs, 0.99)
 
     ours, floor = [], []
     for _ in range(3):

@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod compare;
+mod drift;
 pub mod endurance;
 pub mod fleet;
 pub mod lagging;

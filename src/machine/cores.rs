@@ -25,17 +25,20 @@ pub fn allowed() -> Vec<u32> {
     cores
 }
 
-/// Those of `cores` on the GPU's NUMA node, or all of them if none is.
-pub fn near(gpu: &DeviceInfo, cores: &[u32]) -> Vec<u32> {
-    let local = gpu.record.pci.as_ref().map(|pci| listed_in(&format!("bus/pci/devices/{pci}/local_cpulist")));
-    let near: Vec<_> = cores.iter().copied().filter(|core| local.iter().any(|local| local.contains(core))).collect();
+/// Those of `cores` on a GPU's NUMA node or in a core's package, or all of them if none is.
+pub fn near(device: &DeviceInfo, cores: &[u32]) -> Vec<u32> {
+    let local = listed_in(&match &device.record.pci {
+        Some(pci) => format!("bus/pci/devices/{pci}/local_cpulist"),
+        None => format!("devices/system/cpu/cpu{}/topology/package_cpus_list", device.id.index),
+    });
+    let near: Vec<_> = cores.iter().copied().filter(|core| local.contains(core)).collect();
     if near.is_empty() { cores.to_vec() } else { near }
 }
 
-/// Moves the calling thread beside the device, so that the host memory that it touches first lies there too.
+/// Moves the calling thread beside the device, so that the host memory that it touches first lies there too. It is not
+/// held to a measured core, whose samples it would interrupt.
 pub fn settle_near(device: &DeviceInfo) {
     let mut set = CpuSet::new();
-    let cores = if device.is_gpu() { near(device, &allowed()) } else { vec![device.id.index] };
-    cores.into_iter().for_each(|core| set.set(core as usize));
+    near(device, &allowed()).into_iter().for_each(|core| set.set(core as usize));
     sched_setaffinity(None, &set).ok();
 }

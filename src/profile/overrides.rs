@@ -64,10 +64,12 @@ impl<Options: Args> FromArgMatches for Overrides<Options> {
 }
 
 /// Those of `given` that are meant for one step, whose own flags are `own`. Sizes would turn a latency step that sends
-/// a bare flag into another test, so they pass it by unless the profile has nothing else to give them to.
+/// a bare flag into another test, so they pass it by unless the profile has nothing else to give them to. A read
+/// carries no payload at all.
 pub fn reaching(command: &TestCommand, own: &[Flag], given: &[Flag], all: &[&TestCommand]) -> Vec<Flag> {
     let is_latency = |command: &TestCommand| command.name == "latency";
     let has_other_use = || all.iter().any(|other| !is_latency(other) && other.grammar().takes(SIZES));
-    let spared = is_latency(command) && own.iter().all(|flag| flag.name != SIZES) && has_other_use();
+    let reads = own.iter().any(|flag| flag.name == "access" && flag.values == ["read"]);
+    let spared = is_latency(command) && own.iter().all(|flag| flag.name != SIZES) && (reads || has_other_use());
     given.iter().filter(|flag| !(spared && flag.name == SIZES)).cloned().collect()
 }

@@ -161,7 +161,7 @@ impl Rank<'_> {
     pub fn copy_both(&self, stream: &dyn Stream, copies: [(Address, Address); 2], bytes: u64, blocks: u32) -> Outcome {
         self.kernels.copy_both.launch(
             stream,
-            self.grid(blocks, 1024),
+            self.grid(blocks, THREADS),
             &copies.map(|(to, from)| CopyArgs { to, from, bytes }),
         )
     }

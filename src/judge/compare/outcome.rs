@@ -1,5 +1,6 @@
 //! Better, worse, the same or unclear, for one case.
 
+use crate::judge::drift;
 use crate::judge::repeats::unsteadiness;
 use crate::record::{MatchedCase, Measurement, Metric, Outcome, Samples, Status};
 use crate::units;
@@ -62,7 +63,9 @@ fn by_figures(
     } else {
         is_within_one_tick(before, after).then_some("within one tick of the clock")
     };
-    match unsteadiness(before).or(doubt) {
+    let change = 1.0 - ratio.min(ratio.recip());
+    let drift = [before, after].into_iter().filter_map(drift::of).find(|drift| change <= drift.share);
+    match unsteadiness(before).or(doubt).or(drift.map(|drift| drift.cause)) {
         Some(doubt) => (Outcome::Unclear, Some(doubt.into())),
         None if slowdown > 1.0 => (Outcome::Worse, None),
         None => (Outcome::Better, None),

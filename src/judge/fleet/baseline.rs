@@ -60,7 +60,7 @@ impl<'a> Baselines<'a> {
             let case = Some(&self.cases[figure.case]).filter(|case| case.is_steady)?;
             let (metric, usual) = (Metric::for_test(case.test)?, self.usual.get(&(figure.case, figure.link))?);
             let behind = (figure.value? - usual.median) * if metric.more_is_better() { -1.0 } else { 1.0 };
-            let allowed = ((self.tolerance + 1e-9) * usual.median).max(OUTLYING * usual.deviation);
+            let allowed = ((self.tolerance.max(figure.drift) + 1e-9) * usual.median).max(OUTLYING * usual.deviation);
             Some(Judged { case, metric, lag: (behind > allowed && usual.median > 0.0).then(|| behind / usual.median) })
         };
         digest.figures.iter().filter_map(judge).collect()

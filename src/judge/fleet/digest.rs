@@ -1,5 +1,6 @@
 //! The little that is kept of each node's result, so that thousands fit in memory.
 
+use crate::judge::drift;
 use crate::judge::repeats::{self, Case};
 use crate::record::{Device, Document, LinkClass, Measurement, Metric, Route, Settings, Status, Test, Verdict};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -62,6 +63,8 @@ pub struct Figure {
     pub link: Option<LinkKind>,
     /// `None` for a check, which passes without one.
     pub value: Option<f64>,
+    /// The share of its speed that it may lose for no fault of the node.
+    pub drift: f64,
 }
 
 pub struct Digest {
@@ -132,7 +135,12 @@ fn figures(document: &Document, build: &Build, places: &HashMap<&String, Place>,
             _ => None,
         };
         let value = Metric::for_test(row.test).and_then(|metric| metric.of(row));
-        Figure { case, link: link.map(|link| (link.class, link.lanes)), value }
+        Figure {
+            case,
+            link: link.map(|link| (link.class, link.lanes)),
+            value,
+            drift: drift::of(row).map_or(0.0, |drift| drift.share),
+        }
     };
     rows.iter().map(|row| &**row).zip(numbers).map(figure).collect()
 }

@@ -9,10 +9,8 @@ use crate::record::Engine;
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
-/// Enough to fill PCIe. More only crowd each other.
-const BLOCKS_TO_HOST: u32 = 16;
-/// The kernel that copies both ways has four times the loads in flight.
-const BLOCKS_BOTH_WAYS: u32 = BLOCKS_TO_HOST / 4;
+/// Enough to fill PCIe when host memory is busy, and answers slowly.
+const BLOCKS_TO_HOST: u32 = 32;
 
 /// From the opening of the gate until a flow's timed bytes had arrived, and until its cover had.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -155,7 +153,7 @@ impl<'a> Lanes<'a> {
                 if reaches_host { Some(blocks.min(BLOCKS_TO_HOST)) } else { (round.flows.len() > 1).then_some(blocks) };
             rank.copy_by_kernel(stream, to, from, bytes, blocks)
         } else if let Some(first) = lane.held.take() {
-            rank.copy_both(stream, [(first.to, first.from), (to, from)], bytes, blocks.min(BLOCKS_BOTH_WAYS))
+            rank.copy_both(stream, [(first.to, first.from), (to, from)], bytes, blocks.min(BLOCKS_TO_HOST))
         } else {
             lane.held = Some(transfer);
             Ok(())

@@ -13,7 +13,7 @@ use super::stop::{StopRule, slowest_transfer};
 use crate::backend::Purpose;
 use crate::error::{Fault, Outcome};
 use crate::rank::Rank;
-use crate::record::{Corruption, Engine, Route, Samples, Status};
+use crate::record::{Corruption, Engine, Route, Samples};
 use crate::units;
 use lanes::Times;
 use layout::{Layout, Room};
@@ -84,7 +84,7 @@ impl Flow {
     fn arrived_wrong(&self, rank: &Rank, corruption: Corruption) -> Fault {
         let name = |end: End| if end.on_host { "host memory" } else { rank.group.name(end.rank) };
         let reason = format!("{} got wrong data from {}: {corruption}", name(self.to), name(self.from));
-        Fault { status: Status::Corrupt, reason, corruption: Some(corruption) }
+        Fault::corrupt(reason, corruption)
     }
 
     fn joins_ranks(&self) -> bool {

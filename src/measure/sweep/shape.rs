@@ -39,7 +39,7 @@ impl Shape {
     }
 
     fn pieces(&self) -> u64 {
-        if matches!(self.op, Op::Allgather | Op::ReduceScatter | Op::Alltoall) { self.ranks as u64 } else { 1 }
+        if self.op.has_pieces() { self.ranks as u64 } else { 1 }
     }
 
     /// What one rank has for one other.

@@ -102,11 +102,7 @@ impl<'a> Trial<'a> {
         batch.verify(self.rank, self.pool, self.values(), self.seed)?;
         self.verified_bytes += batch.shape.output_bytes() * u64::from(batch.operations);
         let corruption = self.rank.take_corruption()?;
-        Ok(corruption.map(|found| Fault {
-            status: Status::Corrupt,
-            reason: format!("wrong data: {found}"),
-            corruption,
-        }))
+        Ok(corruption.map(|found| Fault::corrupt(format!("wrong data: {found}"), found)))
     }
 
     fn verdict(&mut self, batch: &Batch) -> Outcome<Finding> {
