@@ -92,6 +92,7 @@ fn flags_override_the_profile() {
     assert_eq!(cases(&rows), ["allreduce of 6 MiB", "latency of 8 B", "allgather of 6 MiB"]);
     assert_eq!((rows[0].settings.dtype, rows[0].devices.len()), (Some(Dtype::F16), 3));
     assert_eq!(cases(&planned(&desk, "[latency]", "--sizes 64")), ["latency of 64 B"]);
+    assert_eq!(cases(&planned(&desk, "[latency]\naccess = 'read'", "--sizes 64")), ["latency of 8 B"]);
     assert_eq!(
         cases(&planned(&desk, "[sweep]\nsizes = '1G'", "-b 1K -e 2K")),
         ["allreduce of 1 KiB", "allreduce of 2 KiB"]
