@@ -106,7 +106,8 @@ impl Rank<'_> {
     }
 
     fn unfinished(&self) -> Fault {
-        Fault::timeout(format!("the device did not finish within {}", units::duration(self.group.patience())))
+        let cause = self.awaited().map(|peer| format!(": it waited for {}", self.group.name(peer))).unwrap_or_default();
+        Fault::timeout(format!("the device did not finish within {}{cause}", units::duration(self.group.patience())))
     }
 
     /// Time in which this process was stopped or starved does not count against the device.
