@@ -17,9 +17,9 @@ fn number_after(label: &str, pid: u32, file: &str) -> u64 {
 }
 
 fn main() -> ExitCode {
-    let desk = common::Desk::default();
-    desk.write("short.toml", PROFILE);
-    let running = desk.start(&format!("run short.toml --duration {}s --interval 1ms --output run.json", SECONDS + 2));
+    let env = common::TestEnv::default();
+    env.write("short.toml", PROFILE);
+    let running = env.start(&format!("run short.toml --duration {}s --interval 1ms --output run.json", SECONDS + 2));
     let pids = [vec![running.pid()], running.await_workers(2)].concat();
     let quarter = |_| {
         std::thread::sleep(Duration::from_secs(SECONDS / 4));

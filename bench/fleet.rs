@@ -6,9 +6,9 @@ mod common;
 #[path = "../tests/import/machines.rs"]
 mod machines;
 
-use common::Desk;
+use common::TestEnv;
 use machines::{COPY_BYTES, machine, pairs, row};
-use p2pbench::record::{Document, Measurement, Mechanism, Op, Route, Samples, Settings, Test};
+use p2pbench::model::{Document, Measurement, Mechanism, Op, Route, Samples, Settings, Test};
 use p2pbench::units::{self, GIB, KIB};
 use std::fs;
 use std::path::Path;
@@ -59,9 +59,9 @@ fn write_fleet(folder: &Path) -> u64 {
     (1..=NODES).map(write).sum()
 }
 
-fn compare(desk: &Desk) -> (Duration, u64) {
+fn compare(env: &TestEnv) -> (Duration, u64) {
     let began = Instant::now();
-    let (ended, peak) = desk.start("compare .").finish_with_peak_bytes();
+    let (ended, peak) = env.start("compare .").finish_with_peak_bytes();
     let time = began.elapsed();
     ended.says(SUMMARY);
     (time, peak)
@@ -69,11 +69,12 @@ fn compare(desk: &Desk) -> (Duration, u64) {
 
 fn main() -> ExitCode {
     fastrand::seed(1);
-    let desk = Desk::default();
-    let bytes = write_fleet(&desk.path(""));
-    let mut runs: Vec<_> = (0..RUNS).map(|_| compare(&desk)).collect();
+    let env = TestEnv::default();
+    let bytes = write_fleet(&env.path(""));
+    let mut runs: Vec<_> = (0..RUNS).map(|_| compare(&env)).collect();
     runs.sort();
-    let (time, peak) = (runs[RUNS / 2].0, runs.iter().map(|&(_, peak)| peak).max().unwrap_or(0));
+    let time = runs[RUNS / 2].0;
+    let peak = runs.iter().map(|&(_, peak)| peak).max().unwrap_or(0);
     println!("{NODES} files, {} in all", units::size(bytes));
     println!(
         "time: {time:.2?} (median of {RUNS}; {:.2?} to {:.2?}), limit {TIME_LIMIT:?}",

@@ -46,13 +46,15 @@ fn scenarios() -> Vec<Scenario> {
 }
 
 fn run(scenario: &Scenario, show: bool) -> bool {
-    let desk = scenario.machine.desk();
+    let env = scenario.machine.env();
     let began = Instant::now();
-    let output = desk.command("").output().expect("the binary starts");
-    let (took, report) = (began.elapsed(), String::from_utf8_lossy(&output.stdout));
+    let output = env.command("").output().expect("the binary starts");
+    let took = began.elapsed();
+    let report = String::from_utf8_lossy(&output.stdout);
     let holds = took <= scenario.limit && output.status.code() == Some(scenario.exit_code);
     let Scenario { name, limit, .. } = scenario;
-    let (mark, lines) = (if holds { "ok  " } else { "MISS" }, report.lines().count());
+    let mark = if holds { "ok  " } else { "MISS" };
+    let lines = report.lines().count();
     println!("{mark} {name}: {took:.1?} (at most {limit:?}), {}, {lines} lines", output.status);
     if show || !holds {
         println!("{report}");

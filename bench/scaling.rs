@@ -4,7 +4,7 @@
 #[path = "../tests/common/mod.rs"]
 mod common;
 
-use common::Desk;
+use common::TestEnv;
 use itertools::Itertools;
 use p2pbench::units;
 use std::process::ExitCode;
@@ -21,7 +21,7 @@ struct Axis {
     name: &'static str,
     usual: u64,
     /// Prepares what the command reads, and gives its arguments.
-    command: fn(&Desk, u64) -> String,
+    command: fn(&TestEnv, u64) -> String,
 }
 
 fn list(count: u64, item: impl Fn(u64) -> String) -> String {
@@ -32,16 +32,16 @@ fn sweep_of(sizes: u64) -> String {
     format!("sweep --samples 2 --batch 1 --warm-up 0 --sizes {}", list(sizes, |number| (8 * number).to_string()))
 }
 
-fn saved(desk: &Desk, rows: u64) -> &'static str {
-    desk.run(&format!("{} --algo packet,staged --output in.json", sweep_of(rows / 2))).expect(0);
+fn saved(env: &TestEnv, rows: u64) -> &'static str {
+    env.run(&format!("{} --algo packet,staged --output in.json", sweep_of(rows / 2))).expect(0);
     "in.json"
 }
 
-fn fleet(desk: &Desk, files: u64) -> String {
-    let mut document = desk.measure(&sweep_of(20), 0);
+fn fleet(env: &TestEnv, files: u64) -> String {
+    let mut document = env.measure(&sweep_of(20), 0);
     for name in (0..files).map(|number| format!("node{number}")) {
         document.host.name = Some(name.clone());
-        desk.write(&format!("fleet/{name}.json"), serde_json::to_vec(&document).expect("it is plain data"));
+        env.write(&format!("fleet/{name}.json"), serde_json::to_vec(&document).expect("it is plain data"));
     }
     "compare fleet".into()
 }
@@ -58,19 +58,19 @@ fn axes() -> [Axis; 10] {
         axis("latency cases", 40, |_, count| {
             format!("latency --samples 20 --sizes {} {EVERY_FORMAT}", list(count / 2, |size| (16 * size).to_string()))
         }),
-        axis("show rows", 200, |desk, rows| format!("show {} {EVERY_FORMAT}", saved(desk, rows))),
-        axis("compare rows", 200, |desk, rows| format!("compare {0} {0} --output r.html", saved(desk, rows))),
+        axis("show rows", 200, |env, rows| format!("show {} {EVERY_FORMAT}", saved(env, rows))),
+        axis("compare rows", 200, |env, rows| format!("compare {0} {0} --output r.html", saved(env, rows))),
         axis("compare files", 100, fleet),
     ]
 }
 
 /// The least time of a few runs, and the most memory of all their processes together.
 fn cost(axis: &Axis, amount: u64) -> (Duration, u64) {
-    let desk = Desk::default();
-    let args = (axis.command)(&desk, amount);
+    let env = TestEnv::default();
+    let args = (axis.command)(&env, amount);
     let run = |_| {
         let began = Instant::now();
-        let (ended, peak) = desk.start(&args).finish_with_peak_bytes();
+        let (ended, peak) = env.start(&args).finish_with_peak_bytes();
         ended.expect(0);
         (began.elapsed(), peak)
     };
@@ -78,12 +78,16 @@ fn cost(axis: &Axis, amount: u64) -> (Duration, u64) {
 }
 
 fn holds(axis: &Axis) -> bool {
-    let (Axis { name, usual, .. }, more) = (axis, axis.usual * FACTOR);
-    let ((time, memory), (more_time, more_memory)) = (cost(axis, *usual), cost(axis, more));
-    let (slower, larger) = (more_time.div_duration_f64(time), more_memory as f64 / memory as f64);
+    let Axis { name, usual, .. } = axis;
+    let more = axis.usual * FACTOR;
+    let (time, memory) = cost(axis, *usual);
+    let (more_time, more_memory) = cost(axis, more);
+    let slower = more_time.div_duration_f64(time);
+    let larger = more_memory as f64 / memory as f64;
     let holds = slower.max(larger) <= FACTOR as f64 * SLACK;
-    let (mark, memory, more_memory) =
-        (if holds { "ok  " } else { "MISS" }, units::size(memory), units::size(more_memory));
+    let mark = if holds { "ok  " } else { "MISS" };
+    let memory = units::size(memory);
+    let more_memory = units::size(more_memory);
     print!("{mark} {name}, {usual} to {more}: {time:.2?} to {more_time:.2?} ({slower:.1}x), ");
     println!("{memory} to {more_memory} ({larger:.1}x)");
     holds

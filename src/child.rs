@@ -3,8 +3,9 @@
 //! The channel is a socket on the child's stdin, because vendors' libraries print to stdout.
 
 use crate::error::{Fault, Outcome};
-use crate::interrupt;
+use crate::model::Cause;
 use crate::poll::poll;
+use crate::{interrupt, logging};
 use rustix::process::{Signal, getppid, set_parent_process_death_signal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,7 +19,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 /// A process stuck inside a driver may outlive even SIGKILL.
-const KILL_PATIENCE: Duration = Duration::from_secs(1);
+const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 const PARENT_VARIABLE: &str = "P2PBENCH_PARENT";
 
 fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
@@ -38,50 +39,54 @@ pub struct Child {
 }
 
 impl Child {
-    /// `hear` gets each message, and then `None`. Call from the main thread: the child dies with the calling one.
+    /// `on_message` gets each message, and then `None`. Call from the main thread: the child dies with the calling one.
     pub fn spawn<T: DeserializeOwned>(
         args: &[&str],
         variables: &[(&str, String)],
-        hear: impl Fn(Option<T>) + Send + 'static,
+        on_message: impl Fn(Option<T>) + Send + 'static,
     ) -> Outcome<Self> {
         let spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
-            socket.set_write_timeout(Some(KILL_PATIENCE * 10))?;
+            socket.set_write_timeout(Some(KILL_TIMEOUT * 10))?;
             let listening = socket.try_clone()?;
             let process = Command::new(std::env::current_exe()?)
                 .args(args)
+                .args(logging::flags_for_child())
                 .envs(variables.iter().cloned())
                 .env(PARENT_VARIABLE, process::id().to_string())
                 .stdin(OwnedFd::from(theirs))
                 .stdout(io::stderr())
                 .arg0("p2pbench")
                 .spawn()?;
+            log::debug!("started `p2pbench {}` as process {}, with {variables:?}", args.join(" "), process.id());
             std::thread::Builder::new().spawn(move || {
-                messages(listening).for_each(|message| hear(Some(message)));
-                hear(None);
+                messages(listening).for_each(|message| on_message(Some(message)));
+                on_message(None);
             })?;
             Ok(Self { process, socket })
         };
-        spawn().map_err(|error: io::Error| Fault::failed(format!("cannot start a process: {error}")))
+        spawn().map_err(|error: io::Error| {
+            Fault::failed(format!("cannot start a process: {error}")).caused_by(Cause::LocalResource)
+        })
     }
 
-    /// A child that cannot be told has ended or stalled, which its listener finds out.
+    /// Errors are ignored: a child that cannot receive has exited or stalled, and whoever reads from it notices that.
     pub fn send(&self, message: &impl Serialize) {
         send(&self.socket, message).ok();
     }
 
-    /// Tells it that no more messages will come.
-    pub fn dismiss(&self) {
+    /// Closes its input, at which it exits.
+    pub fn close_input(&self) {
         self.socket.shutdown(Shutdown::Write).ok();
     }
 
-    pub fn ends_within(&mut self, patience: Duration) -> Option<ExitStatus> {
-        poll(patience, || self.process.try_wait()).ok().flatten()
+    pub fn ends_within(&mut self, timeout: Duration) -> Option<ExitStatus> {
+        poll(timeout, || self.process.try_wait()).ok().flatten()
     }
 
     /// How it ended, in words.
-    pub fn fate(&mut self) -> String {
-        let status = self.ends_within(KILL_PATIENCE);
+    pub fn describe_exit(&mut self) -> String {
+        let status = self.ends_within(KILL_TIMEOUT);
         status.map_or("its process stopped talking".into(), |status| format!("its process ended ({status})"))
     }
 }
@@ -89,7 +94,7 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.process.kill().ok();
-        self.ends_within(KILL_PATIENCE);
+        self.ends_within(KILL_TIMEOUT);
     }
 }
 

@@ -1,4 +1,4 @@
-//! A user's text file, however their editor, shell or terminal left it.
+//! Other people's text: reading it however an editor or terminal left it, and printing it safely.
 
 use crate::units;
 use std::borrow::Cow;
@@ -51,6 +51,22 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     let codes = pattern!(r"\x1b\[[0-9;?]*[A-Za-z]|(\^\[|[\u{fffd}\u{241b}])?\[[04]m");
     let text = codes.replace_all(text, "");
     pattern!(r"\r+\n|\r").replace_all(&text, "\n").replace('\u{a0}', " ").into()
+}
+
+/// One line, with every character that could move the cursor or reorder text spelled out instead.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            _ if character.is_whitespace() => line.push(' '),
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                line.extend(character.escape_unicode())
+            }
+            _ if character.is_control() => line.extend(character.escape_unicode()),
+            _ => line.push(character),
+        }
+    }
+    line
 }
 
 #[cfg(test)]

@@ -129,7 +129,8 @@ fn shared_constants_have_both_vendors_values() {
         (errors::NOT_READY, amd::hipError_t_hipErrorNotReady, CUDA_ERROR_NOT_READY),
         (errors::NOT_SUPPORTED, amd::hipError_t_hipErrorNotSupported, CUDA_ERROR_NOT_SUPPORTED),
     ];
-    let (portable, mapped) = (nvidia::CU_MEMHOSTALLOC_PORTABLE, nvidia::CU_MEMHOSTALLOC_DEVICEMAP);
+    let portable = nvidia::CU_MEMHOSTALLOC_PORTABLE;
+    let mapped = nvidia::CU_MEMHOSTALLOC_DEVICEMAP;
     let registered = nvidia::CU_MEMHOSTREGISTER_PORTABLE | nvidia::CU_MEMHOSTREGISTER_DEVICEMAP;
     let flags = [
         (api::HOST_PORTABLE_AND_MAPPED, amd::hipHostMallocPortable | amd::hipHostMallocMapped, portable | mapped),

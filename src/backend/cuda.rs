@@ -5,14 +5,14 @@ use super::gpu::api::{Api, CUDA_SPELLING, Handle};
 use super::library::{Library, ask, call, functions};
 use super::{Abilities, Address, Grid, Vendor, code};
 use crate::error::{Fault, Outcome};
-use crate::record::FlagMemory;
+use crate::model::FlagMemory;
 use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig};
 use std::sync::OnceLock;
 
 /// Driver 470 brought the last calls that we need.
 const OLDEST_VERSION: i32 = 11040;
-/// From here on a graph can hold launches that start early.
-const EARLY_STARTS_VERSION: i32 = 12030;
+/// From this version on, a graph can hold programmatic dependent launches.
+const DEPENDENT_LAUNCH_VERSION: i32 = 12030;
 /// Scoped loads and stores came with Volta.
 const OLDEST_ARCHITECTURE: u32 = 70;
 
@@ -60,7 +60,7 @@ fn load() -> Outcome<Cuda> {
     }
     let api = Api::resolve(library, CUDA_SPELLING)?;
     api.start(Vendor::Cuda.maker())?;
-    let extended = Extended::resolve(library, 0).ok().filter(|_| version >= EARLY_STARTS_VERSION);
+    let extended = Extended::resolve(library, 0).ok().filter(|_| version >= DEPENDENT_LAUNCH_VERSION);
     Ok(Cuda { api, own: Own::resolve(library, 0)?, extended, version })
 }
 
@@ -108,7 +108,7 @@ impl Runtime for Cuda {
 
     fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str> {
         match architecture.trim_start_matches("sm_").parse() {
-            Ok(90..) => Ok(code::EARLY_STARTING),
+            Ok(90..) => Ok(code::DEPENDENT_LAUNCH_TARGET),
             Ok(OLDEST_ARCHITECTURE..) => Ok("ptx"),
             _ => Err(Fault::unsupported(format!("{architecture} is too old: p2pbench needs Volta (sm_70) or later"))),
         }
@@ -127,7 +127,7 @@ impl Runtime for Cuda {
         call!(self.api, self.own.copy, to, from, bytes, stream)
     }
 
-    fn launch_early(&self, kernel: Handle, grid: Grid, stream: Handle, extra: *mut usize) -> Option<Outcome> {
+    fn launch_dependent(&self, kernel: Handle, grid: Grid, stream: Handle, extra: *mut usize) -> Option<Outcome> {
         // SAFETY: all zeros is the attribute that is ignored.
         let mut attribute: CUlaunchAttribute = unsafe { std::mem::zeroed() };
         attribute.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;

@@ -30,7 +30,7 @@ fn queues(name: &'static str, by_default: usize, streams: usize) -> Variable {
     (name, chosen.unwrap_or(by_default).max(streams).to_string())
 }
 
-/// These are the user's to choose otherwise.
+/// A value that the user has set is left alone.
 fn nccl_on_one_gpu(ranks: usize) -> impl Iterator<Item = Variable> {
     let allowed = (ranks > 1).then(|| ("NCCL_MULTI_RANK_GPU_ENABLE", "1".into()));
     // The kernels of all ranks must fit on the GPU at once.

@@ -5,7 +5,7 @@ use super::gpu::api::{Api, HIP_SPELLING, Handle};
 use super::library::{Library, ask, c_text, call, functions};
 use super::{Abilities, Address, Vendor};
 use crate::error::{Fault, Outcome};
-use crate::record::FlagMemory;
+use crate::model::FlagMemory;
 use crate::units::MIB;
 use std::path::PathBuf;
 use std::sync::OnceLock;

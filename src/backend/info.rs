@@ -1,6 +1,6 @@
 //! What a device is and can do, as plain data.
 
-use crate::record::{self, FlagMemory};
+use crate::model::{self, FlagMemory};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use strum::{Display, EnumString};
@@ -42,7 +42,7 @@ impl fmt::Display for DeviceId {
 pub struct DeviceInfo {
     pub id: DeviceId,
     /// The device as results describe it.
-    pub record: record::Device,
+    pub record: model::Device,
     pub abilities: Abilities,
 }
 

@@ -17,7 +17,10 @@ impl Library {
         for path in &candidates {
             // SAFETY: loading runs the library's initialisers, which a GPU runtime is trusted with.
             match unsafe { libloading::Library::new(path) } {
-                Ok(library) => return Ok(Self(Box::leak(Box::new(library)))),
+                Ok(library) => {
+                    log::debug!("loaded {}", path.display());
+                    return Ok(Self(Box::leak(Box::new(library))));
+                }
                 Err(error) => causes.push((path.is_file(), error.source().unwrap_or(&error).to_string())),
             }
         }
@@ -40,6 +43,18 @@ impl Library {
 pub struct Function<F> {
     pub name: &'static str,
     pub pointer: F,
+}
+
+impl<F: Copy> Function<F> {
+    /// Logs the call before it is made, so that the log of a hang ends with it, and any status but success after.
+    pub fn traced(self, call: impl FnOnce(F) -> i32) -> i32 {
+        log::trace!("{}", self.name);
+        let code = call(self.pointer);
+        if code != 0 {
+            log::debug!("{} returned {code}", self.name);
+        }
+        code
+    }
 }
 
 /// Declares a table of functions that return a status code. Each has one name for every library that the table serves.
@@ -68,23 +83,23 @@ macro_rules! functions {
 }
 pub(super) use functions;
 
-/// Calls a function of a table, and has `$judge.check(name, code)` turn its status into an `Outcome`.
+/// Calls a function of a table, and has `$table.check(name, code)` turn its status into an `Outcome`.
 ///
 /// The arguments must be valid for that function: pointers to live values, and handles that it gave out.
 macro_rules! call {
-    ($judge:expr, $function:expr, $($argument:expr),*) => {{
+    ($table:expr, $function:expr, $($argument:expr),*) => {{
         let function = $function;
         // SAFETY: see above.
-        $judge.check(function.name, unsafe { (function.pointer)($($argument),*) })
+        $table.check(function.name, function.traced(|pointer| unsafe { pointer($($argument),*) }))
     }};
 }
 pub(super) use call;
 
 /// Like `call`, for a function that writes its answer through its first argument.
 macro_rules! ask {
-    ($judge:expr, $function:expr $(, $argument:expr)*) => {{
+    ($table:expr, $function:expr $(, $argument:expr)*) => {{
         let mut answer = Default::default();
-        $crate::backend::library::call!($judge, $function, &raw mut answer $(, $argument)*).map(|()| answer)
+        $crate::backend::library::call!($table, $function, &raw mut answer $(, $argument)*).map(|()| answer)
     }};
 }
 pub(super) use ask;

@@ -22,7 +22,7 @@ pub use host_memory::HostMemory;
 pub use info::{Abilities, DeviceId, DeviceInfo, Inventory, Vendor};
 
 use crate::error::Outcome;
-use crate::record::FlagMemory;
+use crate::model::FlagMemory;
 use crate::units::MIB;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, OnceLock};
@@ -78,8 +78,8 @@ pub trait Stream {
 
     fn forget_graph(&self);
 
-    /// Whether everything queued has finished, waiting at most `patience` for that.
-    fn finishes_within(&self, patience: Duration) -> Outcome<bool>;
+    /// Whether everything queued has finished, waiting at most `timeout` for that.
+    fn finishes_within(&self, timeout: Duration) -> Outcome<bool>;
 
     /// The vendor's handle, for its collective library.
     fn handle(&self) -> usize;
@@ -138,8 +138,8 @@ pub enum Moment {
 pub struct Grid {
     pub blocks: u32,
     pub threads: u32,
-    /// Where the device can, it starts while the launch before is ending. The kernel must wait for that one itself.
-    pub starts_early: bool,
+    /// Programmatic dependent launch: the kernel may start before the previous one ends, and must wait for it itself.
+    pub dependent_launch: bool,
 }
 
 /// The GPUs that a vendor's runtime shows to this process. Opens no context.
@@ -153,8 +153,8 @@ pub fn inventory(vendor: Vendor) -> Outcome<Inventory> {
 
 pub fn open(id: DeviceId, flag_memory: Option<FlagMemory>) -> Outcome<Box<dyn Device>> {
     Ok(match id.vendor {
-        Vendor::Cuda => Box::new(gpu::Gpu::open(cuda::runtime()?, id.index, flag_memory)?),
-        Vendor::Hip => Box::new(gpu::Gpu::open(hip::runtime()?, id.index, flag_memory)?),
+        Vendor::Cuda => Box::new(gpu::GpuDevice::open(cuda::runtime()?, id.index, flag_memory)?),
+        Vendor::Hip => Box::new(gpu::GpuDevice::open(hip::runtime()?, id.index, flag_memory)?),
         Vendor::Cpu => Box::new(cpu::Core(id.index)),
     })
 }

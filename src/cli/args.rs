@@ -14,6 +14,7 @@ use crate::job::latency::{LatencyOptions, MessageOptions};
 use crate::job::options::{DeviceOptions, FlagOptions, PathOptions, ProcessOptions};
 use crate::job::signal::{SignalOptions, WindowOptions};
 use crate::job::sweep::SweepOptions;
+use crate::logging::Verbosity;
 use crate::profile::Overrides;
 use crate::units;
 use clap::{Args, Parser, Subcommand};
@@ -62,6 +63,9 @@ pub struct Cli {
 
     #[command(flatten)]
     pub flags: Overrides<RunOptions>,
+
+    #[command(flatten)]
+    pub verbosity: Verbosity,
 }
 
 #[derive(Subcommand)]

@@ -6,7 +6,7 @@ use super::show::check_inputs;
 use crate::error::Error;
 use crate::judge::compare::{DEFAULT_TOLERANCE, compare};
 use crate::judge::fleet::{self, Catalogue, Expected};
-use crate::record::Verdict;
+use crate::model::Verdict;
 use crate::{import, render, text, units};
 use clap::Args;
 use std::path::{Path, PathBuf};
@@ -56,7 +56,8 @@ pub fn run(options: &CompareOptions) -> Result<Verdict, Error> {
 }
 
 fn run_pair(before: &Path, after: &Path, tolerance: f64, mut report: Report) -> Result<Verdict, Error> {
-    let (old, new) = (import::read(before).map_err(Error::Usage)?, import::read(after).map_err(Error::Usage)?);
+    let old = import::read(before).map_err(Error::Usage)?;
+    let new = import::read(after).map_err(Error::Usage)?;
     let comparison = compare((&text::name(before), &old), (&text::name(after), &new), tolerance);
     report.finish_with(|format, screen| render::comparison(&comparison, format, screen))?;
     Ok(comparison.verdict)

@@ -1,10 +1,10 @@
 //! `run --dry-run`.
 
-use super::pass::Demands;
+use super::pass::Criteria;
 use super::report::print_only;
 use crate::error::{Error, Fault};
 use crate::job::Job;
-use crate::record::{Document, Measurement, Settings, Verdict};
+use crate::model::{Document, Measurement, Settings, Verdict};
 use crate::render::{Format, Screen, printable, render};
 use crate::supervise::Case;
 use crate::units::{self, counted};
@@ -21,7 +21,7 @@ fn describe(case: &Case) -> String {
     let settings = Settings::in_words(case.rows.iter().map(|row| &row.settings)).join(", ");
     let refusal = case.refusal.as_ref().map(|fault| format!("{}: {}", fault.status, fault.reason));
     let parts = [route, Some(sizes), Some(settings), refusal].into_iter().flatten().filter(|part| !part.is_empty());
-    let devices = case.seats.iter().map(|seat| seat.device.label()).join(" ");
+    let devices = case.slots.iter().map(|slot| slot.device.label()).join(" ");
     format!(
         "{:<14} {devices}: {}",
         case.rows.first().map(|row| row.test.to_string()).unwrap_or_default(),
@@ -30,10 +30,10 @@ fn describe(case: &Case) -> String {
 }
 
 /// Other formats than the table hold the rows that a run would fill, as skipped.
-pub fn show(job: &Job, demands: &Demands, format: Format) -> Result<Verdict, Error> {
+pub fn show(job: &Job, criteria: &Criteria, format: Format) -> Result<Verdict, Error> {
     let blank = |case: &Case| -> Vec<Measurement> {
         let why = case.refusal.clone().unwrap_or(Fault::skipped("this is a dry run"));
-        case.rows.iter().map(|row| why.spoil(row.clone())).collect()
+        case.rows.iter().map(|row| why.fail_row(row.clone())).collect()
     };
     let document = Document { results: job.cases.iter().flat_map(blank).collect(), ..job.document.clone() };
     let total = format!(
@@ -44,11 +44,11 @@ pub fn show(job: &Job, demands: &Demands, format: Format) -> Result<Verdict, Err
     if format != Format::Table {
         return print_only(&render(&Document { summary: total, ..document }, format, &Screen::stdout()));
     }
-    let limits = demands
+    let limits = criteria
         .limits
         .iter()
         .map(|limit| format!("{:<14} {limit} covers {}", "limit", counted(limit.reach(&document), "result")));
-    let gpus = demands.gpus.map(|gpus| {
+    let gpus = criteria.gpus.map(|gpus| {
         format!("{:<14} {} expected, {} to be tested", "limit", counted(gpus, "GPU"), document.gpus().len())
     });
     let findings = document.findings.iter().map(|finding| format!("{:<14} {}", finding.severity, finding.message));

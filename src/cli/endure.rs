@@ -5,7 +5,7 @@ use super::report::Report;
 use crate::error::Error;
 use crate::judge::endurance::{Sum, Tally, totals};
 use crate::machine::host_name;
-use crate::record::{Document, Verdict};
+use crate::model::{Document, Verdict};
 use crate::render::IntervalLog;
 use crate::units;
 use clap::Args;
@@ -71,7 +71,8 @@ fn gather(runner: &mut Runner, end: Instant) -> (Sum, Result<(), Error>) {
 fn progress_line(record: &Document) -> String {
     let interval = record.interval.as_ref().expect("it is an interval's record");
     let cause = if record.verdict == Verdict::Pass { String::new() } else { format!("; {}", record.summary) };
-    let (stretch, verdict) = (&interval.stretch, record.verdict);
+    let stretch = &interval.stretch;
+    let verdict = record.verdict;
     format!("{} interval {}: {verdict}; {}{cause}", stretch.ended, interval.number, totals(stretch))
 }
 
@@ -87,7 +88,9 @@ pub fn run(
     report.outputs.save(&runner.blank()).map_err(Error::Usage)?;
     runner.say(&format!("running for {}; each interval is added to {}", units::duration(duration), log.path.display()));
     let interval = interval.unwrap_or(LONGEST_DEFAULT_INTERVAL.min(duration / DEFAULT_INTERVALS));
-    let (end, mut tally, mut number) = (Instant::now() + duration, Tally::default(), 0);
+    let end = Instant::now() + duration;
+    let mut tally = Tally::default();
+    let mut number = 0;
     loop {
         number += 1;
         let (sum, ended) = gather(runner, end.min(Instant::now() + interval));

@@ -4,12 +4,12 @@ use super::args::Common;
 use super::measure::{self, execute};
 use super::report::Report;
 use crate::error::Error;
-use crate::group::company::{Company, Invitation};
 use crate::group::launcher::Launched;
+use crate::group::session::{JoinSpec, PeerSession};
 use crate::job::joined::{self, Member};
 use crate::job::{DeviceName, Request};
 use crate::machine::Machine;
-use crate::record::Verdict;
+use crate::model::Verdict;
 use crate::{interrupt, units};
 use clap::Args;
 use std::path::{Path, PathBuf};
@@ -50,23 +50,16 @@ fn take_part(common: &Common, folder: &Path, wait: Duration, requests: &[&dyn Re
         Member::new(machine, &common.devices, place.local_rank)
     });
     let roles = (0..place.ranks).map(|rank| format!("rank {rank}")).collect();
-    let invitation = Invitation {
-        parent: Some(folder),
-        session: "job",
-        rank: place.rank,
-        roles,
-        may_span_hosts: true,
-        wait,
-        timeout,
-    };
-    let company = Company::meet(&invitation, &|_| {})?;
-    let job = company.decide(&member, |members| {
+    let spec =
+        JoinSpec { parent: Some(folder), name: "job", rank: place.rank, roles, may_span_hosts: true, wait, timeout };
+    let session = PeerSession::join(&spec, &|_| {})?;
+    let job = session.decide(&member, |members| {
         let named =
-            |(rank, member): (usize, Result<_, Error>)| member.map_err(|error| error.about(company.group.name(rank)));
+            |(rank, member): (usize, Result<_, Error>)| member.map_err(|error| error.about(session.group.name(rank)));
         let members = members.into_iter().enumerate().map(named).collect::<Result<Vec<_>, _>>()?;
-        joined::job(&members, &company.nodes, &company.hosts, &common.devices, requests)
+        joined::job(&members, &session.nodes, &session.hosts, &common.devices, requests)
     });
-    let ended = job.and_then(|job| execute(&job, &company.venue.folders, Some(&company), timeout, &mut report?));
-    company.leave();
+    let ended = job.and_then(|job| execute(&job, &session.dirs.folders, Some(&session), timeout, &mut report?));
+    session.leave();
     ended
 }

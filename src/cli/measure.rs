@@ -1,15 +1,15 @@
 //! Running a job from start to report.
 
 use super::args::Common;
-use super::pass::{Demands, Runner};
+use super::pass::{Criteria, Runner};
 use super::report::Report;
 use crate::error::Error;
-use crate::group::company::Company;
-use crate::group::{Folders, Venue, launcher};
+use crate::group::session::PeerSession;
+use crate::group::{Folders, RunDirs, launcher};
 use crate::interrupt;
 use crate::job::{DeviceName, Job, Request, Selection};
 use crate::machine::Machine;
-use crate::record::Verdict;
+use crate::model::Verdict;
 use std::time::Duration;
 
 /// Starts its own ranks on this machine.
@@ -17,8 +17,8 @@ pub fn run(common: &Common, requests: &[&dyn Request]) -> Result<Verdict, Error>
     interrupt::catch();
     let mut report = Report::open(&common.report)?;
     let job = plan(common, requests)?;
-    let venue = Venue::private(common.processes.rendezvous.as_deref())?;
-    execute(&job, &venue.folders, None, common.processes.timeout, &mut report)
+    let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
+    execute(&job, &dirs.folders, None, common.processes.timeout, &mut report)
 }
 
 pub fn plan(common: &Common, requests: &[&dyn Request]) -> Result<Job, Error> {
@@ -30,13 +30,13 @@ pub fn plan(common: &Common, requests: &[&dyn Request]) -> Result<Job, Error> {
 pub fn execute(
     job: &Job,
     folders: &Folders,
-    company: Option<&Company>,
+    session: Option<&PeerSession>,
     timeout: Duration,
     report: &mut Report,
 ) -> Result<Verdict, Error> {
-    let demands = Demands::default();
-    let ended = Runner::new(job, folders, company, timeout, &demands).and_then(|mut runner| once(&mut runner, report));
-    ended.inspect_err(|error| company.iter().for_each(|company| company.abandon(error)))
+    let criteria = Criteria::default();
+    let ended = Runner::new(job, folders, session, timeout, &criteria).and_then(|mut runner| once(&mut runner, report));
+    ended.inspect_err(|error| session.iter().for_each(|session| session.abandon(error)))
 }
 
 /// Whatever ends the run, the finished results are saved and shown.

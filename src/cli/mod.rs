@@ -19,7 +19,7 @@ use crate::child::Parent;
 use crate::error::Error;
 use crate::job::WholeMachine;
 use crate::job::sweep::AlsoInPlace;
-use crate::record::Verdict;
+use crate::model::Verdict;
 use crate::render::{Format, printable};
 use crate::{machine, supervise};
 use args::{Cli, Command};
@@ -40,6 +40,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(cli: Cli) -> Result<Verdict, Error> {
+    cli.verbosity.start_logging();
     match cli.command {
         None => run::by_default(&cli.flags),
         Some(Command::Ping(ping)) => pair::ping(&ping),
@@ -75,13 +76,13 @@ fn say(line: &str) {
 
 /// Prints the error, and gives its exit code.
 fn explain(error: &Error) -> u8 {
-    let (message, code) = match error {
-        Error::Failed(message) => (message.as_str(), Verdict::Fail.exit_code()),
-        Error::Usage(message) => (message.as_str(), 2),
-        Error::Unmeasured(message) => (message.as_str(), Verdict::Unmeasured.exit_code()),
-        Error::Interrupted(signal) => ("interrupted", 128 + signal),
+    let code = match error {
+        Error::Failed(_) => Verdict::Fail.exit_code(),
+        Error::Usage(_) => 2,
+        Error::Unmeasured(_) => Verdict::Unmeasured.exit_code(),
+        Error::Interrupted(signal) => 128 + signal,
     };
-    for (index, line) in message.lines().enumerate() {
+    for (index, line) in error.to_string().lines().enumerate() {
         say(&format!("{}{line}", if index == 0 { "error: " } else { "  " }));
     }
     code

@@ -5,13 +5,13 @@ use super::measure::execute;
 use super::report::Report;
 use super::say;
 use crate::error::Error;
-use crate::group::company::{Company, Invitation};
+use crate::group::session::{JoinSpec, PeerSession};
 use crate::interrupt;
 use crate::job::latency::LatencyOptions;
 use crate::job::signal::SignalOptions;
 use crate::job::{DeviceName, Job, pair};
 use crate::machine::Machine;
-use crate::record::Verdict;
+use crate::model::Verdict;
 use crate::units;
 use std::path::Path;
 use std::sync::Once;
@@ -46,17 +46,19 @@ fn command_for(role: &str, side: &Side) -> String {
     shell_words::join(words)
 }
 
-fn meet(rank: usize, side: &Side) -> Result<Company, Error> {
-    let invitation = Invitation {
+fn join(rank: usize, side: &Side) -> Result<PeerSession, Error> {
+    let spec = JoinSpec {
         parent: side.processes.rendezvous.as_deref(),
-        session: &format!("session-{}", side.session),
+        name: &format!("session-{}", side.session),
         rank,
         roles: ROLES.map(String::from).into(),
         may_span_hosts: false,
         wait: side.wait,
         timeout: side.processes.timeout,
     };
-    let (other, began, told) = (ROLES[1 - rank], Instant::now(), Once::new());
+    let other = ROLES[1 - rank];
+    let began = Instant::now();
+    let told = Once::new();
     let waiting = |folder: &Path| {
         if began.elapsed() > QUIET_WAIT {
             told.call_once(|| {
@@ -65,21 +67,22 @@ fn meet(rank: usize, side: &Side) -> Result<Company, Error> {
             });
         }
     };
-    Company::meet(&invitation, &waiting)
+    PeerSession::join(&spec, &waiting)
 }
 
 fn play(rank: usize, side: &Side, plan: impl FnOnce(Vec<pair::Side>) -> Result<Job, Error>) -> Result<Verdict, Error> {
     interrupt::catch();
-    let (mut report, timeout) = (Report::open(&side.report)?, side.processes.timeout);
+    let mut report = Report::open(&side.report)?;
+    let timeout = side.processes.timeout;
     let machine = Machine::discover(&DeviceName::vendors(side.device.as_slice()), timeout)?;
     let named = side.device.map(|name| name.find(&machine)).transpose()?;
     let own = pair::Side::new(machine, named)?;
-    let company = meet(rank, side)?;
-    let played = company.decide(&own, plan).and_then(|job: Job| {
-        let labels: Vec<_> = job.cases[0].seats.iter().map(|seat| seat.device.label()).collect();
+    let session = join(rank, side)?;
+    let played = session.decide(&own, plan).and_then(|job: Job| {
+        let labels: Vec<_> = job.cases[0].slots.iter().map(|slot| slot.device.label()).collect();
         say(&format!("ping on {}, pong on {}", labels[0], labels[1]));
-        execute(&job, &company.venue.folders, Some(&company), timeout, &mut report)
+        execute(&job, &session.dirs.folders, Some(&session), timeout, &mut report)
     });
-    company.leave();
+    session.leave();
     played
 }

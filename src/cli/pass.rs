@@ -2,27 +2,28 @@
 
 use crate::error::Error;
 use crate::group::Folders;
-use crate::group::company::Company;
+use crate::group::session::PeerSession;
 use crate::job::Job;
 use crate::judge::limits::{self, Limit};
 use crate::judge::{advice, verdict};
+use crate::measure::Task;
 use crate::measure::check::Check;
-use crate::measure::{Task, per_rank};
-use crate::record::{Document, Finding, Route, Severity};
+use crate::model::{Document, Finding, Route, Severity};
 use crate::render::{Outputs, printable};
+use crate::sampling::per_rank;
 use crate::supervise::{Case, Supervisor};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::time::Duration;
 
 /// What a profile asks of its results.
 #[derive(Default)]
-pub struct Demands {
+pub struct Criteria {
     pub limits: Vec<Limit>,
     pub gpus: Option<usize>,
     pub advise: bool,
 }
 
-impl Demands {
+impl Criteria {
     pub fn has_limits(&self) -> bool {
         !self.limits.is_empty() || self.gpus.is_some()
     }
@@ -30,16 +31,16 @@ impl Demands {
 
 pub struct Runner<'a> {
     job: &'a Job,
-    demands: &'a Demands,
+    criteria: &'a Criteria,
     supervisor: Supervisor<'a>,
     bar: ProgressBar,
     passes: u64,
 }
 
-fn begin_per_rank_files(job: &Job, company: Option<&Company>) -> Result<(), Error> {
+fn begin_per_rank_files(job: &Job, session: Option<&PeerSession>) -> Result<(), Error> {
     for case in &job.cases {
         let Some(folder) = case.task.per_rank() else { continue };
-        for rank in (0..case.seats.len()).filter(|&rank| company.is_none_or(|company| company.group.rank() == rank)) {
+        for rank in (0..case.slots.len()).filter(|&rank| session.is_none_or(|session| session.group.rank() == rank)) {
             let refuse = |error| Error::Usage(format!("--per-rank: cannot write in {}: {error}", folder.display()));
             per_rank::begin(folder, rank).map_err(refuse)?;
         }
@@ -52,7 +53,8 @@ fn progress_bar(job: &Job) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed:>3} {wide_msg}").expect("the template is valid");
     let rows = job.cases.iter().map(|case| case.rows.len() as u64).sum();
-    let bar = ProgressBar::new(rows).with_style(style);
+    let bar =
+        if crate::logging::shows_progress() { ProgressBar::new(rows) } else { ProgressBar::hidden() }.with_style(style);
     bar.enable_steady_tick(Duration::from_millis(500));
     bar
 }
@@ -67,13 +69,13 @@ impl<'a> Runner<'a> {
     pub fn new(
         job: &'a Job,
         folders: &'a Folders,
-        company: Option<&'a Company>,
+        session: Option<&'a PeerSession>,
         timeout: Duration,
-        demands: &'a Demands,
+        criteria: &'a Criteria,
     ) -> Result<Self, Error> {
-        begin_per_rank_files(job, company)?;
-        let supervisor = Supervisor::new(&job.cases, folders, company, timeout, job.flag_memory);
-        Ok(Self { job, demands, supervisor, bar: progress_bar(job), passes: 0 })
+        begin_per_rank_files(job, session)?;
+        let supervisor = Supervisor::new(&job.cases, folders, session, timeout, job.flag_memory);
+        Ok(Self { job, criteria, supervisor, bar: progress_bar(job), passes: 0 })
     }
 
     /// The document before any result. Saving it keeps a file from an earlier run from outliving this one's crash.
@@ -114,9 +116,9 @@ impl<'a> Runner<'a> {
             ));
         }
         let count =
-            self.demands.gpus.filter(|_| ended.is_ok()).and_then(|gpus| self.job.census(&document).against(gpus));
+            self.criteria.gpus.filter(|_| ended.is_ok()).and_then(|gpus| self.job.census(&document).against(gpus));
         document.findings.extend(count);
-        limits::judge(&self.demands.limits, &mut document);
+        limits::judge(&self.criteria.limits, &mut document);
         sum_up(self.job, &mut document);
         (document, ended)
     }
@@ -139,7 +141,8 @@ impl<'a> Runner<'a> {
 
     /// These come last, when whatever disturbed the first has had time to pass, and every link's equals are known.
     fn second_tries(&mut self, document: &mut Document) -> Result<(), Error> {
-        let (missed, mut first_row) = (limits::missed(&self.demands.limits, document), 0);
+        let missed = limits::missed(&self.criteria.limits, document);
+        let mut first_row = 0;
         for case in &self.job.cases {
             let mut rows = first_row..first_row + case.rows.len();
             first_row = rows.end;
@@ -160,7 +163,7 @@ impl<'a> Runner<'a> {
     /// Readies the screen for the run's last document, and adds the advice to that.
     pub fn close(&self, document: &mut Document) {
         self.bar.finish_and_clear();
-        if self.demands.advise && document.complete {
+        if self.criteria.advise && document.complete {
             document.findings.extend(advice::findings(document));
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use crate::machine::host_name;
-use crate::record::{Document, Verdict};
+use crate::model::{Document, Verdict};
 use crate::render::{Format, Outputs, Screen, render};
 use clap::Args;
 use std::io::{self, Write};

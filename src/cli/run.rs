@@ -2,16 +2,16 @@
 
 use super::args::Common;
 use super::endure::{self, RepeatOptions};
-use super::pass::{Demands, Runner};
+use super::pass::{Criteria, Runner};
 use super::report::{Report, print_only};
 use super::{dry_run, measure};
 use crate::error::Error;
-use crate::group::Venue;
+use crate::group::RunDirs;
 use crate::interrupt;
 use crate::job::options::MAX_LOCAL_RANKS;
 use crate::job::{Request, WholeMachine};
+use crate::model::{Finding, Severity, Verdict};
 use crate::profile::{Overrides, Placed, Profile, Source, built_in};
-use crate::record::{Finding, Severity, Verdict};
 use clap::{Args, value_parser};
 use std::path::{Path, PathBuf};
 
@@ -73,16 +73,16 @@ pub fn run(run: &Run) -> Result<Verdict, Error> {
 fn start(source: &Source, flags: &Overrides<RunOptions>, is_dry: bool) -> Result<Verdict, Error> {
     let Profile { options, steps, limits } = Profile::parse(source, flags).map_err(Error::Usage)?;
     let RunOptions { mut common, expect_gpus, advise, repeat } = options;
-    let demands = Demands { limits, gpus: expect_gpus.map(|gpus| gpus as usize), advise };
+    let criteria = Criteria { limits, gpus: expect_gpus.map(|gpus| gpus as usize), advise };
     let log = repeat.take_log(&mut common.report.output)?;
     interrupt::catch();
     let mut report = Report::open(&common.report)?;
     let placed = Placed { steps: &steps, devices: &common.devices };
-    let requests: &[&dyn Request] = if demands.has_limits() { &[&placed, &WholeMachine] } else { &[&placed] };
+    let requests: &[&dyn Request] = if criteria.has_limits() { &[&placed, &WholeMachine] } else { &[&placed] };
     let mut job = measure::plan(&common, requests)?;
     job.document.profile = Some(source.name.clone());
     if is_dry {
-        return dry_run::show(&job, &demands, common.report.format);
+        return dry_run::show(&job, &criteria, common.report.format);
     }
     if !job.cases.iter().any(|case| case.refusal.is_none())
         && job.document.findings.iter().all(|finding| finding.severity < Severity::Unmeasured)
@@ -90,8 +90,8 @@ fn start(source: &Source, flags: &Overrides<RunOptions>, is_dry: bool) -> Result
         let message = "nothing in the profile can be measured on these devices";
         job.document.findings.push(Finding::new("nothing-measured", Severity::Unmeasured, message));
     }
-    let venue = Venue::private(common.processes.rendezvous.as_deref())?;
-    let mut runner = Runner::new(&job, &venue.folders, None, common.processes.timeout, &demands)?;
+    let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
+    let mut runner = Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria)?;
     match repeat.duration.zip(log) {
         None => measure::once(&mut runner, &mut report),
         Some((duration, log)) => endure::run(&mut runner, &mut report, &log, duration, repeat.interval),

@@ -2,8 +2,8 @@
 
 use super::report::{Report, ReportOptions};
 use crate::error::Error;
+use crate::model::Verdict;
 use crate::plan::Plan;
-use crate::record::Verdict;
 use crate::{import, render, text};
 use clap::Args;
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use crate::job::DeviceName;
 use crate::job::options::parse_timeout;
 use crate::judge::verdict::conclude;
 use crate::machine::{Machine, sysfs_root};
-use crate::record::{Document, Severity, Source, Verdict};
+use crate::model::{Document, Severity, Source, Verdict};
 use crate::topology::{self, Survey};
 use crate::units::counted;
 use clap::Args;

@@ -1,6 +1,7 @@
 //! Values as files that are either whole or absent.
 
 use crate::error::{Fault, Outcome};
+use crate::model::{Cause, Status};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::io::{self, Write};
@@ -9,7 +10,8 @@ use tempfile::NamedTempFile;
 
 pub fn unwritable(path: &Path, error: &io::Error) -> Fault {
     let reason = format!("cannot write {}: {error}", path.display());
-    if error.kind() == io::ErrorKind::StorageFull { Fault::skipped(reason) } else { Fault::failed(reason) }
+    let status = if error.kind() == io::ErrorKind::StorageFull { Status::Skipped } else { Status::Failed };
+    Fault::new(status, reason).caused_by(Cause::LocalResource)
 }
 
 pub fn free_bytes(folder: &Path) -> io::Result<u64> {

@@ -1,11 +1,11 @@
 //! How processes that were started apart agree that they belong to one run.
 //!
-//! Rank 0 publishes a call with a fresh nonce. Each other rank answers it with a fresh token, and rank 0 then lists the
-//! answers in a roster. No file of an earlier run holds either value, so leftovers are harmless. These three files
-//! keep their shape in every version, so that unlike versions can say so.
+//! Rank 0 publishes an invite with a fresh nonce. Each other rank answers it with a fresh token, and rank 0 then lists the
+//! answers as the members. No file of an earlier run holds either value, so leftovers are harmless. These three files
+//! keep their shape in every version, so that two different versions can report the mismatch.
 
+use super::dirs::{boot_id, fresh_nonce};
 use super::files;
-use super::venue::{boot_id, fresh_nonce};
 use crate::error::Error;
 use crate::interrupt;
 use crate::poll::poll;
@@ -17,12 +17,12 @@ use std::time::Duration;
 const PROTOCOL: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Call {
+struct Invite {
     nonce: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Answer {
+pub struct Hello {
     pub nonce: String,
     token: String,
     protocol: u32,
@@ -33,7 +33,7 @@ pub struct Answer {
     pub host: String,
 }
 
-impl Answer {
+impl Hello {
     pub fn new(ranks: usize) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let boot = boot_id().unwrap_or_else(|| host.clone());
@@ -43,56 +43,58 @@ impl Answer {
         Self { nonce: fresh_nonce(), token: fresh_nonce(), protocol: PROTOCOL, version, ranks, node, host }
     }
 
-    pub fn speaks_as(&self, other: &Self) -> bool {
-        self.dialect() == other.dialect()
+    pub fn is_compatible_with(&self, other: &Self) -> bool {
+        self.protocol_version() == other.protocol_version()
     }
 
-    pub fn dialect(&self) -> String {
+    pub fn protocol_version(&self) -> String {
         format!("protocol {} (p2pbench {})", self.protocol, self.version)
     }
 }
 
 /// Each rank's answer, or `None` for one that did not come.
-pub type Roster = Vec<Option<Answer>>;
+pub type Members = Vec<Option<Hello>>;
 
-pub fn lead(folder: &Path, own: &Answer, wait: Duration, waiting: &dyn Fn()) -> Result<Roster, Error> {
-    files::publish(&folder.join("call"), &Call { nonce: own.nonce.clone() })?;
-    let mut roster = vec![None; own.ranks];
-    roster[0] = Some(own.clone());
+pub fn lead(folder: &Path, own: &Hello, wait: Duration, waiting: &dyn Fn()) -> Result<Members, Error> {
+    files::publish(&folder.join("call"), &Invite { nonce: own.nonce.clone() })?;
+    let mut members = vec![None; own.ranks];
+    members[0] = Some(own.clone());
     let met = poll(wait, || {
         files::refresh(folder);
-        for (rank, seat) in roster.iter_mut().enumerate().filter(|(_, seat)| seat.is_none()) {
-            *seat =
-                files::read(&folder.join(format!("answer.{rank}"))).filter(|answer: &Answer| answer.nonce == own.nonce);
+        for (rank, lock) in members.iter_mut().enumerate().filter(|(_, lock)| lock.is_none()) {
+            *lock =
+                files::read(&folder.join(format!("answer.{rank}"))).filter(|answer: &Hello| answer.nonce == own.nonce);
         }
         waiting();
-        interrupt::check().map(|()| roster.iter().all(Option::is_some).then_some(()))
+        interrupt::check().map(|()| members.iter().all(Option::is_some).then_some(()))
     });
     std::fs::remove_file(folder.join("call")).ok();
     met?;
-    files::publish(&folder.join("roster"), &roster)?;
-    Ok(roster)
+    files::publish(&folder.join("roster"), &members)?;
+    Ok(members)
 }
 
 /// `None` if rank 0 never listed this rank.
 pub fn follow(
     folder: &Path,
     rank: usize,
-    own: &Answer,
+    own: &Hello,
     wait: Duration,
     waiting: &dyn Fn(),
-) -> Result<Option<Roster>, Error> {
-    let (path, mut answered) = (folder.join(format!("answer.{rank}")), String::new());
-    let lists_us = |roster: &Roster| matches!(roster.get(rank), Some(Some(answer)) if answer.token == own.token);
-    let roster = poll(wait, || {
+) -> Result<Option<Members>, Error> {
+    let path = folder.join(format!("answer.{rank}"));
+    let mut answered = String::new();
+    let lists_us = |members: &Members| matches!(members.get(rank), Some(Some(answer)) if answer.token == own.token);
+    let members = poll(wait, || {
         files::refresh(folder);
-        if let Some(Call { nonce }) = files::read(&folder.join("call")).filter(|call: &Call| call.nonce != answered) {
-            files::publish(&path, &Answer { nonce: nonce.clone(), ..own.clone() })?;
+        if let Some(Invite { nonce }) = files::read(&folder.join("call")).filter(|call: &Invite| call.nonce != answered)
+        {
+            files::publish(&path, &Hello { nonce: nonce.clone(), ..own.clone() })?;
             answered = nonce;
         }
         waiting();
         interrupt::check().map(|()| files::read(&folder.join("roster")).filter(lists_us))
     });
     std::fs::remove_file(path).ok();
-    roster
+    members
 }

@@ -50,7 +50,8 @@ impl Launched {
             parsed.ok_or_else(|| Error::Usage(format!("the launcher's {name}={text:?} is not a number below {limit}")))
         };
         let ranks = number(ranks, MAX_RANKS + 1)?;
-        let (rank, local_rank) = (number(rank, ranks)?, number(local_rank, ranks)?);
+        let rank = number(rank, ranks)?;
+        let local_rank = number(local_rank, ranks)?;
         let node = if local_ranks.starts_with("SLURM") { number("SLURM_NODEID", ranks).unwrap_or(0) } else { 0 };
         let local_ranks = variable(local_ranks).and_then(|counts| tasks_on_node(&counts, node));
         Ok(Some(Self { rank, ranks, local_rank, shares_node: local_rank > 0 || local_ranks > Some(1) }))

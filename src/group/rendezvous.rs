@@ -44,7 +44,7 @@ fn remove_if_unused(path: &Path) {
 }
 
 /// Clears what killed runs left in `parent` under names that begin with `kind`.
-pub(super) fn sweep(parent: &Path, kind: &str) {
+pub(super) fn remove_stale(parent: &Path, kind: &str) {
     let prefix = prefix() + kind;
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let is_ours = entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == own_uid());
@@ -62,11 +62,12 @@ fn check_owner(owner: u32, allowed: &[u32]) -> io::Result<()> {
     Err(io::Error::other(format!("it is owned by user {owner}, and you are user {}", own_uid())))
 }
 
-/// Without it a process could not even tell its peers why it leaves.
+/// Ranks report faults through files, so a full file system must be caught beforehand.
 fn require_room(parent: &Path) -> Result<(), Error> {
     match files::free_bytes(parent) {
         Ok(free) if free < LEAST_ROOM => {
-            let (parent, free) = (parent.display(), units::size(free));
+            let parent = parent.display();
+            let free = units::size(free);
             let advice = "try: free some space, or enlarge it (with Docker, --shm-size)";
             Err(Error::Unmeasured(format!("cannot meet in {parent}: only {free} is free\n{advice}")))
         }
@@ -95,7 +96,7 @@ fn try_enter(path: &Path) -> io::Result<Option<File>> {
 impl Rendezvous {
     /// Enters the directory for `name` under `parent`, by default in shared memory.
     pub fn enter(parent: Option<&Path>, name: &str) -> Result<Self, Error> {
-        sweep(SHARED_MEMORY.as_ref(), "");
+        remove_stale(SHARED_MEMORY.as_ref(), "");
         let refuse = |path: &Path, cause: &dyn std::fmt::Display| {
             let message = format!(
                 "cannot meet in {}: {cause}\ntry: name a directory of your own with --rendezvous",

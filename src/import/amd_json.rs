@@ -1,9 +1,9 @@
 //! `amd-smi topology --json`, in the form of ROCm 6.1 and in the later one, and `rocm-smi --showtopo --json`.
 
-use super::amd_text::{Table, link_class, peer_access};
+use super::amd_text::{TableKind, link_class, peer_access};
 use super::paste::{Json, quote};
 use super::{document_from, gpus, pattern};
-use crate::record::{Device, Document, Link};
+use crate::model::{Device, Document, Link};
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 const ROCM_SMI_KEY: &str = "(Topology) Link type between DRM devices";
 
 #[derive(Deserialize)]
-struct Gpu {
+struct ListedGpu {
     gpu: usize,
     bdf: Option<String>,
     #[serde(default)]
@@ -34,7 +34,7 @@ struct Peer {
     num_hops: Option<Value>,
 }
 
-impl Gpu {
+impl ListedGpu {
     fn peer(&self, gpu: usize) -> Option<Peer> {
         let key = format!("gpu_{gpu}");
         let older = Peer {
@@ -61,7 +61,7 @@ pub fn read(json: Json) -> Result<Document, String> {
     }
 }
 
-fn read_amd_smi(listed: &[Gpu]) -> Result<Document, String> {
+fn read_amd_smi(listed: &[ListedGpu]) -> Result<Document, String> {
     gpus::check_count(listed.len())?;
     let mut document = document_from("amd-smi");
     for gpu in listed {
@@ -113,8 +113,8 @@ fn read_rocm_smi(sections: &BTreeMap<String, BTreeMap<String, Value>>) -> Result
 }
 
 fn check_words(gpu: usize, link_type: Option<&str>, access: Option<&str>) -> Result<(), String> {
-    let objection = |(table, word): (Table, Option<&str>)| {
+    let objection = |(table, word): (TableKind, Option<&str>)| {
         Some(format!("GPU {gpu}: expected {}, found {}", table.objects_to(word?)?, quote(word?)))
     };
-    [(Table::LinkType, link_type), (Table::Access, access)].into_iter().find_map(objection).map_or(Ok(()), Err)
+    [(TableKind::LinkType, link_type), (TableKind::Access, access)].into_iter().find_map(objection).map_or(Ok(()), Err)
 }

@@ -3,11 +3,11 @@
 use super::matrix::{Matrix, gpu_index, is_gpu};
 use super::paste::{Line, quote};
 use super::{document_from, pattern};
-use crate::record::{Document, Finding, LinkClass, Severity};
+use crate::model::{Document, Finding, LinkClass, Severity};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Table {
+pub enum TableKind {
     Access,
     Weight,
     Hops,
@@ -26,7 +26,7 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
         }
     }
     let Some(last) = tables.values().max_by_key(|matrix| matrix.header.number) else { return Ok(None) };
-    if !tables.contains_key(&Table::LinkType) && tables.keys().ne([&Table::Access]) {
+    if !tables.contains_key(&TableKind::LinkType) && tables.keys().ne([&TableKind::Access]) {
         return Err(last
             .header
             .error("no table of link types follows; the output is cut short, or was not asked for it"));
@@ -35,12 +35,12 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     last.add_gpus(&mut document, "hip");
     for (link, (from, to, _)) in document.links.iter_mut().zip(last.off_diagonal()) {
         let cell = |table| tables.get(&table).map(|matrix| matrix.rows[from].cells[to]);
-        link.class = link_class(cell(Table::LinkType), cell(Table::Hops).and_then(|hops| hops.parse().ok()));
-        link.peer_access = cell(Table::Access).and_then(peer_access);
+        link.class = link_class(cell(TableKind::LinkType), cell(TableKind::Hops).and_then(|hops| hops.parse().ok()));
+        link.peer_access = cell(TableKind::Access).and_then(peer_access);
     }
     add_numa_nodes(&mut document, lines);
     let unknown = document.links.iter().filter(|link| link.class == LinkClass::Unknown).count();
-    if unknown > 0 && tables.contains_key(&Table::LinkType) {
+    if unknown > 0 && tables.contains_key(&TableKind::LinkType) {
         let message = format!("{} could not tell the class of {unknown} links", document.source.tool);
         document.findings.push(Finding::new("unknown-links", Severity::Suspicion, message));
     }
@@ -65,12 +65,12 @@ pub fn peer_access(cell: &str) -> Option<bool> {
     }
 }
 
-fn titled(line: &Line) -> Option<Table> {
+fn titled(line: &Line) -> Option<TableKind> {
     match line.text.trim_matches(['=', ' ']) {
-        "Link accessibility between two GPUs" | "ACCESS TABLE:" => Some(Table::Access),
-        "Weight between two GPUs" | "WEIGHT TABLE:" => Some(Table::Weight),
-        "Hops between two GPUs" | "HOPS TABLE:" => Some(Table::Hops),
-        "Link Type between two GPUs" | "LINK TYPE TABLE:" => Some(Table::LinkType),
+        "Link accessibility between two GPUs" | "ACCESS TABLE:" => Some(TableKind::Access),
+        "Weight between two GPUs" | "WEIGHT TABLE:" => Some(TableKind::Weight),
+        "Hops between two GPUs" | "HOPS TABLE:" => Some(TableKind::Hops),
+        "Link Type between two GPUs" | "LINK TYPE TABLE:" => Some(TableKind::LinkType),
         _ => None,
     }
 }
@@ -87,7 +87,7 @@ fn read_matrix<'a>(title: &Line, below: &'a [Line]) -> Result<Matrix<'a>, String
     Matrix::read(header, labels, rows)?.square()
 }
 
-impl Table {
+impl TableKind {
     /// What was expected instead, where the cell is not one that such a table can hold.
     pub fn objects_to(self, cell: &str) -> Option<&'static str> {
         let (expected, allowed) = match self {
@@ -100,7 +100,7 @@ impl Table {
     }
 }
 
-fn check_cells(table: Table, matrix: &Matrix) -> Result<(), String> {
+fn check_cells(table: TableKind, matrix: &Matrix) -> Result<(), String> {
     let objection = |(row, column, cell)| Some(matrix.unexpected(row, column, table.objects_to(cell)?));
     matrix.cells().find_map(objection).map_or(Ok(()), Err)
 }

@@ -1,7 +1,7 @@
 //! Other tools' names for GPUs, in the document's spelling.
 
 use super::pattern;
-use crate::record::{Device, Link, LinkClass};
+use crate::model::{Device, Link, LinkClass};
 use std::collections::HashSet;
 
 /// A table's cells grow with the square of this.

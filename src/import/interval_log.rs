@@ -2,7 +2,7 @@
 
 use super::{MAX_FILE_BYTES, pattern, saved};
 use crate::judge::endurance::Tally;
-use crate::record::Document;
+use crate::model::Document;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;

@@ -1,7 +1,7 @@
 //! Lays a topology over a measurement of the same machine.
 
 use super::{gpus, pattern};
-use crate::record::{Device, Document, Finding, Link, LinkClass, Severity};
+use crate::model::{Device, Document, Finding, Link, LinkClass, Severity};
 use std::collections::HashMap;
 
 /// Adds to `measured` what `topology` knows of its GPUs and their links.
@@ -42,7 +42,8 @@ fn counterparts<'a>(
     measured: &[&Device],
     topology: &'a Document,
 ) -> Result<(Counterparts<'a>, Option<String>), String> {
-    let (listed, tool) = (topology.gpus(), &topology.source.tool);
+    let listed = topology.gpus();
+    let tool = &topology.source.tool;
     gpus::check_count(measured.len()).map_err(|cause| format!("in the measurement, {cause}"))?;
     gpus::check_count(listed.len()).map_err(|cause| format!("in the topology, {cause}"))?;
     check_one_machine(measured, &listed)?;
@@ -60,7 +61,8 @@ fn counterparts<'a>(
     let kind = |link: &Link| (link.class, link.lanes, link.peer_access);
     let is_uniform = topology.links.iter().all(|link| kind(link) == kind(&topology.links[0]));
     if measured.len() > listed.len() || (measured.len() < listed.len() && !is_uniform) {
-        let (measured, listed) = (measured.len(), listed.len());
+        let measured = measured.len();
+        let listed = listed.len();
         return Err(format!(
             "{measured} GPUs were measured and the topology has {listed}; nothing says which are which"
         ));

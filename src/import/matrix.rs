@@ -2,7 +2,7 @@
 
 use super::gpus;
 use super::paste::{Line, quote};
-use crate::record::{Device, Document};
+use crate::model::{Device, Document};
 
 pub struct Matrix<'a> {
     pub header: &'a Line,
@@ -76,7 +76,8 @@ impl<'a> Matrix<'a> {
     }
 
     pub fn unexpected(&self, row: usize, column: usize, expected: &str) -> String {
-        let (line, found) = (self.rows[row].line, quote(self.rows[row].cells[column]));
+        let line = self.rows[row].line;
+        let found = quote(self.rows[row].cells[column]);
         line.error(format!("expected {expected} under {}, found {found}", self.labels[column]))
     }
 

@@ -18,7 +18,7 @@ pub use interval_log::read_long_log;
 pub use join::join;
 pub use saved::NOT_A_RESULT;
 
-use crate::record::{Document, Source};
+use crate::model::{Document, Source};
 use crate::text::pattern;
 use crate::{text, units};
 use paste::{Json, Line};
@@ -80,7 +80,8 @@ fn read_lines(lines: &[Line]) -> Result<Document, String> {
 fn read_one(tools: &[TextReader], lines: &[Line]) -> Result<Option<Document>, String> {
     let mut found = tools.iter().filter_map(|read| read(lines).transpose()).collect::<Result<Vec<_>, _>>()?;
     if let [first, second, ..] = &found[..] {
-        let (first, second) = (&first.source.tool, &second.source.tool);
+        let first = &first.source.tool;
+        let second = &second.source.tool;
         return Err(format!("it holds the output of both {first} and {second}; give each a file of its own"));
     }
     Ok(found.pop())

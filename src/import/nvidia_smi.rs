@@ -3,7 +3,7 @@
 use super::matrix::{Matrix, gpu_labels};
 use super::paste::Line;
 use super::{document_from, pattern};
-use crate::record::{Document, Link, LinkClass};
+use crate::model::{Document, Link, LinkClass};
 
 pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     let mut first = None;

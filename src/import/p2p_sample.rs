@@ -3,7 +3,7 @@
 use super::matrix::{Matrix, counts_from_zero, two_decimals};
 use super::paste::{Line, quote};
 use super::{document_from, gpus, pattern};
-use crate::record::{Access, Device, Document, Link, Measurement, Pattern, Route, Settings, Test, Timing};
+use crate::model::{Access, Device, Document, Link, Measurement, Pattern, Route, Settings, Test, Timing};
 use std::collections::HashMap;
 
 const TOOL: &str = "p2pBandwidthLatencyTest";
@@ -18,7 +18,7 @@ struct Title {
     reads: bool,
 }
 
-struct Table<'a> {
+struct TitledMatrix<'a> {
     title: Title,
     figures: Matrix<'a>,
     /// The `CPU` matrix below a latency matrix: the time to queue a copy.
@@ -69,8 +69,8 @@ fn read_title(line: &Line) -> Option<Title> {
     })
 }
 
-fn read_tables(lines: &[Line]) -> Result<Vec<Table<'_>>, String> {
-    let mut tables: Vec<Table> = Vec::new();
+fn read_tables(lines: &[Line]) -> Result<Vec<TitledMatrix<'_>>, String> {
+    let mut tables: Vec<TitledMatrix> = Vec::new();
     for (at, line) in lines.iter().enumerate() {
         let Some(title) = read_title(line) else { continue };
         if tables.iter().any(|table| table.title == title) {
@@ -82,7 +82,7 @@ fn read_tables(lines: &[Line]) -> Result<Vec<Table<'_>>, String> {
         let queueing = has_queueing.then(|| read_matrix(line, below)).transpose()?;
         queueing.iter().try_for_each(|queueing| queueing.check_same_gpus(&figures))?;
         tables.iter().try_for_each(|earlier| figures.check_same_gpus(&earlier.figures))?;
-        tables.push(Table { title, figures, queueing });
+        tables.push(TitledMatrix { title, figures, queueing });
     }
     Ok(tables)
 }
@@ -133,7 +133,7 @@ fn read_access(lines: &[Line], figures: &Matrix) -> Result<PeerAccess, String> {
     Ok(access)
 }
 
-fn measurement(table: &Table, row: usize, column: usize, access: &PeerAccess) -> Result<Measurement, String> {
+fn measurement(table: &TitledMatrix, row: usize, column: usize, access: &PeerAccess) -> Result<Measurement, String> {
     let title = table.title;
     let figure = |matrix: &Matrix| two_decimals(matrix.rows[row].line, matrix.rows[row].cells[column]);
     // Without peer access the "enabled" matrices are filled all the same, by copies through the host.

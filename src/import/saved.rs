@@ -3,7 +3,7 @@
 use super::paste::{Json, quote};
 use super::pattern;
 use crate::judge::verdict;
-use crate::record::{
+use crate::model::{
     COMPARISON_FORMAT, Document, FLEET_FORMAT, FORMAT, Finding, HOST, Measurement, Metric, Samples, Severity, Status,
 };
 use std::collections::HashSet;
@@ -87,14 +87,16 @@ fn lacks_its_figure(row: &Measurement) -> bool {
 
 fn agrees_with_histogram(row: &Measurement) -> Result<bool, String> {
     let Some(encoded) = &row.histogram else { return Ok(true) };
-    let (samples, time) = (Samples::decode(encoded)?, row.time_ns.unwrap_or_default());
+    let samples = Samples::decode(encoded)?;
+    let time = row.time_ns.unwrap_or_default();
     let is_median = |p50: f64| (samples.quantile_ns(0.5) - p50).abs() <= 0.005 * p50;
     Ok(time.samples == Some(samples.count()) && time.p50.is_some_and(is_median))
 }
 
 /// A verdict may be graver than the rows explain, as after an interruption, but never milder.
 fn correct_verdict(document: &mut Document) {
-    let (stated, summary) = (document.verdict, std::mem::take(&mut document.summary));
+    let stated = document.verdict;
+    let summary = std::mem::take(&mut document.summary);
     verdict::conclude(document);
     if document.verdict <= stated {
         (document.verdict, document.summary) = (stated, summary);

@@ -1,14 +1,15 @@
 //! The verdict on another tool's output: what the tool itself reported, and how much of its output is there.
 
 use crate::judge::verdict;
-use crate::record::{Document, HOST, Measurement, Route, Verdict};
+use crate::model::{Document, HOST, Measurement, Route, Verdict};
 use crate::units::counted;
 use std::collections::HashSet;
 
 pub fn conclude(mut document: Document) -> Document {
     let tool = document.source.tool.clone();
     let gpus = counted(document.devices.len(), "GPU");
-    let (count, checked) = (document.results.len(), document.results.iter().filter(|row| row.verified).count());
+    let count = document.results.len();
+    let checked = document.results.iter().filter(|row| row.verified).count();
     document.coverage = if count == 0 && document.complete && document.findings.iter().all(|f| f.kind != "waived") {
         format!("{gpus}; a topology only, nothing was measured")
     } else {

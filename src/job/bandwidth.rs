@@ -6,14 +6,14 @@ use super::{Request, Selection, check_case_count};
 use crate::error::{Error, Fault};
 use crate::measure::Task;
 use crate::measure::bandwidth::{Bandwidth, End, Flow, Round};
-use crate::record::{Access, Engine, HOST, Measurement, Pattern, Route, Settings, Test};
-use crate::supervise::{Case, Seat};
+use crate::model::{Access, Engine, HOST, Measurement, Pattern, Route, Settings, Test};
+use crate::supervise::{Case, RankSlot};
 use crate::units::MIB;
 use clap::Args;
 use itertools::{Itertools, iproduct};
 use std::time::Duration;
 
-const CEILING: Duration = Duration::from_millis(100);
+const TIME_BUDGET: Duration = Duration::from_millis(100);
 const GPU_SIZE: u64 = 256 * MIB;
 /// More have so many pairs that slow links would take minutes at the full size.
 const FEW_GPUS: usize = 4;
@@ -93,7 +93,7 @@ fn is_between_devices(pattern: Pattern) -> bool {
 
 /// One for each flow, and then the sum's, which lists the senders before the receivers.
 fn rows(ranks: &Routed, round: &Round, settings: &Settings) -> Vec<Measurement> {
-    let label = |end: End| if end.on_host { HOST.into() } else { ranks.seats[end.rank].device.label().to_owned() };
+    let label = |end: End| if end.on_host { HOST.into() } else { ranks.slots[end.rank].device.label().to_owned() };
     let row = |devices, settings| Measurement { devices, ..ranks.row(Test::Bandwidth, Some(round.size), settings) };
     let mut rows: Vec<_> =
         round.flows.iter().map(|flow| row(vec![label(flow.from), label(flow.to)], settings.clone())).collect();
@@ -107,10 +107,10 @@ fn rows(ranks: &Routed, round: &Round, settings: &Settings) -> Vec<Measurement> 
 
 impl BandwidthOptions {
     /// By default, as large as lets all-to-all fit in half of the smallest GPU.
-    fn sizes(&self, devices: &[Seat]) -> Result<Vec<u64>, Error> {
+    fn sizes(&self, devices: &[RankSlot]) -> Result<Vec<u64>, Error> {
         let Some(Sizes(sizes)) = &self.sizes else {
-            let fitting = |seat: &Seat| {
-                seat.device.record.memory_bytes.map_or(CPU_SIZE, |bytes| bytes / 6 / devices.len() as u64)
+            let fitting = |slot: &RankSlot| {
+                slot.device.record.memory_bytes.map_or(CPU_SIZE, |bytes| bytes / 6 / devices.len() as u64)
             };
             let largest = if devices.len() > FEW_GPUS { GPU_SIZE / 4 } else { GPU_SIZE };
             return Ok(vec![1 << devices.iter().map(fitting).fold(largest, u64::min).max(MIB).ilog2()]);
@@ -121,7 +121,7 @@ impl BandwidthOptions {
         }
     }
 
-    fn case(&self, ranks: &Routed, pattern: Pattern, sizes: &[u64], ceiling: Duration) -> Case {
+    fn case(&self, ranks: &Routed, pattern: Pattern, sizes: &[u64], time_budget: Duration) -> Case {
         // On the host route both sides copy, and against host memory only the GPU can.
         let has_choice = is_between_devices(pattern) && ranks.route != Route::Host;
         let accesses = if has_choice {
@@ -132,13 +132,14 @@ impl BandwidthOptions {
         let has_ways = !matches!(pattern, Pattern::AllToAll | Pattern::Within);
         let ways =
             if has_ways { or_default(&self.both_ways, false).into_iter().map(Some).collect() } else { vec![None] };
-        let (mut rounds, mut all_rows) = (Vec::new(), Vec::new());
+        let mut rounds = Vec::new();
+        let mut all_rows = Vec::new();
         for (engine, access, both_ways, &size) in
             iproduct!(or_default(&self.engine, Engine::Copy), accesses, ways, sizes)
         {
             let settings =
                 Settings { engine: Some(engine), access, pattern: Some(pattern), both_ways, ..Default::default() };
-            for set in transfers(pattern, ranks.seats.len(), both_ways == Some(true)) {
+            for set in transfers(pattern, ranks.slots.len(), both_ways == Some(true)) {
                 let flow = |(from, to): (End, End)| Flow {
                     from,
                     to,
@@ -150,7 +151,7 @@ impl BandwidthOptions {
             }
         }
         ranks.case(
-            Task::Bandwidth(Bandwidth { route: ranks.route, rounds, samples: self.sampling.samples, ceiling }),
+            Task::Bandwidth(Bandwidth { route: ranks.route, rounds, samples: self.sampling.samples, time_budget }),
             all_rows,
         )
     }
@@ -159,18 +160,18 @@ impl BandwidthOptions {
 /// The sets of ranks that each make a case.
 fn groups(selection: &Selection, pattern: Pattern) -> Vec<Routed> {
     let devices = selection.devices();
-    let apart = |seats: &[Seat], route| {
-        let has_cpu = route == Route::Host && seats.iter().any(|seat| !seat.device.is_gpu());
+    let apart = |slots: &[RankSlot], route| {
+        let has_cpu = route == Route::Host && slots.iter().any(|slot| !slot.device.is_gpu());
         let refusal = has_cpu.then(|| Fault::unsupported("a CPU core has no memory but the host's"));
-        Routed::apart(seats, route).refusing(refusal)
+        Routed::apart(slots, route).refusing(refusal)
     };
     // Several ranks on a lone device stand in for peers only where the user dealt them.
     let ranks = if devices.len() > 1 { &devices } else { &selection.ranks };
     let lone =
         (devices.len() == 1 && selection.route.is_none()).then(|| Fault::unsupported("there is only one device"));
     match pattern {
-        Pattern::Within => devices.chunks(1).map(|seat| apart(seat, Route::Local)).collect(),
-        Pattern::Host => devices.chunks(1).map(|seat| apart(seat, Route::Host)).collect(),
+        Pattern::Within => devices.chunks(1).map(|slot| apart(slot, Route::Local)).collect(),
+        Pattern::Host => devices.chunks(1).map(|slot| apart(slot, Route::Host)).collect(),
         Pattern::HostAll => vec![apart(&devices, Route::Host)],
         Pattern::Pairs => {
             ranks.iter().cloned().combinations(2).map(|pair| selection.route(&pair).refusing(lone.clone())).collect()
@@ -194,9 +195,10 @@ impl Request for BandwidthOptions {
         check_case_count(&[patterns.len(), sizes.len(), devices.len(), devices.len()])?;
         let mut cases = Vec::new();
         for pattern in patterns {
-            let ceiling = if pattern == Pattern::Pairs { selection.pair_ceiling(CEILING) } else { CEILING };
+            let time_budget =
+                if pattern == Pattern::Pairs { selection.pair_time_budget(TIME_BUDGET) } else { TIME_BUDGET };
             for ranks in groups(selection, pattern) {
-                let mut case = self.case(&ranks, pattern, &sizes, ceiling);
+                let mut case = self.case(&ranks, pattern, &sizes, time_budget);
                 // More peers than a GPU can map at once is no fault of a run that did not ask for that.
                 let optional = self.pattern.is_empty() && pattern == Pattern::AllToAll;
                 case.rows.iter_mut().for_each(|row| row.optional = optional);

@@ -3,12 +3,12 @@
 use super::contract::ContractOptions;
 use super::routes::Routed;
 use super::{Request, Selection};
+use crate::collective::Links;
 use crate::error::{Error, Fault};
 use crate::measure::Task;
 use crate::measure::check::{Check, DIRECT_MECHANISMS};
-use crate::measure::sweep::Links;
-use crate::record::{Measurement, Mechanism, Packet, Route, Settings, Test};
-use crate::supervise::{Case, Seat};
+use crate::model::{Measurement, Mechanism, Packet, Route, Settings, Test};
+use crate::supervise::{Case, RankSlot};
 use crate::topology;
 use clap::Args;
 
@@ -33,8 +33,8 @@ impl Request for CheckOptions {
 }
 
 /// With a CPU core at one end, the direct way is through host memory already and needs no control.
-fn cases_of(selection: &Selection, pair: &[Seat; 2]) -> Vec<Case> {
-    if pair.iter().any(|seat| !seat.device.is_gpu()) {
+fn cases_of(selection: &Selection, pair: &[RankSlot; 2]) -> Vec<Case> {
+    if pair.iter().any(|slot| !slot.device.is_gpu()) {
         return vec![direct(selection, selection.route(pair))];
     }
     let same_gpu = pair[0].device.is(&pair[1].device);

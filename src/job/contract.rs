@@ -3,10 +3,10 @@
 use super::routes::Routed;
 use super::sweep::by_library;
 use super::{Request, Selection};
+use crate::collective::ccl_check::{CclCheck, Contract};
 use crate::error::Error;
 use crate::measure::Task;
-use crate::measure::sweep::contract::{Contract, Promise};
-use crate::record::{Algo, Memory, Route, Settings, Test};
+use crate::model::{Algo, Memory, Route, Settings, Test};
 use crate::supervise::Case;
 use clap::Args;
 use std::path::PathBuf;
@@ -32,8 +32,9 @@ impl Request for ContractOptions {
         if selection.ranks.is_empty() {
             return Ok(Vec::new());
         }
-        let (ranks, memory) = (Routed::apart(&selection.ranks, Route::Peer), self.memory.unwrap_or(Memory::Device));
-        let row = |promise: &Promise| {
+        let ranks = Routed::apart(&selection.ranks, Route::Peer);
+        let memory = self.memory.unwrap_or(Memory::Device);
+        let row = |promise: &CclCheck| {
             let settings = Settings {
                 contract: Some(promise.to_string()),
                 algo: Some(Algo::Ccl),
@@ -43,6 +44,6 @@ impl Request for ContractOptions {
             ranks.row(Test::Check, promise.size(), settings)
         };
         let task = Task::Contract(Contract { memory, per_rank: self.per_rank.clone() });
-        Ok(vec![by_library(ranks.case(task, Promise::VARIANTS.iter().map(row).collect()))])
+        Ok(vec![by_library(ranks.case(task, CclCheck::VARIANTS.iter().map(row).collect()))])
     }
 }

@@ -3,7 +3,7 @@
 use super::{Job, Request, Selection};
 use crate::error::Error;
 use crate::judge::lagging;
-use crate::record::{Document, Finding, Route, Severity};
+use crate::model::{Document, Finding, Route, Severity};
 use crate::supervise::Case;
 use crate::topology;
 
@@ -25,7 +25,7 @@ impl Selection<'_> {
     fn untested_gpus(&self) -> Option<Finding> {
         let (visible, installed) = self.machine.gpu_counts();
         let explained = self.findings.iter().any(|finding| finding.severity == Severity::Unmeasured);
-        let tested = self.devices().iter().filter(|seat| seat.device.is_gpu()).count();
+        let tested = self.devices().iter().filter(|slot| slot.device.is_gpu()).count();
         let (message, advice) = match tested {
             _ if self.named || explained => return None,
             0 => {

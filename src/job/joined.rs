@@ -6,7 +6,7 @@ use super::{Job, Request, Selection};
 use crate::backend::DeviceInfo;
 use crate::error::Error;
 use crate::machine::Machine;
-use crate::supervise::Seat;
+use crate::supervise::RankSlot;
 use serde::{Deserialize, Serialize};
 
 /// What one rank brings.
@@ -40,12 +40,12 @@ pub fn job(
     if spans_nodes {
         (machine.gpus, machine.links) = Default::default();
     }
-    let seat = |(number, member): (usize, &Member)| {
+    let slot = |(number, member): (usize, &Member)| {
         let place = if spans_nodes { hosts[number].clone() } else { format!("rank{number}") };
-        Seat { device: machine.adopt(&member.machine, &member.device, &place, spans_nodes), number }
+        RankSlot { device: machine.adopt(&member.machine, &member.device, &place, spans_nodes), number }
     };
-    let seats = members.iter().enumerate().map(seat).collect();
-    let selection = Selection::of(&machine, seats, Vec::new(), options.path)?;
+    let slots = members.iter().enumerate().map(slot).collect();
+    let selection = Selection::of(&machine, slots, Vec::new(), options.path)?;
     let mut job = Job::new(&Selection { spans_nodes, ..selection }, requests)?;
     let on_each_node = members.iter().enumerate().filter(|&(rank, _)| nodes[rank] == rank);
     job.gpu_counts.1 =

@@ -3,19 +3,19 @@
 use super::options::{FlagOptions, Sizes, or_default};
 use super::routes::Routed;
 use super::{Request, Selection, check_case_count};
+use crate::collective::Links;
 use crate::error::{Error, Fault};
 use crate::measure::Task;
 use crate::measure::latency::{FLAG_BYTES, Latency, MAX_PAYLOAD, Message, RoundTrips};
 use crate::measure::read_latency::ReadLatency;
-use crate::measure::sweep::Links;
-use crate::record::{Access, Order, Packet, Settings, Test};
+use crate::model::{Access, Order, Packet, Settings, Test};
 use crate::supervise::Case;
 use crate::units;
 use clap::{Args, value_parser};
 use itertools::iproduct;
 use std::time::Duration;
 
-const CEILING: Duration = Duration::from_millis(400);
+const TIME_BUDGET: Duration = Duration::from_millis(400);
 const MAX_DELAY: Duration = Duration::from_millis(100);
 
 fn parse_delay(text: &str) -> Result<Duration, String> {
@@ -88,7 +88,8 @@ impl LatencyOptions {
     }
 
     fn check_payload(&self, packet: Packet, bytes: u64) -> Result<(), Error> {
-        let (size, order) = (units::size(bytes), order_of(packet));
+        let size = units::size(bytes);
+        let order = order_of(packet);
         let problem = if bytes > MAX_PAYLOAD {
             format!("--sizes: {size} is more than the {} that a latency payload can be", units::size(MAX_PAYLOAD))
         } else if !bytes.is_multiple_of(packet.unit_bytes()) {
@@ -110,7 +111,8 @@ impl LatencyOptions {
             Message::Payload { packet, bytes } => (order_of(packet), Some(packet), bytes),
         };
         let delay = self.message.delay;
-        let (delay_ns, loaded) = (delay.map(|delay| delay.as_nanos() as u64), trips.under_load.then_some(true));
+        let delay_ns = delay.map(|delay| delay.as_nanos() as u64);
+        let loaded = trips.under_load.then_some(true);
         let settings = Settings { order: Some(order), packet, delay_ns, under_load: loaded, ..Default::default() };
         let task = Task::Latency(Latency { trips, message, delay: delay.unwrap_or_default() });
         let needs_order = packet == Some(Packet::None) && pair.links == Links::Unordered;
@@ -124,14 +126,16 @@ impl LatencyOptions {
             Settings { access: Some(Access::Read), under_load: trips.under_load.then_some(true), ..Default::default() };
         let task = Task::ReadLatency(ReadLatency(trips));
         let is_cached =
-            (!pair.seats[0].device.is_gpu()).then(|| Fault::unsupported("a CPU core would read from its own cache"));
+            (!pair.slots[0].device.is_gpu()).then(|| Fault::unsupported("a CPU core would read from its own cache"));
         pair.clone().refusing(is_cached).case(task, vec![pair.row(Test::Latency, Some(FLAG_BYTES), settings)])
     }
 }
 
 impl Request for LatencyOptions {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
-        let (messages, pairs, ceiling) = (self.messages()?, selection.timed_pairs(), selection.pair_ceiling(CEILING));
+        let messages = self.messages()?;
+        let pairs = selection.timed_pairs();
+        let time_budget = selection.pair_time_budget(TIME_BUDGET);
         check_case_count(&[messages.len(), pairs.len()])?;
         let reads = self.access == Some(Access::Read);
         if reads && (self.message.sizes.is_some() || self.message.delay.is_some() || !self.flags.order.is_empty()) {
@@ -139,13 +143,14 @@ impl Request for LatencyOptions {
                 "--access read has no responder, so it takes no --sizes, --delay or --order".into(),
             ));
         }
-        let (batch, samples) = (self.message.batch.unwrap_or(1), self.flags.sampling.samples);
+        let batch = self.message.batch.unwrap_or(1);
+        let samples = self.flags.sampling.samples;
         let case = |(pair, &message, under_load): (&Routed, &Message, bool)| {
-            let has_no_engine = under_load && !pair.seats.iter().any(|seat| seat.device.is_gpu());
+            let has_no_engine = under_load && !pair.slots.iter().any(|slot| slot.device.is_gpu());
             let pair = pair
                 .clone()
                 .refusing(has_no_engine.then(|| Fault::unsupported("only a GPU can load a link meanwhile")));
-            let trips = RoundTrips { route: pair.route, batch, samples, ceiling, under_load };
+            let trips = RoundTrips { route: pair.route, batch, samples, time_budget, under_load };
             if reads { self.reading(&pair, trips) } else { self.bouncing(&pair, message, trips) }
         };
         Ok(iproduct!(&pairs, &messages, [false].into_iter().chain(self.under_load.then_some(true))).map(case).collect())

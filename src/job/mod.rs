@@ -21,7 +21,7 @@ pub use selection::Selection;
 
 use crate::error::Error;
 use crate::judge::limits::Census;
-use crate::record::{Document, Finding, FlagMemory, Route, Source};
+use crate::model::{Document, Finding, FlagMemory, Route, Source};
 use crate::supervise::Case;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -61,9 +61,9 @@ impl Job {
         let mut document = Document::new(Source::this_program());
         document.host = machine.host.clone();
         document.findings = selection.findings.clone();
-        for seat in selection.ranks.iter().chain(cases.iter().flat_map(|case| &case.seats)) {
-            if document.device(seat.device.label()).is_none() {
-                document.devices.push(seat.device.record.clone());
+        for slot in selection.ranks.iter().chain(cases.iter().flat_map(|case| &case.slots)) {
+            if document.device(slot.device.label()).is_none() {
+                document.devices.push(slot.device.record.clone());
             }
         }
         document.links = machine.links_within(&document);

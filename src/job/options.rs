@@ -1,7 +1,7 @@
 //! Flags that several commands share.
 
 use super::DeviceName;
-use crate::record::{FlagMemory, Order, Route};
+use crate::model::{FlagMemory, Order, Route};
 use crate::units;
 use clap::{Args, value_parser};
 use itertools::Itertools;

@@ -6,8 +6,8 @@ use super::{Job, Request, Selection};
 use crate::backend::{DeviceInfo, cpu};
 use crate::error::Error;
 use crate::machine::Machine;
-use crate::record::{Finding, Severity};
-use crate::supervise::Seat;
+use crate::model::{Finding, Severity};
+use crate::supervise::RankSlot;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -48,14 +48,16 @@ impl Side {
 
 /// What the two processes see differently, which is the usual cause when one cannot open the other's memory.
 fn differences(ping: &Machine, pong: &Machine) -> Option<Finding> {
-    let (ours, theirs) = (&ping.host.environment, &pong.host.environment);
+    let ours = &ping.host.environment;
+    let theirs = &pong.host.environment;
     let show = |value: Option<&String>| value.map_or("unset".into(), |value| format!("{value:?}"));
     let names = ours.keys().chain(theirs.keys()).unique().filter(|&name| ours.get(name) != theirs.get(name));
     let mut found: Vec<_> = names
         .map(|name| format!("{name} is {} for ping and {} for pong", show(ours.get(name)), show(theirs.get(name))))
         .collect();
     let common = ping.gpus.iter().filter(|gpu| pong.gpus.iter().any(|other| other.is(gpu))).count();
-    let (seen_by_ping, seen_by_pong) = (ping.gpus.len(), pong.gpus.len());
+    let seen_by_ping = ping.gpus.len();
+    let seen_by_pong = pong.gpus.len();
     if seen_by_ping.min(seen_by_pong) > 0 && common < seen_by_ping.max(seen_by_pong) {
         found.insert(0, format!("of the GPUs, ping sees {seen_by_ping}, pong {seen_by_pong}, and both {common}"));
     }
@@ -79,8 +81,8 @@ pub fn job(ping: &Side, pong: &Side, path: PathOptions, requests: &[&dyn Request
     }
     let mut machine = ping.machine.clone();
     let theirs = machine.adopt(&pong.machine, &theirs, "pong", false);
-    let seats = [Seat { device: own, number: 0 }, Seat { device: theirs, number: 1 }];
-    let mut selection = Selection::of(&machine, seats.to_vec(), vec![seats], path)?;
+    let slots = [RankSlot { device: own, number: 0 }, RankSlot { device: theirs, number: 1 }];
+    let mut selection = Selection::of(&machine, slots.to_vec(), vec![slots], path)?;
     selection
         .findings
         .extend([first_note, second_note, differences(&ping.machine, &pong.machine)].into_iter().flatten());

@@ -4,12 +4,12 @@ use super::Selection;
 use super::options::{Sizes, or_default};
 use super::routes::Routed;
 use super::sweep::SweepOptions;
+use crate::collective::Method;
+use crate::collective::plan::{self, PlanRun};
 use crate::error::Error;
 use crate::measure::Task;
-use crate::measure::sweep::Method;
-use crate::measure::sweep::plan::{self, PlanRun};
+use crate::model::{Algo, Packet, Reduce};
 use crate::plan::{MAX_FILE_BYTES, Plan};
-use crate::record::{Algo, Packet, Reduce};
 use crate::supervise::Case;
 use crate::text;
 use clap::Args;
@@ -44,13 +44,14 @@ impl SweepOptions {
     pub(super) fn plan_cases(&self, path: &Path, selection: &Selection) -> Result<Vec<Case>, Error> {
         let file = PlanFile::read(path)?;
         let selection = selection.with_rank_count(file.plan.rank_count()).map_err(|error| file.refuse(error))?;
-        let (options, packets) = (file.settle(self, &selection)?, file.packets(&self.plans)?);
+        let options = file.settle(self, &selection)?;
+        let packets = file.packets(&self.plans)?;
         let sizes = options.sizes(&selection)?;
         // Packets change only which sizes are skipped, and the smaller skip the fewest.
         for geometry in sizes.iter().filter_map(|&size| file.plan.at(size, Packet::Ll8).ok()) {
             geometry.check_progress().map_err(|error| file.refuse(error))?;
         }
-        let devices: Vec<_> = selection.ranks.iter().map(|seat| seat.device.clone()).collect();
+        let devices: Vec<_> = selection.ranks.iter().map(|slot| slot.device.clone()).collect();
         plan::check_residency(&file.plan, &devices).map_err(|error| file.refuse(error))?;
 
         let cases = options.cases_by(&selection, |routed, algo, shapes| match algo {
@@ -113,9 +114,10 @@ impl<'a> PlanFile<'a> {
 
     /// Makes a sweep's case run the plan.
     fn fill_in(&self, mut case: Case, routed: &Routed, packet: Packet, options: &PlanOptions) -> Case {
-        let devices: Vec<_> = routed.seats.iter().map(|seat| seat.device.clone()).collect();
+        let devices: Vec<_> = routed.slots.iter().map(|slot| slot.device.clone()).collect();
         let Task::Sweep(sweep) = &mut case.task else { unreachable!("a sweep's case") };
-        let (route, trace) = (routed.route, options.trace.clone());
+        let route = routed.route;
+        let trace = options.trace.clone();
         sweep.method = Method::Plan(PlanRun { text: self.text.clone(), packet, route, trace });
         case.refusal = case.refusal.or(plan::obstacle(&self.plan, route, routed.links, sweep.memory, &devices));
         for row in &mut case.rows {

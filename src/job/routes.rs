@@ -2,18 +2,18 @@
 
 use super::Selection;
 use crate::backend::{DeviceInfo, Vendor};
+use crate::collective::Links;
 use crate::error::Fault;
 use crate::measure::Task;
-use crate::measure::sweep::Links;
-use crate::record::{FlagMemory, Measurement, Route, Settings, Test};
-use crate::supervise::{Case, Seat};
+use crate::model::{FlagMemory, Measurement, Route, Settings, Test};
+use crate::supervise::{Case, RankSlot};
 use itertools::Itertools;
 use std::time::Duration;
 
 /// Ranks, with the way between them.
 #[derive(Clone)]
 pub struct Routed {
-    pub seats: Vec<Seat>,
+    pub slots: Vec<RankSlot>,
     pub route: Route,
     pub links: Links,
     /// Why that route cannot be taken.
@@ -21,8 +21,8 @@ pub struct Routed {
     flag_memory: Option<FlagMemory>,
 }
 
-fn device_pairs(seats: &[Seat]) -> impl Iterator<Item = (&DeviceInfo, &DeviceInfo)> {
-    let devices = |first: usize| seats[first..].iter().map(|seat| &seat.device);
+fn device_pairs(slots: &[RankSlot]) -> impl Iterator<Item = (&DeviceInfo, &DeviceInfo)> {
+    let devices = |first: usize| slots[first..].iter().map(|slot| &slot.device);
     devices(0).enumerate().flat_map(move |(index, one)| devices(index + 1).map(move |other| (one, other)))
 }
 
@@ -42,10 +42,10 @@ impl Selection<'_> {
         }
     }
 
-    fn links(&self, seats: &[Seat], route: Route) -> Links {
+    fn links(&self, slots: &[RankSlot], route: Route) -> Links {
         let on_fabric = |one, other| self.machine.link(one, other).is_some_and(|link| link.class.is_fabric());
         let on_bus: Vec<_> =
-            device_pairs(seats).filter(|(one, other)| !one.is(other) && !on_fabric(one, other)).collect();
+            device_pairs(slots).filter(|(one, other)| !one.is(other) && !on_fabric(one, other)).collect();
         let is_ordered = |device: &DeviceInfo| device.abilities.orders_pcie_writes;
         match route {
             Route::Host => Links::Bus,
@@ -56,18 +56,18 @@ impl Selection<'_> {
     }
 
     /// By the route that the user forced, or else the best there is.
-    pub fn route(&self, seats: &[Seat]) -> Routed {
-        self.route_by(seats, self.route)
+    pub fn route(&self, slots: &[RankSlot]) -> Routed {
+        self.route_by(slots, self.route)
     }
 
-    pub fn route_by(&self, seats: &[Seat], forced: Option<Route>) -> Routed {
+    pub fn route_by(&self, slots: &[RankSlot], forced: Option<Route>) -> Routed {
         if self.spans_nodes {
             let refusal = Fault::unsupported("between nodes only NCCL or RCCL carries the data; use --algo ccl");
-            return Routed::apart(seats, Route::Host).refusing(Some(refusal));
+            return Routed::apart(slots, Route::Host).refusing(Some(refusal));
         }
-        let obstacle = device_pairs(seats).find_map(|(one, other)| self.obstacle(one, other));
+        let obstacle = device_pairs(slots).find_map(|(one, other)| self.obstacle(one, other));
         // Ranks that share a GPU make the whole figure no link's.
-        let mapped = if device_pairs(seats).any(|(one, other)| one.is(other)) { Route::Local } else { Route::Peer };
+        let mapped = if device_pairs(slots).any(|(one, other)| one.is(other)) { Route::Local } else { Route::Peer };
         let route = forced.unwrap_or(if obstacle.is_some() { Route::Host } else { mapped });
         let refusal = match route {
             Route::Host => None,
@@ -77,12 +77,12 @@ impl Selection<'_> {
             Route::Peer | Route::Local => None,
         };
         // GPUs of two architectures may each use their own kind, and then the row names none.
-        let kinds = seats.iter().filter_map(|seat| seat.device.abilities.flag_memory);
+        let kinds = slots.iter().filter_map(|slot| slot.device.abilities.flag_memory);
         let flag_memory = kinds.map(|kind| self.flag_memory.unwrap_or(kind)).all_equal_value().ok();
         Routed {
-            seats: seats.to_vec(),
+            slots: slots.to_vec(),
             route,
-            links: self.links(seats, route),
+            links: self.links(slots, route),
             refusal: refusal.map(|why| Fault::unsupported(format!("no {route} route: {why}"))),
             flag_memory: flag_memory.filter(|_| route != Route::Host),
         }
@@ -90,7 +90,7 @@ impl Selection<'_> {
 
     /// The pairs for a test that times their messages.
     pub fn timed_pairs(&self) -> Vec<Routed> {
-        let route = |pair: &[Seat; 2]| {
+        let route = |pair: &[RankSlot; 2]| {
             let on_one_core = !pair[0].device.is_gpu() && pair[0].device.is(&pair[1].device);
             let why = "both ranks are on one core, which would measure the scheduler; this needs two cores";
             self.route(pair).refusing(on_one_core.then(|| Fault::unsupported(why)))
@@ -99,15 +99,15 @@ impl Selection<'_> {
     }
 
     /// How long to sample each pair, so that many pairs still take only seconds.
-    pub fn pair_ceiling(&self, longest: Duration) -> Duration {
+    pub fn pair_time_budget(&self, longest: Duration) -> Duration {
         (longest * 12 / self.pairs.len().max(1) as u32).clamp(longest / 5, longest)
     }
 }
 
 impl Routed {
     /// Ranks that run side by side and exchange nothing.
-    pub fn apart(seats: &[Seat], route: Route) -> Self {
-        Self { seats: seats.to_vec(), route, links: Links::Bus, refusal: None, flag_memory: None }
+    pub fn apart(slots: &[RankSlot], route: Route) -> Self {
+        Self { slots: slots.to_vec(), route, links: Links::Bus, refusal: None, flag_memory: None }
     }
 
     /// The first reason stands.
@@ -116,11 +116,11 @@ impl Routed {
     }
 
     pub fn row(&self, test: Test, size: Option<u64>, settings: Settings) -> Measurement {
-        let devices = self.seats.iter().map(|seat| seat.device.label().to_owned()).collect();
+        let devices = self.slots.iter().map(|slot| slot.device.label().to_owned()).collect();
         Measurement::new(test, devices, Some(self.route), size, Settings { flag_memory: self.flag_memory, ..settings })
     }
 
     pub fn case(&self, task: Task, rows: Vec<Measurement>) -> Case {
-        Case { seats: self.seats.clone(), task, rows, refusal: self.refusal.clone() }
+        Case { slots: self.slots.clone(), task, rows, refusal: self.refusal.clone() }
     }
 }

@@ -4,17 +4,17 @@ use super::options::{DeviceOptions, MAX_LOCAL_RANKS, PathOptions};
 use crate::backend::{DeviceInfo, cpu};
 use crate::error::Error;
 use crate::machine::{Machine, cores};
-use crate::record::{Finding, FlagMemory, Route, Severity};
-use crate::supervise::Seat;
+use crate::model::{Finding, FlagMemory, Route, Severity};
+use crate::supervise::RankSlot;
 use itertools::Itertools;
 
 #[derive(Clone)]
 pub struct Selection<'a> {
     pub machine: &'a Machine,
     /// Every rank of a collective, in order. Empty where the machine's GPUs cannot be used.
-    pub ranks: Vec<Seat>,
+    pub ranks: Vec<RankSlot>,
     /// The ordered pairs that pair tests measure.
-    pub pairs: Vec<[Seat; 2]>,
+    pub pairs: Vec<[RankSlot; 2]>,
     /// Whether the user named the devices.
     pub named: bool,
     pub spans_nodes: bool,
@@ -27,7 +27,8 @@ pub struct Selection<'a> {
 
 /// The machine's GPUs; CPU cores only where it has none.
 pub fn default_devices(machine: &Machine, cores: usize) -> Vec<DeviceInfo> {
-    let (gpus, unusable) = (machine.default_gpus(), machine.unusable_gpus());
+    let gpus = machine.default_gpus();
+    let unusable = machine.unusable_gpus();
     if gpus.is_empty() && unusable.iter().all(|finding| finding.severity == Severity::Note) {
         return machine.cores.iter().take(cores).map(|&core| cpu::describe(core)).collect();
     }
@@ -48,18 +49,18 @@ pub fn core_beside(gpu: &DeviceInfo, machine: &Machine) -> DeviceInfo {
     cpu::describe(*near.get(1).unwrap_or(&near[0]))
 }
 
-fn seats(devices: impl IntoIterator<Item = DeviceInfo>) -> Vec<Seat> {
-    devices.into_iter().fold(Vec::new(), |mut seats: Vec<Seat>, device| {
-        let number = seats.iter().filter(|seat| seat.device == device).count();
-        seats.push(Seat { device, number });
-        seats
+fn slots(devices: impl IntoIterator<Item = DeviceInfo>) -> Vec<RankSlot> {
+    devices.into_iter().fold(Vec::new(), |mut slots: Vec<RankSlot>, device| {
+        let number = slots.iter().filter(|slot| slot.device == device).count();
+        slots.push(RankSlot { device, number });
+        slots
     })
 }
 
 /// Each ordered pair of devices once, a device with itself where it has several ranks.
-fn ordered_pairs(ranks: &[Seat]) -> Vec<[Seat; 2]> {
-    let firsts = || ranks.iter().filter(|seat| seat.number == 0);
-    let partners = |from: &Seat| {
+fn ordered_pairs(ranks: &[RankSlot]) -> Vec<[RankSlot; 2]> {
+    let firsts = || ranks.iter().filter(|slot| slot.number == 0);
+    let partners = |from: &RankSlot| {
         let partners = ranks.iter().filter(|to| to.number == usize::from(to.device == from.device));
         partners.map(|to| [from.clone(), to.clone()]).collect::<Vec<_>>()
     };
@@ -92,12 +93,12 @@ impl<'a> Selection<'a> {
         if named && count < devices.len() {
             return Err(Error::Usage(format!("--ranks {count} is fewer than the {} in --devices", devices.len())));
         }
-        let ranks = seats(devices.iter().cycle().take(count).cloned());
+        let ranks = slots(devices.iter().cycle().take(count).cloned());
         let mut pairs = ordered_pairs(&ranks);
         if let [gpu] = &devices[..]
             && gpu.is_gpu()
         {
-            let core = Seat { device: core_beside(gpu, machine), number: 0 };
+            let core = RankSlot { device: core_beside(gpu, machine), number: 0 };
             let to_host = [ranks[0].clone(), core];
             match options.path.route {
                 None => pairs.push(to_host),
@@ -111,11 +112,16 @@ impl<'a> Selection<'a> {
     }
 
     /// For ranks whose devices are settled.
-    pub fn of(machine: &'a Machine, ranks: Vec<Seat>, pairs: Vec<[Seat; 2]>, path: PathOptions) -> Result<Self, Error> {
+    pub fn of(
+        machine: &'a Machine,
+        ranks: Vec<RankSlot>,
+        pairs: Vec<[RankSlot; 2]>,
+        path: PathOptions,
+    ) -> Result<Self, Error> {
         let PathOptions { route, flag_memory } = path;
         if flag_memory.is_some()
             && !ranks.is_empty()
-            && ranks.iter().all(|seat| seat.device.abilities.flag_memory.is_none())
+            && ranks.iter().all(|slot| slot.device.abilities.flag_memory.is_none())
         {
             return Err(Error::Usage("--flag-memory is for AMD GPUs, and none is in use".into()));
         }
@@ -138,16 +144,17 @@ impl<'a> Selection<'a> {
         if has != 0 && ((self.counted && has != count) || (self.named && has > count)) {
             return Err(format!("it is for {count} ranks, not {has}"));
         }
-        let named = self.ranks.iter().map(|seat| seat.device.clone());
+        let named = self.ranks.iter().map(|slot| slot.device.clone());
         let devices = if self.named { named.collect() } else { default_devices(self.machine, count) };
-        let ranks = if has == count { self.ranks.clone() } else { seats(devices.into_iter().cycle().take(count)) };
+        let ranks = if has == count { self.ranks.clone() } else { slots(devices.into_iter().cycle().take(count)) };
         Ok(Self { ranks, ..self.clone() })
     }
 
-    /// One seat on each device.
-    pub fn devices(&self) -> Vec<Seat> {
-        let is_first =
-            |&(index, seat): &(usize, &Seat)| !self.ranks[..index].iter().any(|other| other.device.is(&seat.device));
-        self.ranks.iter().enumerate().filter(is_first).map(|(_, seat)| seat.clone()).collect()
+    /// One slot on each device.
+    pub fn devices(&self) -> Vec<RankSlot> {
+        let is_first = |&(index, slot): &(usize, &RankSlot)| {
+            !self.ranks[..index].iter().any(|other| other.device.is(&slot.device))
+        };
+        self.ranks.iter().enumerate().filter(is_first).map(|(_, slot)| slot.clone()).collect()
     }
 }

@@ -5,12 +5,12 @@ use super::{Request, Selection, check_case_count};
 use crate::error::Error;
 use crate::measure::Task;
 use crate::measure::signal::{MAX_CHANNELS, MAX_WINDOW, Signal};
-use crate::record::{Order, Settings, Test};
+use crate::model::{Order, Settings, Test};
 use crate::supervise::Case;
 use clap::{Args, value_parser};
 use std::time::Duration;
 
-const CEILING: Duration = Duration::from_millis(200);
+const TIME_BUDGET: Duration = Duration::from_millis(200);
 const DEFAULT_WINDOW: u32 = 16;
 
 #[derive(Args, Clone, Debug, Default)]
@@ -35,16 +35,18 @@ pub struct SignalOptions {
 
 impl Request for SignalOptions {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
-        let (orders, windows) =
-            (or_default(&self.flags.order, Order::Relaxed), or_default(&self.flow.window, DEFAULT_WINDOW));
-        let (channel_counts, pairs) = (or_default(&self.flow.channels, 1), selection.timed_pairs());
+        let orders = or_default(&self.flags.order, Order::Relaxed);
+        let windows = or_default(&self.flow.window, DEFAULT_WINDOW);
+        let channel_counts = or_default(&self.flow.channels, 1);
+        let pairs = selection.timed_pairs();
         check_case_count(&[orders.len(), windows.len(), channel_counts.len(), pairs.len()])?;
-        let (samples, ceiling) = (self.flags.sampling.samples, selection.pair_ceiling(CEILING));
+        let samples = self.flags.sampling.samples;
+        let time_budget = selection.pair_time_budget(TIME_BUDGET);
         let mut cases = Vec::new();
         for (pair, order, window, channels) in itertools::iproduct!(&pairs, orders, windows, channel_counts) {
             let settings =
                 Settings { order: Some(order), window: Some(window), channels: Some(channels), ..Default::default() };
-            let task = Task::Signal(Signal { route: pair.route, order, window, channels, samples, ceiling });
+            let task = Task::Signal(Signal { route: pair.route, order, window, channels, samples, time_budget });
             cases.push(pair.case(task, vec![pair.row(Test::Signal, None, settings)]));
         }
         Ok(cases)

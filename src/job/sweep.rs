@@ -4,10 +4,10 @@ use super::options::{SampleOptions, Sizes, or_default};
 use super::plan::PlanOptions;
 use super::routes::Routed;
 use super::{Request, Selection, check_case_count};
+use crate::collective::{Choice, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
 use crate::error::{Error, Fault};
 use crate::measure::Task;
-use crate::measure::sweep::{Choice, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
-use crate::record::{Algo, Dtype, Launch, Memory, Op, Reduce, Register, Route, Settings, Test};
+use crate::model::{Algo, Dtype, Launch, Memory, Op, Reduce, Register, Route, Settings, Test};
 use crate::supervise::Case;
 use crate::units::{self, GIB, KIB, MIB};
 use clap::{Args, value_parser};
@@ -102,7 +102,7 @@ impl SweepOptions {
             return Ok(sizes.clone());
         }
         let RangeOptions { first, last, factor } = self.range;
-        let usual_last = if selection.ranks.iter().all(|seat| seat.device.is_gpu()) { GIB } else { 16 * MIB };
+        let usual_last = if selection.ranks.iter().all(|slot| slot.device.is_gpu()) { GIB } else { 16 * MIB };
         let last = last.unwrap_or(usual_last.max(first.unwrap_or(0)));
         let sizes = units::size_range(first.unwrap_or(KIB.min(last)), last, factor.unwrap_or(2));
         sizes.map_err(|problem| Error::Usage(format!("-b, -e and -f: {problem}")))
@@ -125,7 +125,8 @@ impl SweepOptions {
     }
 
     pub(super) fn case(&self, ranks: &Routed, spans_nodes: bool, algo: Algo, shapes: Vec<Shape>) -> Case {
-        let (memory, launch) = (self.memory.unwrap_or(Memory::Device), self.launch.unwrap_or(Launch::Graph));
+        let memory = self.memory.unwrap_or(Memory::Device);
+        let launch = self.launch.unwrap_or(Launch::Graph);
         let Shape { op, dtype, reduce, in_place, .. } = shapes[0];
         let register = self.register.filter(|_| algo == Algo::Ccl);
         let settings = Settings {
@@ -162,7 +163,7 @@ impl SweepOptions {
 
 /// The library picks its own route, so its rows name none, except to say that ranks share a GPU.
 pub(super) fn by_library(mut case: Case) -> Case {
-    let devices: Vec<_> = case.seats.iter().map(|seat| &seat.device).collect();
+    let devices: Vec<_> = case.slots.iter().map(|slot| &slot.device).collect();
     let refusal = if !devices.iter().all(|device| device.is_gpu()) {
         Some(Fault::unsupported("NCCL and RCCL run only on GPUs"))
     } else if !devices.iter().map(|device| device.id.vendor).all_equal() {
@@ -196,9 +197,11 @@ impl SweepOptions {
         selection: &Selection,
         cases: impl Fn(&Routed, Algo, Vec<Shape>) -> Vec<Case>,
     ) -> Result<Vec<Case>, Error> {
-        let (sizes, algos, dtypes) =
-            (self.sizes(selection)?, self.algos(selection)?, or_default(&self.dtype, Dtype::F32));
-        let (ops, reduces) = (or_default(&self.op, Op::Allreduce), or_default(&self.reduce, Reduce::Sum));
+        let sizes = self.sizes(selection)?;
+        let algos = self.algos(selection)?;
+        let dtypes = or_default(&self.dtype, Dtype::F32);
+        let ops = or_default(&self.op, Op::Allreduce);
+        let reduces = or_default(&self.reduce, Reduce::Sum);
         check_case_count(&[sizes.len(), algos.len(), dtypes.len(), ops.len(), reduces.len()])?;
         if let Some((size, dtype)) =
             iproduct!(&sizes, &dtypes).find(|(size, dtype)| !size.is_multiple_of(dtype.bytes()))
@@ -211,7 +214,9 @@ impl SweepOptions {
         if selection.ranks.is_empty() {
             return Ok(Vec::new());
         }
-        let (routed, ranks, in_place) = (selection.route(&selection.ranks), selection.ranks.len(), self.in_place);
+        let routed = selection.route(&selection.ranks);
+        let ranks = selection.ranks.len();
+        let in_place = self.in_place;
         let axes =
             iproduct!(ops, dtypes, &reduces, algos).filter(|(op, _, reduce, _)| op.reduces() || **reduce == reduces[0]);
         let case = |(op, dtype, &reduce, algo)| {

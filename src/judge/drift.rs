@@ -1,6 +1,6 @@
 //! Figures that move between runs on an unchanged machine by more than the usual tolerance.
 
-use crate::record::{HOST, Measurement, Test};
+use crate::model::{HOST, Measurement, Test};
 
 /// A lost PCIe generation, or half the lanes, costs more than this.
 const MOST_HOST_DRIFT: f64 = 0.4;
@@ -31,7 +31,7 @@ pub fn of(row: &Measurement) -> Option<Drift> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::Op;
+    use crate::model::Op;
 
     fn share(test: Test, from: &str, times_ns: [f64; 2]) -> Option<f64> {
         let row = Measurement::new(test, vec![from.into(), "cuda:1".into()], None, Some(1024), Default::default());

@@ -3,7 +3,7 @@
 use super::limits;
 use super::repeats::{self, Case};
 use super::verdict::conclude;
-use crate::record::{
+use crate::model::{
     Document, Endurance, Finding, Interval, Measurement, Severity, Status, Stretch, Verdict, WorstInterval,
 };
 use crate::units;
@@ -26,7 +26,9 @@ fn places(rows: &[Measurement]) -> HashMap<Case<'_, &String>, usize> {
 /// Also gives a finding if a case was left out only at times, which its merged row does not show.
 fn merged(rows: &[Measurement]) -> (Vec<Measurement>, Option<Finding>) {
     let mut merged: Vec<_> = repeats::merged(rows).into_iter().map(|row| row.into_owned()).collect();
-    let (places, mut bytes, mut gap) = (places(&merged), vec![None; merged.len()], None);
+    let places = places(&merged);
+    let mut bytes = vec![None; merged.len()];
+    let mut gap = None;
     for row in rows {
         let place = places[&Case::of(row, |id| id)];
         if let Some(more) = row.details.bytes_verified {
@@ -59,7 +61,8 @@ impl Sum {
 
     /// Of findings that recur, the first is kept, with `when` before it.
     fn add(&mut self, mut part: Document, stretch: &Stretch, when: &str) {
-        let (rows, findings) = (std::mem::take(&mut part.results), std::mem::take(&mut part.findings));
+        let rows = std::mem::take(&mut part.results);
+        let findings = std::mem::take(&mut part.findings);
         let whole = self.document.get_or_insert(part);
         let (rows, gap) = merged(&[std::mem::take(&mut whole.results), rows].concat());
         whole.results = rows;
@@ -114,7 +117,8 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, mut record: Document) -> Result<(), String> {
         let interval = record.interval.take().ok_or("it is not the record of an interval")?;
-        let (number, stretch) = (interval.number, &interval.stretch);
+        let number = interval.number;
+        let stretch = &interval.stretch;
         if let Some(before) = self.latest.as_ref().filter(|before| before.last || before.number >= number) {
             return Err(format!(
                 "interval {number} cannot follow interval {}; give each run its own file",
@@ -144,7 +148,8 @@ impl Tally {
     /// The one in which a case fell farthest behind its median over the whole run. Steady cases come first.
     fn slowest_interval(&self, rows: &[Measurement]) -> Option<WorstInterval> {
         if let Some(only) = self.latest.as_ref().filter(|_| self.intervals == 1) {
-            let (started, why) = (only.stretch.started.clone(), "it is the only one".into());
+            let started = only.stretch.started.clone();
+            let why = "it is the only one".into();
             return Some(WorstInterval { number: only.number, started, why });
         }
         let slowdown = |(place, row): (usize, &Measurement)| {
@@ -162,7 +167,8 @@ impl Tally {
         let mut document = self.sum.document.clone()?;
         document.complete = !self.is_broken && self.latest.as_ref()?.last;
         let worst_interval = self.most_faulty.clone().map(|worst| worst.1).or(self.slowest_interval(&document.results));
-        let (intervals, stretch) = (self.intervals, self.sum.stretch.clone());
+        let intervals = self.intervals;
+        let stretch = self.sum.stretch.clone();
         let worst = worst_interval.as_ref().map(|WorstInterval { number, started, why }| {
             format!("; the worst is interval {number}, from {started}: {why}")
         });

@@ -1,6 +1,6 @@
 //! Links that are slower than others which should be their equals.
 
-use crate::record::{Document, Finding, Link, LinkClass, Measurement, Metric, Route, Settings, Severity, Status, Test};
+use crate::model::{Document, Finding, Link, LinkClass, Measurement, Metric, Route, Settings, Severity, Status, Test};
 use crate::units::MIB;
 use std::collections::{BTreeMap, HashMap};
 
@@ -47,7 +47,8 @@ pub fn findings(document: &Document) -> Vec<Finding> {
     let mut worst: BTreeMap<_, (f64, Finding)> = BTreeMap::new();
     for (index, speed, usual) in comparisons(document) {
         let row = &document.results[index];
-        let (key, lag) = ((row.test, &row.devices), usual / speed);
+        let key = (row.test, &row.devices);
+        let lag = usual / speed;
         if lag > worst.get(&key).map_or(0.0, |known| known.0).max(tolerance(row))
             && let Some(likeness) = likeness(document, row)
         {
@@ -91,7 +92,8 @@ fn upper_quartile(mut speeds: Vec<f64>) -> Option<f64> {
 fn finding(row: &Measurement, likeness: &Likeness, speed: f64, usual: f64) -> Finding {
     let metric = Metric::for_test(row.test).expect("it has a speed");
     let [own, usual] = [speed, usual].map(|speed| metric.text(metric.speed(speed)));
-    let (pair, kind) = (row.devices.join(" to "), Link::kind_of(likeness.class, likeness.lanes));
+    let pair = row.devices.join(" to ");
+    let kind = Link::kind_of(likeness.class, likeness.lanes);
     let message = format!("{} from {pair} is {own}, against {usual} on other {kind} links", row.test);
     Finding::new(Finding::LAGGING_LINK, Severity::Suspicion, message).about(&row.devices).advising(
         "measure again on an idle machine; if it stays, see `p2pbench topo` and reseat the card or its bridge",
@@ -101,7 +103,7 @@ fn finding(row: &Measurement, likeness: &Likeness, speed: f64, usual: f64) -> Fi
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Device, Pattern, Source, Timing};
+    use crate::model::{Device, Pattern, Source, Timing};
 
     /// Every ordered pair of `gpus` on NVLink, with the lanes and the GB/s that `link` gives it.
     fn measured(gpus: usize, link: impl Fn(usize, usize) -> (u32, f64)) -> Document {
@@ -109,9 +111,11 @@ mod tests {
         let id = |gpu| format!("cuda:{gpu}");
         document.devices = (0..gpus).map(|gpu| Device { id: id(gpu), ..Device::default() }).collect();
         for (from, to) in (0..gpus * gpus).map(|cell| (cell / gpus, cell % gpus)).filter(|(from, to)| from != to) {
-            let ((lanes, rate), class) = (link(from, to), LinkClass::Nvlink);
+            let (lanes, rate) = link(from, to);
+            let class = LinkClass::Nvlink;
             document.links.push(Link { from: id(from), to: id(to), class, lanes: Some(lanes), peer_access: None });
-            let (pair, size) = (vec![id(from), id(to)], Some(64 * MIB));
+            let pair = vec![id(from), id(to)];
+            let size = Some(64 * MIB);
             let row = Measurement::new(Test::Bandwidth, pair, Some(Route::Peer), size, Settings::default());
             document.results.push(Measurement { gb_per_s: Some(rate), ..row });
         }

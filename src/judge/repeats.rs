@@ -1,6 +1,6 @@
 //! Rows that measure the same case, as a long run or a second try leaves them, made into one.
 
-use crate::record::{HOST, Measurement, Metric, Pattern, Route, Samples, Settings, Status, Test};
+use crate::model::{HOST, Measurement, Metric, Pattern, Route, Samples, Settings, Status, Test};
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -70,7 +70,8 @@ fn merge_histograms(rows: &[&Measurement]) -> Option<Measurement> {
     for row in rows {
         all.merge(&Samples::decode(row.histogram.as_ref()?).ok()?);
     }
-    let (first, own) = (rows[0], rows[0].time_ns?);
+    let first = rows[0];
+    let own = rows[0].time_ns?;
     let time = all.timing(own.batch.unwrap_or(1));
     // Each rate is some quantity over the median, whatever the row counts.
     let scale = own.p50? / time.p50.filter(|&ns| ns > 0.0)?;

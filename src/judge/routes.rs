@@ -1,6 +1,6 @@
 //! Results that differ only in their route.
 
-use crate::record::{Measurement, Route, Settings, Test};
+use crate::model::{Measurement, Route, Settings, Test};
 use std::collections::HashMap;
 
 type Key<'a> = (Test, &'a [String], Option<u64>, Settings);

@@ -1,6 +1,6 @@
 //! What a check means for its user, in words that they can act on.
 
-use crate::record::{Document, Measurement, Mechanism, Route, Status};
+use crate::model::{Document, Measurement, Mechanism, Route, Status};
 use crate::topology;
 use itertools::Itertools;
 
@@ -21,8 +21,10 @@ pub fn assurance(document: &Document) -> Option<String> {
         let rows = checks(document).filter(|row| row.route == Some(route) && row.status == status);
         rows.map(|row| &row.devices).unique().count()
     };
-    let (granted, denied) = (pairs(Route::Peer, Status::Ok), pairs(Route::Peer, Status::Unsupported));
-    let (local, host) = (pairs(Route::Local, Status::Ok) > 0, pairs(Route::Host, Status::Ok) > 0);
+    let granted = pairs(Route::Peer, Status::Ok);
+    let denied = pairs(Route::Peer, Status::Unsupported);
+    let local = pairs(Route::Local, Status::Ok) > 0;
+    let host = pairs(Route::Host, Status::Ok) > 0;
     let both =
         |first: &str| if host { format!("{first} and host route verified") } else { format!("{first} verified") };
     Some(match (granted, denied) {

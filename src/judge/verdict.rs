@@ -1,7 +1,7 @@
 //! A document's verdict, and the line that sums it up.
 
 use super::trust;
-use crate::record::{Document, Measurement, Severity, Status, Verdict};
+use crate::model::{Document, Measurement, Severity, Status, Verdict};
 use crate::units::counted;
 use itertools::Itertools;
 
@@ -26,7 +26,7 @@ fn explain(row: &Measurement, others: usize) -> String {
     format!("{}: {}: {}{more}", row.title(), row.status, row.reason.as_deref().unwrap_or("no reason given"))
 }
 
-fn assure(document: &Document) -> String {
+fn pass_summary(document: &Document) -> String {
     let measured = document.results.iter().filter(|row| row.verified && row.settings.mechanism.is_none());
     let count = Some(measured.count()).filter(|&count| count > 0);
     let count = count.map(|count| format!("{}, every byte verified", counted(count, "result")));
@@ -42,7 +42,7 @@ pub fn conclude(document: &mut Document) {
     let rows: Vec<_> = document.results.iter().filter(|row| of_row(row) == verdict).collect();
     let finding = document.findings.iter().find(|finding| of_severity(finding.severity) == verdict);
     document.summary = match (verdict, rows.first(), finding) {
-        (Verdict::Pass, ..) => assure(document),
+        (Verdict::Pass, ..) => pass_summary(document),
         (Verdict::Fail, Some(row), _) => {
             let failure = trust::warning(document, row).unwrap_or_else(|| explain(row, rows.len() - 1));
             [failure].into_iter().chain(trust::suspicion(document, row)).join("; ")

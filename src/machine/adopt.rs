@@ -2,7 +2,7 @@
 
 use super::Machine;
 use crate::backend::DeviceInfo;
-use crate::record::Link;
+use crate::model::Link;
 
 impl Machine {
     /// Takes in a device as `other` sees it, with its links to those known here, and gives it its name in results.

@@ -1,7 +1,7 @@
 //! The host as results record it.
 
 use crate::backend::cpu;
-use crate::record::Host;
+use crate::model::Host;
 use std::time::SystemTime;
 
 /// Variables that can change a result. No other is ever recorded.

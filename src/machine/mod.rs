@@ -10,7 +10,7 @@ pub use host::host_name;
 
 use crate::backend::{DeviceId, DeviceInfo, Vendor};
 use crate::error::{Error, Fault};
-use crate::record::{Document, Finding, Host, Link, Severity};
+use crate::model::{Document, Finding, Host, Link, Severity};
 use crate::topology::{self, NvmlReport};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -112,7 +112,8 @@ impl Machine {
     /// One for each vendor whose GPUs are here and cannot be used.
     pub fn unusable_gpus(&self) -> Vec<Finding> {
         let finding = |(vendor, fault): (&Vendor, &Fault)| {
-            let (count, maker) = (self.installed[vendor], vendor.maker());
+            let count = self.installed[vendor];
+            let maker = vendor.maker();
             let message = match count {
                 0 if fault.status.is_failure() => {
                     return Some(Finding::new("runtime", Severity::Note, format!("{maker}: {}", fault.reason)));

@@ -51,11 +51,11 @@ impl Probe {
     }
 
     /// `subject` names what is being waited for.
-    fn hear(&mut self, subject: &str, patience: Duration) -> Result<Outcome<Answer>, Error> {
-        Ok(match poll(patience, || interrupt::check().map(|()| self.answers.try_recv().ok()))? {
+    fn hear(&mut self, subject: &str, timeout: Duration) -> Result<Outcome<Answer>, Error> {
+        Ok(match poll(timeout, || interrupt::check().map(|()| self.answers.try_recv().ok()))? {
             Some(Some(answer)) => Ok(answer),
-            Some(None) => Err(Fault::failed(format!("{subject} crashed on starting: {}", self.child.fate()))),
-            None => Err(Fault::timeout(format!("{subject} did not start within {}", units::duration(patience)))),
+            Some(None) => Err(Fault::failed(format!("{subject} crashed on starting: {}", self.child.describe_exit()))),
+            None => Err(Fault::timeout(format!("{subject} did not start within {}", units::duration(timeout)))),
         })
     }
 }

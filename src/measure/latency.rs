@@ -1,12 +1,12 @@
 //! One-way latency: a message bounces between two ranks, and each round trip is halved.
 
-use super::load::Load;
-use super::stamps::Sampling;
-use super::stop::{StopRule, slowest_transfer};
 use crate::backend::Address;
 use crate::error::Outcome;
+use crate::model::{Measurement, Order, Packet, Route};
 use crate::rank::{Rank, Watch};
-use crate::record::{Measurement, Order, Packet, Route};
+use crate::sampling::load::Load;
+use crate::sampling::stamps::Sampling;
+use crate::sampling::stop::{StopRule, slowest_transfer};
 use crate::units::{KIB, MIB};
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
@@ -31,16 +31,17 @@ pub struct RoundTrips {
     /// Round trips between two stamps.
     pub batch: u32,
     pub samples: Option<u64>,
-    pub ceiling: Duration,
+    pub time_budget: Duration,
     pub under_load: bool,
 }
 
 impl RoundTrips {
     /// A sample is one of the `legs` equal parts of a round trip.
-    pub(super) fn sampling(&self, rank: &Rank, legs: u64, probe_work: Duration) -> Outcome<Sampling> {
+    pub fn sampling(&self, rank: &Rank, legs: u64, probe_work: Duration) -> Outcome<Sampling> {
         let batch = u64::from(self.batch);
         Ok(Sampling {
-            rule: StopRule { floor: 20, target: 100_000 / batch, ceiling: self.ceiling }.or_exactly(self.samples),
+            rule: StopRule { floor: 20, target: 100_000 / batch, time_budget: self.time_budget }
+                .or_exactly(self.samples),
             timekeeper: 0,
             divisor: (legs * batch) as f64,
             batch,
@@ -79,7 +80,7 @@ struct BounceArgs {
 }
 
 /// How much memory to spread the flags over. Shared host memory can be scarce.
-pub(super) fn flag_region_bytes(route: Route) -> u64 {
+pub fn flag_region_bytes(route: Route) -> u64 {
     if route == Route::Host { 256 * KIB } else { 2 * MIB }
 }
 
@@ -100,13 +101,14 @@ impl Latency {
         let kernel = rank.kernel::<BounceArgs>("latency", name)?;
         let region_bytes = flag_region_bytes(self.trips.route).max(slot_bytes);
         let regions = rank.share(region_bytes, self.trips.route)?;
-        let (me, peer) = (rank.index(), 1 - rank.index());
+        let me = rank.index();
+        let peer = 1 - rank.index();
         let grid = rank.grid(rank.abilities().multiprocessors, threads as u32);
 
         let sampling = self.trips.sampling(rank, 2, slowest_transfer(16 * payload))?;
         // Slow rounds need no more warming than one of them gives.
         let warm_up = if self.delay > Duration::from_micros(100) || payload > 16 * KIB { 2 } else { WARM_UP_ROUNDS };
-        rank.allow((self.delay + slowest_transfer(4 * payload)) * (warm_up + self.trips.batch + 1))?;
+        rank.extend_timeout((self.delay + slowest_transfer(4 * payload)) * (warm_up + self.trips.batch + 1))?;
         let mut sent = 0;
         let mut row = sampling.run(rank, row, |placement| {
             let slot = |side: usize| regions[side] + placement.offset(side, slot_bytes, region_bytes);

@@ -3,17 +3,11 @@
 pub mod bandwidth;
 pub mod check;
 pub mod latency;
-mod load;
-pub mod per_rank;
 pub mod read_latency;
 pub mod signal;
-mod stamps;
-mod stop;
-pub mod sweep;
 
 use crate::error::Outcome;
-use crate::rank::Rank;
-use crate::record::Measurement;
+use crate::rank::{Rank, Rows};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -24,8 +18,8 @@ pub enum Task {
     ReadLatency(read_latency::ReadLatency),
     Bandwidth(bandwidth::Bandwidth),
     Signal(signal::Signal),
-    Sweep(sweep::Sweep),
-    Contract(sweep::contract::Contract),
+    Sweep(crate::collective::Sweep),
+    Contract(crate::collective::ccl_check::Contract),
 }
 
 impl Task {
@@ -63,22 +57,5 @@ impl Task {
     /// Whether to skip it on a path that has failed.
     pub fn needs_good_path(&self) -> bool {
         !matches!(self, Self::Check(_))
-    }
-}
-
-/// A case's rows, which come labelled and go back with figures, in order and alike from every rank.
-pub struct Rows<'a> {
-    blank: std::slice::Iter<'a, Measurement>,
-    deliver: &'a dyn Fn(Measurement),
-}
-
-impl<'a> Rows<'a> {
-    pub fn new(blank: &'a [Measurement], deliver: &'a dyn Fn(Measurement)) -> Self {
-        Self { blank: blank.iter(), deliver }
-    }
-
-    pub fn fill(&mut self, measure: impl FnOnce(Measurement) -> Outcome<Measurement>) -> Outcome {
-        let row = self.blank.next().expect("the case lists every row that its task delivers");
-        measure(row.clone()).map(self.deliver)
     }
 }

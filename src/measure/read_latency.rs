@@ -3,8 +3,8 @@
 use super::latency::{RoundTrips, flag_region_bytes};
 use crate::backend::Address;
 use crate::error::Outcome;
+use crate::model::Measurement;
 use crate::rank::{Pattern, Rank};
-use crate::record::Measurement;
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -38,7 +38,8 @@ impl ReadLatency {
     pub fn run(&self, rank: &Rank, row: Measurement) -> Outcome<Measurement> {
         let Self(trips) = self;
         let kernel = rank.kernel::<ChaseArgs>("chase", "chase")?;
-        let (bytes, owns) = (flag_region_bytes(trips.route), rank.index() == OWNER);
+        let bytes = flag_region_bytes(trips.route);
+        let owns = rank.index() == OWNER;
         let region = rank.share(if owns { bytes } else { 0 }, trips.route)?[OWNER];
         let pattern = Pattern::words(bytes, OWNER, 1);
         if owns {

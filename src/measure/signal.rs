@@ -1,12 +1,12 @@
 //! Signal/wait throughput: rank 0 signals, and rank 1 consumes each signal with one wait.
 
 use super::latency::flag_region_bytes;
-use super::stamps::Sampling;
-use super::stop::StopRule;
 use crate::backend::Address;
 use crate::error::Outcome;
+use crate::model::{Measurement, Order, Route};
 use crate::rank::{Rank, Watch};
-use crate::record::{Measurement, Order, Route};
+use crate::sampling::stamps::Sampling;
+use crate::sampling::stop::StopRule;
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -22,7 +22,7 @@ pub struct Signal {
     pub window: u32,
     pub channels: u32,
     pub samples: Option<u64>,
-    pub ceiling: Duration,
+    pub time_budget: Duration,
 }
 
 /// Mirrors kernels/modules/signal.cpp.
@@ -45,17 +45,19 @@ struct SignalArgs {
 
 impl Signal {
     pub fn run(&self, rank: &Rank, row: Measurement) -> Outcome<Measurement> {
-        let (me, peer) = (rank.index(), 1 - rank.index());
+        let me = rank.index();
+        let peer = 1 - rank.index();
         let ordering = if self.order == Order::Relaxed { "relaxed" } else { "ordered" };
         let kernel = rank.kernel::<SignalArgs>("signal", &format!("{}_{ordering}", ["signal", "consume"][me]))?;
-        let (region_bytes, slot_bytes) = (flag_region_bytes(self.route), CHANNEL_STRIDE * u64::from(self.channels));
+        let region_bytes = flag_region_bytes(self.route);
+        let slot_bytes = CHANNEL_STRIDE * u64::from(self.channels);
         let regions = rank.share(region_bytes, self.route)?;
         let grid = rank.grid(rank.abilities().multiprocessors, self.channels);
 
         // Several windows long, so that catching up on signals already sent cannot pass for throughput.
         let rounds = (8 * self.window).max(32);
         let batch = u64::from(rounds) * u64::from(self.channels);
-        let rule = StopRule { floor: 10, target: 2000, ceiling: self.ceiling };
+        let rule = StopRule { floor: 10, target: 2000, time_budget: self.time_budget };
         let sampling = Sampling {
             rule: rule.or_exactly(self.samples),
             timekeeper: 1,

@@ -1,22 +1,24 @@
 //! From one thread block's entry to its model. An id in an operation indexes the block's list, whose entries
 //! index the rank's.
 
-use super::format::{self, ChannelType, Chunks, Gpu, MAX_BARRIERS, MAX_OPERATIONS};
-use super::model::{Action, Barrier, Block, Buffer, Counter, Operand, Operation, Place, Plan, Slice, Stage, Transfer};
-use super::operations::{self, Meaning, Role, Side, require_memory};
-use crate::record::Reduce;
+use super::format::{self, ChannelType, Chunks, MAX_BARRIERS, MAX_OPERATIONS, RankEntry};
+use super::model::{
+    Action, Barrier, Block, Buffer, Counter, Operand, Operation, Plan, Position, Slice, Stage, Transfer,
+};
+use super::operations::{self, Meaning, OperandList, Role, require_memory};
+use crate::model::Reduce;
 
 /// What one rank's blocks refer to.
 pub struct Tables<'a> {
     plan: &'a Plan,
     rank: usize,
-    gpu: &'a Gpu,
+    gpu: &'a RankEntry,
     /// Each memory channel's peer, and how many channels to that peer come before it.
     channels: Vec<(usize, usize)>,
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(plan: &'a Plan, rank: usize, gpu: &'a Gpu) -> Result<Self, String> {
+    pub fn new(plan: &'a Plan, rank: usize, gpu: &'a RankEntry) -> Result<Self, String> {
         if gpu.id != rank {
             return Err(format!("its id is {}; ranks must be listed in order from 0", gpu.id));
         }
@@ -46,48 +48,49 @@ impl<'a> Tables<'a> {
         }
         let channels = entry.channels.iter().filter(|list| list.channel_type == ChannelType::Memory);
         let buffers = entry.remote_buffer_refs.iter().filter(|list| list.access_channel_type == ChannelType::Memory);
-        let scope = Scope {
+        let scope = BlockTables {
             tables: self,
             channel_ids: channels.flat_map(|list| list.channel_ids.iter().copied()).collect(),
             buffer_ids: buffers.flat_map(|list| list.remote_buffer_ids.iter().copied()).collect(),
         };
-        let place = |op| Place { rank: self.rank, block: index, index: op, nested: None, name: "" };
-        let stages = entry.ops.iter().enumerate().map(|(op, entry)| scope.stage(place(op), entry));
+        let position = |op| Position { rank: self.rank, block: index, index: op, nested: None, name: "" };
+        let stages = entry.ops.iter().enumerate().map(|(op, entry)| scope.stage(position(op), entry));
         Ok(Block { stages: stages.collect::<Result<_, _>>()? })
     }
 }
 
-struct Scope<'a> {
+struct BlockTables<'a> {
     tables: &'a Tables<'a>,
     channel_ids: Vec<usize>,
     buffer_ids: Vec<usize>,
 }
 
-impl Scope<'_> {
-    fn stage(&self, place: Place, entry: &format::Operation) -> Result<Stage, String> {
-        let (place, Meaning::Pipeline) = identify(place, entry)? else {
-            return Ok(Stage { pipeline: None, operations: vec![self.operation(place, entry)?] });
+impl BlockTables<'_> {
+    fn stage(&self, position: Position, entry: &format::Operation) -> Result<Stage, String> {
+        let (position, Meaning::Pipeline) = identify(position, entry)? else {
+            return Ok(Stage { pipeline: None, operations: vec![self.operation(position, entry)?] });
         };
-        let pipeline = *required(&entry.iter_context, "iter_context").map_err(|error| place.error(error))?;
+        let pipeline = *required(&entry.iter_context, "iter_context").map_err(|error| position.error(error))?;
         if pipeline.unit_size == 0 || !pipeline.unit_size.is_multiple_of(4) {
             return Err(
-                place.error(format!("unit_size is {}; it must be a positive multiple of 4", pipeline.unit_size))
+                position.error(format!("unit_size is {}; it must be a positive multiple of 4", pipeline.unit_size))
             );
         }
-        let nested = required(&entry.ops, "ops").map_err(|error| place.error(error))?.iter().enumerate();
-        let operations = nested.map(|(index, entry)| self.operation(Place { nested: Some(index), ..place }, entry));
+        let nested = required(&entry.ops, "ops").map_err(|error| position.error(error))?.iter().enumerate();
+        let operations =
+            nested.map(|(index, entry)| self.operation(Position { nested: Some(index), ..position }, entry));
         Ok(Stage { pipeline: Some(pipeline), operations: operations.collect::<Result<_, _>>()? })
     }
 
-    fn operation(&self, place: Place, entry: &format::Operation) -> Result<Operation, String> {
-        let (place, meaning) = identify(place, entry)?;
-        let action = self.action(meaning, entry).map_err(|error| place.error(error))?;
+    fn operation(&self, position: Position, entry: &format::Operation) -> Result<Operation, String> {
+        let (position, meaning) = identify(position, entry)?;
+        let action = self.action(meaning, entry).map_err(|error| position.error(error))?;
         let transfers = action.transfers();
-        if place.nested.is_some() && transfers.iter().any(Transfer::has_packets) {
-            return Err(place.error("a pipeline cannot hold packet operations, since a launch has only one flag"));
+        if position.nested.is_some() && transfers.iter().any(Transfer::has_packets) {
+            return Err(position.error("a pipeline cannot hold packet operations, since a launch has only one flag"));
         }
         let reduces = transfers.iter().any(|transfer| transfer.sources.len() > 1);
-        Ok(Operation { place, action, reduce: reduces.then(|| entry.reduce_op.unwrap_or(Reduce::Sum)) })
+        Ok(Operation { position, action, reduce: reduces.then(|| entry.reduce_op.unwrap_or(Reduce::Sum)) })
     }
 
     fn action(&self, meaning: Meaning, entry: &format::Operation) -> Result<Action, String> {
@@ -154,10 +157,12 @@ impl Scope<'_> {
     }
 
     fn pairs(&self, entry: &format::Operation, source: Role, destination: Role) -> Result<Vec<Transfer>, String> {
-        let sources = self.operands("src_buff", &entry.src_buff, Side { first: &[], rest: Some(source) })?;
-        let destinations = self.operands("dst_buff", &entry.dst_buff, Side { first: &[], rest: Some(destination) })?;
+        let sources = self.operands("src_buff", &entry.src_buff, OperandList { first: &[], rest: Some(source) })?;
+        let destinations =
+            self.operands("dst_buff", &entry.dst_buff, OperandList { first: &[], rest: Some(destination) })?;
         let sizes = |operands: &[Operand]| operands.iter().map(|operand| operand.size).collect::<Vec<_>>();
-        let (from, to) = (sizes(&sources), sizes(&destinations));
+        let from = sizes(&sources);
+        let to = sizes(&destinations);
         if from != to || from.is_empty() {
             return Err(format!("src_buff and dst_buff must pair up, but their sizes are {from:?} and {to:?}"));
         }
@@ -186,8 +191,9 @@ impl Scope<'_> {
         Ok(transfer)
     }
 
-    fn operands(&self, field: &str, entries: &[Chunks], side: Side) -> Result<Vec<Operand>, String> {
-        let (count, least) = (entries.len(), side.first.len());
+    fn operands(&self, field: &str, entries: &[Chunks], side: OperandList) -> Result<Vec<Operand>, String> {
+        let count = entries.len();
+        let least = side.first.len();
         if count < least || (count > least && side.rest.is_none()) {
             let bound = if side.rest.is_some() { "at least" } else { "exactly" };
             return Err(format!("{field} must list {bound} {least}, not {count}"));
@@ -219,10 +225,10 @@ impl Scope<'_> {
     }
 }
 
-fn identify(place: Place, entry: &format::Operation) -> Result<(Place, Meaning), String> {
-    let unknown = || Place { name: "", ..place }.error(format!("there is no operation named {:?}", entry.name));
+fn identify(position: Position, entry: &format::Operation) -> Result<(Position, Meaning), String> {
+    let unknown = || Position { name: "", ..position }.error(format!("there is no operation named {:?}", entry.name));
     let (name, meaning) = operations::look_up(&entry.name).ok_or_else(unknown)?;
-    Ok((Place { name, ..place }, meaning))
+    Ok((Position { name, ..position }, meaning))
 }
 
 fn required<'a, T>(field: &'a Option<T>, name: &str) -> Result<&'a T, String> {

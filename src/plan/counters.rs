@@ -1,7 +1,7 @@
 //! Where counters live. PCIe peers may have no atomics, so no two threads raise the same word: each has a slot of
 //! its own, into which it stores how often it has raised the counter, and a waiter adds up the slots.
 
-use super::model::{Action, Barrier, Counter, Place, Plan};
+use super::model::{Action, Barrier, Counter, Plan, Position};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Words that different blocks poll do not share a cache line.
@@ -32,7 +32,7 @@ impl CounterLayout {
     pub fn new(plan: &Plan) -> Self {
         let mut layout = Self::default();
         for operation in plan.operations() {
-            layout.note(operation.place, &operation.action);
+            layout.note(operation.position, &operation.action);
         }
         let mut shared = vec![LINE; plan.rank_count()];
         let mut private = shared.clone();
@@ -51,18 +51,18 @@ impl CounterLayout {
         layout
     }
 
-    fn note(&mut self, place: Place, action: &Action) {
+    fn note(&mut self, position: Position, action: &Action) {
         match action {
             Action::Raise { counters, .. } => {
                 for (lane, &counter) in counters.iter().enumerate() {
                     let slots = &mut self.counters.entry(counter).or_default().slots;
                     let next = slots.len() as u64;
-                    slots.entry((place.block, lane)).or_insert(next);
+                    slots.entry((position.block, lane)).or_insert(next);
                 }
             }
             Action::Await { counters, .. } => {
                 for &counter in counters {
-                    self.counters.entry(counter).or_default().waiters.insert(place.block);
+                    self.counters.entry(counter).or_default().waiters.insert(position.block);
                 }
             }
             Action::Barrier(barrier) => drop(self.barriers.insert(*barrier, 0)),

@@ -1,7 +1,7 @@
 //! A plan as its file spells it, with the format's limits on the length of each list.
 
 use super::model::{Buffer, Pipeline, Slice};
-use crate::record::Reduce;
+use crate::model::Reduce;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 use serde_path_to_error::{Path, Segment};
@@ -22,7 +22,7 @@ pub struct File {
     pub collective: String,
     pub protocol: String,
     pub inplace: bool,
-    pub gpus: AtMost<Gpu, MAX_RANKS>,
+    pub gpus: AtMost<RankEntry, MAX_RANKS>,
     pub num_threads_per_block: Option<u32>,
     pub buffer_alignment: Option<u32>,
     #[serde(default)]
@@ -36,7 +36,7 @@ pub struct File {
 
 #[derive(Deserialize)]
 #[serde(expecting = "a rank")]
-pub struct Gpu {
+pub struct RankEntry {
     pub id: usize,
     pub input_chunks: u32,
     pub output_chunks: u32,

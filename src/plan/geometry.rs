@@ -1,7 +1,7 @@
 //! A plan at one size: chunks become bytes. A `Geometry` exists only if every access lies inside its buffer.
 
 use super::model::{Buffer, Operand, Plan, Slice, Stage, Transfer};
-use crate::record::{Op, Packet};
+use crate::model::{Op, Packet};
 use crate::units::{self, GIB, MAX_SIZE, MIB};
 use std::ops::Range;
 
@@ -54,7 +54,8 @@ impl Plan {
             return Err(format!("the plan's max_message_size is {} bytes", MAX_SIZE.min(*self.sizes.end())));
         }
         if size == 0 || !size.is_multiple_of(step) {
-            let (chunks, alignment) = (step / self.alignment, self.alignment);
+            let chunks = step / self.alignment;
+            let alignment = self.alignment;
             return Err(format!(
                 "the plan needs a multiple of {step} bytes (chunks × alignment: {chunks} × {alignment})"
             ));
@@ -101,7 +102,8 @@ impl Geometry<'_> {
 
     /// The bytes of an operand that fall to one block of a group.
     fn share(&self, operand: &Operand, Slice { index, count }: Slice) -> Range<u64> {
-        let (units, count) = (operand.size * self.chunk / self.plan.alignment, u64::from(count));
+        let units = operand.size * self.chunk / self.plan.alignment;
+        let count = u64::from(count);
         let edge = |index: u64| (index * (units / count) + index.min(units % count)) * self.plan.alignment;
         edge(index.into())..edge(u64::from(index) + 1)
     }
@@ -149,7 +151,7 @@ impl Geometry<'_> {
             for operation in &stage.operations {
                 for transfer in operation.action.transfers() {
                     let check = |operand| self.check_access(stage, transfer, operand);
-                    transfer.operands().try_for_each(check).map_err(|error| operation.place.error(error))?;
+                    transfer.operands().try_for_each(check).map_err(|error| operation.position.error(error))?;
                 }
             }
         }
@@ -158,13 +160,16 @@ impl Geometry<'_> {
 
     fn check_access(&self, stage: &Stage, transfer: &Transfer, operand: &Operand) -> Result<(), String> {
         let &Operand { rank, buffer, index, size, .. } = operand;
-        let (start, length, stride) = (self.start(transfer, operand), self.length(transfer), self.stride(buffer));
+        let start = self.start(transfer, operand);
+        let length = self.length(transfer);
+        let stride = self.stride(buffer);
         let reach = self.reach(stage, length, buffer);
         if reach == 0 {
             return Ok(());
         }
         if stride < self.chunk && start + reach > (index + size) * stride {
-            let (stride, chunk) = (units::size(stride), units::size(self.chunk));
+            let stride = units::size(stride);
+            let chunk = units::size(self.chunk);
             return Err(format!(
                 "reuse_resources leaves {stride} for a scratch chunk of {chunk}, and this overruns it"
             ));

@@ -3,8 +3,8 @@
 use super::counters::CounterLayout;
 use super::geometry::Geometry;
 use super::model::{Action, Block, Buffer, Counter, Operand, Operation, Stage, Transfer};
-use super::program::{self, Head, Kind, Scope};
-use crate::record::Packet;
+use super::program::{self, FenceScope, Head, Kind};
+use crate::model::Packet;
 use bytemuck::NoUninit;
 use std::collections::BTreeMap;
 
@@ -46,7 +46,7 @@ impl Geometry<'_> {
         for operation in self.plan.operations() {
             for transfer in operation.action.transfers().iter().filter(|transfer| self.length(transfer) > 0) {
                 let packets = transfer.destinations.iter().filter(|to| to.packets && to.rank == rank);
-                writers.extend(packets.map(|to| (self.start(transfer, to), operation.place.rank)));
+                writers.extend(packets.map(|to| (self.start(transfer, to), operation.position.rank)));
             }
         }
         writers
@@ -127,7 +127,8 @@ impl Lowering<'_> {
             }
             if let Some(pipeline) = stage.pipeline.filter(|_| iterations > 1) {
                 numbering.so_far.add(&stage.operations, iterations - 1);
-                let (iterations, scratch_wrap) = (iterations as u32, self.geometry.scratch_wrap.unwrap_or(u64::MAX));
+                let iterations = iterations as u32;
+                let scratch_wrap = self.geometry.scratch_wrap.unwrap_or(u64::MAX);
                 let scratch_step = pipeline.unit_size % scratch_wrap;
                 let repeat = |head| program::Repeat { head, iterations, start, scratch_step, scratch_wrap };
                 code.push_alone(Kind::Repeat, repeat);
@@ -148,11 +149,11 @@ impl Lowering<'_> {
             Action::Raise { counters, relaxed } | Action::Await { counters, relaxed } => {
                 let kind = if matches!(operation.action, Action::Raise { .. }) { Kind::Raise } else { Kind::Await };
                 let scope = match counters.first() {
-                    Some(Counter::Semaphore { .. }) => Scope::Device,
-                    _ if *relaxed => Scope::Relaxed,
-                    _ => Scope::System,
+                    Some(Counter::Semaphore { .. }) => FenceScope::Device,
+                    _ if *relaxed => FenceScope::Relaxed,
+                    _ => FenceScope::System,
                 };
-                let lower = |key| self.counter(numbering, operation.place.block, key);
+                let lower = |key| self.counter(numbering, operation.position.block, key);
                 let tail: Vec<_> = uses(operation).into_iter().map(lower).collect();
                 code.push(kind, true, |head| program::Signals { head, counters: tail.len() as u32, scope }, &tail);
             }
@@ -204,7 +205,8 @@ impl Lowering<'_> {
             (false, _) if aligned => Kind::MoveVectors,
             (false, _) => Kind::MoveWords,
         };
-        let (sources, destinations) = (transfer.sources.len() as u32, transfer.destinations.len() as u32);
+        let sources = transfer.sources.len() as u32;
+        let destinations = transfer.destinations.len() as u32;
         code.push(kind, last, |head| program::Move { head, sources, destinations, bytes, step }, &operands);
     }
 

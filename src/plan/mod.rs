@@ -21,9 +21,9 @@ pub use geometry::Geometry;
 pub use lower::{Buffers, Memory};
 pub use model::Plan;
 pub use program::MAX_PROGRAM_BYTES;
-pub use timeline::Step;
+pub use timeline::TracedStep;
 
-use crate::record::Packet;
+use crate::model::Packet;
 use crate::units::{MAX_SIZE, MIB};
 
 pub const MAX_FILE_BYTES: u64 = 64 * MIB;

@@ -1,6 +1,6 @@
 //! A plan with every id resolved. Its 24 operations come down to five actions.
 
-use crate::record::{Op, Reduce};
+use crate::model::{Op, Reduce};
 use serde::Deserialize;
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -46,7 +46,7 @@ impl Plan {
     fn remote_operands(&self) -> impl Iterator<Item = &Operand> {
         self.operations().flat_map(|operation| {
             let operands = operation.action.transfers().iter().flat_map(Transfer::operands);
-            operands.filter(|operand| operand.rank != operation.place.rank)
+            operands.filter(|operand| operand.rank != operation.position.rank)
         })
     }
 
@@ -105,7 +105,7 @@ pub struct Pipeline {
 
 #[derive(Clone, Debug)]
 pub struct Operation {
-    pub place: Place,
+    pub position: Position,
     pub action: Action,
     /// Set where it combines several sources.
     pub reduce: Option<Reduce>,
@@ -224,7 +224,7 @@ pub struct Barrier {
 
 /// Where an operation stands in the file.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Place {
+pub struct Position {
     pub rank: usize,
     pub block: usize,
     pub index: usize,
@@ -233,7 +233,7 @@ pub struct Place {
     pub name: &'static str,
 }
 
-impl Place {
+impl Position {
     pub fn error(self, message: impl fmt::Display) -> String {
         format!("{self}: {message}")
     }
@@ -244,7 +244,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Position {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "rank {}, block {}, operation {}", self.rank, self.block, self.number())?;
         if self.name.is_empty() { Ok(()) } else { write!(out, " ({})", self.name) }

@@ -18,7 +18,7 @@ pub enum Meaning {
     /// Source k goes to destination k.
     Pairs(Role, Role),
     /// All sources, reduced, go to every destination.
-    Combine(Side, Side),
+    Combine(OperandList, OperandList),
     Needs(ChannelType),
 }
 
@@ -31,7 +31,7 @@ pub struct Role {
 
 /// The sources or the destinations: those that must be there, and what any further ones are.
 #[derive(Clone, Copy)]
-pub struct Side {
+pub struct OperandList {
     pub first: &'static [Role],
     pub rest: Option<Role>,
 }
@@ -41,12 +41,12 @@ const REMOTE: Role = Role { remote: true, packets: false };
 const LOCAL_PACKETS: Role = Role { remote: false, packets: true };
 const REMOTE_PACKETS: Role = Role { remote: true, packets: true };
 
-const fn only(first: &'static [Role]) -> Side {
-    Side { first, rest: None }
+const fn only(first: &'static [Role]) -> OperandList {
+    OperandList { first, rest: None }
 }
 
-const fn then(first: &'static [Role], rest: Role) -> Side {
-    Side { first, rest: Some(rest) }
+const fn then(first: &'static [Role], rest: Role) -> OperandList {
+    OperandList { first, rest: Some(rest) }
 }
 
 const OPERATIONS: [(&str, Meaning); 30] = {

@@ -61,7 +61,7 @@ pub struct Barrier {
 
 #[derive(Clone, Copy, NoUninit)]
 #[repr(u32)]
-pub enum Scope {
+pub enum FenceScope {
     /// Orders no data of this launch.
     Relaxed,
     Device,
@@ -74,7 +74,7 @@ pub enum Scope {
 pub struct Signals {
     pub head: Head,
     pub counters: u32,
-    pub scope: Scope,
+    pub scope: FenceScope,
 }
 
 /// The value to store or await is `first + iteration × per_iteration + launches × per_launch`, plus any ticket.

@@ -4,7 +4,7 @@
 //! compete for one counter, only one order is played; the kernel's deadline covers the others.
 
 use super::geometry::Geometry;
-use super::model::{Action, Barrier, Block, Counter, Operand, Operation, Place, Transfer};
+use super::model::{Action, Barrier, Block, Counter, Operand, Operation, Position, Transfer};
 use itertools::Itertools;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -26,7 +26,7 @@ struct Cursor<'a> {
     operation: usize,
     /// The counters of the current operation that it has passed.
     passed: usize,
-    stuck: Option<(Place, Need)>,
+    stuck: Option<(Position, Need)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,7 +44,7 @@ enum Need {
 struct Tally {
     raised: u64,
     awaited: u64,
-    first_wait: Option<Place>,
+    first_wait: Option<Position>,
 }
 
 struct Launch<'a> {
@@ -54,7 +54,7 @@ struct Launch<'a> {
     parked: BTreeMap<Need, VecDeque<usize>>,
     tallies: BTreeMap<Counter, Tally>,
     /// Each run of packets by its rank and start: its end and its writer.
-    written: BTreeMap<(usize, u64), (u64, Place)>,
+    written: BTreeMap<(usize, u64), (u64, Position)>,
 }
 
 impl<'a> Launch<'a> {
@@ -77,7 +77,7 @@ impl<'a> Launch<'a> {
             self.cursors[block].stuck = None;
             while let Some(operation) = self.current(block) {
                 if let Some(need) = self.attempt(block, operation)? {
-                    self.cursors[block].stuck = Some((operation.place, need));
+                    self.cursors[block].stuck = Some((operation.position, need));
                     self.parked.entry(need).or_default().push_back(block);
                     break;
                 }
@@ -117,7 +117,7 @@ impl<'a> Launch<'a> {
                 while let Some(&counter) = counters.get(self.cursors[block].passed) {
                     let tally = self.tallies.entry(counter).or_default();
                     tally.awaited += 1;
-                    tally.first_wait.get_or_insert(operation.place);
+                    tally.first_wait.get_or_insert(operation.position);
                     if tally.awaited > tally.raised + u64::from(counter.initial()) {
                         return Ok(Some(Need::Counter(counter)));
                     }
@@ -128,7 +128,7 @@ impl<'a> Launch<'a> {
                 if let Some(need) = transfers.iter().find_map(|transfer| self.missing_packets(transfer)) {
                     return Ok(Some(need));
                 }
-                transfers.iter().try_for_each(|transfer| self.write_packets(operation.place, transfer))?;
+                transfers.iter().try_for_each(|transfer| self.write_packets(operation.position, transfer))?;
             }
         }
         Ok(None)
@@ -163,7 +163,7 @@ impl<'a> Launch<'a> {
     }
 
     /// The last run of packets that starts before `end`, if it reaches past `start`.
-    fn overlap(&self, rank: usize, Range { start, end }: Range<u64>) -> Option<(u64, Place)> {
+    fn overlap(&self, rank: usize, Range { start, end }: Range<u64>) -> Option<(u64, Position)> {
         self.written.range((rank, 0)..(rank, end)).next_back().map(|(_, &run)| run).filter(|&(end, _)| end > start)
     }
 
@@ -180,19 +180,19 @@ impl<'a> Launch<'a> {
         })
     }
 
-    fn write_packets(&mut self, place: Place, transfer: &Transfer) -> Result<(), String> {
+    fn write_packets(&mut self, position: Position, transfer: &Transfer) -> Result<(), String> {
         for destination @ &Operand { rank, index, .. } in transfer.destinations.iter().filter(|to| to.packets) {
             let bytes = self.payload(transfer, destination);
             if bytes.is_empty() {
                 continue;
             }
             if let Some((_, earlier)) = self.overlap(rank, bytes.clone()) {
-                return Err(place.error(format!(
+                return Err(position.error(format!(
                     "its packets at chunk {index} of rank {rank}'s scratch overlap those of {earlier}; \
                      both carry the same flag, so no reader can tell them apart"
                 )));
             }
-            self.written.insert((rank, bytes.start), (bytes.end, place));
+            self.written.insert((rank, bytes.start), (bytes.end, position));
             let needs = Need::Packets { rank, offset: bytes.start }..Need::Packets { rank, offset: bytes.end };
             self.runnable.extend(self.parked.range_mut(needs).flat_map(|(_, blocks)| blocks.drain(..)));
         }
@@ -204,12 +204,15 @@ impl<'a> Launch<'a> {
         const MOST_EXAMINED: usize = 256;
         let stuck: Vec<_> = self.cursors.iter().filter_map(|cursor| cursor.stuck).collect();
         let Some(&(first, first_need)) = stuck.first() else { return Ok(()) };
-        let mut causes = stuck.iter().unique_by(|(_, need)| need).take(MOST_EXAMINED).filter_map(|&(place, need)| {
-            self.shortfall(need).map(|lack| place.error(format!("it waits for {}, but {lack}", self.describe(need))))
-        });
+        let mut causes =
+            stuck.iter().unique_by(|(_, need)| need).take(MOST_EXAMINED).filter_map(|&(position, need)| {
+                self.shortfall(need)
+                    .map(|lack| position.error(format!("it waits for {}, but {lack}", self.describe(need))))
+            });
         Err(causes.next().unwrap_or_else(|| {
-            let others = stuck.iter().skip(1).take(3).map(|(place, _)| format!("\nalso stuck: {place}"));
-            let (need, others) = (self.describe(first_need), others.collect::<String>());
+            let others = stuck.iter().skip(1).take(3).map(|(position, _)| format!("\nalso stuck: {position}"));
+            let need = self.describe(first_need);
+            let others = others.collect::<String>();
             first.error(format!("deadlock: it waits for {need}, behind blocks that are waiting themselves{others}"))
         }))
     }
@@ -261,10 +264,10 @@ impl<'a> Launch<'a> {
 
     fn check_balance(&self) -> Result<(), String> {
         for (&counter, &Tally { raised, awaited, first_wait }) in &self.tallies {
-            if let Some(place) = first_wait.filter(|_| raised != awaited) {
+            if let Some(position) = first_wait.filter(|_| raised != awaited) {
                 let (raises, awaits) = verbs(counter);
                 let effect = if raised > awaited { "pass it too early" } else { "wait for ever" };
-                return Err(place.error(format!(
+                return Err(position.error(format!(
                     "on {counter} one launch has {raised} {raises} and {awaited} {awaits}, so later launches would {effect}"
                 )));
             }

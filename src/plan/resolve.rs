@@ -1,10 +1,10 @@
 //! From a plan's file to its model: the settings, the chunk counts, and each rank's tables.
 
 use super::block::Tables;
-use super::format::{File, Gpu};
+use super::format::{File, RankEntry};
 use super::model::{Block, Buffer, Plan, Rank};
 use super::operations::require_memory;
-use crate::record::{Op, Reduce};
+use crate::model::{Op, Reduce};
 
 const MAX_CHUNKS: u32 = 1 << 20;
 const MAX_ALIGNMENT: u32 = 1 << 20;
@@ -44,7 +44,7 @@ fn outline(file: &File) -> Result<Plan, String> {
     if file.gpus.len() < 2 {
         return Err(format!("a collective needs at least 2 ranks, and gpus lists {}", file.gpus.len()));
     }
-    let rank = |gpu: &Gpu| Rank { scratch_chunks: gpu.scratch_chunks.into(), blocks: Vec::new() };
+    let rank = |gpu: &RankEntry| Rank { scratch_chunks: gpu.scratch_chunks.into(), blocks: Vec::new() };
     Ok(Plan {
         name: file.name.replace(char::is_control, " "),
         op: collective(&file.collective)?,
@@ -102,10 +102,10 @@ fn chunk_count(file: &File, plan: &Plan) -> Result<u64, String> {
 
 /// The one `reduce_op` that all reductions share.
 fn reduction(plan: &Plan) -> Result<Option<Reduce>, String> {
-    let mut reductions = plan.operations().filter_map(|operation| Some((operation.place, operation.reduce?)));
+    let mut reductions = plan.operations().filter_map(|operation| Some((operation.position, operation.reduce?)));
     let Some((first, reduce)) = reductions.next() else { return Ok(None) };
     match reductions.find(|&(_, other)| other != reduce) {
-        Some((place, other)) => Err(place.error(format!("reduce_op is {other}, but it is {reduce} at {first}"))),
+        Some((position, other)) => Err(position.error(format!("reduce_op is {other}, but it is {reduce} at {first}"))),
         None => Ok(Some(reduce)),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::geometry::Geometry;
 use super::model::{Operand, Plan, Transfer};
-use crate::record::{PlanSummary, RankSummary};
+use crate::model::{PlanSummary, RankSummary};
 use std::collections::{BTreeMap, BTreeSet};
 
 impl Plan {
@@ -11,7 +11,7 @@ impl Plan {
         let largest = checked.last().expect("there is at least the smallest size");
         let pipelines = self.stages().filter_map(|stage| stage.pipeline).map(|_| "pipeline");
         let mut operations = BTreeMap::new();
-        for name in self.operations().map(|operation| operation.place.name).chain(pipelines) {
+        for name in self.operations().map(|operation| operation.position.name).chain(pipelines) {
             *operations.entry(name).or_default() += 1;
         }
         PlanSummary {

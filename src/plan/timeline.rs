@@ -1,13 +1,13 @@
 //! What a traced launch stamps, and the plan that ties the ranks' clocks together.
 
 use super::geometry::Geometry;
-use super::model::{Action, Block, Counter, Operation, Pipeline, Place, Plan, Rank, Stage};
-use crate::record::Op;
+use super::model::{Action, Block, Counter, Operation, Pipeline, Plan, Position, Rank, Stage};
+use crate::model::Op;
 
 /// One run of one operation.
 #[derive(Clone, Copy, Debug)]
-pub struct Step {
-    pub place: Place,
+pub struct TracedStep {
+    pub position: Position,
     /// Within a pipeline.
     pub iteration: Option<u64>,
     /// The payload of a data operation.
@@ -21,14 +21,14 @@ impl Geometry<'_> {
         self.plan.blocks().map(|block| block.stages.iter().map(steps).sum()).fold(0, u64::max)
     }
 
-    pub fn steps(&self, rank: usize, block: usize) -> Vec<Step> {
+    pub fn steps(&self, rank: usize, block: usize) -> Vec<TracedStep> {
         let mut steps = Vec::new();
         for stage in &self.plan.ranks[rank].blocks[block].stages {
             let unit = stage.pipeline.map_or(u64::MAX, |pipeline| pipeline.unit_size);
             for iteration in 0..self.iterations(stage) {
                 let moved = |transfer| self.length(transfer).saturating_sub(iteration * unit).min(unit);
-                steps.extend(stage.operations.iter().map(|operation| Step {
-                    place: operation.place,
+                steps.extend(stage.operations.iter().map(|operation| TracedStep {
+                    position: operation.position,
                     iteration: stage.pipeline.map(|_| iteration),
                     bytes: operation.action.transfers().iter().map(moved).reduce(|a, b| a + b),
                 }));
@@ -46,9 +46,9 @@ impl Plan {
             let counters = |from, to| vec![Counter::Channel { from, to, ordinal: 0 }];
             let signal = Action::Raise { counters: counters(rank, peer), relaxed: true };
             let wait = Action::Await { counters: counters(peer, rank), relaxed: true };
-            let place = Place { rank, block, index: 0, nested: None, name: "" };
+            let position = Position { rank, block, index: 0, nested: None, name: "" };
             let actions = if rank == 0 { [signal, wait] } else { [wait, signal] };
-            let operations = actions.map(|action| Operation { place, action, reduce: None }).into();
+            let operations = actions.map(|action| Operation { position, action, reduce: None }).into();
             let pipeline = Some(Pipeline { unit_size: ALIGNMENT, num_chunks: rounds });
             Block { stages: vec![Stage { pipeline, operations }] }
         };

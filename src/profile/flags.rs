@@ -1,6 +1,6 @@
 //! Keys as flags, so that a profile and the command line accept the same things.
 
-use super::table::{Entry, Table, Value};
+use super::table::{Entry, TomlTable, Value};
 use crate::text::pattern;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
@@ -26,7 +26,8 @@ impl Flag {
 
 /// The nearest of the known names, or else all of them.
 pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let (known, wrong): (Vec<_>, String) = (known.into_iter().collect(), wrong.chars().take(100).collect());
+    let known: Vec<_> = known.into_iter().collect();
+    let wrong: String = wrong.chars().take(100).collect();
     let scored = known.iter().map(|name| (strsim::jaro_winkler(&wrong.to_lowercase(), name), name));
     match scored.max_by(|one, other| one.0.total_cmp(&other.0)) {
         Some((0.8.., name)) => format!("did you mean {name:?}?"),
@@ -55,7 +56,7 @@ impl Grammar {
     }
 
     /// Each key is tried by itself, so that a mistake is given with its own line.
-    pub fn flags(&self, table: &Table) -> Result<Vec<Flag>, String> {
+    pub fn flags(&self, table: &TomlTable) -> Result<Vec<Flag>, String> {
         let flag =
             |entry: &Entry| self.flag(entry, &table.name).map_err(|cause| format!("line {}: {cause}", entry.line));
         table.entries.iter().map(flag).filter_map(Result::transpose).collect()

@@ -17,7 +17,7 @@ use clap::{Args, FromArgMatches};
 use flags::{Flag, Grammar};
 use std::path::Path;
 use step::{COMMANDS, TestCommand};
-use table::Table;
+use table::TomlTable;
 
 pub const MAX_FILE_BYTES: u64 = 64 * units::KIB;
 const LIMIT: &str = "limit";
@@ -62,7 +62,8 @@ impl<Options: Args + FromArgMatches> Profile<Options> {
         let flags =
             |table, own: &Grammar| own.flags(table).map_err(|cause| misplaced(table, own, &grammar).unwrap_or(cause));
         let options = grammar.parse(&grammar.overridden(flags(&top, &grammar)?, given))?;
-        let (mut tests, mut limits) = (Vec::new(), Vec::new());
+        let mut tests = Vec::new();
+        let mut limits = Vec::new();
         for table in &tables {
             match COMMANDS.iter().find(|command| command.name == table.name) {
                 Some(command) => tests.push((command, table.line, flags(table, &command.grammar())?)),
@@ -96,13 +97,13 @@ fn limit(flags: &[Flag], line: usize) -> Result<Limit, String> {
     limit.map_err(|cause| format!("line {line}: {cause}"))
 }
 
-fn unknown_table(table: &Table) -> String {
+fn unknown_table(table: &TomlTable) -> String {
     let hint = flags::suggestion(&table.name, COMMANDS.iter().map(|command| command.name).chain([LIMIT]));
     format!("line {}: unknown table {:?}; {hint}", table.line, table.name)
 }
 
 /// A key that is known, but in another table, is the commonest slip in TOML.
-fn misplaced(table: &Table, own: &Grammar, top: &Grammar) -> Option<String> {
+fn misplaced(table: &TomlTable, own: &Grammar, top: &Grammar) -> Option<String> {
     let entry = table.entries.iter().find(|entry| !own.takes(&entry.key))?;
     let place = if top.takes(&entry.key) {
         "above the first table".into()

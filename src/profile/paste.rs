@@ -7,7 +7,8 @@ use toml::de::DeTable;
 
 /// Blanks code fences and shell prompts, so that every line keeps its number. No valid line of TOML is touched.
 pub fn cleaned(pasted: &str) -> String {
-    let (fence, prompt) = (r"^\s*(```|~~~)\w*\s*$", r"[$#%>❯] +(\S*/)?(cat|type|less|more|bat|p2pbench) ");
+    let fence = r"^\s*(```|~~~)\w*\s*$";
+    let prompt = r"[$#%>❯] +(\S*/)?(cat|type|less|more|bat|p2pbench) ";
     let idle_prompt = r"^(.*@.*)?[$#%]\s*$";
     let foreign = Regex::new(&format!("{fence}|^[^=]*{prompt}|{idle_prompt}")).expect("the pattern is valid");
     let is_foreign = |line: &str| foreign.is_match(line) && !line.contains('"') && !is_toml(line);

@@ -2,6 +2,7 @@
 
 use super::flags::{Flag, Grammar};
 use super::subsets;
+use crate::collective::MAX_RANKS;
 use crate::error::Error;
 use crate::job::bandwidth::BandwidthOptions;
 use crate::job::check::CheckOptions;
@@ -10,8 +11,7 @@ use crate::job::options::DeviceOptions;
 use crate::job::signal::SignalOptions;
 use crate::job::sweep::SweepOptions;
 use crate::job::{Request, Selection};
-use crate::measure::sweep::MAX_RANKS;
-use crate::record::{Finding, Route, Severity};
+use crate::model::{Finding, Route, Severity};
 use crate::supervise::Case;
 use clap::{Args, Command, value_parser};
 
@@ -61,7 +61,8 @@ impl TestCommand {
     }
 
     pub fn step(&self, flags: &[Flag], profile: &str, line: usize) -> Result<Step, String> {
-        let (grammar, place) = (self.grammar(), format!("line {line}, [[{}]]", self.name));
+        let grammar = self.grammar();
+        let place = format!("line {line}, [[{}]]", self.name);
         let located = |cause| format!("{place}: {cause}");
         let options: StepOptions = grammar.parse(flags).map_err(located)?;
         if !options.subsets.is_empty() && self.name != "sweep" {
@@ -111,7 +112,8 @@ impl Step {
 
 impl Request for Placed<'_> {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
-        let (mut cases, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        let mut cases = Vec::new();
+        let mut seen = std::collections::HashSet::new();
         for step in self.steps.iter().filter(|step| step.outgrown(selection).is_none()) {
             let own = step.cases(selection, self.devices).map_err(|error| match error {
                 Error::Usage(cause) => Error::Usage(format!("{}: {cause}", step.place)),

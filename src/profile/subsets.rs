@@ -4,8 +4,8 @@
 use crate::error::Error;
 use crate::job::options::PathOptions;
 use crate::job::{Request, Selection};
-use crate::record::LinkClass;
-use crate::supervise::{Case, Seat};
+use crate::model::LinkClass;
+use crate::supervise::{Case, RankSlot};
 use itertools::Itertools;
 
 pub const LARGEST: i64 = 4;
@@ -13,9 +13,9 @@ pub const LARGEST: i64 = 4;
 const MOST_OF_ONE_SIZE: usize = 128;
 
 /// Where there are too many, those with the closest links, and then those of neighbours.
-fn candidates(selection: &Selection, size: usize) -> Vec<Vec<Seat>> {
-    let gpus: Vec<Seat> = selection.devices().into_iter().filter(|seat| seat.device.is_gpu()).collect();
-    let class = |from: &Seat, to: &Seat| {
+fn candidates(selection: &Selection, size: usize) -> Vec<Vec<RankSlot>> {
+    let gpus: Vec<RankSlot> = selection.devices().into_iter().filter(|slot| slot.device.is_gpu()).collect();
+    let class = |from: &RankSlot, to: &RankSlot| {
         selection.machine.link(&from.device, &to.device).map_or(LinkClass::Unknown, |link| link.class)
     };
     let classes: Vec<Vec<_>> = gpus.iter().map(|from| gpus.iter().map(|to| class(from, to)).collect()).collect();

@@ -3,7 +3,7 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-pub struct Table {
+pub struct TomlTable {
     /// Empty for the keys above the first table.
     pub name: String,
     pub line: usize,
@@ -47,14 +47,15 @@ impl Lines<'_> {
         format!("line {}: {} in `{line:.80}`{hint}", self.at(offset), error.message())
     }
 
-    fn table(&self, name: &str, offset: usize, keys: &DeTable) -> Result<Table, String> {
+    fn table(&self, name: &str, offset: usize, keys: &DeTable) -> Result<TomlTable, String> {
         let mut entries: Vec<_> = keys.iter().map(|(key, value)| self.entry(key, value)).collect::<Result<_, _>>()?;
         entries.sort_by_key(|entry| entry.line);
-        Ok(Table { name: name.into(), line: self.at(offset), entries })
+        Ok(TomlTable { name: name.into(), line: self.at(offset), entries })
     }
 
     fn entry(&self, key: &Spanned<impl ToString>, value: &Spanned<DeValue>) -> Result<Entry, String> {
-        let (line, key) = (self.at(key.span().start), key.get_ref().to_string());
+        let line = self.at(key.span().start);
+        let key = key.get_ref().to_string();
         let value = match value.get_ref() {
             DeValue::Boolean(on) => Some(Value::Switch(*on)),
             DeValue::Array(items) if items.is_empty() => return Err(format!("line {line}: {key} is an empty list")),
@@ -89,7 +90,7 @@ fn tables_in<'a, 'i>(value: &'a Spanned<DeValue<'i>>) -> Option<Vec<(usize, &'a 
 }
 
 /// The keys at the top, and the tables below them.
-pub fn split(text: &str) -> Result<(Table, Vec<Table>), String> {
+pub fn split(text: &str) -> Result<(TomlTable, Vec<TomlTable>), String> {
     let lines = Lines { text, ends: text.match_indices('\n').map(|(offset, _)| offset).collect() };
     let top = DeTable::parse(text).map_err(|error| lines.syntax_error(&error))?.into_inner();
     let mut tables = Vec::new();

@@ -4,7 +4,7 @@ use super::watch::Watch;
 use super::{Kernel, POISON, Pattern, Rank, Values};
 use crate::backend::{Address, Device, Grid, Stream};
 use crate::error::Outcome;
-use crate::record::Route;
+use crate::model::Route;
 use bytemuck::{Pod, Zeroable};
 use std::time::Duration;
 
@@ -127,7 +127,7 @@ impl Rank<'_> {
         self.walk(&self.kernels.fill, base, pattern)
     }
 
-    /// Wrong elements go into the tally, which `inspect` and `settle` read.
+    /// Wrong elements go into the tally, which `inspect` and `sync_and_check` read.
     pub fn verify(&self, base: Address, pattern: &Pattern) -> Outcome {
         self.walk(&self.kernels.verify, base, pattern)
     }
@@ -177,7 +177,7 @@ impl Rank<'_> {
             watch: self.watch(),
             arrivals: arrivals.unwrap_or(0),
             ticket,
-            hold_ticks: self.ticks(GATE_HOLD.min(self.group.patience() / 2)),
+            hold_ticks: self.ticks(GATE_HOLD.min(self.group.timeout() / 2)),
             rank: self.index() as u32,
             ranks: arrivals.map_or(0, |_| self.count() as u32),
         };

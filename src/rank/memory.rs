@@ -4,7 +4,7 @@ use super::Rank;
 use crate::backend::{Address, HostMemory, IPC_GRANULE, IpcHandle, Mapping, Purpose, cpu};
 use crate::error::{Fault, Outcome};
 use crate::group::free_bytes;
-use crate::record::Route;
+use crate::model::Route;
 use crate::units::{self, MIB};
 use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 /// Left free in shared memory for the small files by which ranks talk.
 const MESSAGE_ROOM: u64 = MIB;
 
-/// Tells ranks that are threads of one process, which may not open each other's handles. PIDs repeat across containers.
+/// Identifies this process, since PIDs repeat across containers. Ranks in one process may not open each other's handles.
 static PROCESS: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +44,7 @@ impl Rank<'_> {
 
     /// How much every rank can allocate, leaving the driver and libraries some.
     pub fn room(&self, purpose: Purpose) -> Outcome<u64> {
-        // Ranks on one device must all have looked before any of them allocates; the gather sees to that.
+        // The all-gather below keeps ranks that share a device from allocating before all have read its free memory.
         let share = if purpose == Purpose::Host || !self.devices[self.index()].is_gpu() {
             cpu::free_host_bytes()? / 2 / self.count().min(16) as u64
         } else {
@@ -61,7 +61,7 @@ impl Rank<'_> {
     }
 
     fn free_shared_host_bytes(&self) -> Outcome<u64> {
-        let folder = self.place.memory_folder;
+        let folder = self.context.memory_folder;
         let free = free_bytes(folder).map_err(|error| Fault::failed(format!("{}: {error}", folder.display())))?;
         Ok(free.saturating_sub(MESSAGE_ROOM))
     }
@@ -112,7 +112,7 @@ impl Rank<'_> {
         let pin = |(rank, name): (usize, Option<String>)| {
             let Some(name) = name else { return Ok(0) };
             self.step(&format!("pin the host memory of {}", self.group.name(rank)));
-            let path = self.place.memory_folder.join(name);
+            let path = self.context.memory_folder.join(name);
             let memory = File::options().read(true).write(true).open(&path).and_then(|file| HostMemory::of_file(&file));
             let memory = memory.map_err(|error| {
                 Fault::failed(format!("{}: {error}; all ranks must share one /dev/shm", path.display()))
@@ -120,18 +120,19 @@ impl Rank<'_> {
             Ok(self.keep(self.open.device.pin(&memory)?))
         };
         let addresses = self.group.all_gather(&name)?.into_iter().enumerate().map(pin).collect::<Outcome<_>>();
-        // Said while the file is still there, so that no peer reports its absence instead.
-        let addresses = addresses.map_err(|fault| self.place.give_up(fault))?;
+        // Abort before the file is deleted. Otherwise a peer could report the missing file as the cause.
+        let addresses = addresses.map_err(|fault| self.context.abort(fault))?;
         self.group.barrier()?;
         Ok(addresses)
     }
 
     /// Reserved whole, because touching a sparse file on a full tmpfs raises SIGBUS.
     fn reserve_file(&self, bytes: u64) -> Outcome<NamedTempFile> {
-        let (folder, free) = (self.place.memory_folder, self.free_shared_host_bytes()?);
+        let folder = self.context.memory_folder;
+        let free = self.free_shared_host_bytes()?;
         let bytes = bytes.next_multiple_of(rustix::param::page_size() as u64);
         let too_small = |cause: String| {
-            Fault::skipped(format!("{} {cause}; enlarge it (with Docker, --shm-size)", folder.display()))
+            Fault::no_room(format!("{} {cause}; enlarge it (with Docker, --shm-size)", folder.display()))
         };
         if bytes > free {
             return Err(too_small(format!("has only {} to spare", units::size(free))));

@@ -7,16 +7,18 @@ mod clock;
 mod data;
 mod memory;
 mod pattern;
+mod rows;
 mod watch;
 mod words;
 
 pub use pattern::{POISON, Pattern, Values};
-pub use watch::{Blame, Seen, Watch};
+pub use rows::Rows;
+pub use watch::{Blame, KernelReport, Watch};
 
 use crate::backend::{Abilities, Address, Device, DeviceInfo, Grid, HostMemory, KernelId, Mapping, Purpose, Stream};
 use crate::error::{Fault, Outcome};
 use crate::group::Group;
-use crate::record::Status;
+use crate::model::Status;
 use bytemuck::Pod;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
@@ -28,7 +30,7 @@ use std::time::Duration;
 /// Starting a runtime, compiling kernels or connecting a library may take this many timeouts.
 pub const SET_UP_TIMEOUTS: u32 = 6;
 /// How long a rank that has failed waits for its kernels to leave, and then for its peers to close its memory.
-const HASTY_CLOSING: Duration = Duration::from_millis(500);
+const CLOSE_TIMEOUT_AFTER_FAULT: Duration = Duration::from_millis(500);
 const IDLE: &str = "idle";
 const CLOSED: &str = "closed";
 
@@ -57,44 +59,46 @@ impl<A: Pod> Kernel<A> {
     }
 }
 
-/// Where a rank stands, before it has touched its device.
+/// What a rank knows before it has opened its device.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct RankContext<'a> {
     pub group: &'a Group,
     /// Every rank's device.
     pub devices: &'a [DeviceInfo],
     pub memory_folder: &'a Path,
     pub timeout: Duration,
-    /// Hears what the rank is about to try, so that a crash or a stall can be named.
+    /// Tells the supervisor each step before it begins, so that a crash or a stall can be reported with it.
     pub announce: &'a dyn Fn(&str),
-    pub attempt: &'a RefCell<String>,
+    pub step: &'a RefCell<String>,
 }
 
-impl Place<'_> {
+impl RankContext<'_> {
     /// Names what comes next, as in "cuda:0 could not ...".
-    pub fn step(&self, attempt: &str) {
-        self.attempt.replace(attempt.into());
-        (self.announce)(attempt);
+    pub fn step(&self, step: &str) {
+        log::debug!("{step}");
+        self.step.replace(step.into());
+        (self.announce)(step);
     }
 
     /// What a rank that never opened its device does in place of `Rank::close`.
-    pub fn leave_empty_handed(&self) {
-        for occasion in [IDLE, CLOSED] {
-            self.group.part(occasion, Duration::ZERO);
+    pub fn close_unopened(&self) {
+        for stage in [IDLE, CLOSED] {
+            self.group.exit_barrier(stage, Duration::ZERO);
         }
     }
 
     /// Stops every rank, saying who failed at which step. Gives the group's first fault, which may be another's.
-    pub fn give_up(&self, fault: Fault) -> Fault {
+    pub fn abort(&self, fault: Fault) -> Fault {
+        log::debug!("aborting with status {}: {fault}", fault.status);
         let name = self.group.name(self.group.rank());
-        self.group.give_up(fault.during(&format!("{name} could not {}", self.attempt.borrow())))
+        self.group.abort(fault.during(&format!("{name} could not {}", self.step.borrow())))
     }
 }
 
 pub struct Rank<'a> {
     pub group: &'a Group,
     pub devices: &'a [DeviceInfo],
-    place: Place<'a>,
+    context: RankContext<'a>,
     open: &'a OpenDevice,
     /// The stream that the methods here use.
     pub stream: Rc<dyn Stream>,
@@ -110,18 +114,19 @@ pub struct Rank<'a> {
 }
 
 impl<'a> Rank<'a> {
-    pub fn open(open: &'a OpenDevice, place: Place<'a>) -> Outcome<Self> {
+    pub fn open(open: &'a OpenDevice, context: RankContext<'a>) -> Outcome<Self> {
         let device = &*open.device;
         device.enter()?;
         let kernels = data::Kernels::load(device)?;
         let stream: Rc<dyn Stream> = device.stream()?.into();
         let pinned = HostMemory::anonymous(watch::STATUS_BYTES + words::STAGING_BYTES)
-            .map_err(|error| Fault::skipped(format!("no host memory: {error}")))?;
-        let (pinning, tally) = (device.pin(&pinned)?, device.allocate(words::TALLY_BYTES, Purpose::Private)?);
+            .map_err(|error| Fault::no_room(format!("no host memory: {error}")))?;
+        let pinning = device.pin(&pinned)?;
+        let tally = device.allocate(words::TALLY_BYTES, Purpose::Private)?;
         Ok(Self {
-            group: place.group,
-            devices: place.devices,
-            place,
+            group: context.group,
+            devices: context.devices,
+            context,
             open,
             streams: RefCell::new(vec![stream.clone()]),
             stream,
@@ -139,15 +144,16 @@ impl<'a> Rank<'a> {
     pub fn get_ready(&self) -> Outcome {
         if self.open.ns_per_tick.get().is_none() {
             let measured = self.calibrate()?;
+            log::debug!("the device's steady clock ticks every {measured:.4} ns");
             self.open.ns_per_tick.get_or_init(|| measured);
         }
         self.clear_tally()?;
-        // Otherwise the damage would be read as a count of wrong words, and blamed on a peer.
+        // If copies to the host are broken, the tally would look like wrong data from a peer.
         if self.read_tally()?.is_some() {
             return Err(Fault::new(Status::Corrupt, "zeros copied from the device to the host arrived changed"));
         }
         self.group.barrier()?;
-        self.group.set_patience(self.place.timeout)
+        self.group.set_timeout(self.context.timeout)
     }
 
     pub fn index(&self) -> usize {
@@ -169,27 +175,27 @@ impl<'a> Rank<'a> {
 
     /// `threads`, or as many as a block of this device has.
     pub fn grid(&self, blocks: u32, threads: u32) -> Grid {
-        Grid { blocks, threads: threads.min(self.abilities().block_width), starts_early: false }
+        Grid { blocks, threads: threads.min(self.abilities().block_width), dependent_launch: false }
     }
 
-    pub fn step(&self, attempt: &str) {
-        self.place.step(attempt);
+    pub fn step(&self, step: &str) {
+        self.context.step(step);
     }
 
     /// A step that all ranks take together, and that may rightly outlast the timeout.
-    pub fn slow_step<T>(&self, attempt: &str, work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-        self.step(attempt);
-        let usual = self.group.patience();
-        self.group.set_patience(usual.max(self.place.timeout * SET_UP_TIMEOUTS))?;
+    pub fn slow_step<T>(&self, step: &str, work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+        self.step(step);
+        let usual = self.group.timeout();
+        self.group.set_timeout(usual.max(self.context.timeout * SET_UP_TIMEOUTS))?;
         let done = work()?;
         self.group.barrier()?;
-        self.group.set_patience(usual)?;
+        self.group.set_timeout(usual)?;
         Ok(done)
     }
 
-    /// Lengthens every deadline by the time that the work ahead may take. All ranks must allow the same.
-    pub fn allow(&self, work: Duration) -> Outcome {
-        self.group.set_patience(self.place.timeout + work)
+    /// Lengthens the timeout by the time that the work ahead may take. All ranks must give the same.
+    pub fn extend_timeout(&self, work: Duration) -> Outcome {
+        self.group.set_timeout(self.context.timeout + work)
     }
 
     /// All ranks load their kernels together, before any of them spins.
@@ -207,15 +213,16 @@ impl<'a> Rank<'a> {
     pub fn close(self, succeeded: bool) -> bool {
         self.step("release its memory");
         self.abort_kernels();
-        let patience = if succeeded { self.place.timeout } else { HASTY_CLOSING };
-        let idle = self.streams.borrow().iter().all(|stream| stream.finishes_within(patience) == Ok(true));
+        let timeout = if succeeded { self.context.timeout } else { CLOSE_TIMEOUT_AFTER_FAULT };
+        let idle = self.streams.borrow().iter().all(|stream| stream.finishes_within(timeout) == Ok(true));
         // Unmapping can wait for the kernels of other ranks on the same GPU, and those for ours.
-        let all_idle = idle && self.group.part(IDLE, patience);
+        let all_idle = idle && self.group.exit_barrier(IDLE, timeout);
         if all_idle {
             self.imported.take();
         }
-        let safe = all_idle && self.group.part(CLOSED, patience);
+        let safe = all_idle && self.group.exit_barrier(CLOSED, timeout);
         if !safe {
+            log::debug!("a kernel or a peer may still use its memory, so this worker must exit instead of freeing it");
             std::mem::forget(self);
         }
         safe

@@ -1,6 +1,6 @@
 //! The data that tests send, which a device can both make and verify from a few numbers.
 
-use crate::record::{Dtype, Reduce};
+use crate::model::{Dtype, Reduce};
 
 /// NaN as one float or two halves, and an integer larger than any in a pattern.
 pub const POISON: u32 = 0x7fff_7fff;

@@ -3,10 +3,11 @@
 use super::Rank;
 use crate::backend::{Address, DeviceInfo};
 use crate::error::{Fault, Outcome};
-use crate::poll::Waiting;
-use crate::record::{Corruption, Status};
+use crate::model::Corruption;
+use crate::poll::Stopwatch;
 use crate::units;
 use bytemuck::{Pod, Zeroable};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -22,22 +23,22 @@ pub const STATUS_BYTES: u64 = 4096;
 /// Once all ranks are running, a first message that takes longer than this is not coming.
 const FIRST_PROBE: Duration = Duration::from_millis(250);
 const PROBE_ROUNDS: u32 = 5;
-/// Kernels have the same deadline as the host, and know better who kept them waiting.
+/// The host waits this much longer than the kernels, because only a kernel can tell which rank it waited for.
 const KERNELS_FIRST: Duration = Duration::from_millis(200);
 const SPINNING: Duration = Duration::from_micros(200);
-const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// What bounds a kernel's waits.
+/// The timeout of a kernel's waits, and where it finds the abort word.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Watch {
     status: Address,
-    patience_ticks: u64,
+    timeout_ticks: u64,
 }
 
 /// What one rank's kernels have reported so far.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Seen {
+pub struct KernelReport {
     pub corruption: Option<Corruption>,
     /// The rank that a kernel gave up waiting for.
     pub awaited: Option<usize>,
@@ -58,25 +59,25 @@ impl Rank<'_> {
     }
 
     pub fn watch(&self) -> Watch {
-        self.watch_for(self.group.patience())
+        self.watch_for(self.group.timeout())
     }
 
-    pub fn watch_for(&self, patience: Duration) -> Watch {
-        Watch { status: self.pinned_address, patience_ticks: self.ticks(patience) }
+    pub fn watch_for(&self, timeout: Duration) -> Watch {
+        Watch { status: self.pinned_address, timeout_ticks: self.ticks(timeout) }
     }
 
     pub(super) fn abort_kernels(&self) {
         self.status(ABORT).store(1, Ordering::Release);
     }
 
-    /// Lets through the gate kernels up to this ticket.
+    /// Releases the gate kernels whose ticket is at most this.
     pub fn open_gate(&self, ticket: u64) {
         self.status(GATE).store(ticket, Ordering::Release);
     }
 
-    /// Spins at first, because calibration times this. Gives the device's clock at the mark.
+    /// Waits for a `mark` kernel and gives the device's clock at it. Spins at first, because calibration times this.
     pub(super) fn await_mark(&self, mark: u64) -> Outcome<u64> {
-        let mut waiting = Waiting::begin();
+        let mut waiting = Stopwatch::start();
         // Some drivers hold queued work back until they are asked about it. A CPU core needs this thread to step
         // aside, and wakes it sooner than a yield would return.
         let is_gpu = self.devices[self.index()].is_gpu();
@@ -86,38 +87,40 @@ impl Rank<'_> {
                 std::thread::yield_now();
                 continue;
             }
-            // What a finished kernel wrote is there already, or lost.
+            // If the stream is idle and the mark is still missing, the kernel's write was lost.
             let is_idle = self.stream.finishes_within(Duration::ZERO)?;
             if is_idle && waiting.elapsed() > FIRST_PROBE && self.status(MARK).load(Ordering::Acquire) < mark {
                 return Err(Fault::timeout("its kernels' writes to host memory never arrived"));
             }
-            self.group.look_around()?;
-            if waiting.elapsed() > self.group.patience() {
+            self.group.check_peers()?;
+            if waiting.elapsed() > self.group.timeout() {
                 return Err(self.unfinished());
             }
-            waiting.pause();
+            waiting.back_off();
         }
         Ok(self.status(MARK_TICKS).load(Ordering::Relaxed))
     }
 
     /// Waits for the main stream only.
-    pub fn catch_up(&self) -> Outcome {
+    pub fn sync_main_stream(&self) -> Outcome {
         self.await_mark(self.mark()?).map(drop)
     }
 
     fn unfinished(&self) -> Fault {
         let cause = self.awaited().map(|peer| format!(": it waited for {}", self.group.name(peer))).unwrap_or_default();
-        Fault::timeout(format!("the device did not finish within {}{cause}", units::duration(self.group.patience())))
+        Fault::waited_for(
+            self.awaited(),
+            format!("the device did not finish within {}{cause}", units::duration(self.group.timeout())),
+        )
     }
 
-    /// Time in which this process was stopped or starved does not count against the device.
-    fn idle_within(&self, patience: Duration) -> Outcome<bool> {
-        let mut waited = Duration::ZERO;
+    /// Whether every stream of this rank finishes in time.
+    fn idle_within(&self, timeout: Duration) -> Outcome<bool> {
+        let mut waited = Stopwatch::read_every(POLL_INTERVAL);
         for stream in self.streams.borrow().iter() {
-            while !stream.finishes_within(LOOK_INTERVAL)? {
-                self.group.look_around()?;
-                waited += LOOK_INTERVAL;
-                if waited >= patience {
+            while !stream.finishes_within(POLL_INTERVAL)? {
+                self.group.check_peers()?;
+                if waited.elapsed() >= timeout {
                     return Ok(false);
                 }
             }
@@ -125,24 +128,24 @@ impl Rank<'_> {
         Ok(true)
     }
 
-    /// The ranks confer as they wait, so time in which any of them was stopped or starved does not count either.
-    fn all_idle_within(&self, patience: Duration) -> Outcome<bool> {
+    /// The wait is cut into rounds with a barrier after each, so that a rank that was descheduled is not blamed.
+    fn all_idle_within(&self, timeout: Duration) -> Outcome<bool> {
         for _ in 0..PROBE_ROUNDS {
-            if self.group.combine(&self.idle_within(patience / PROBE_ROUNDS)?, |idle| !idle.contains(&false))? {
+            if self.group.reduce(&self.idle_within(timeout / PROBE_ROUNDS)?, |idle| !idle.contains(&false))? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    fn finish_within(&self, patience: Duration) -> Outcome {
-        if self.idle_within(patience)? {
+    fn finish_within(&self, timeout: Duration) -> Outcome {
+        if self.idle_within(timeout)? {
             return Ok(());
         }
         self.abort_kernels();
         self.idle_within(KERNELS_FIRST)?;
         // Once a kernel has given up, each launch that is queued behind it still takes a moment to do the same.
-        if self.awaited().is_some() && self.idle_within(patience)? { Ok(()) } else { Err(self.unfinished()) }
+        if self.awaited().is_some() && self.idle_within(timeout)? { Ok(()) } else { Err(self.unfinished()) }
     }
 
     fn awaited(&self) -> Option<usize> {
@@ -151,23 +154,23 @@ impl Rank<'_> {
 
     /// Waits until every stream of this rank is idle.
     pub fn finish(&self) -> Outcome {
-        self.finish_within(self.group.patience() + KERNELS_FIRST)
+        self.finish_within(self.group.timeout() + KERNELS_FIRST)
     }
 
-    /// Finishes, and tells what this rank's kernels reported.
-    pub fn inspect(&self) -> Outcome<Seen> {
+    /// Waits for all streams, and gives what this rank's kernels reported.
+    pub fn inspect(&self) -> Outcome<KernelReport> {
         if self.streams.borrow().len() > 1 {
             self.finish()?;
         }
-        Ok(Seen { corruption: self.read_tally()?, awaited: self.awaited() })
+        Ok(KernelReport { corruption: self.read_tally()?, awaited: self.awaited() })
     }
 
-    /// Finishes, and fails on every rank if any found wrong data or gave up waiting.
-    pub fn settle(&self, blame: Blame) -> Outcome {
-        self.agree(self.inspect()?, blame, self.group.patience())
+    /// Waits for all streams, and fails on every rank if any found wrong data or gave up waiting.
+    pub fn sync_and_check(&self, blame: Blame) -> Outcome {
+        self.agree(self.inspect()?, blame, self.group.timeout())
     }
 
-    /// Like `settle` after `queue`, but gives up soon after all ranks are running. `work` is how long it may take.
+    /// Like `sync_and_check` after `queue`, but gives up soon after all ranks are running. `work` is how long it may take.
     pub fn probe(&self, work: Duration, blame: Blame, queue: impl FnOnce() -> Outcome) -> Outcome {
         let running = self.mark()?;
         queue()?;
@@ -175,28 +178,30 @@ impl Rank<'_> {
         self.group.barrier()?;
         // Between CPU cores there is no link that could be dead, and only a busy host can be slow.
         let has_links = self.devices.iter().any(DeviceInfo::is_gpu);
-        let patience = if has_links { (FIRST_PROBE + work).min(self.group.patience()) } else { self.group.patience() };
-        if !self.all_idle_within(patience)? {
+        let timeout = if has_links { (FIRST_PROBE + work).min(self.group.timeout()) } else { self.group.timeout() };
+        if !self.all_idle_within(timeout)? {
             self.abort_kernels();
         }
-        self.agree(self.inspect()?, blame, patience)?;
-        // Nobody gave up, so whatever was aborted had just finished.
+        self.agree(self.inspect()?, blame, timeout)?;
+        // No kernel reported a timeout, so the work finished just as the abort word was set. Clear it.
         self.status(ABORT).store(0, Ordering::Release);
         Ok(())
     }
 
-    fn agree(&self, seen: Seen, blame: Blame, patience: Duration) -> Outcome {
+    fn agree(&self, seen: KernelReport, blame: Blame, timeout: Duration) -> Outcome {
         let all = self.group.all_gather(&seen)?;
         let name = |rank| self.group.name(rank);
         let corrupt = all.iter().enumerate().find_map(|(rank, seen)| {
-            let reason = format!("{} got wrong data: {}", name(rank), seen.corruption?);
-            Some(Fault { status: Status::Corrupt, reason, corruption: seen.corruption })
+            let corruption = seen.corruption?;
+            Some(Fault::corrupt(format!("{} got wrong data: {corruption}", name(rank)), corruption))
         });
         let waits = all.iter().enumerate().filter_map(|(rank, seen)| Some((rank, seen.awaited?)));
         let waits: Vec<_> = waits.map(|(rank, peer)| format!("{} waited for {}", name(rank), name(peer))).collect();
-        let stalled = (!waits.is_empty())
-            .then(|| Fault::timeout(format!("no answer within {}: {}", units::duration(patience), waits.join(", "))));
+        let awaited = all.iter().filter_map(|seen| seen.awaited).all_equal_value().ok();
+        let stalled = (!waits.is_empty()).then(|| {
+            Fault::waited_for(awaited, format!("no answer within {}: {}", units::duration(timeout), waits.join(", ")))
+        });
         let fault = if blame == Blame::Data { corrupt.or(stalled) } else { stalled.or(corrupt) };
-        fault.map_or(Ok(()), |fault| Err(self.group.give_up(fault)))
+        fault.map_or(Ok(()), |fault| Err(self.group.abort(fault)))
     }
 }

@@ -4,12 +4,12 @@ use super::Rank;
 use super::watch::STATUS_BYTES;
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
-use crate::record::Corruption;
+use crate::model::Corruption;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub const STAGING_BYTES: u64 = 128 << 10;
 pub const TALLY_BYTES: u64 = 40;
-/// What no kernel reports. Without it, a lost copy would leave an earlier, clean tally to be read.
+/// Written to the staging buffer before each copy, so that a lost copy is not mistaken for a clean tally.
 const NOT_COPIED: u64 = 0xc3a5_c85c_97cb_3127;
 
 impl Rank<'_> {
@@ -28,7 +28,8 @@ impl Rank<'_> {
 
     /// Finishes what is queued first.
     pub fn read_words(&self, from: Address, count: usize) -> Outcome<Vec<u64>> {
-        let ((address, staging), mut words) = (self.staging(), Vec::with_capacity(count));
+        let (address, staging) = self.staging();
+        let mut words = Vec::with_capacity(count);
         while words.len() < count {
             let chunk = &staging[..staging.len().min(count - words.len())];
             chunk.iter().for_each(|word| word.store(NOT_COPIED, Ordering::Relaxed));
@@ -53,7 +54,7 @@ impl Rank<'_> {
         Ok(())
     }
 
-    /// Finishes, and gives the wrong data found since the last call, for a test that goes on after it.
+    /// Waits for all streams, and gives the wrong data found since the last call, for a test that goes on after it.
     pub fn take_corruption(&self) -> Outcome<Option<Corruption>> {
         let corruption = self.read_tally()?;
         self.clear_tally().map(|()| corruption)
@@ -63,7 +64,8 @@ impl Rank<'_> {
     pub(super) fn read_tally(&self) -> Outcome<Option<Corruption>> {
         let words = self.read_words(self.tally, TALLY_BYTES as usize / 8)?;
         let values = words[1..].iter().rev().fold(0, |values, part| values << 16 | part & 0xffff);
-        let (count, offset) = (words[0], !words[1] >> 16);
+        let count = words[0];
+        let offset = !words[1] >> 16;
         Ok((count > 0).then_some(Corruption { offset, expected: values >> 32, actual: values & 0xffff_ffff, count }))
     }
 }

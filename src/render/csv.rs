@@ -1,7 +1,7 @@
 //! One row per result, in columns that are the same for every test.
 
 use super::text::printable;
-use crate::record::{Comparison, Document, Fleet, FleetNode, Measurement, Metric, PlanSummary};
+use crate::model::{Comparison, Document, Fleet, FleetNode, Measurement, Metric, PlanSummary};
 use serde_json::{Value, json};
 
 /// Each column's place in a row's JSON, by object. A time's column ends in `_ns`.
@@ -58,7 +58,8 @@ pub fn comparison(comparison: &Comparison) -> String {
             fields
         };
     let matched = comparison.cases.iter().map(|case| {
-        let (sides, figures) = ([Some(&case.before), Some(&case.after)], [case.before_figure, case.after_figure]);
+        let sides = [Some(&case.before), Some(&case.after)];
+        let figures = [case.before_figure, case.after_figure];
         line(&case.after, sides, figures, case.metric, [json!(case.outcome), json!(case.ratio), json!(case.note)])
     });
     let alone = |row: &Measurement, sides: [Option<&Measurement>; 2], outcome: &str| {

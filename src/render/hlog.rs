@@ -1,7 +1,7 @@
 //! Every histogram as a tagged line of an HdrHistogram interval log.
 
 use super::text::{joined, printable, shown};
-use crate::record::{Document, Measurement, Samples, Status};
+use crate::model::{Document, Measurement, Samples, Status};
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 use std::time::Duration;
@@ -17,7 +17,8 @@ pub fn log(document: &Document) -> String {
     if let Some(started) = document.started() {
         builder.with_start_time(started).with_base_time(started);
     }
-    let (mut bytes, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
+    let mut bytes = Vec::new();
+    let mut serializer = V2DeflateSerializer::new();
     let mut writer = builder.begin_log_with(&mut bytes, &mut serializer).expect("writing to memory cannot fail");
     for row in document.results.iter().filter(|row| row.status == Status::Ok) {
         if let Some(samples) = row.histogram.as_ref().and_then(|text| Samples::decode(text).ok()) {

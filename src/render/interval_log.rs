@@ -1,7 +1,7 @@
 //! The log of a run with `--duration`, which only ever grows by a line.
 
 use super::outputs::{self, cannot_write};
-use crate::record::Document;
+use crate::model::Document;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -19,7 +19,7 @@ pub use outputs::Outputs;
 pub use terminal::Screen;
 pub use text::printable;
 
-use crate::record::{Comparison, Document, Fleet, PlanSummary};
+use crate::model::{Comparison, Document, Fleet, PlanSummary};
 use page::Page;
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 use super::text::{joined, printable, shown};
 use super::view::{distinct, facets, grouped, paths};
-use crate::record::{Document, Dtype, Measurement, Op, Settings, Status, Test};
+use crate::model::{Document, Dtype, Measurement, Op, Settings, Status, Test};
 
 const ABSENT: &str = "N/A";
 const WIDTHS: [usize; 13] = [12, 12, 8, 6, 6, 7, 6, 6, 6, 7, 6, 6, 6];
@@ -74,7 +74,8 @@ fn sweep(document: &Document, op: Op, rows: &[&Measurement]) -> Vec<String> {
 fn rank_line(document: &Document, rank: usize, id: &str) -> String {
     let (local, place) =
         id.split_once('@').map_or((id, document.host.name.as_deref()), |(id, place)| (id, Some(place)));
-    let (host, index) = (place.unwrap_or(ABSENT), local.rsplit(':').next().unwrap_or(local));
+    let host = place.unwrap_or(ABSENT);
+    let index = local.rsplit(':').next().unwrap_or(local);
     let device = document.device(id);
     let pci = device.and_then(|device| device.pci.as_ref()?.split('.').next()).unwrap_or(ABSENT);
     let name = shown(device.map(|device| &device.name));

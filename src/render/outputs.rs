@@ -1,7 +1,7 @@
 //! The files named by `--output`.
 
 use super::{Format, Screen, render};
-use crate::record::Document;
+use crate::model::Document;
 use std::fs::{self, File, Permissions};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, ErrorKind, Write};

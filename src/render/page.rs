@@ -1,6 +1,6 @@
 //! What a report shows, before any format has drawn it. All of its text is raw: each format escapes it.
 
-use crate::record::{Samples, Verdict};
+use crate::model::{Samples, Verdict};
 
 pub struct Page {
     /// Who measured, where and when.

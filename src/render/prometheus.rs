@@ -1,7 +1,7 @@
 //! Gauges in Prometheus's text format, in its base units of seconds and bytes.
 
 use super::text::{joined, printable, shown};
-use crate::record::{Document, Measurement, Status, Verdict};
+use crate::model::{Document, Measurement, Status, Verdict};
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
@@ -52,7 +52,8 @@ fn add_run(gauges: &mut Gauges, document: &Document) {
     let started = document.started().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
     gauges.set("start_time_seconds", "When the run began.", &vec![], started.map(|time| time.as_secs_f64()));
     for finding in &document.findings {
-        let (severity, devices) = (finding.severity.to_string(), finding.devices.join(" "));
+        let severity = finding.severity.to_string();
+        let devices = finding.devices.join(" ");
         let labels = labels([("kind", finding.kind.clone()), ("severity", severity), ("devices", devices)]);
         gauges.set("finding", "1 for each finding.", &labels, Some(1));
     }
@@ -60,7 +61,8 @@ fn add_run(gauges: &mut Gauges, document: &Document) {
 
 fn add_machine(gauges: &mut Gauges, document: &Document) {
     for device in &document.devices {
-        let (pci, uuid) = (shown(device.pci.as_ref()), shown(device.uuid.as_ref()));
+        let pci = shown(device.pci.as_ref());
+        let uuid = shown(device.uuid.as_ref());
         let labels =
             labels([("device", device.id.clone()), ("name", device.name.clone()), ("pci", pci), ("uuid", uuid)]);
         gauges.set("device_info", "1 for each device.", &labels, Some(1));

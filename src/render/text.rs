@@ -1,22 +1,7 @@
-//! Small pieces of wording, and the guard that keeps other people's text from acting on a terminal.
+//! Small pieces of wording.
 
+pub use crate::text::printable;
 pub use crate::units::counted;
-
-/// One line, with every character that could move the cursor or reorder text spelled out instead.
-pub fn printable(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            _ if character.is_whitespace() => line.push(' '),
-            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                line.extend(character.escape_unicode())
-            }
-            _ if character.is_control() => line.extend(character.escape_unicode()),
-            _ => line.push(character),
-        }
-    }
-    line
-}
 
 /// `2.50×`, with more decimals where two would say little.
 pub fn times(ratio: f64) -> String {

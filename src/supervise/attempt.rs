@@ -1,10 +1,10 @@
 //! Watching the ranks of one case until each has finished, died or been killed.
 
-use super::crew::{Crew, News, WorkerId};
-use super::worker::Event;
+use super::pool::{WorkerEvent, WorkerId, WorkerPool};
+use super::worker::RankEvent;
 use crate::error::{Fault, Outcome};
 use crate::group;
-use crate::record::{Measurement, Status};
+use crate::model::{Measurement, Status};
 use crate::units;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -16,12 +16,12 @@ const GRACE: Duration = Duration::from_millis(400);
 /// How long ranks get to wind down after a fault.
 const WIND_DOWN: Duration = Duration::from_secs(2);
 
-pub struct Watched {
+pub struct WatchedRank {
     pub rank: usize,
     pub name: String,
     pub worker: WorkerId,
     pub attempt: String,
-    pub patience: Duration,
+    pub timeout: Duration,
     pub silence: Duration,
 }
 
@@ -43,9 +43,9 @@ impl Ending {
 }
 
 pub struct Attempt<'a> {
-    pub crew: &'a mut Crew,
+    pub pool: &'a mut WorkerPool,
     pub folder: PathBuf,
-    pub running: Vec<Watched>,
+    pub running: Vec<WatchedRank>,
     pub deliver: &'a mut dyn FnMut(Measurement),
     pub ending: Ending,
     pub spent: Vec<WorkerId>,
@@ -54,16 +54,17 @@ pub struct Attempt<'a> {
 impl Attempt<'_> {
     pub fn fail(&mut self, fault: Fault) {
         if self.ending.fault.is_none() {
-            self.ending.fault = Some(group::give_up(&self.folder, fault));
+            self.ending.fault = Some(group::abort(&self.folder, fault));
         }
     }
 
     /// `disturbance` tells of trouble from outside the case.
     pub fn watch(&mut self, disturbance: impl Fn() -> Outcome) {
-        let (mut last_look, mut winding_down) = (Instant::now(), Duration::ZERO);
+        let mut last_look = Instant::now();
+        let mut winding_down = Duration::ZERO;
         while !self.running.is_empty() {
-            if let Ok(news) = self.crew.news.recv_timeout(TICK) {
-                self.hear(news);
+            if let Ok(events) = self.pool.events.recv_timeout(TICK) {
+                self.hear(events);
             }
             if last_look.elapsed() < TICK {
                 continue;
@@ -76,9 +77,10 @@ impl Attempt<'_> {
             }
             winding_down += if self.ending.fault.is_some() { listened } else { Duration::ZERO };
             self.running.iter_mut().for_each(|rank| rank.silence += listened);
-            let is_stuck = |rank: &&Watched| rank.silence > rank.patience + GRACE || winding_down > WIND_DOWN;
+            let is_stuck = |rank: &&WatchedRank| rank.silence > rank.timeout + GRACE || winding_down > WIND_DOWN;
             while let Some(stuck) = self.running.iter().find(is_stuck) {
-                let (worker, waited) = (stuck.worker, units::duration(stuck.patience));
+                let worker = stuck.worker;
+                let waited = units::duration(stuck.timeout);
                 self.fail(Fault::timeout(format!("{} stalled for {waited} trying to {}", stuck.name, stuck.attempt)));
                 self.lose(worker);
             }
@@ -89,18 +91,18 @@ impl Attempt<'_> {
     }
 
     fn lose(&mut self, worker: WorkerId) {
-        self.crew.remove(worker);
+        self.pool.remove(worker);
         self.running.retain(|rank| rank.worker != worker);
     }
 
-    fn hear(&mut self, (worker, event): News) {
+    fn hear(&mut self, (worker, event): WorkerEvent) {
         let is_its =
-            |rank: &Watched| rank.worker == worker && event.as_ref().is_none_or(|(from, _)| *from == rank.rank);
+            |rank: &WatchedRank| rank.worker == worker && event.as_ref().is_none_or(|(from, _)| *from == rank.rank);
         let index = self.running.iter().position(is_its);
         let Some((_, event)) = event else {
-            if let (Some(mut child), Some(index)) = (self.crew.remove(worker), index) {
-                let Watched { name, attempt, .. } = &self.running[index];
-                self.fail(Fault::failed(format!("{name} was lost trying to {attempt}: {}", child.fate())));
+            if let (Some(mut child), Some(index)) = (self.pool.remove(worker), index) {
+                let WatchedRank { name, attempt, .. } = &self.running[index];
+                self.fail(Fault::failed(format!("{name} was lost trying to {attempt}: {}", child.describe_exit())));
             }
             return self.lose(worker);
         };
@@ -108,15 +110,15 @@ impl Attempt<'_> {
         let rank = &mut self.running[index];
         rank.silence = Duration::ZERO;
         match event {
-            Event::Trying(attempt) => rank.attempt = attempt,
-            Event::Alive(patience) => rank.patience = patience,
+            RankEvent::Trying(attempt) => rank.attempt = attempt,
+            RankEvent::Alive(timeout) => rank.timeout = timeout,
             // Every rank sends every row, and the first to arrive is kept.
-            Event::Row(number, row) if number == self.ending.statuses.len() => {
+            RankEvent::Row(number, row) if number == self.ending.statuses.len() => {
                 self.ending.statuses.push(row.status);
                 (self.deliver)(*row);
             }
-            Event::Row(..) => {}
-            Event::Done { fault, reusable } => {
+            RankEvent::Row(..) => {}
+            RankEvent::Done { fault, reusable } => {
                 self.running.remove(index);
                 self.spent.extend((!reusable).then_some(worker));
                 fault.into_iter().for_each(|fault| self.fail(fault));

@@ -3,20 +3,20 @@
 use crate::backend::DeviceInfo;
 use crate::error::Fault;
 use crate::measure::Task;
-use crate::record::Measurement;
+use crate::model::Measurement;
 use serde::{Deserialize, Serialize};
 
-/// A place for one rank. Its worker process lives from case to case.
+/// A context for one rank. Its worker process lives from case to case.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct RankSlot {
     pub device: DeviceInfo,
-    /// Tells apart the seats on one device. In a company it is the rank of the process that owns the seat.
+    /// Tells apart the slots on one device. In a session it is the rank of the process that owns the slot.
     pub number: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Case {
-    pub seats: Vec<Seat>,
+    pub slots: Vec<RankSlot>,
     pub task: Task,
     /// What the task will deliver, labelled and without figures.
     pub rows: Vec<Measurement>,
@@ -27,31 +27,31 @@ pub struct Case {
 impl Case {
     /// What messages call each rank.
     pub fn names(&self) -> Vec<String> {
-        let name = |(rank, seat): (usize, &Seat)| {
-            let shared = self.sharing(&seat.device) > 1;
-            let details = seat.device.record.pci.clone().into_iter().chain(shared.then(|| format!("rank {rank}")));
+        let name = |(rank, slot): (usize, &RankSlot)| {
+            let shared = self.sharing(&slot.device) > 1;
+            let details = slot.device.record.pci.clone().into_iter().chain(shared.then(|| format!("rank {rank}")));
             match details.collect::<Vec<_>>().join(", ") {
-                details if details.is_empty() => seat.device.label().to_owned(),
-                details => format!("{} ({details})", seat.device.label()),
+                details if details.is_empty() => slot.device.label().to_owned(),
+                details => format!("{} ({details})", slot.device.label()),
             }
         };
-        self.seats.iter().enumerate().map(name).collect()
+        self.slots.iter().enumerate().map(name).collect()
     }
 
     pub fn sharing(&self, device: &DeviceInfo) -> usize {
-        self.seats.iter().filter(|seat| seat.device.is(device)).count()
+        self.slots.iter().filter(|slot| slot.device.is(device)).count()
     }
 
-    /// The seat whose process runs this rank: its own, unless processes on its GPU would take turns.
-    pub fn host_of(&self, rank: usize) -> &Seat {
-        let seat = &self.seats[rank];
-        let in_threads = !seat.device.abilities.processes_overlap && self.task.runs_in_threads();
-        self.seats.iter().find(|other| in_threads && other.device.is(&seat.device)).unwrap_or(seat)
+    /// The slot whose process runs this rank: its own, unless processes on its GPU would take turns.
+    pub fn host_of(&self, rank: usize) -> &RankSlot {
+        let slot = &self.slots[rank];
+        let in_threads = !slot.device.abilities.processes_overlap && self.task.runs_in_threads();
+        self.slots.iter().find(|other| in_threads && other.device.is(&slot.device)).unwrap_or(slot)
     }
 
     /// Why its ranks cannot be separate processes.
     pub fn time_slices(&self) -> Option<Fault> {
-        let devices = self.seats.iter().map(|seat| &seat.device);
+        let devices = self.slots.iter().map(|slot| &slot.device);
         let shared =
             devices.filter(|device| !device.abilities.processes_overlap).find(|device| self.sharing(device) > 1)?;
         let advice = "start nvidia-cuda-mps-control -d, or give each rank a GPU";
@@ -61,10 +61,10 @@ impl Case {
     /// Such as "latency cuda:0 to cuda:1".
     pub fn title(&self) -> String {
         let test = self.rows.first().map(|row| row.test.to_string()).unwrap_or_default();
-        match &self.seats[..] {
+        match &self.slots[..] {
             [from, to] => format!("{test} {} to {}", from.device.label(), to.device.label()),
             [only] => format!("{test} {}", only.device.label()),
-            seats => format!("{test}, {} ranks", seats.len()),
+            slots => format!("{test}, {} ranks", slots.len()),
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use super::Case;
 use crate::error::Fault;
-use crate::record::{Route, Status};
+use crate::model::{Route, Status};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 
 /// A device that has stalled with this many partners, and worked with none, is given up.
 const STALLS_TO_GIVE_UP: usize = 2;
 
-/// Two devices, in either order, and the way between them.
+/// Two devices, in either assignment, and the way between them.
 type Path = ([String; 2], Option<Route>);
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub struct History {
 
 fn paths(case: &Case) -> impl Iterator<Item = Path> {
     let route = case.rows.first().and_then(|row| row.route);
-    let labels = case.seats.iter().map(|seat| seat.device.label());
+    let labels = case.slots.iter().map(|slot| slot.device.label());
     labels.array_combinations().map(move |[one, other]| ([one.min(other).into(), one.max(other).into()], route))
 }
 
@@ -36,7 +36,7 @@ fn blames_path(case: &Case, status: Status) -> bool {
 impl History {
     /// `statuses` are those of the rows that the ranks delivered, and `fault` is what ended the case early.
     pub fn note(&mut self, case: &Case, statuses: &[Status], fault: Option<&Fault>) {
-        if case.seats.len() != 2 {
+        if case.slots.len() != 2 {
             return;
         }
         let ending = fault.map(|fault| fault.status);
@@ -65,7 +65,7 @@ impl History {
                 None => is_dead.then(|| "not tried after the stalls of these devices on this route".into()),
             }
         };
-        paths(case).find_map(objection).map(Fault::skipped)
+        paths(case).find_map(objection).map(Fault::not_tried)
     }
 
     fn is_given_up(&self, device: &String, route: Option<Route>) -> bool {

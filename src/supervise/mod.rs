@@ -2,30 +2,30 @@
 
 mod attempt;
 mod case;
-mod crew;
 mod history;
+mod pool;
 pub mod worker;
 
-pub use case::{Case, Seat};
+pub use case::{Case, RankSlot};
 
 use crate::error::{Error, Fault, Outcome};
 use crate::group::Folders;
-use crate::group::company::Company;
+use crate::group::session::PeerSession;
 use crate::interrupt;
+use crate::model::{FlagMemory, Measurement};
 use crate::rank::SET_UP_TIMEOUTS;
-use crate::record::{FlagMemory, Measurement};
-use attempt::{Attempt, Ending, Watched};
-use crew::Crew;
+use attempt::{Attempt, Ending, WatchedRank};
 use history::History;
+use pool::WorkerPool;
 use std::collections::HashMap;
 use std::time::Duration;
-use worker::Order;
+use worker::Assignment;
 
 pub struct Supervisor<'a> {
-    crew: Crew,
+    pool: WorkerPool,
     folders: &'a Folders,
-    /// Where each process runs only its own seat.
-    company: Option<&'a Company>,
+    /// Where each process runs only its own slot.
+    session: Option<&'a PeerSession>,
     timeout: Duration,
     flag_memory: Option<FlagMemory>,
     /// The most ranks that any case puts on each device.
@@ -34,8 +34,8 @@ pub struct Supervisor<'a> {
     history: History,
 }
 
-fn disturbance(company: Option<&Company>) -> Outcome {
-    company.map_or_else(|| interrupt::check().map_err(|_| Fault::failed("interrupted")), Company::check)
+fn disturbance(session: Option<&PeerSession>) -> Outcome {
+    session.map_or_else(|| interrupt::check().map_err(|_| Fault::failed("interrupted")), PeerSession::check)
 }
 
 impl<'a> Supervisor<'a> {
@@ -43,17 +43,17 @@ impl<'a> Supervisor<'a> {
     pub fn new(
         cases: &[Case],
         folders: &'a Folders,
-        company: Option<&'a Company>,
+        session: Option<&'a PeerSession>,
         timeout: Duration,
         flag_memory: Option<FlagMemory>,
     ) -> Self {
         let mut sharing = HashMap::new();
-        for (case, seat) in cases.iter().flat_map(|case| case.seats.iter().map(move |seat| (case, seat))) {
-            let most = sharing.entry(seat.device.label().to_owned()).or_default();
-            *most = case.sharing(&seat.device).max(*most);
+        for (case, slot) in cases.iter().flat_map(|case| case.slots.iter().map(move |slot| (case, slot))) {
+            let most = sharing.entry(slot.device.label().to_owned()).or_default();
+            *most = case.sharing(&slot.device).max(*most);
         }
-        let crew = Crew::new();
-        Self { crew, folders, company, timeout, flag_memory, sharing, cases_run: 0, history: History::default() }
+        let pool = WorkerPool::new();
+        Self { pool, folders, session, timeout, flag_memory, sharing, cases_run: 0, history: History::default() }
     }
 
     /// Later cases try every path again.
@@ -65,7 +65,7 @@ impl<'a> Supervisor<'a> {
     /// no further case can run; after an interruption, the unfinished rows are left out.
     pub fn run(&mut self, case: &Case, deliver: &mut dyn FnMut(Measurement)) -> Result<(), Error> {
         if let Some(refusal) = case.refusal.clone().or_else(|| self.history.objection(case)) {
-            case.rows.iter().for_each(|row| deliver(refusal.spoil(row.clone())));
+            case.rows.iter().for_each(|row| deliver(refusal.fail_row(row.clone())));
             return Ok(());
         }
         let own = self.attempt(case, deliver);
@@ -76,9 +76,9 @@ impl<'a> Supervisor<'a> {
         };
         self.history.note(case, &agreed.statuses, agreed.fault.as_ref());
         if let Some(fault) = &agreed.fault {
-            let not_run = Fault::skipped("not run after the failure");
+            let not_run = Fault::not_tried("not run after the failure");
             for (index, row) in case.rows[own.statuses.len()..].iter().enumerate() {
-                deliver(if index > 0 && fault.status.is_failure() { &not_run } else { fault }.spoil(row.clone()));
+                deliver(if index > 0 && fault.status.is_failure() { &not_run } else { fault }.fail_row(row.clone()));
             }
         }
         interrupt::check()?;
@@ -88,13 +88,13 @@ impl<'a> Supervisor<'a> {
         lost.or(uncarried).map_or(Ok(()), |fault| Err(fault.into()))
     }
 
-    /// All processes of a company must take a case to have ended alike, or they would part ways at the next.
+    /// All processes of a session must take a case to have ended alike, or they would part ways at the next.
     fn agree(&self, own: &Ending) -> Outcome<Ending> {
-        let agreed = match self.company {
-            Some(company) => company.check().and_then(|()| company.confer(own, Ending::of_all))?,
+        let agreed = match self.session {
+            Some(session) => session.check().and_then(|()| session.reduce_without_timeout(own, Ending::of_all))?,
             None => own.clone(),
         };
-        if self.company.is_none_or(|company| company.group.rank() == 0) {
+        if self.session.is_none_or(|session| session.group.rank() == 0) {
             std::fs::remove_dir_all(self.folders.of_case(self.cases_run)).ok();
         }
         Ok(agreed)
@@ -107,33 +107,36 @@ impl<'a> Supervisor<'a> {
         let mut running = Vec::new();
         let started = self.start(case, &mut running);
         let (ending, spent) = Default::default();
-        let mut attempt = Attempt { crew: &mut self.crew, folder, running, deliver, ending, spent };
+        let mut attempt = Attempt { pool: &mut self.pool, folder, running, deliver, ending, spent };
         if let Err(fault) = started {
             attempt.fail(fault);
         }
-        attempt.watch(|| disturbance(self.company));
+        attempt.watch(|| disturbance(self.session));
         attempt.ending
     }
 
-    fn start(&mut self, case: &Case, running: &mut Vec<Watched>) -> Outcome {
-        disturbance(self.company)?;
+    fn start(&mut self, case: &Case, running: &mut Vec<WatchedRank>) -> Outcome {
+        disturbance(self.session)?;
         let names = case.names();
         let own =
-            case.seats.iter().filter(|seat| self.company.is_none_or(|company| company.group.rank() == seat.number));
-        for seat in own {
-            let ranks: Vec<_> = (0..case.seats.len()).filter(|&rank| case.host_of(rank) == seat).collect();
+            case.slots.iter().filter(|slot| self.session.is_none_or(|session| session.group.rank() == slot.number));
+        for slot in own {
+            let ranks: Vec<_> = (0..case.slots.len()).filter(|&rank| case.host_of(rank) == slot).collect();
             if ranks.is_empty() {
                 continue;
             }
-            let (folders, timeout, flag_memory) = (self.folders.clone(), self.timeout, self.flag_memory);
-            let order = Order { case: case.clone(), number: self.cases_run, ranks, folders, timeout, flag_memory };
-            let worker = self.crew.assign(seat, self.sharing[seat.device.label()], self.sharing.len(), &order)?;
-            running.extend(order.ranks.iter().map(|&rank| Watched {
+            let folders = self.folders.clone();
+            let timeout = self.timeout;
+            let flag_memory = self.flag_memory;
+            let assignment =
+                Assignment { case: case.clone(), number: self.cases_run, ranks, folders, timeout, flag_memory };
+            let worker = self.pool.assign(slot, self.sharing[slot.device.label()], self.sharing.len(), &assignment)?;
+            running.extend(assignment.ranks.iter().map(|&rank| WatchedRank {
                 rank,
                 name: names[rank].clone(),
                 worker,
                 attempt: "start".into(),
-                patience: timeout * SET_UP_TIMEOUTS,
+                timeout: timeout * SET_UP_TIMEOUTS,
                 silence: Duration::ZERO,
             }));
         }

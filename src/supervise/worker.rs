@@ -6,16 +6,16 @@ use crate::child::Parent;
 use crate::error::{Fault, Outcome};
 use crate::group::{Folders, Group};
 use crate::machine::cores;
-use crate::measure::Rows;
-use crate::rank::{OpenDevice, Place, Rank, SET_UP_TIMEOUTS};
-use crate::record::{FlagMemory, Measurement};
+use crate::model::{FlagMemory, Measurement};
+use crate::rank::Rows;
+use crate::rank::{OpenDevice, Rank, RankContext, SET_UP_TIMEOUTS};
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct Assignment {
     pub case: Case,
     pub number: u64,
     /// The ranks that this process runs, each in a thread.
@@ -26,7 +26,7 @@ pub(super) struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Event {
+pub(super) enum RankEvent {
     Trying(String),
     /// The rank may now be silent for this long.
     Alive(Duration),
@@ -44,56 +44,74 @@ pub fn serve(parent: Parent) {
         report_panic(panic);
         std::process::exit(101);
     }));
-    let (parent, device) = (Arc::new(parent), OnceLock::new());
-    for order in parent.messages::<Order>() {
-        cores::settle_near(&order.case.seats[order.ranks[0]].device);
+    let parent = Arc::new(parent);
+    let device = OnceLock::new();
+    for assignment in parent.messages::<Assignment>() {
+        cores::settle_near(&assignment.case.slots[assignment.ranks[0]].device);
         std::thread::scope(|scope| {
-            for &rank in &order.ranks {
-                let (order, parent, device) = (&order, &parent, &device);
-                scope.spawn(move || {
-                    let (outcome, reusable) = run(order, rank, parent, device);
-                    parent.send(&(rank, Event::Done { fault: outcome.err(), reusable }));
+            for &rank in &assignment.ranks {
+                let assignment = &assignment;
+                let parent = &parent;
+                let device = &device;
+                // The thread's name is what the log shows of the rank.
+                let name = format!("rank {rank} {}", assignment.case.slots[rank].device.label());
+                let thread = std::thread::Builder::new().name(name).spawn_scoped(scope, move || {
+                    let (outcome, reusable) = run(assignment, rank, parent, device);
+                    parent.send(&(rank, RankEvent::Done { fault: outcome.err(), reusable }));
                 });
+                thread.expect("a rank's thread starts");
             }
         });
     }
 }
 
 /// Also tells whether this process can take another case.
-fn run(order: &Order, index: usize, parent: &Arc<Parent>, device: &OnceLock<Outcome<OpenDevice>>) -> (Outcome, bool) {
-    let (case, listener) = (&order.case, parent.clone());
-    let pulse = Box::new(move |patience| {
-        listener.send(&(index, Event::Alive(patience)));
+fn run(
+    assignment: &Assignment,
+    index: usize,
+    parent: &Arc<Parent>,
+    device: &OnceLock<Outcome<OpenDevice>>,
+) -> (Outcome, bool) {
+    let case = &assignment.case;
+    let listener = parent.clone();
+    let keep_alive = Box::new(move |timeout| {
+        listener.send(&(index, RankEvent::Alive(timeout)));
         Ok(())
     });
-    let patience = order.timeout * SET_UP_TIMEOUTS;
-    let group = match Group::new(order.folders.of_case(order.number), index, case.names(), patience, pulse) {
+    let set_up_timeout = assignment.timeout * SET_UP_TIMEOUTS;
+    let group = match Group::new(
+        assignment.folders.of_case(assignment.number),
+        index,
+        case.names(),
+        set_up_timeout,
+        keep_alive,
+    ) {
         Ok(group) => group,
         Err(fault) => return (Err(fault), true),
     };
-    let devices: Vec<_> = case.seats.iter().map(|seat| seat.device.clone()).collect();
-    let place = Place {
+    let devices: Vec<_> = case.slots.iter().map(|slot| slot.device.clone()).collect();
+    let context = RankContext {
         group: &group,
         devices: &devices,
-        memory_folder: &order.folders.memory,
-        timeout: order.timeout,
-        announce: &|attempt| parent.send(&(index, Event::Trying(attempt.into()))),
-        attempt: &RefCell::default(),
+        memory_folder: &assignment.folders.memory,
+        timeout: assignment.timeout,
+        announce: &|attempt| parent.send(&(index, RankEvent::Trying(attempt.into()))),
+        step: &RefCell::default(),
     };
-    place.step("open its device");
-    let device = device.get_or_init(|| backend::open(devices[index].id, order.flag_memory).map(OpenDevice::new));
-    let rank = match device.as_ref().map_err(Clone::clone).and_then(|device| Rank::open(device, place)) {
+    context.step("open its device");
+    let device = device.get_or_init(|| backend::open(devices[index].id, assignment.flag_memory).map(OpenDevice::new));
+    let rank = match device.as_ref().map_err(Clone::clone).and_then(|device| Rank::open(device, context)) {
         Ok(rank) => rank,
         Err(fault) => {
-            let fault = place.give_up(fault);
-            place.leave_empty_handed();
+            let fault = context.abort(fault);
+            context.close_unopened();
             return (Err(fault), true);
         }
     };
     let delivered = Cell::new(0);
-    let deliver = |row| parent.send(&(index, Event::Row(delivered.replace(delivered.get() + 1), Box::new(row))));
+    let deliver = |row| parent.send(&(index, RankEvent::Row(delivered.replace(delivered.get() + 1), Box::new(row))));
     let outcome = rank.get_ready().and_then(|()| case.task.run(&rank, &mut Rows::new(&case.rows, &deliver)));
-    let outcome = outcome.map_err(|fault| place.give_up(fault));
+    let outcome = outcome.map_err(|fault| context.abort(fault));
     let reusable = rank.close(outcome.is_ok());
     (outcome, reusable)
 }

@@ -2,15 +2,15 @@
 
 use super::address::Address;
 use super::nvml::Card;
-use super::pci::{self, Hop, Place};
+use super::pci::{self, BusPosition, Hop};
 use super::{kfd, sysfs};
-use crate::record::{Device, Pcie};
+use crate::model::{Device, Pcie};
 use std::path::Path;
 
 pub struct Gpu {
     pub device: Device,
     pub address: Option<Address>,
-    pub place: Option<Place>,
+    pub place: Option<BusPosition>,
     pub node: Option<kfd::Node>,
     pub card: Option<Card>,
     pub socket: Option<u32>,
@@ -22,7 +22,7 @@ impl Gpu {
         let stated = device.pci.as_deref().and_then(Address::parse);
         let node = node_of(device, stated, nodes).cloned();
         let address = stated.or(node.as_ref().map(|node| node.address));
-        let place = address.and_then(|address| Place::find(root, address));
+        let place = address.and_then(|address| BusPosition::find(root, address));
         let iommu_mode = place.as_ref().and_then(|place| place.gpu.iommu_mode(root));
         let mut gpu = Self { device: device.clone(), address, place, node, card, socket: None, iommu_mode };
         gpu.device = gpu.described(nodes);
@@ -32,7 +32,9 @@ impl Gpu {
 
     /// The runtime's word stands; the rest is filled in from whichever source has it.
     fn described(&self, nodes: &[kfd::Node]) -> Device {
-        let (device, node, card) = (self.device.clone(), self.node.as_ref(), self.card.as_ref());
+        let device = self.device.clone();
+        let node = self.node.as_ref();
+        let card = self.card.as_ref();
         let function = self.place.as_ref().map(|place| &place.gpu);
         let video_memory = || sysfs::number(function?.folder.join("mem_info_vram_total"));
         Device {
@@ -113,7 +115,7 @@ pub fn in_tree(root: &Path) -> Vec<Device> {
         [("cuda", "NVIDIA", pci::NVIDIA, on_bus(pci::NVIDIA)), ("hip", "AMD", pci::AMD, amd)]
     {
         for (index, (address, model)) in gpus.into_iter().enumerate() {
-            let product = Place::find(root, address).and_then(|place| place.gpu.attribute("product_name"));
+            let product = BusPosition::find(root, address).and_then(|place| place.gpu.attribute("product_name"));
             let name = product.unwrap_or_else(|| format!("{maker} GPU {vendor:04x}:{model:04x}"));
             let pci = Some(address.to_string());
             devices.push(Device { id: format!("{runtime}:{index}"), name, pci, ..Device::default() });

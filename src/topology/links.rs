@@ -3,7 +3,7 @@
 use super::gpu::{Gpu, is_nvidia};
 use super::nvml::{NvmlReport, Port};
 use super::pci::Function;
-use crate::record::{Link, LinkClass};
+use crate::model::{Link, LinkClass};
 
 /// An ordered pair of GPUs and what joins them.
 pub struct Pair<'a> {
@@ -67,7 +67,8 @@ fn nvlinks(from: &Gpu, to: &Gpu) -> Option<u32> {
 
 /// From the root port down to the switch at which the two part.
 fn shared_bridges<'a>(from: &'a Gpu, to: &Gpu) -> &'a [Function] {
-    let (ours, theirs) = (from.bridges().unwrap_or_default(), to.bridges().unwrap_or_default());
+    let ours = from.bridges().unwrap_or_default();
+    let theirs = to.bridges().unwrap_or_default();
     &ours[..ours.iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count()]
 }
 

@@ -16,7 +16,7 @@ pub use nvml::NvmlReport;
 pub use pci::{AMD, NVIDIA, discrete_gpus};
 pub use suspects::{is_exclusive, suspects};
 
-use crate::record::{Device, Finding, Link, Severity};
+use crate::model::{Device, Finding, Link, Severity};
 use gpu::{Gpu, is_nvidia};
 use links::{Pair, Surroundings};
 use std::collections::BTreeMap;

@@ -1,8 +1,8 @@
 //! What NVIDIA's management library knows, as plain data. Any one query may be refused.
 
 use super::address::Address;
-use super::pci::{Function, Place};
-use crate::record::{Device, LinkClass, Pcie};
+use super::pci::{BusPosition, Function};
+use crate::model::{Device, LinkClass, Pcie};
 use itertools::Itertools;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{ComputeMode, TopologyLevel};
@@ -57,7 +57,8 @@ impl NvmlReport {
         })?;
         let card = |device: &Device| Some((device.id.clone(), library.card(root, device, devices.len() > 1)?));
         let is_placed = |device: &Device| {
-            let place = device.pci.as_deref().and_then(Address::parse).and_then(|address| Place::find(root, address));
+            let place =
+                device.pci.as_deref().and_then(Address::parse).and_then(|address| BusPosition::find(root, address));
             place.is_some_and(|place| place.bridges.is_some() && place.gpu.numa_node().is_some())
         };
         let unplaced = devices.iter().array_combinations().filter(|[one, other]| !is_placed(one) || !is_placed(other));

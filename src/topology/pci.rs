@@ -2,7 +2,7 @@
 
 use super::address::Address;
 use super::sysfs;
-use crate::record::Pcie;
+use crate::model::Pcie;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -75,7 +75,8 @@ impl Function {
     pub fn bar_bytes(&self) -> Option<u64> {
         let size = |line: &str| {
             let mut fields = line.split_whitespace().map(sysfs::hex);
-            let (first, last) = (fields.next()??, fields.next()??);
+            let first = fields.next()??;
+            let last = fields.next()??;
             last.checked_sub(first).filter(|&span| span > 0)?.checked_add(1)
         };
         self.attribute("resource")?.lines().take(6).filter_map(size).max()
@@ -153,7 +154,7 @@ pub struct Hop {
 
 /// A GPU's place on the bus.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct BusPosition {
     pub gpu: Function,
     /// From the root port down. `None` in a tree that was copied without its links.
     pub bridges: Option<Vec<Function>>,
@@ -161,7 +162,7 @@ pub struct Place {
     pub hops: Vec<Hop>,
 }
 
-impl Place {
+impl BusPosition {
     pub fn find(root: &Path, address: Address) -> Option<Self> {
         let gpu = Function::find(root, address).or_else(|| Function::find(root, address.package()))?;
         let upwards: Vec<_> = gpu.folder.ancestors().map_while(Function::at).collect();

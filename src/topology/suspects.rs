@@ -1,11 +1,11 @@
 //! Which findings may explain a failed measurement.
 
 use super::findings::{bus, cards, environment};
-use crate::record::{Finding, Link, LinkClass, Measurement, Route};
+use crate::model::{Finding, Link, LinkClass, Measurement, Route};
 
 /// The ways on which a setting can break a transfer.
 #[derive(Clone, Copy)]
-enum Scope {
+enum Reach {
     /// To host memory or to a peer, unless NVLink carries it.
     Bus,
     /// To a peer over PCIe.
@@ -17,16 +17,16 @@ enum Scope {
 }
 
 /// What can explain wrong data, a stall or a refusal, likeliest first. Other findings only cost speed.
-const CAUSES: [(&str, Scope, &str); 9] = [
-    (cards::MIG, Scope::Peer, "MIG"),
-    (bus::IOMMU, Scope::Bus, "a translating IOMMU"),
-    (bus::ACS, Scope::PeerOverPcie, "ACS"),
-    (bus::SMALL_BAR, Scope::PeerOverPcie, "a small BAR"),
-    (cards::MISSING_NVLINK, Scope::Peer, "a missing NVLink"),
-    (cards::MISSING_XGMI, Scope::Peer, "a missing xGMI link"),
-    (environment::BREAKING, Scope::Mapped, "an environment variable"),
-    (cards::EXCLUSIVE, Scope::Any, "the exclusive compute mode"),
-    (bus::ACS_UNKNOWN, Scope::PeerOverPcie, "ACS (unreadable without root)"),
+const CAUSES: [(&str, Reach, &str); 9] = [
+    (cards::MIG, Reach::Peer, "MIG"),
+    (bus::IOMMU, Reach::Bus, "a translating IOMMU"),
+    (bus::ACS, Reach::PeerOverPcie, "ACS"),
+    (bus::SMALL_BAR, Reach::PeerOverPcie, "a small BAR"),
+    (cards::MISSING_NVLINK, Reach::Peer, "a missing NVLink"),
+    (cards::MISSING_XGMI, Reach::Peer, "a missing xGMI link"),
+    (environment::BREAKING, Reach::Mapped, "an environment variable"),
+    (cards::EXCLUSIVE, Reach::Any, "the exclusive compute mode"),
+    (bus::ACS_UNKNOWN, Reach::PeerOverPcie, "ACS (unreadable without root)"),
 ];
 
 /// The findings that bear on `row`, likeliest first, each with a few words that name it.
@@ -36,10 +36,10 @@ pub fn suspects<'a>(findings: &'a [Finding], row: &Measurement, links: &[Link]) 
     // A library picks its own route, which is the peers' where it can be.
     let route = row.route.unwrap_or(Route::Peer);
     let in_scope = |scope| match (scope, route) {
-        (Scope::Any, _) | (Scope::Peer, Route::Peer) | (Scope::Bus, Route::Host) => true,
-        (Scope::Mapped, _) => route != Route::Host,
-        (Scope::Bus, Route::Peer) => !all_are(|class| class == LinkClass::Nvlink),
-        (Scope::PeerOverPcie, Route::Peer) => !all_are(LinkClass::is_fabric),
+        (Reach::Any, _) | (Reach::Peer, Route::Peer) | (Reach::Bus, Route::Host) => true,
+        (Reach::Mapped, _) => route != Route::Host,
+        (Reach::Bus, Route::Peer) => !all_are(|class| class == LinkClass::Nvlink),
+        (Reach::PeerOverPcie, Route::Peer) => !all_are(LinkClass::is_fabric),
         _ => false,
     };
     let bears =

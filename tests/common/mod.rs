@@ -1,7 +1,7 @@
 //! Driving the real binary as a user would.
 #![allow(dead_code, reason = "each test program uses its own part of this")]
 
-use p2pbench::record::{Document, Measurement};
+use p2pbench::model::{Document, Measurement};
 use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsStr;
 use std::fs;
@@ -37,12 +37,12 @@ pub fn corpus() -> PathBuf {
 }
 
 /// A scratch folder to work in, on a machine that seems to have no GPU whatever the real one has.
-pub struct Desk {
+pub struct TestEnv {
     folder: TempDir,
     variables: Vec<(String, std::ffi::OsString)>,
 }
 
-impl Default for Desk {
+impl Default for TestEnv {
     fn default() -> Self {
         let folder = TempDir::new().unwrap();
         let hidden = ["P2PBENCH_SYSFS", "P2PBENCH_CUDA_LIBRARY", "P2PBENCH_HIP_LIBRARY", "P2PBENCH_CCL_LIBRARY"];
@@ -51,7 +51,7 @@ impl Default for Desk {
     }
 }
 
-impl Desk {
+impl TestEnv {
     /// Sets a variable for every later command.
     pub fn with(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.into(), value.as_ref().into()));
@@ -74,7 +74,7 @@ impl Desk {
         self.folder.path().file_name().unwrap().to_string_lossy().into_owned()
     }
 
-    /// Another program, such as a launcher, with this desk's folder and variables.
+    /// Another program, such as a launcher, with this environment's folder and variables.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.folder).envs(self.variables.iter().cloned()).stdin(Stdio::null());
@@ -131,7 +131,8 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let stdout = NamedTempFile::new().unwrap();
+        let stderr = NamedTempFile::new().unwrap();
         let child = command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
         Self { child, stdout, stderr }
     }

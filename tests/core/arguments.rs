@@ -1,9 +1,9 @@
-use crate::common::Desk;
-use p2pbench::record::{Status, Verdict};
+use crate::common::TestEnv;
+use p2pbench::model::{Status, Verdict};
 
 #[test]
 fn bad_arguments_are_exit_2_and_named() {
-    let desk = Desk::default();
+    let env = TestEnv::default();
     for (args, named) in [
         ("sweep --sizes 4X", "4X"),
         ("sweep --sizes 1G..1K", "backwards"),
@@ -28,49 +28,49 @@ fn bad_arguments_are_exit_2_and_named() {
         ("pong --order relaxed", "--order"),
         ("worker", "p2pbench itself"),
     ] {
-        desk.run(args).expect(2).says(named);
+        env.run(args).expect(2).says(named);
     }
 }
 
 #[test]
 fn an_unwritable_output_fails_before_waiting_or_measuring() {
-    let desk = Desk::default();
-    desk.write("file", "");
+    let env = TestEnv::default();
+    env.write("file", "");
     for command in ["ping", "latency --samples 100000000"] {
-        desk.run(&format!("{command} --output file/result.json")).expect(2).says("file/result.json");
+        env.run(&format!("{command} --output file/result.json")).expect(2).says("file/result.json");
     }
 }
 
 #[test]
 fn a_gpu_without_a_driver_is_exit_3_and_never_replaced_by_cpu_cores() {
-    let desk = Desk::default();
-    desk.run("latency --devices cuda:0").expect(3).says("cannot load the NVIDIA driver");
+    let env = TestEnv::default();
+    env.run("latency --devices cuda:0").expect(3).says("cannot load the NVIDIA driver");
 
-    desk.write("sys/bus/pci/devices/0000:18:00.0/vendor", "0x10de\n");
-    desk.write("sys/bus/pci/devices/0000:18:00.0/class", "0x030200\n");
-    let sysfs = desk.path("sys");
-    let desk = desk.with("P2PBENCH_SYSFS", sysfs);
-    let document = desk.measure("latency", 3);
+    env.write("sys/bus/pci/devices/0000:18:00.0/vendor", "0x10de\n");
+    env.write("sys/bus/pci/devices/0000:18:00.0/class", "0x030200\n");
+    let sysfs = env.path("sys");
+    let env = env.with("P2PBENCH_SYSFS", sysfs);
+    let document = env.measure("latency", 3);
     assert!(document.results.is_empty() && document.summary.contains("NVIDIA GPU cannot be used"), "{document:#?}");
-    desk.run("ping").expect(3).says("NVIDIA GPU cannot be used");
+    env.run("ping").expect(3).says("NVIDIA GPU cannot be used");
 }
 
 #[test]
 fn a_forced_route_never_falls_back() {
-    let document = Desk::default().measure("latency --route peer", 3);
+    let document = TestEnv::default().measure("latency --route peer", 3);
     assert_eq!(document.verdict, Verdict::Unmeasured);
     assert!(document.results.iter().all(|row| row.status == Status::Unsupported && row.time_ns.is_none()));
 }
 
 #[test]
 fn with_no_arguments_it_measures_cpu_cores_and_says_so() {
-    Desk::default().run("").expect(0).says("no discrete GPU").says("one way").says("Allreduce").says("PASS");
+    TestEnv::default().run("").expect(0).says("no discrete GPU").says("one way").says("Allreduce").says("PASS");
 }
 
 #[test]
 fn outputs_take_their_format_from_the_extension() {
-    let desk = Desk::default();
-    let printed = desk.measure("latency --samples 50 --output a.json --output a.csv", 0);
-    assert_eq!(desk.saved("a.json"), Some(printed));
-    assert_eq!(std::fs::read_to_string(desk.path("a.csv")).unwrap().lines().count(), 3);
+    let env = TestEnv::default();
+    let printed = env.measure("latency --samples 50 --output a.json --output a.csv", 0);
+    assert_eq!(env.saved("a.json"), Some(printed));
+    assert_eq!(std::fs::read_to_string(env.path("a.csv")).unwrap().lines().count(), 3);
 }

@@ -1,9 +1,9 @@
-use crate::common::{Desk, cores};
-use p2pbench::record::{Order, Packet, Route, Samples};
+use crate::common::{TestEnv, cores};
+use p2pbench::model::{Order, Packet, Route, Samples};
 
 #[test]
 fn latency_covers_every_ordered_pair_and_keeps_every_sample() {
-    let rows = Desk::default().verified("latency --samples 500 --order relaxed,acq-rel");
+    let rows = TestEnv::default().verified("latency --samples 500 --order relaxed,acq-rel");
     let [a, b] = [0, 1].map(|index| format!("cpu:{}", cores()[index]));
     let seen: Vec<_> = rows.iter().map(|row| (row.devices.join(" "), row.settings.order.unwrap())).collect();
     let expected =
@@ -19,7 +19,7 @@ fn latency_covers_every_ordered_pair_and_keeps_every_sample() {
 
 #[test]
 fn payloads_travel_in_each_form() {
-    let rows = Desk::default().verified("latency --sizes 16,48,4K --packet ll8,ll16,none --samples 20");
+    let rows = TestEnv::default().verified("latency --sizes 16,48,4K --packet ll8,ll16,none --samples 20");
     assert_eq!(rows.len(), 2 * 3 * 3);
     assert!(
         rows.iter()
@@ -30,19 +30,19 @@ fn payloads_travel_in_each_form() {
 /// A busy machine can only lengthen a round trip, so the lower bound holds anywhere.
 #[test]
 fn no_sample_is_shorter_than_half_of_the_responders_delay() {
-    for row in Desk::default().verified("latency --delay 200us --samples 50") {
+    for row in TestEnv::default().verified("latency --delay 200us --samples 50") {
         assert!(row.time_ns.unwrap().min.unwrap() > 97_000.0, "{:?}", row.time_ns);
     }
 }
 
 #[test]
 fn two_ranks_on_one_core_give_no_latency() {
-    Desk::default().run(&format!("latency --devices cpu:{}", cores()[0])).expect(3).says("one core");
+    TestEnv::default().run(&format!("latency --devices cpu:{}", cores()[0])).expect(3).says("one core");
 }
 
 #[test]
 fn the_signal_rate_is_the_inverse_of_the_median_time_for_a_signal() {
-    let rows = Desk::default().verified("signal --window 1,4 --channels 3 --order acq-rel --samples 5");
+    let rows = TestEnv::default().verified("signal --window 1,4 --channels 3 --order acq-rel --samples 5");
     assert_eq!(rows.len(), 4);
     for row in rows {
         let time = row.time_ns.unwrap();

@@ -22,7 +22,8 @@ fn modules() -> BTreeMap<String, String> {
 /// A path in backquotes is only a mention in a comment.
 #[test]
 fn no_top_level_modules_depend_on_each_other_in_a_circle() {
-    let (modules, path) = (modules(), Regex::new(r"[^`]\bcrate::(\w+|\{[^;]*)").unwrap());
+    let modules = modules();
+    let path = Regex::new(r"[^`]\bcrate::(\w+|\{[^;]*)").unwrap();
     let used = |(name, text): (&String, &String)| {
         let words = path.find_iter(text).flat_map(|found| found.as_str().split(|c: char| "{}:, \n".contains(c)));
         (name.clone(), words.filter(|word| word != name && modules.contains_key(*word)).map(String::from).collect())

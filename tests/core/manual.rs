@@ -1,8 +1,8 @@
-use crate::common::{Desk, Running};
+use crate::common::{Running, TestEnv};
 use regex::Regex;
 
-fn help(desk: &Desk, command: &str) -> String {
-    desk.run(&format!("{command} -h")).expect(0).stdout
+fn help(env: &TestEnv, command: &str) -> String {
+    env.run(&format!("{command} -h")).expect(0).stdout
 }
 
 /// The lines under a heading of `--help`.
@@ -10,8 +10,8 @@ fn section<'a>(help: &'a str, heading: &str) -> Vec<&'a str> {
     help.lines().skip_while(|line| *line != heading).skip(1).take_while(|line| !line.is_empty()).collect()
 }
 
-fn commands(desk: &Desk) -> Vec<String> {
-    let help = help(desk, "");
+fn commands(env: &TestEnv) -> Vec<String> {
+    let help = help(env, "");
     let names = section(&help, "Commands:").into_iter().filter_map(|line| line[2..].split(' ').next());
     let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).map(String::from).collect();
     assert!(names.contains(&"ping".into()) && !names.contains(&"worker".into()), "{names:?}");
@@ -20,9 +20,10 @@ fn commands(desk: &Desk) -> Vec<String> {
 
 #[test]
 fn every_command_has_examples_that_it_accepts() {
-    let (desk, call) = (Desk::default(), Regex::new("p2pbench( [^#|>]*)").unwrap());
-    for command in commands(&desk) {
-        let help = help(&desk, &command);
+    let env = TestEnv::default();
+    let call = Regex::new("p2pbench( [^#|>]*)").unwrap();
+    for command in commands(&env) {
+        let help = help(&env, &command);
         let examples = section(&help, "Examples:");
         assert!(examples.iter().any(|line| line.contains(&format!("p2pbench {command}"))), "{help}");
         for example in examples {
@@ -36,7 +37,7 @@ fn every_command_has_examples_that_it_accepts() {
 
 #[test]
 fn every_flag_is_described_in_help_and_in_the_manual_page() {
-    let page = Desk::default().run("man").expect(0).stdout.replace("\\-", "-");
+    let page = TestEnv::default().run("man").expect(0).stdout.replace("\\-", "-");
     for command in p2pbench::cli::definitions().get_subcommands().filter(|command| !command.is_hide_set()) {
         assert!(page.contains(&format!("\n.SS {}", command.get_name())), "{command}");
         for flag in command.get_arguments().filter(|flag| !flag.is_hide_set()) {
@@ -50,17 +51,16 @@ fn every_flag_is_described_in_help_and_in_the_manual_page() {
 #[test]
 #[ignore = "needs mandoc"]
 fn the_manual_page_is_valid_and_keeps_its_tables() {
-    let desk = Desk::default();
-    desk.write("page.1", desk.run("man").expect(0).stdout);
-    let shown =
-        Running::start(desk.program("mandoc").args(["-W", "error", "-T", "ascii", "page.1"])).finish().expect(0);
+    let env = TestEnv::default();
+    env.write("page.1", env.run("man").expect(0).stdout);
+    let shown = Running::start(env.program("mandoc").args(["-W", "error", "-T", "ascii", "page.1"])).finish().expect(0);
     assert!(shown.stdout.lines().any(|line| line.trim() == "2         bad arguments or a bad input file"), "{shown:?}");
 }
 
 #[test]
 fn bash_completes_commands_flags_and_values() {
-    let desk = Desk::default();
-    desk.write("completions", desk.run("completions bash").expect(0).stdout);
+    let env = TestEnv::default();
+    env.write("completions", env.run("completions bash").expect(0).stdout);
     let script = r#"source ./completions; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
         _p2pbench p2pbench "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}""#;
     for (typed, offered) in [
@@ -71,11 +71,11 @@ fn bash_completes_commands_flags_and_values() {
         ("sweep --algo s", "staged"),
         ("run --siz", "--sizes"),
     ] {
-        let mut bash = desk.program("bash");
+        let mut bash = env.program("bash");
         bash.args(["-c", script, "bash", "p2pbench"]).args(typed.split(' '));
         assert_eq!(Running::start(&mut bash).finish().expect(0).stdout.trim(), offered, "{typed}");
     }
     for shell in ["zsh", "fish", "elvish", "powershell"] {
-        desk.run(&format!("completions {shell}")).expect(0).says("under-load");
+        env.run(&format!("completions {shell}")).expect(0).says("under-load");
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::standin::{ANY, Effect, Fault, Gpu, MIB, Machine, Via};
 use crate::{LATENCY, OPS, SIGNAL, SWEEP, assert_route, assert_spoiled, wide};
-use p2pbench::record::{Route, Status};
+use p2pbench::model::{Route, Status};
 use std::time::Duration;
 
 const EVERY_WAY: &str = "--algo packet,direct,staged";
@@ -11,7 +11,7 @@ const EVERY_WAY: &str = "--algo packet,direct,staged";
 fn unequal_gpus_agree_on_every_operation_under_random_delays() {
     let gpu = |multiprocessors, block_width| Gpu { multiprocessors, block_width, ..Gpu::nvidia() };
     let machine = Machine::of([gpu(3, 4), gpu(5, 1), gpu(4, 7)]).jitter(Duration::from_micros(100));
-    let rows = machine.desk().verified(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 44,150004"));
+    let rows = machine.env().verified(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 44,150004"));
     assert_eq!(rows.iter().filter_map(|row| row.details.blocks).max(), Some(3));
 }
 
@@ -20,23 +20,24 @@ fn eight_gpus_of_either_vendor_reduce_in_place() {
     for (gpu, launch) in [(Gpu::nvidia(), "graph"), (Gpu::amd(), "stream")] {
         let machine = Machine::of([wide(gpu); 8]);
         let args = format!("{SWEEP} {EVERY_WAY} --sizes 20002 --dtype bf16 --in-place --launch {launch}");
-        assert_route(&machine.desk().verified(&args), Route::Peer);
+        assert_route(&machine.env().verified(&args), Route::Peer);
     }
 }
 
 #[test]
 fn a_ninth_peer_is_unsupported_except_through_an_nvswitch_or_the_host() {
-    let (machine, args) = (Machine::nvidia(10), format!("{SWEEP} --sizes 1K"));
-    assert_spoiled(&machine.desk().measure(&args, 3).results[0], Status::Unsupported, &["eight peers", "--route host"]);
-    machine.desk().verified(&format!("{args} --route host"));
+    let machine = Machine::nvidia(10);
+    let args = format!("{SWEEP} --sizes 1K");
+    assert_spoiled(&machine.env().measure(&args, 3).results[0], Status::Unsupported, &["eight peers", "--route host"]);
+    machine.env().verified(&format!("{args} --route host"));
     let machine = Machine::nvidia(10).nvswitch();
-    assert_route(&machine.desk().verified(&args), Route::Peer);
+    assert_route(&machine.env().verified(&args), Route::Peer);
 }
 
 #[test]
 fn ranks_that_share_a_gpu_leave_each_other_room() {
     for machine in [Machine::nvidia(1), Machine::nvidia(1).mps(), Machine::nvidia(2)] {
-        let rows = machine.desk().verified(&format!("{SWEEP} --ranks 4 {EVERY_WAY} --sizes 8K"));
+        let rows = machine.env().verified(&format!("{SWEEP} --ranks 4 {EVERY_WAY} --sizes 8K"));
         assert_route(&rows, Route::Local);
         assert!(rows.iter().all(|row| row.details.blocks == Some(1)));
     }
@@ -46,7 +47,7 @@ fn ranks_that_share_a_gpu_leave_each_other_room() {
 fn sizes_are_held_to_the_gpu_with_the_least_memory() {
     let machine = Machine::of([Gpu::nvidia(), Gpu { memory_bytes: 8 * MIB, ..Gpu::nvidia() }]);
     for options in ["--algo direct", "--memory managed"] {
-        let rows = machine.desk().measure(&format!("sweep --samples 1 --sizes 256K,4M {options}"), 3).results;
+        let rows = machine.env().measure(&format!("sweep --samples 1 --sizes 256K,4M {options}"), 3).results;
         assert!(rows[0].verified, "{rows:#?}");
         assert_spoiled(&rows[1], Status::Skipped, &["needs 8 MiB"]);
     }
@@ -57,7 +58,7 @@ fn buffers_can_be_managed_or_on_the_host() {
     for (machine, memory, call) in
         [(Machine::nvidia(2), "managed", "cuMemAllocManaged"), (Machine::amd(2), "host", "hipHostMalloc")]
     {
-        machine.desk().verified(&format!("{SWEEP} --sizes 1K,1M --memory {memory}"));
+        machine.env().verified(&format!("{SWEEP} --sizes 1K,1M --memory {memory}"));
         assert_eq!(machine.calls(call).len(), 2);
     }
 }
@@ -66,7 +67,7 @@ fn buffers_can_be_managed_or_on_the_host() {
 fn wrong_data_on_one_link_is_caught_in_every_operation_by_every_algorithm() {
     let spoiled = |via| Fault::link(0, 1, via, Effect::WrongData);
     let machine = Machine::nvidia(3).with(spoiled(Via::KernelWrite)).with(spoiled(Via::KernelRead));
-    let rows = machine.desk().measure(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 1K"), 1).results;
+    let rows = machine.env().measure(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 1K"), 1).results;
     assert_eq!(rows.len(), 18);
     rows.iter().for_each(|row| assert_spoiled(row, Status::Corrupt, &["got wrong data"]));
 }
@@ -74,7 +75,7 @@ fn wrong_data_on_one_link_is_caught_in_every_operation_by_every_algorithm() {
 #[test]
 fn the_host_route_pins_a_bounded_ring_whatever_the_size() {
     let machine = Machine::nvidia(3).without_peer_access();
-    let rows = machine.desk().measure(&format!("{SWEEP} --sizes 1K,64G"), 3).results;
+    let rows = machine.env().measure(&format!("{SWEEP} --sizes 1K,64G"), 3).results;
     assert!(rows[0].verified);
     let pins = machine.calls("pin").into_iter().filter(|pin| pin.gpu == Some(0));
     let pinned: u64 = pins.map(|pin| pin.detail.parse::<u64>().unwrap()).sum();
@@ -85,13 +86,13 @@ fn the_host_route_pins_a_bounded_ring_whatever_the_size() {
 fn over_pcie_no_kernel_reads_from_a_peer() {
     let machine = Machine::nvidia(3).with(Fault::link(ANY, ANY, Via::KernelRead, Effect::Crash));
     for args in [&format!("{SWEEP} --op {OPS} --sizes 1K,120K"), LATENCY, SIGNAL] {
-        machine.desk().verified(args);
+        machine.env().verified(args);
     }
 }
 
 #[test]
 fn a_rank_that_comes_late_is_waited_for_outside_the_timed_span() {
     let machine = Machine::nvidia(2).with(Fault::call("fill", Effect::Latency(Duration::from_millis(60))).on(1));
-    let rows = machine.desk().verified("sweep --sizes 64 --batch 1 --samples 3 --warm-up 0");
+    let rows = machine.env().verified("sweep --sizes 64 --batch 1 --samples 3 --warm-up 0");
     assert!(rows[0].time_ns.as_ref().unwrap().min.unwrap() < 50e6);
 }

@@ -1,7 +1,7 @@
 //! `check --ccl`, against the stand-in for NCCL and RCCL.
 
 use crate::standin::{Effect, Fault, Gpu, MIB, Machine};
-use p2pbench::record::{Document, Status};
+use p2pbench::model::{Document, Status};
 
 /// Too small for the 256 MiB allreduce, which is then skipped.
 fn small() -> Machine {
@@ -18,7 +18,7 @@ fn not_ok(document: &Document) -> Vec<(&str, Status)> {
 fn a_sound_library_keeps_every_promise_and_each_row_says_what_was_seen() {
     let amd = Machine::of([Gpu { memory_bytes: 64 * MIB, ..Gpu::amd() }; 3]);
     for (machine, args) in [(small(), "--memory managed"), (amd, "")] {
-        let document = machine.desk().measure(&format!("check --ccl {args}"), 3);
+        let document = machine.env().measure(&format!("check --ccl {args}"), 3);
         assert_eq!((document.results.len(), not_ok(&document)), (9, vec![]));
         assert!(document.results.iter().all(|row| row.details.note.is_some() != row.reason.is_some()));
     }
@@ -31,10 +31,10 @@ fn a_call_that_waits_for_the_device_is_caught_and_logged() {
     for (machine, code, logged) in
         [(roomy(), 0, ",false,true"), (roomy().with(Fault::call("ncclAllReduce", Effect::Blocks)), 1, ",true,true")]
     {
-        let desk = machine.desk();
-        let document = desk.measure("check --ccl --per-rank logs", code);
+        let env = machine.env();
+        let document = env.measure("check --ccl --per-rank logs", code);
         assert_eq!(not_ok(&document).contains(&("returns-before-done", Status::Failed)), code == 1);
-        let log = std::fs::read_to_string(desk.path("logs/rank1.csv")).unwrap();
+        let log = std::fs::read_to_string(env.path("logs/rank1.csv")).unwrap();
         assert!(log.lines().count() > 1 && log.lines().skip(1).all(|line| line.ends_with(logged)), "{log}");
     }
 }
@@ -46,13 +46,13 @@ fn a_broken_promise_fails_its_own_row_and_the_rest_go_on() {
         (Fault::call("ncclGroupEnd", Effect::Error(3)).once(), ("unmatched-group-end", Status::Failed)),
         (Fault::call("ncclBroadcast", Effect::Error(3)), ("invalid-root", Status::Failed)),
     ] {
-        assert_eq!(not_ok(&small().with(fault).desk().measure("check --ccl", 1)), [broken]);
+        assert_eq!(not_ok(&small().with(fault).env().measure("check --ccl", 1)), [broken]);
     }
 }
 
 #[test]
 fn what_an_older_library_lacks_is_said_and_is_no_failure() {
-    let document = small().ccl_version(21805).desk().measure("check --ccl", 3);
+    let document = small().ccl_version(21805).env().measure("check --ccl", 3);
     assert_eq!(
         not_ok(&document),
         ["registered-allreduce", "registered-allgather"].map(|row| (row, Status::Unsupported))
@@ -62,8 +62,8 @@ fn what_an_older_library_lacks_is_said_and_is_no_failure() {
 
 #[test]
 fn a_missing_library_is_exit_3_with_how_to_get_it_and_a_hung_one_has_a_deadline() {
-    small().without_ccl().desk().run("check --ccl").expect(3).says("pip install").says("P2PBENCH_CCL_LIBRARY");
+    small().without_ccl().env().run("check --ccl").expect(3).says("pip install").says("P2PBENCH_CCL_LIBRARY");
     let hanging = small().with(Fault::call("ncclCommInitRank", Effect::Hang).on(0));
-    hanging.desk().run("check --ccl --timeout 300ms").expect(1).says("set up NCCL");
-    small().desk().run("check --join job").expect(2).says("--ccl");
+    hanging.env().run("check --ccl --timeout 300ms").expect(1).says("set up NCCL");
+    small().env().run("check --join job").expect(2).says("--ccl");
 }

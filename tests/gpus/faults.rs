@@ -2,7 +2,7 @@
 
 use crate::standin::{ANY, Effect, Fault, HOST, Machine, Via};
 use crate::{LATENCY, SIGNAL, SWEEP, assert_spoiled};
-use p2pbench::record::{Measurement, Status};
+use p2pbench::model::{Measurement, Status};
 use std::time::Duration;
 
 fn writes(effect: Effect) -> Fault {
@@ -12,7 +12,7 @@ fn writes(effect: Effect) -> Fault {
 /// The first row of three GPUs, which is that of GPUs 0 and 1. All pairs with GPU 2 must be right.
 #[track_caller]
 fn first_pair(machine: Machine, args: &str) -> Measurement {
-    let mut rows = machine.desk().measure(args, 1).results;
+    let mut rows = machine.env().measure(args, 1).results;
     let others: Vec<_> = rows.iter().filter(|row| row.devices.iter().any(|device| device.ends_with('2'))).collect();
     assert!(others.len() == 4 && others.iter().all(|row| row.verified), "{rows:#?}");
     rows.remove(0)
@@ -21,7 +21,7 @@ fn first_pair(machine: Machine, args: &str) -> Measurement {
 #[test]
 fn lost_writes_time_out_and_the_host_route_still_works() {
     let machine = Machine::nvidia(3).with(writes(Effect::Lost));
-    machine.desk().verified(&format!("{LATENCY} --devices 0,1 --route host"));
+    machine.env().verified(&format!("{LATENCY} --devices 0,1 --route host"));
     assert_spoiled(&first_pair(machine, LATENCY), Status::Timeout, &["cuda:0", "cuda:1"]);
     assert_spoiled(&first_pair(Machine::amd(3).with(writes(Effect::Lost)), SIGNAL), Status::Timeout, &["hip:1"]);
 }
@@ -33,7 +33,7 @@ fn a_link_that_dies_costs_one_timeout_however_many_launches_are_queued() {
     // Both ways, so that each GPU has a wait of its own to report.
     let dying = Fault::link(ANY, ANY, Via::KernelWrite, Effect::Lost).after(20);
     let machine = Machine::nvidia(2).with(dying).with(slow_launches);
-    let rows = machine.desk().measure("sweep --sizes 8 --batch 25 --samples 1 --timeout 2s", 1).results;
+    let rows = machine.env().measure("sweep --sizes 8 --batch 25 --samples 1 --timeout 2s", 1).results;
     assert_spoiled(&rows[0], Status::Timeout, &["cuda:1", "waited for cuda:0"]);
     assert!(machine.calls("packet_reduce_f32").len() > 50);
 }
@@ -55,21 +55,21 @@ fn wrong_payloads_and_wrong_flags_are_corrupt() {
 #[test]
 fn a_single_wrong_word_late_in_a_run_spoils_its_figure() {
     let machine = Machine::nvidia(2).with(writes(Effect::WrongData).after(700).once());
-    let rows = machine.desk().measure("sweep --sizes 256 --algo packet --batch 4 --samples 5", 1).results;
+    let rows = machine.env().measure("sweep --sizes 256 --algo packet --batch 4 --samples 5", 1).results;
     assert_spoiled(&rows[0], Status::Corrupt, &["1 wrong word;"]);
 }
 
 #[test]
 fn a_flag_that_overtakes_its_data_spoils_a_collective() {
     let machine = Machine::nvidia(2).with(writes(Effect::Overtaken));
-    let rows = machine.desk().measure(&format!("{SWEEP} --sizes 1K --algo staged"), 1).results;
+    let rows = machine.env().measure(&format!("{SWEEP} --sizes 1K --algo staged"), 1).results;
     assert_spoiled(&rows[0], Status::Corrupt, &["cuda:1"]);
 }
 
 #[test]
 fn a_slow_link_gets_its_own_slow_figure() {
     let machine = Machine::nvidia(2).with(writes(Effect::Latency(Duration::from_millis(2))));
-    for row in machine.desk().verified("latency --samples 2") {
+    for row in machine.env().verified("latency --samples 2") {
         assert!(row.time_ns.unwrap().min.unwrap() > 0.8e6);
     }
 }
@@ -92,7 +92,7 @@ fn a_gpu_that_is_taken_or_cannot_compile_is_unmeasured_and_not_a_failed_link() {
         ("cuModuleLoadData", 221, Status::Unsupported, "libnvidia-ptxjitcompiler"),
     ] {
         let machine = Machine::nvidia(2).with(Fault::call(call, Effect::Error(code)));
-        assert_spoiled(&machine.desk().measure(LATENCY, 3).results[0], status, &[call, advice]);
+        assert_spoiled(&machine.env().measure(LATENCY, 3).results[0], status, &[call, advice]);
     }
 }
 
@@ -124,7 +124,7 @@ fn bad_copies_to_the_host_neither_hide_wrong_data_nor_invent_any() {
         (Fault::link(1, HOST, Via::CopyEngine, Effect::WrongData), Status::Corrupt, "to the host arrived changed"),
     ] {
         let machine = Machine::nvidia(2).with(writes(Effect::WrongData)).with(fault);
-        let rows = machine.desk().measure(&format!("{SWEEP} --sizes 1K"), 1).results;
+        let rows = machine.env().measure(&format!("{SWEEP} --sizes 1K"), 1).results;
         assert_spoiled(&rows[0], status, &["cuda:1", words]);
     }
 }
@@ -132,6 +132,6 @@ fn bad_copies_to_the_host_neither_hide_wrong_data_nor_invent_any() {
 #[test]
 fn a_gpu_whose_writes_never_reach_the_host_is_named_without_waiting_for_the_deadline() {
     let machine = Machine::nvidia(2).with(Fault::link(1, HOST, Via::KernelWrite, Effect::Lost));
-    let rows = machine.desk().measure("latency --timeout 1h", 1).results;
+    let rows = machine.env().measure("latency --timeout 1h", 1).results;
     assert_spoiled(&rows[0], Status::Timeout, &["cuda:1", "host memory never arrived"]);
 }

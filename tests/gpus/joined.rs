@@ -2,13 +2,13 @@
 
 use crate::common::Running;
 use crate::standin::Machine;
-use p2pbench::record::{Document, Route};
+use p2pbench::model::{Document, Route};
 
 /// Starts a rank for each list of variables, as Slurm would, and gives rank 0's result.
 fn job(machine: &Machine, args: &str, ranks: &[&[(&str, &str)]], code: i32) -> Document {
-    let desk = machine.desk().with("SLURM_STEP_NUM_TASKS", ranks.len().to_string());
+    let env = machine.env().with("SLURM_STEP_NUM_TASKS", ranks.len().to_string());
     let start = |(rank, variables): (usize, &&[(&str, &str)])| {
-        let mut command = desk.command(&format!("{args} --join job --format json"));
+        let mut command = env.command(&format!("{args} --join job --format json"));
         command.envs(["SLURM_PROCID", "SLURM_LOCALID"].map(|name| (name, rank.to_string())));
         Running::start(command.envs(variables.iter().copied()))
     };

@@ -2,10 +2,10 @@
 
 use crate::standin::{Effect, Fault, Gpu, Machine};
 use crate::{OPS, SWEEP, assert_route, assert_spoiled};
-use p2pbench::record::{Measurement, Route, Status};
+use p2pbench::model::{Measurement, Route, Status};
 
 fn sweep(machine: Machine, args: &str, code: i32) -> Vec<Measurement> {
-    machine.desk().measure(&format!("{SWEEP} --algo ccl --sizes 1004 {args}"), code).results
+    machine.env().measure(&format!("{SWEEP} --algo ccl --sizes 1004 {args}"), code).results
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `latency --under-load` and `--access read`.
 
 use crate::standin::{Effect, Fault, Gpu, MIB, Machine, Via};
-use p2pbench::record::{Access, Status};
+use p2pbench::model::{Access, Status};
 use std::time::Duration;
 
 fn two_gpus() -> Machine {
@@ -16,23 +16,23 @@ fn slow_copies(machine: Machine) -> Machine {
 
 #[test]
 fn under_load_is_measured_beside_idle() {
-    let rows = slow_copies(two_gpus()).desk().verified("latency --under-load --samples 4");
+    let rows = slow_copies(two_gpus()).env().verified("latency --under-load --samples 4");
     assert_eq!(rows.iter().map(|row| row.settings.under_load).collect::<Vec<_>>(), [None, Some(true)].repeat(2));
 }
 
 #[test]
 fn the_load_is_verified_too() {
     let machine = slow_copies(two_gpus()).with(Fault::link(1, 0, Via::CopyEngine, Effect::WrongWord(4096)));
-    let rows = machine.desk().measure("latency --under-load --samples 4", 1).results;
+    let rows = machine.env().measure("latency --under-load --samples 4", 1).results;
     assert_eq!((rows[0].status, rows[1].status), (Status::Ok, Status::Corrupt));
 }
 
 #[test]
 fn a_read_is_a_whole_round_trip_and_is_verified() {
     let slow = Fault::link(1, 0, Via::KernelRead, Effect::Rate(8 * 1000));
-    let rows = two_gpus().with(slow).desk().verified("latency --access read --samples 5");
+    let rows = two_gpus().with(slow).env().verified("latency --access read --samples 5");
     assert!(rows[0].settings.access == Some(Access::Read) && rows[0].time_ns.unwrap().mean > Some(0.9e6), "{rows:?}");
 
     let wrong = two_gpus().with(Fault::link(1, 0, Via::KernelRead, Effect::WrongData));
-    assert_eq!(wrong.desk().measure("latency --access read --samples 5", 1).results[0].status, Status::Corrupt);
+    assert_eq!(wrong.env().measure("latency --access read --samples 5", 1).results[0].status, Status::Corrupt);
 }

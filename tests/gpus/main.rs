@@ -18,8 +18,8 @@ mod real_hip;
 mod standin;
 mod strictness;
 
-use common::{Desk, Ended};
-use p2pbench::record::{Measurement, Route, Status};
+use common::{Ended, TestEnv};
+use p2pbench::model::{Measurement, Route, Status};
 use standin::Gpu;
 
 const LATENCY: &str = "latency --samples 3";
@@ -45,8 +45,8 @@ fn assert_spoiled(row: &Measurement, status: Status, words: &[&str]) {
     assert!(row.time_ns.is_none() && !row.verified, "{row:#?}");
 }
 
-/// Runs `ping` and `pong`, each at its own desk, and gives how ping ended. Both must end alike.
-fn ping_pong((ping_desk, ping): (Desk, &str), (pong_desk, pong): (Desk, &str)) -> Ended {
+/// Runs `ping` and `pong`, each at its own env, and gives how ping ended. Both must end alike.
+fn ping_pong((ping_desk, ping): (TestEnv, &str), (pong_desk, pong): (TestEnv, &str)) -> Ended {
     let shared = format!("--session {} --format json", ping_desk.session());
     let pong = pong_desk.start(&format!("pong {pong} {shared}"));
     let ping = ping_desk.run(&format!("ping --samples 3 --window 2 {ping} {shared}"));

@@ -6,7 +6,7 @@ use std::process::Command;
 fn violations(gpu: Gpu, rule: &str) -> Vec<String> {
     let machine = Machine::of([Gpu { block_width: 4, ..gpu }; 3]);
     let mut misuse = Command::new(built("misuse"));
-    let output = misuse.current_dir(env!("CARGO_MANIFEST_DIR")).envs(machine.env()).arg(rule).output().unwrap();
+    let output = misuse.current_dir(env!("CARGO_MANIFEST_DIR")).envs(machine.variables()).arg(rule).output().unwrap();
     assert!(output.status.success(), "{rule}: {output:?}");
     assert!(rule != "nothing" || machine.calls("misbehave").len() == 1);
     machine.take_violations()

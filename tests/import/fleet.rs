@@ -3,7 +3,7 @@
 use crate::folder::Folder;
 use crate::machines::measured;
 use crate::tools::Nccl;
-use p2pbench::record::{Document, Fleet};
+use p2pbench::model::{Document, Fleet};
 
 /// One direction is slow on every node, as where a link crosses sockets.
 fn usual(from: usize, to: usize) -> f64 {

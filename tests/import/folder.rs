@@ -1,15 +1,15 @@
-//! A desk with files to show and compare.
+//! A folder with files to show and compare.
 
-use crate::common::{Desk, Ended, Running};
-use p2pbench::record::Document;
+use crate::common::{Ended, Running, TestEnv};
+use p2pbench::model::Document;
 use serde::de::DeserializeOwned;
 use std::fs::File;
 
-pub struct Folder(Desk);
+pub struct Folder(TestEnv);
 
 impl Folder {
     pub fn new() -> Self {
-        Self(Desk::default())
+        Self(TestEnv::default())
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {

@@ -1,6 +1,6 @@
 //! Results of made-up machines, as p2pbench would save them. The fleet benchmark uses them too.
 
-use p2pbench::record::{
+use p2pbench::model::{
     Device, Document, Link, LinkClass, Measurement, Op, Pattern, Route, Samples, Settings, Source, Test, Verdict,
 };
 

@@ -3,7 +3,7 @@
 use crate::folder::Folder;
 use crate::machines::{COPY_BYTES, machine, measured, row, samples};
 use crate::tools;
-use p2pbench::record::{Comparison, Device, Document, Order, Outcome, Pattern, Samples, Status, Test};
+use p2pbench::model::{Comparison, Device, Document, Order, Outcome, Pattern, Samples, Status, Test};
 
 fn compared(before: &Document, after: &Document) -> (i32, Comparison) {
     Folder::new().save("a.json", before).save("b.json", after).json("compare a.json b.json")
@@ -91,7 +91,8 @@ fn repeats_are_merged_by_their_samples_and_one_failure_counts() {
 fn gpus_are_matched_by_identity_and_not_by_index() {
     let rate = |from: usize, _| [300.0, 100.0][from];
     let mut renumbered = measured("elm", 2, |from, to| rate(1 - from, to));
-    let (first, second) = (renumbered.devices[0].clone(), renumbered.devices[1].clone());
+    let first = renumbered.devices[0].clone();
+    let second = renumbered.devices[1].clone();
     renumbered.devices = vec![Device { id: first.id.clone(), ..second.clone() }, Device { id: second.id, ..first }];
     assert_eq!(outcomes(compared(&measured("elm", 2, rate), &renumbered)), (0, vec![Outcome::Same; 3]));
     assert_eq!(outcomes(compared(&measured("oak", 2, rate), &renumbered)), (0, vec![Outcome::Same; 3]));

@@ -2,7 +2,7 @@
 
 use crate::tools::{self, Nccl};
 use p2pbench::import::{join, parse};
-use p2pbench::record::{Access, Document, LinkClass, Measurement, Pattern, Route, Status, Verdict};
+use p2pbench::model::{Access, Document, LinkClass, Measurement, Pattern, Route, Status, Verdict};
 
 /// 10.01 for row 0 and column 1, so that a figure tells which cell it is from.
 fn by_cell(row: usize, column: usize) -> f64 {

@@ -4,7 +4,7 @@ use crate::machines;
 use crate::tools::{self, Nccl};
 use p2pbench::import::parse;
 use p2pbench::judge::compare::compare;
-use p2pbench::record::{Document, LinkClass, Verdict};
+use p2pbench::model::{Document, LinkClass, Verdict};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -51,7 +51,7 @@ fn pasted(text: &str, ways: [bool; 7]) -> String {
 /// Whether `part` says nothing that `whole` does not. The last matrix may have lost its time to queue.
 fn is_part_of(part: &Document, whole: &Document) -> bool {
     let rows = part.results.iter().all(|row| {
-        let figures = |row: &p2pbench::record::Measurement| (row.devices.clone(), row.gb_per_s, row.time_ns, row.test);
+        let figures = |row: &p2pbench::model::Measurement| (row.devices.clone(), row.gb_per_s, row.time_ns, row.test);
         whole.results.iter().any(|other| figures(other) == figures(row) && other.settings == row.settings)
     });
     let links = part.links.iter().all(|link| {

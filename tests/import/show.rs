@@ -4,7 +4,7 @@ use crate::folder::Folder;
 use crate::machines::{measured, samples};
 use crate::tools::{self, Nccl};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use p2pbench::record::{Document, LinkClass, Status, Verdict};
+use p2pbench::model::{Document, LinkClass, Status, Verdict};
 
 fn healthy() -> Document {
     measured("elm", 2, |_, _| 300.0)
@@ -69,11 +69,12 @@ fn a_newer_format_and_a_cut_missing_or_huge_file_are_refused_by_name() {
 #[test]
 fn a_histogram_with_any_bit_flipped_is_refused_or_still_right() {
     let encoded = samples(700.0, 0.01).encode();
-    let (bytes, whole) = (BASE64_STANDARD.decode(&encoded).unwrap(), samples(700.0, 0.01));
+    let bytes = BASE64_STANDARD.decode(&encoded).unwrap();
+    let whole = samples(700.0, 0.01);
     for bit in 0..bytes.len() * 8 {
         let mut flipped = bytes.clone();
         flipped[bit / 8] ^= 1 << (bit % 8);
-        let decoded = p2pbench::record::Samples::decode(&BASE64_STANDARD.encode(flipped));
+        let decoded = p2pbench::model::Samples::decode(&BASE64_STANDARD.encode(flipped));
         assert!(decoded.ok().is_none_or(|samples| samples == whole), "bit {bit}");
     }
     let mut document = healthy();

@@ -26,7 +26,8 @@ pub struct Nccl {
 
 impl Nccl {
     pub fn allreduce(ranks: usize, microseconds: &[f64]) -> Self {
-        let (bus_factor, microseconds) = (2.0 - 2.0 / ranks as f64, microseconds.into());
+        let bus_factor = 2.0 - 2.0 / ranks as f64;
+        let microseconds = microseconds.into();
         Self { ranks, operation: "sum", root: -1, is_divided: false, bus_factor, checks: ["0", "0"], microseconds }
     }
 
@@ -35,14 +36,17 @@ impl Nccl {
     }
 
     pub fn text(&self) -> String {
-        let (smallest, largest) = (self.size(0), self.size(self.microseconds.len() - 1));
+        let smallest = self.size(0);
+        let largest = self.size(self.microseconds.len() - 1);
         let ranks = each(self.ranks, |rank| {
             let bus = bus(rank);
             format!("#  Rank {rank:2} Group  0 Pid   4021 on      elm-7 device {rank:2} [0000:{bus}:00] NVIDIA L40S\n")
         });
         let rows = each(self.microseconds.len(), |row| {
-            let (size, time) = (self.size(row), self.microseconds[row]);
-            let (count, algbw) = (size / 4 / if self.is_divided { self.ranks } else { 1 }, size as f64 / time / 1e3);
+            let size = self.size(row);
+            let time = self.microseconds[row];
+            let count = size / 4 / if self.is_divided { self.ranks } else { 1 };
+            let algbw = size as f64 / time / 1e3;
             let figures = |check| format!("  {time:7.2}  {algbw:6.2}  {:6.2}  {check:>6}", algbw * self.bus_factor);
             let figures = self.checks.map(figures).concat();
             format!("{size:12}  {count:12}     float  {:>6}  {:6}{figures}\n", self.operation, self.root)

@@ -1,9 +1,9 @@
 //! Valid plans, damaged at random. Whatever still passes validation must stay inside its buffers and must end.
 
-use crate::running::{desk_with, sweep};
+use crate::running::{env_with, sweep};
 use crate::samples;
+use p2pbench::model::{Op, Packet, Status};
 use p2pbench::plan::{Buffers, CounterLayout, Geometry, Memory, Plan};
-use p2pbench::record::{Op, Packet, Status};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
@@ -79,7 +79,9 @@ impl Auditor {
     }
 
     fn run(&self, code: &[u8]) {
-        let (mut next, mut iteration, mut scratch_offset) = (16, 0, 0);
+        let mut next = 16;
+        let mut iteration = 0;
+        let mut scratch_offset = 0;
         loop {
             let instruction = &code[next..];
             let get = |at, bytes| field(instruction, at, bytes);
@@ -108,7 +110,8 @@ impl Auditor {
         let bytes = get(16, 8).saturating_sub(offset).min(get(24, 8));
         assert!(bytes <= 1 << 31);
         for operand in instruction[32..].chunks(16).take((get(8, 4) + get(12, 4)) as usize) {
-            let (address, width) = (field(operand, 0, 8), 1 + field(operand, 10, 2));
+            let address = field(operand, 0, 8);
+            let width = 1 + field(operand, 10, 2);
             let is_scratch = field(operand, 8, 2) == 2;
             for shift in if is_scratch { [scratch_offset, scratch_offset + self.scratch_half] } else { [offset; 2] } {
                 self.touch(address + shift, width * bytes, width * alignment);
@@ -118,14 +121,17 @@ impl Auditor {
 }
 
 fn audit(plan: &Plan, geometry: &Geometry, size: u64) {
-    let (ranks, layout) = (plan.rank_count(), CounterLayout::new(plan));
-    let (mut allocations, piece) = (Vec::new(), size / ranks as u64);
+    let ranks = plan.rank_count();
+    let layout = CounterLayout::new(plan);
+    let mut allocations = Vec::new();
+    let piece = size / ranks as u64;
     let mut allocate = |bytes: u64| {
         allocations.push(((allocations.len() as u64 + 1) << 57, bytes));
         allocations.last().unwrap().0
     };
     let buffers = (0..ranks as u64).map(|rank| {
-        let (whole, is_split) = (allocate(size), matches!(plan.op, Op::Allgather | Op::ReduceScatter));
+        let whole = allocate(size);
+        let is_split = matches!(plan.op, Op::Allgather | Op::ReduceScatter);
         let other = match (plan.in_place, is_split) {
             (true, _) => whole + if is_split { rank * piece } else { 0 },
             (false, _) => allocate(if is_split { piece } else { size }),
@@ -169,7 +175,7 @@ proptest! {
     fn a_plan_that_passes_validation_ends_without_a_crash(
         plan in mutants().prop_filter("valid", |plan| Plan::parse(&plan.to_string()).is_ok())
     ) {
-        let ended = desk_with(&plan).run(&sweep("--sizes 4800 --timeout 2s --format json"));
+        let ended = env_with(&plan).run(&sweep("--sizes 4800 --timeout 2s --format json"));
         if ended.code != Some(2) {
             let row = &ended.document().results[0];
             prop_assert_ne!(row.status, Status::Failed, "{:?}", row.reason);

@@ -1,16 +1,16 @@
-use crate::common::{Desk, corpus};
+use crate::common::{TestEnv, corpus};
 use crate::notation::{pair, with};
 use crate::samples;
-use p2pbench::record::{Algo, Dtype, Measurement, Op, Packet, Reduce, Status, Test};
+use p2pbench::model::{Algo, Dtype, Measurement, Op, Packet, Reduce, Status, Test};
 use serde_json::{Value, json};
 
 /// Several launches to a graph, and the graph replayed, so that stale packets or counts would show.
 pub const BRIEFLY: &str = "--samples 2 --batch 3 --warm-up 0";
 
-pub fn desk_with(plan: &Value) -> Desk {
-    let desk = Desk::default();
-    desk.write("plan.json", plan.to_string());
-    desk
+pub fn env_with(plan: &Value) -> TestEnv {
+    let env = TestEnv::default();
+    env.write("plan.json", plan.to_string());
+    env
 }
 
 pub fn sweep(options: &str) -> String {
@@ -24,7 +24,7 @@ fn statuses(rows: &[Measurement]) -> Vec<Status> {
 #[test]
 fn every_operation_gives_the_collectives_result() {
     for (name, plan) in samples::all() {
-        let rows = desk_with(&plan).verified(&sweep("--sizes 96,9696 --packet ll8,ll16"));
+        let rows = env_with(&plan).verified(&sweep("--sizes 96,9696 --packet ll8,ll16"));
         assert_eq!(rows.len(), if plan["protocol"] == "LL" { 4 } else { 2 }, "{name}");
         assert_eq!(rows[0].devices.len(), plan["gpus"].as_array().unwrap().len(), "{name}");
     }
@@ -33,7 +33,7 @@ fn every_operation_gives_the_collectives_result() {
 #[test]
 fn every_dtype_is_reduced_in_vectors_in_words_and_in_packets() {
     for plan in [samples::direct_allreduce(), samples::grouped_allreduce(), samples::packet_allreduce()] {
-        let rows = desk_with(&plan).verified(&sweep("--sizes 1056 --dtype f16,bf16,i32"));
+        let rows = env_with(&plan).verified(&sweep("--sizes 1056 --dtype f16,bf16,i32"));
         let dtypes: Vec<_> = rows.iter().flat_map(|row| row.settings.dtype).collect();
         assert_eq!(dtypes, [Dtype::F16, Dtype::Bf16, Dtype::I32]);
     }
@@ -44,14 +44,14 @@ fn the_plans_reduce_op_is_what_runs_and_what_is_verified() {
     let plan = samples::packet_allreduce()
         .to_string()
         .replace("\"name\":\"respkt\"", "\"name\":\"respkt\",\"reduce_op\":\"max\"");
-    let desk = desk_with(&plan.parse().unwrap());
-    assert_eq!(desk.verified(&sweep("--sizes 960"))[0].settings.reduce, Some(Reduce::Max));
-    desk.run(&sweep("--reduce sum")).expect(2).says("the plan's reduce_op is max, not --reduce sum");
+    let env = env_with(&plan.parse().unwrap());
+    assert_eq!(env.verified(&sweep("--sizes 960"))[0].settings.reduce, Some(Reduce::Max));
+    env.run(&sweep("--reduce sum")).expect(2).says("the plan's reduce_op is max, not --reduce sum");
 }
 
 #[test]
 fn other_algorithms_run_beside_a_plan_with_its_settings() {
-    let rows = desk_with(&samples::packet_reduce_scatter()).verified(&sweep("--sizes 960 --algo auto"));
+    let rows = env_with(&samples::packet_reduce_scatter()).verified(&sweep("--sizes 960 --algo auto"));
     let labels: Vec<_> =
         rows.iter().map(|row| (row.settings.algo, row.settings.plan.as_deref(), row.settings.packet)).collect();
     assert_eq!(labels, [(Some(Algo::Plan), Some("test"), Some(Packet::Ll16)), (Some(Algo::Auto), None, None)]);
@@ -72,27 +72,27 @@ fn a_plan_that_computes_the_wrong_thing_is_corrupt_and_gets_no_figure() {
         pair("allgather", [1, 2, 1], &["ppkt i0 > Ps0; upkt s0 > oP"]),
         with(pair("alltoall", [2, 2, 0], &["nop"]), [("/inplace", json!(true))]),
     ] {
-        let rows = desk_with(&plan).measure(&sweep("--sizes 1K"), 1).results;
+        let rows = env_with(&plan).measure(&sweep("--sizes 1K"), 1).results;
         assert_eq!((rows[0].status, &rows[0].time_ns), (Status::Corrupt, &None), "{plan}");
     }
 }
 
 #[test]
 fn sizes_that_the_plan_cannot_take_are_skipped_with_the_rule() {
-    let desk = desk_with(&with(samples::direct_allreduce(), [("/max_message_size", json!(5000))]));
-    let rows = desk.measure(&sweep("--sizes 1K,3K,6K"), 3).results;
+    let env = env_with(&with(samples::direct_allreduce(), [("/max_message_size", json!(5000))]));
+    let rows = env.measure(&sweep("--sizes 1K,3K,6K"), 3).results;
     assert_eq!(statuses(&rows), [Status::Skipped, Status::Ok, Status::Skipped]);
     assert!(rows[0].reason.as_ref().unwrap().contains("a multiple of 48 bytes"));
     assert!(rows[2].reason.as_ref().unwrap().contains("max_message_size is 5000"));
 
-    let by_default: Vec<_> = desk.verified(&sweep("")).iter().flat_map(|row| row.size_bytes).collect();
+    let by_default: Vec<_> = env.verified(&sweep("")).iter().flat_map(|row| row.size_bytes).collect();
     assert_eq!(by_default, [1008, 2016, 4080, 4992]);
 }
 
 #[test]
 fn scratch_memory_that_does_not_fit_skips_only_that_size() {
     let plan = pair("allreduce", [1, 1, 1 << 16], &["ppkt i0 > Ps0; repkt i0 s0 > o0"]);
-    let rows = desk_with(&plan).measure(&sweep("--sizes 16,64M"), 3).results;
+    let rows = env_with(&plan).measure(&sweep("--sizes 16,64M"), 3).results;
     assert_eq!(statuses(&rows), [Status::Ok, Status::Skipped]);
     assert!(rows[1].reason.as_ref().unwrap().contains("16 TiB of scratch memory"));
 }
@@ -103,13 +103,13 @@ fn a_pipeline_passes_more_through_reused_scratch_than_it_holds() {
     let block = "copy i0 > oR; pipeline 32768 1: signal P, wait P, nop, put i0 > Ps1023, nop, signal P, wait P, nop, \
                  copy s1023 > oP, nop";
     let plan = with(pair("allgather", [1, 2, 1024], &[block]), [("/reuse_resources", json!(true))]);
-    let rows = desk_with(&plan).measure(&sweep("--sizes 400K"), 0).results;
+    let rows = env_with(&plan).measure(&sweep("--sizes 400K"), 0).results;
     assert!(rows[0].verified);
 }
 
 #[test]
 fn what_contradicts_the_plan_or_cannot_run_is_refused_before_any_launch() {
-    let desk = desk_with(&samples::pulled_reduce_scatter());
+    let env = env_with(&samples::pulled_reduce_scatter());
     for (options, expected) in [
         ("--ranks 2", "plan.json: it is for 3 ranks, not 2"),
         ("--op allgather", "the plan is for reduce-scatter, not --op allgather"),
@@ -119,38 +119,39 @@ fn what_contradicts_the_plan_or_cannot_run_is_refused_before_any_launch() {
         ("--trace absent/t.json", "--trace: cannot write absent/t.json"),
         ("--trace t.json --dtype f16,f32", "it takes one --dtype"),
     ] {
-        desk.run(&sweep(options)).expect(2).says(expected);
+        env.run(&sweep(options)).expect(2).says(expected);
     }
-    desk.run("sweep --trace t.json").expect(2).says("--plan");
-    desk.run("sweep --plan absent.json").expect(2).says("absent.json: No such file");
+    env.run("sweep --trace t.json").expect(2).says("--plan");
+    env.run("sweep --plan absent.json").expect(2).says("absent.json: No such file");
 }
 
 #[test]
 fn a_deadlock_at_one_requested_size_is_refused_before_any_launch() {
     // The two pipelines repeat equally often at the sizes that every plan is checked at, but not at all sizes.
-    let desk = desk_with(&pair("allreduce", [1, 1, 0], &["pipeline 1028 1: signal P", "pipeline 1024 1: wait P"]));
-    desk.run(&sweep("--sizes 1K,16400")).expect(2).says("rank 0, block 1, operation 0.0 (wait)").says("16400 bytes");
+    let env = env_with(&pair("allreduce", [1, 1, 0], &["pipeline 1028 1: signal P", "pipeline 1024 1: wait P"]));
+    env.run(&sweep("--sizes 1K,16400")).expect(2).says("rank 0, block 1, operation 0.0 (wait)").says("16400 bytes");
 }
 
 #[test]
 fn the_examples_run_verified() {
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/plans")).unwrap() {
         let plan = serde_json::from_slice(&std::fs::read(entry.unwrap().path()).unwrap()).unwrap();
-        desk_with(&plan).verified(&sweep("--sizes 1K,600K"));
+        env_with(&plan).verified(&sweep("--sizes 1K,600K"));
     }
 }
 
 #[test]
 #[ignore = "needs the corpus"]
 fn every_memory_channel_plan_of_the_corpus_runs_verified() {
-    let (desk, mut ran) = (Desk::default(), 0);
+    let env = TestEnv::default();
+    let mut ran = 0;
     for path in std::fs::read_dir(corpus().join("plans")).unwrap().map(|entry| entry.unwrap().path()) {
         let command = |sizes| format!("sweep --plan '{}' {BRIEFLY} --sizes {sizes}", path.display());
         match path.file_stem().unwrap().to_str().unwrap() {
-            "allreduce_pipeline" => drop(desk.run(&command("1K")).expect(2).says("switch channels")),
-            "old_format_v0.7" => drop(desk.run(&command("1K")).expect(2).says("old camelCase format")),
-            "alltoall_pipeline_2" => ran += desk.verified(&command("5M")).len(),
-            _ => ran += desk.verified(&command("33K")).len(),
+            "allreduce_pipeline" => drop(env.run(&command("1K")).expect(2).says("switch channels")),
+            "old_format_v0.7" => drop(env.run(&command("1K")).expect(2).says("old camelCase format")),
+            "alltoall_pipeline_2" => ran += env.verified(&command("5M")).len(),
+            _ => ran += env.verified(&command("33K")).len(),
         }
     }
     assert!(ran >= 13);
@@ -160,6 +161,6 @@ fn every_memory_channel_plan_of_the_corpus_runs_verified() {
 fn a_stall_that_validation_cannot_foresee_ends_at_the_deadline() {
     // Plain data overwrites the packets before they are read.
     let plan = pair("allreduce", [1, 1, 1], &["cpkt i0 > s0; nop; copy i0 > s0; nop; upkt s0 > o0"]);
-    let rows = desk_with(&plan).measure(&sweep("--sizes 1K,2K --timeout 1s"), 1).results;
+    let rows = env_with(&plan).measure(&sweep("--sizes 1K,2K --timeout 1s"), 1).results;
     assert_eq!(statuses(&rows), [Status::Timeout, Status::Skipped]);
 }

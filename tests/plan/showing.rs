@@ -1,17 +1,17 @@
-use crate::common::Desk;
+use crate::common::TestEnv;
 use crate::notation::{pair, with};
-use crate::running::{desk_with, sweep};
+use crate::running::{env_with, sweep};
 use crate::samples;
 use serde_json::{Value, json};
 
 #[test]
 fn show_summarises_a_valid_plan() {
-    let desk = desk_with(&samples::packet_allreduce());
-    desk.run("show plan.json")
+    let env = env_with(&samples::packet_allreduce());
+    env.run("show plan.json")
         .expect(0)
         .says("allreduce · 3 ranks · sum · in place · packets")
         .says("multiples of 48 B");
-    let summary: Value = desk.run("show plan.json --format json").expect(0).stdout.parse().unwrap();
+    let summary: Value = env.run("show plan.json --format json").expect(0).stdout.parse().unwrap();
     assert_eq!(summary["operations"], json!({"ppkt": 3, "respkt": 3, "upkt": 6}));
     // Two parts out and two sums back, each a third of the size, and as much again in flags.
     let rank = &summary["ranks"][1];
@@ -21,38 +21,39 @@ fn show_summarises_a_valid_plan() {
 
 #[test]
 fn show_and_sweep_refuse_an_invalid_plan_alike() {
-    let desk = desk_with(&pair("allreduce", [1, 1, 0], &["nop", "nop; wait P"]));
+    let env = env_with(&pair("allreduce", [1, 1, 0], &["nop", "nop; wait P"]));
     for command in ["show plan.json".into(), sweep("")] {
-        desk.run(&command).expect(2).says("plan.json: rank 0, block 1, operation 1 (wait)");
+        env.run(&command).expect(2).says("plan.json: rank 0, block 1, operation 1 (wait)");
     }
 }
 
 #[test]
 fn a_plan_saved_on_windows_gives_the_same_summary() {
-    let (plan, desk) = (samples::ring_allgather(), desk_with(&samples::ring_allgather()));
+    let plan = samples::ring_allgather();
+    let env = env_with(&samples::ring_allgather());
     let text = format!("\u{feff}{plan:#}\n").replace('\n', "\r\n");
-    desk.write("utf16.json", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    assert_eq!(desk.run("show utf16.json").expect(0).stdout, desk.run("show plan.json").stdout);
+    env.write("utf16.json", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(env.run("show utf16.json").expect(0).stdout, env.run("show plan.json").stdout);
 }
 
 #[test]
 fn huge_deep_and_broken_files_are_refused_with_the_cause() {
-    let desk = Desk::default();
-    std::fs::File::create(desk.path("huge.json")).unwrap().set_len((64 << 20) + 1).unwrap();
+    let env = TestEnv::default();
+    std::fs::File::create(env.path("huge.json")).unwrap().set_len((64 << 20) + 1).unwrap();
     let plan = pair("allreduce", [1, 1, 0], &["nop"]).to_string();
-    desk.write("deep.json", plan.replace("\"ops\":[", &"\"ops\":[{\"name\":\"pipeline\",".repeat(100_000)));
-    desk.write("cut.json", &plan[..plan.len() - 2]);
+    env.write("deep.json", plan.replace("\"ops\":[", &"\"ops\":[{\"name\":\"pipeline\",".repeat(100_000)));
+    env.write("cut.json", &plan[..plan.len() - 2]);
     for (file, cause) in [("huge", "limit of 64 MiB"), ("deep", "recursion limit"), ("cut", "EOF while parsing")] {
         for command in ["show", "sweep --plan"] {
-            desk.run(&format!("{command} {file}.json")).expect(2).says(cause);
+            env.run(&format!("{command} {file}.json")).expect(2).says(cause);
         }
     }
 }
 
 #[test]
 fn a_plans_name_cannot_act_on_the_terminal() {
-    let desk = desk_with(&with(samples::forwarded_allreduce(), [("/name", json!("a\u{1b}[2Jb"))]));
+    let env = env_with(&with(samples::forwarded_allreduce(), [("/name", json!("a\u{1b}[2Jb"))]));
     for command in ["show plan.json".into(), sweep("--sizes 1K")] {
-        assert!(!desk.run(&command).expect(0).says("[2Jb").stdout.contains('\u{1b}'));
+        assert!(!env.run(&command).expect(0).says("[2Jb").stdout.contains('\u{1b}'));
     }
 }

@@ -1,22 +1,22 @@
-use crate::common::Desk;
+use crate::common::TestEnv;
 use crate::notation::pair;
-use crate::running::{desk_with, sweep};
+use crate::running::{env_with, sweep};
 use crate::samples;
 use serde_json::Value;
 
-fn events(desk: &Desk, phase: &str) -> Vec<Value> {
-    let trace: Value = serde_json::from_slice(&std::fs::read(desk.path("t.json")).unwrap()).unwrap();
+fn events(env: &TestEnv, phase: &str) -> Vec<Value> {
+    let trace: Value = serde_json::from_slice(&std::fs::read(env.path("t.json")).unwrap()).unwrap();
     trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == phase).cloned().collect()
 }
 
 /// The spans of one block at one size, found by the names that a viewer shows.
-fn track(desk: &Desk, rank: usize, block: usize, size: u64) -> Vec<Value> {
-    let names = events(desk, "M");
+fn track(env: &TestEnv, rank: usize, block: usize, size: u64) -> Vec<Value> {
+    let names = events(env, "M");
     let name = |event: &Value| event["args"]["name"].as_str().unwrap().to_owned();
     let pid = &names.iter().find(|event| name(event).starts_with(&format!("rank {rank} ("))).unwrap()["pid"];
     let tid =
         &names.iter().find(|event| event["pid"] == *pid && name(event) == format!("block {block}")).unwrap()["tid"];
-    events(desk, "X").into_iter().filter(|span| span["tid"] == *tid && span["args"]["size_bytes"] == size).collect()
+    events(env, "X").into_iter().filter(|span| span["tid"] == *tid && span["args"]["size_bytes"] == size).collect()
 }
 
 fn start_ns(span: &Value) -> f64 {
@@ -29,9 +29,10 @@ fn end_ns(span: &Value) -> f64 {
 
 #[test]
 fn each_block_has_a_track_with_a_span_for_each_operation_that_it_ran() {
-    let desk = desk_with(&samples::pipelined_alltoall());
-    desk.verified(&sweep("--sizes 64,4800 --trace t.json"));
-    let (small, large) = (track(&desk, 1, 1, 64), track(&desk, 1, 1, 4800));
+    let env = env_with(&samples::pipelined_alltoall());
+    env.verified(&sweep("--sizes 64,4800 --trace t.json"));
+    let small = track(&env, 1, 1, 64);
+    let large = track(&env, 1, 1, 4800);
     let names: Vec<_> = small.iter().map(|span| span["name"].as_str().unwrap()).collect();
     assert_eq!(names, ["sem_acquire", "wait", "nop", "copy", "nop", "sem_release"]);
 
@@ -41,16 +42,17 @@ fn each_block_has_a_track_with_a_span_for_each_operation_that_it_ran() {
     assert_eq!(copies, ["\"0.3\" 0 1040", "\"0.3\" 1 1040", "\"0.3\" 2 320"]);
     assert!(large.windows(2).all(|pair| end_ns(&pair[0]) == start_ns(&pair[1])));
     assert!(end_ns(&small[5]) < start_ns(&large[0]));
-    assert_eq!(events(&desk, "i").iter().map(|mark| &mark["name"]).collect::<Vec<_>>(), ["64 B", "4.69 KiB"]);
+    assert_eq!(events(&env, "i").iter().map(|mark| &mark["name"]).collect::<Vec<_>>(), ["64 B", "4.69 KiB"]);
 }
 
 #[test]
 fn no_wait_ends_before_its_signal_began_on_another_rank() {
-    let desk = desk_with(&samples::ring_allgather());
-    desk.verified(&sweep("--sizes 96K --trace t.json"));
-    let last = |rank, name| track(&desk, rank, 0, 96 << 10).into_iter().rfind(|span| span["name"] == name).unwrap();
+    let env = env_with(&samples::ring_allgather());
+    env.verified(&sweep("--sizes 96K --trace t.json"));
+    let last = |rank, name| track(&env, rank, 0, 96 << 10).into_iter().rfind(|span| span["name"] == name).unwrap();
     for rank in 0..3 {
-        let (signal, wait) = (last(rank, "signal"), last((rank + 1) % 3, "wait"));
+        let signal = last(rank, "signal");
+        let wait = last((rank + 1) % 3, "wait");
         let slack: f64 = [&signal, &wait].map(|span| span["args"]["clock_error_ns"].as_f64().unwrap()).iter().sum();
         assert!(start_ns(&signal) <= end_ns(&wait) + slack, "{signal}\n{wait}");
     }
@@ -59,8 +61,8 @@ fn no_wait_ends_before_its_signal_began_on_another_rank() {
 #[test]
 fn a_size_with_too_many_spans_is_measured_and_says_that_it_was_not_traced() {
     let block = "pipeline 4 1: nop, nop, nop, nop; copy i0 > oR; ppkt i0 > Ps0; upkt s0 > oP";
-    let desk = desk_with(&pair("allgather", [1, 2, 1], &[block]));
-    let rows = desk.verified(&sweep("--sizes 32,400K --trace t.json"));
-    assert_eq!((rows[0].details.note.as_ref(), events(&desk, "i").len()), (None, 1));
+    let env = env_with(&pair("allgather", [1, 2, 1], &[block]));
+    let rows = env.verified(&sweep("--sizes 32,400K --trace t.json"));
+    assert_eq!((rows[0].details.note.as_ref(), events(&env, "i").len()), (None, 1));
     assert!(rows[1].details.note.as_ref().unwrap().starts_with("not traced"));
 }

@@ -1,7 +1,7 @@
 use crate::notation::{pair, plan, with};
 use crate::samples;
+use p2pbench::model::Packet;
 use p2pbench::plan::Plan;
-use p2pbench::record::Packet;
 use serde_json::{Value, json};
 
 const FIRST_OP: &str = "/gpus/0/threadblocks/0/ops/0";

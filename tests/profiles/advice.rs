@@ -5,7 +5,7 @@ use super::standin::{Effect, Fault, Machine, Via};
 use super::{finding, measure, run};
 use itertools::Itertools;
 use p2pbench::judge::advice;
-use p2pbench::record::{Measurement, Op, Route, Test};
+use p2pbench::model::{Measurement, Op, Route, Test};
 
 const SWEEP: &str = "[[sweep]]\nsizes = '64B'\nalgo = 'packet'\nsamples = 1\nbatch = 1\nwarm-up = 0\n";
 
@@ -20,9 +20,9 @@ fn by_both_routes() -> String {
 #[test]
 fn every_set_is_measured_and_the_line_uses_the_numbers_of_the_user_s_mask() {
     let machine = Machine::nvidia(4);
-    let desk = machine.desk().with("CUDA_VISIBLE_DEVICES", "3,0,2");
-    let report = run(&desk, &format!("advise = true\n{SWEEP}subsets = [2, 3, 4]"), "--output sets.json").expect(0);
-    let sets: Vec<_> = desk.saved("sets.json").unwrap().results.iter().map(|row| row.devices.join(" ")).collect();
+    let env = machine.env().with("CUDA_VISIBLE_DEVICES", "3,0,2");
+    let report = run(&env, &format!("advise = true\n{SWEEP}subsets = [2, 3, 4]"), "--output sets.json").expect(0);
+    let sets: Vec<_> = env.saved("sets.json").unwrap().results.iter().map(|row| row.devices.join(" ")).collect();
     assert_eq!(sets, ["cuda:0 cuda:1", "cuda:0 cuda:2", "cuda:1 cuda:2", "cuda:0 cuda:1 cuda:2"]);
     let report = report.says("the best 2 GPUs under simultaneous load are").says("allreduce on 2 GPUs");
     assert!(report.stdout.lines().any(|line| line.ends_with(" CUDA_VISIBLE_DEVICES=3,0,2")), "{}", report.stdout);
@@ -66,13 +66,13 @@ fn peer_access_is_judged_by_each_collective_that_ran_both_ways() {
         assert_eq!(said.advice.is_some_and(|advice| advice.contains("NCCL_P2P_DISABLE=1")), switch_off);
     }
     let gpus = Machine::amd(2);
-    run(&gpus.desk(), &by_both_routes(), "").expect(0).says("times the host route's speed").says("─ host route ─");
+    run(&gpus.env(), &by_both_routes(), "").expect(0).says("times the host route's speed").says("─ host route ─");
 }
 
 #[test]
 fn without_peer_access_the_host_route_is_measured_once_and_nothing_is_claimed() {
     let machine = Machine::nvidia(2).without_peer_access();
-    let document = measure(&machine.desk(), &by_both_routes(), "", 0);
+    let document = measure(&machine.env(), &by_both_routes(), "", 0);
     assert!(finding(&document, "peer-access-advice").message.contains("the driver grants none"));
     assert_eq!(document.results.len(), 1);
 }
@@ -81,7 +81,7 @@ fn without_peer_access_the_host_route_is_measured_once_and_nothing_is_claimed() 
 fn a_set_with_a_broken_link_is_never_the_best() {
     let broken = |machine: Machine, to| machine.with(Fault::link(0, to, Via::CopyEngine, Effect::WrongData));
     let machine = [1, 2].into_iter().fold(Machine::amd(3), broken);
-    let document = measure(&machine.desk(), &format!("advise = true\n{SWEEP}subsets = 2\n{}", super::PAIRS), "", 1);
+    let document = measure(&machine.env(), &format!("advise = true\n{SWEEP}subsets = 2\n{}", super::PAIRS), "", 1);
     assert_eq!(finding(&document, "best-gpus").advice.as_deref(), Some("ROCR_VISIBLE_DEVICES=1,2"));
     assert!(finding(&document, "peer-access-advice").message.contains("cannot be trusted"));
 }

@@ -1,30 +1,30 @@
 //! `--duration`.
 
-use super::common::{Desk, await_gone, eventually};
+use super::common::{TestEnv, await_gone, eventually};
 use super::machines::measured;
 use super::standin::{Effect, Fault, Machine, Via};
 use super::{LATENCY, PAIRS, measure, run};
 use itertools::Itertools;
 use p2pbench::error::Fault as Cause;
 use p2pbench::judge::endurance::{Sum, Tally};
-use p2pbench::record::{Document, Interval, Verdict};
+use p2pbench::model::{Document, Interval, Verdict};
 use rustix::process::Signal;
 use std::fs;
 
-fn lines(desk: &Desk, name: &str) -> Vec<String> {
-    let text = fs::read_to_string(desk.path(name)).unwrap_or_default();
+fn lines(env: &TestEnv, name: &str) -> Vec<String> {
+    let text = fs::read_to_string(env.path(name)).unwrap_or_default();
     text.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(String::from).collect()
 }
 
-fn intervals(desk: &Desk, name: &str) -> Vec<Interval> {
-    lines(desk, name).iter().map(|line| serde_json::from_str::<Document>(line).unwrap().interval.unwrap()).collect()
+fn intervals(env: &TestEnv, name: &str) -> Vec<Interval> {
+    lines(env, name).iter().map(|line| serde_json::from_str::<Document>(line).unwrap().interval.unwrap()).collect()
 }
 
 /// Sends `signal` to an endless run once it has logged `count` intervals to long.jsonl.
-fn stopped_after(desk: &Desk, profile: &str, count: usize, signal: Signal) -> super::Ended {
-    desk.write("my.toml", profile);
-    let running = desk.start("run my.toml --duration 8h --interval 1ms --output long.json");
-    eventually("intervals are logged", || (lines(desk, "long.jsonl").len() >= count).then_some(()));
+fn stopped_after(env: &TestEnv, profile: &str, count: usize, signal: Signal) -> super::Ended {
+    env.write("my.toml", profile);
+    let running = env.start("run my.toml --duration 8h --interval 1ms --output long.json");
+    eventually("intervals are logged", || (lines(env, "long.jsonl").len() >= count).then_some(()));
     let workers = running.workers();
     running.signal(signal);
     let ended = running.finish();
@@ -34,9 +34,10 @@ fn stopped_after(desk: &Desk, profile: &str, count: usize, signal: Signal) -> su
 
 #[test]
 fn a_long_run_ends_with_its_totals_and_its_log_reads_back_as_the_same_result() {
-    let desk = Desk::default();
-    let whole = measure(&desk, LATENCY, "--duration 500ms --output long.json", 0);
-    let (logged, endurance) = (intervals(&desk, "long.jsonl"), whole.endurance.clone().unwrap());
+    let env = TestEnv::default();
+    let whole = measure(&env, LATENCY, "--duration 500ms --output long.json", 0);
+    let logged = intervals(&env, "long.jsonl");
+    let endurance = whole.endurance.clone().unwrap();
     assert!(logged.iter().map(|interval| interval.number).eq(1..=endurance.intervals));
     assert!(logged.iter().all(|interval| humantime::parse_rfc3339(&interval.stretch.ended).is_ok()));
     let bytes: u64 = logged.iter().map(|interval| interval.stretch.bytes_verified).sum();
@@ -44,42 +45,43 @@ fn a_long_run_ends_with_its_totals_and_its_log_reads_back_as_the_same_result() {
     assert_eq!(whole.results.len(), 2);
     assert_eq!(whole.results[0].time_ns.unwrap().samples, Some(3 * endurance.stretch.passes));
     assert!(whole.summary.contains(" verified, 0 errors; the worst is interval "), "{}", whole.summary);
-    assert_eq!(desk.measure("show long.jsonl", 0), whole);
-    assert_eq!(desk.saved("long.json"), Some(whole));
-    desk.run("compare long.json long.jsonl").says("2 cases on both sides");
+    assert_eq!(env.measure("show long.jsonl", 0), whole);
+    assert_eq!(env.saved("long.json"), Some(whole));
+    env.run("compare long.json long.jsonl").says("2 cases on both sides");
 }
 
 #[test]
 fn a_kill_keeps_every_finished_interval_and_what_is_left_does_not_pass() {
-    let desk = Desk::default();
-    let ended = stopped_after(&desk, LATENCY, 4, Signal::KILL);
-    let (logged, shown) = (lines(&desk, "long.jsonl"), desk.measure("show long.jsonl", 0));
+    let env = TestEnv::default();
+    let ended = stopped_after(&env, LATENCY, 4, Signal::KILL);
+    let logged = lines(&env, "long.jsonl");
+    let shown = env.measure("show long.jsonl", 0);
     assert!(logged.len() >= ended.stderr.matches(": pass;").count());
     assert_eq!((shown.complete, shown.verdict), (false, Verdict::Unmeasured));
     assert_eq!(shown.endurance.unwrap().intervals, logged.len() as u64);
-    assert!(!desk.saved("long.json").unwrap().complete);
+    assert!(!env.saved("long.json").unwrap().complete);
 
-    desk.write("torn.jsonl", logged[..2].concat() + &logged[2][..500]);
-    desk.run("show torn.jsonl").expect(0).says("the run did not finish; 2 intervals");
-    desk.write("damaged.jsonl", [&logged[0], &logged[1][..500], "\n", &logged[2]].concat());
-    desk.run("show damaged.jsonl").expect(2).says("line 2: it is not a whole record");
-    desk.write("edited.jsonl", logged[0].clone() + &logged[1].replace("}\n", ",}\n"));
-    desk.run("show edited.jsonl").expect(2).says("line 2: it is not a whole record");
+    env.write("torn.jsonl", logged[..2].concat() + &logged[2][..500]);
+    env.run("show torn.jsonl").expect(0).says("the run did not finish; 2 intervals");
+    env.write("damaged.jsonl", [&logged[0], &logged[1][..500], "\n", &logged[2]].concat());
+    env.run("show damaged.jsonl").expect(2).says("line 2: it is not a whole record");
+    env.write("edited.jsonl", logged[0].clone() + &logged[1].replace("}\n", ",}\n"));
+    env.run("show edited.jsonl").expect(2).says("line 2: it is not a whole record");
     let padding = " ".repeat(40 << 20);
-    desk.write("huge.jsonl", logged[..2].iter().map(|line| format!("{}{padding}\n", line.trim_end())).join(""));
-    desk.run("show huge.jsonl").expect(0).says("2 intervals");
-    desk.write("twice.jsonl", logged[..2].concat().repeat(2));
-    desk.run("show twice.jsonl").expect(2).says("line 3: interval 1 cannot follow interval 2");
-    desk.write("gap.jsonl", logged[0].clone() + &logged[2].replace(r#""last":false"#, r#""last":true"#));
-    assert_eq!(desk.measure("show gap.jsonl", 0).verdict, Verdict::Unmeasured);
+    env.write("huge.jsonl", logged[..2].iter().map(|line| format!("{}{padding}\n", line.trim_end())).join(""));
+    env.run("show huge.jsonl").expect(0).says("2 intervals");
+    env.write("twice.jsonl", logged[..2].concat().repeat(2));
+    env.run("show twice.jsonl").expect(2).says("line 3: interval 1 cannot follow interval 2");
+    env.write("gap.jsonl", logged[0].clone() + &logged[2].replace(r#""last":false"#, r#""last":true"#));
+    assert_eq!(env.measure("show gap.jsonl", 0).verdict, Verdict::Unmeasured);
 }
 
 #[test]
 fn one_corrupt_copy_fails_the_whole_run_which_goes_on_with_the_same_workers() {
     let machine = Machine::nvidia(2).with(Fault::link(0, 1, Via::CopyEngine, Effect::WrongData).once());
-    let desk = machine.desk();
-    let ended = stopped_after(&desk, PAIRS, 3, Signal::TERM).expect(143);
-    let logged = intervals(&desk, "long.jsonl");
+    let env = machine.env();
+    let ended = stopped_after(&env, PAIRS, 3, Signal::TERM).expect(143);
+    let logged = intervals(&env, "long.jsonl");
     assert!(logged[0].stretch.errors == 1 && logged[1].stretch.errors == 0 && logged[1].stretch.bytes_verified > 0);
     ended.says("FAIL: bandwidth of 64 KiB, cuda:0 to cuda:1: corrupt").says("1 error; the worst is interval 1,");
     assert_eq!(machine.calls("open").iter().map(|call| call.pid).unique().count(), 2);
@@ -108,7 +110,7 @@ fn without_errors_the_worst_interval_is_the_one_where_a_link_was_slowest() {
 #[test]
 fn a_case_that_was_skipped_in_one_pass_keeps_the_run_from_passing() {
     let mut passes = [0; 3].map(|_| measured("node", 2, |_, _| 400.0));
-    passes[1].results[0] = Cause::skipped("no memory").spoil(passes[1].results[0].clone());
+    passes[1].results[0] = Cause::skipped("no memory").fail_row(passes[1].results[0].clone());
     let whole = summed(passes);
     assert_eq!(whole.verdict, Verdict::Unmeasured);
     assert!(whole.summary.starts_with("in interval 2: bandwidth of 64 MiB, cuda:0 to cuda:1 was not measured"));
@@ -117,7 +119,7 @@ fn a_case_that_was_skipped_in_one_pass_keeps_the_run_from_passing() {
 #[test]
 fn every_pass_is_held_to_the_limits() {
     let profile = format!("{LATENCY}[[limit]]\ntest = 'latency'\nbetween = 'cores'\nmax-p50 = '1ns'");
-    let whole = measure(&Desk::default(), &profile, "--duration 300ms", 1);
+    let whole = measure(&TestEnv::default(), &profile, "--duration 300ms", 1);
     let stretch = whole.endurance.unwrap().stretch;
     assert_eq!((stretch.limits_missed, stretch.errors), (stretch.passes, 0));
     assert_eq!(whole.findings.iter().filter(|finding| finding.kind == "limit-missed").count(), 1);
@@ -125,11 +127,11 @@ fn every_pass_is_held_to_the_limits() {
 
 #[test]
 fn the_log_has_a_place_before_anything_is_measured() {
-    let desk = Desk::default();
-    run(&desk, LATENCY, "--duration 1ms").expect(0).says("each interval is added to p2pbench-");
-    run(&desk, LATENCY, "--duration 1ms --output own.jsonl").expect(0);
-    assert_eq!(intervals(&desk, "own.jsonl").len(), 1);
-    run(&desk, LATENCY, "--duration 8h --output absent/x.jsonl").expect(2).says("does not exist");
-    run(&desk, LATENCY, "--output own.jsonl").expect(2).says("go with --duration");
-    run(&desk, "[[sweep]]\nalgo = 'ccl'", "--duration 8h").expect(3).says("no case could be measured");
+    let env = TestEnv::default();
+    run(&env, LATENCY, "--duration 1ms").expect(0).says("each interval is added to p2pbench-");
+    run(&env, LATENCY, "--duration 1ms --output own.jsonl").expect(0);
+    assert_eq!(intervals(&env, "own.jsonl").len(), 1);
+    run(&env, LATENCY, "--duration 8h --output absent/x.jsonl").expect(2).says("does not exist");
+    run(&env, LATENCY, "--output own.jsonl").expect(2).says("go with --duration");
+    run(&env, "[[sweep]]\nalgo = 'ccl'", "--duration 8h").expect(3).says("no case could be measured");
 }

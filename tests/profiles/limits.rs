@@ -1,14 +1,14 @@
 //! Limits, and what must never count as meeting one.
 
-use super::common::Desk;
+use super::common::TestEnv;
 use super::machines::measured;
 use super::standin::{Effect, Fault, Gpu, Machine, Via};
 use super::{LATENCY, PAIRS, finding, measure, run};
 use p2pbench::job::options::DeviceOptions;
 use p2pbench::judge::limits::{self, Limit};
 use p2pbench::judge::verdict::conclude;
+use p2pbench::model::{Status, Verdict};
 use p2pbench::profile::{Overrides, Profile, Source};
-use p2pbench::record::{Status, Verdict};
 
 const LOOSE: &str = "[[limit]]\ntest = 'latency'\nmax-p99 = '100s'\n";
 const FLOOR: &str = "[[limit]]\ntest = 'bandwidth'\nmin-bandwidth = '0.001 MB/s'\n";
@@ -22,7 +22,7 @@ fn parsed(limit: &str) -> Vec<Limit> {
 fn a_limit_that_is_met_passes_and_says_how_many_results_it_covered() {
     let machine = Machine::amd(3);
     let profile = format!("expect-gpus = 3\n{LATENCY}{LOOSE}class = 'xgmi'");
-    let document = measure(&machine.desk(), &profile, "", 0);
+    let document = measure(&machine.env(), &profile, "", 0);
     assert!(finding(&document, "limit-met").message.contains("for latency (xgmi) is met by 6 of 6"));
     assert_eq!(document.results.len(), 6);
 }
@@ -33,7 +33,7 @@ fn a_case_that_misses_is_measured_once_more_and_both_figures_are_kept() {
     let profile = format!(
         "{LATENCY}order = ['relaxed', 'acq-rel']\n{LOOSE}[[limit]]\ntest = 'latency'\norder = 'acq-rel'\nmax-p50 = '1ns'"
     );
-    let document = measure(&machine.desk(), &profile, "", 1);
+    let document = measure(&machine.env(), &profile, "", 1);
     let marks: Vec<_> =
         document.results.iter().map(|row| (row.details.missed_limit.is_some(), row.details.second_try_of)).collect();
     assert_eq!(marks, [(false, None), (true, None), (false, None), (true, None), (true, Some(1)), (true, Some(3))]);
@@ -63,7 +63,7 @@ fn the_second_try_decides() {
 #[test]
 fn a_path_that_corrupts_data_gets_no_second_try_and_fails() {
     let machine = Machine::nvidia(2).with(Fault::link(1, 0, Via::CopyEngine, Effect::WrongData));
-    let document = measure(&machine.desk(), &format!("{PAIRS}{FLOOR}"), "", 1);
+    let document = measure(&machine.env(), &format!("{PAIRS}{FLOOR}"), "", 1);
     assert_eq!(document.results.iter().map(|row| row.status).collect::<Vec<_>>(), [Status::Ok, Status::Corrupt]);
     assert!(finding(&document, "limit-unmeasured").message.contains("is untested for 1 of 2"));
 }
@@ -84,7 +84,7 @@ fn a_gpu_whose_links_lag_their_class_is_named() {
 fn a_link_of_unknown_class_meets_no_limit_that_depends_on_its_class() {
     for limit in ["max-lag = '20%'", "class = 'nvlink'\nmin-bandwidth = '1 GB/s'"] {
         let mut document = measured("node", 3, |_, _| 400.0);
-        document.links[0].class = p2pbench::record::LinkClass::Unknown;
+        document.links[0].class = p2pbench::model::LinkClass::Unknown;
         limits::judge(&parsed(limit), &mut document);
         assert!(finding(&document, "limit-unmeasured").message.contains("is untested for 1 of 6"), "{limit}");
     }
@@ -92,43 +92,46 @@ fn a_link_of_unknown_class_meets_no_limit_that_depends_on_its_class() {
 
 #[test]
 fn rows_of_cpu_cores_or_of_one_gpu_meet_a_limit_only_if_it_asks_for_them() {
-    let (cores, profile) = (Desk::default(), format!("{LATENCY}{LOOSE}"));
+    let cores = TestEnv::default();
+    let profile = format!("{LATENCY}{LOOSE}");
     let named = format!("--devices cpu:{},cpu:{}", super::common::cores()[0], super::common::cores()[1]);
     run(&cores, &profile, &named).expect(3).says("matches no result between GPUs").says(r#"between = "cores""#);
     run(&cores, &format!("{profile}between = 'cores'"), &named).expect(0);
     run(&cores, &format!("{profile}between = 'cores'\nmax-p50 = '1ns'"), &named).expect(1).says(", again");
     run(&cores, &format!("{profile}between = 'cores'"), "").expect(3).says("no GPU was tested");
     let machine = Machine::nvidia(1);
-    run(&machine.desk(), &profile, "").expect(3).says("matches no result between GPUs");
-    run(&machine.desk(), &format!("{profile}between = 'same-gpu'"), "").expect(0).says("met by 1 of 1");
+    run(&machine.env(), &profile, "").expect(3).says("matches no result between GPUs");
+    run(&machine.env(), &format!("{profile}between = 'same-gpu'"), "").expect(0).says("met by 1 of 1");
 }
 
 #[test]
 fn gpus_that_are_hidden_or_left_out_are_exit_3_unless_devices_chose_so() {
-    let (machine, profile) = (Machine::nvidia(3), format!("{LATENCY}{LOOSE}"));
-    let masked = machine.desk().with("CUDA_VISIBLE_DEVICES", "0,2");
+    let machine = Machine::nvidia(3);
+    let profile = format!("{LATENCY}{LOOSE}");
+    let masked = machine.env().with("CUDA_VISIBLE_DEVICES", "0,2");
     run(&masked, &profile, "").expect(3).says("only 2 of this machine's 3 GPUs can be seen");
     run(&masked, &profile, "--devices 0,1").expect(0);
-    run(&machine.desk(), &profile, "--ranks 2").expect(3).says("only 2 of this machine's 3 GPUs were tested");
+    run(&machine.env(), &profile, "--ranks 2").expect(3).says("only 2 of this machine's 3 GPUs were tested");
 }
 
 #[test]
 fn a_missing_gpu_is_never_a_pass() {
-    let (machine, profile) = (Machine::nvidia(2), format!("expect-gpus = 3\n{LATENCY}"));
-    run(&machine.desk(), &profile, "").expect(1).says("expects 3 GPUs, and this machine has 2");
-    run(&machine.desk(), &profile, "--expect-gpus 2").expect(0);
-    run(&machine.desk(), &profile, "--expect-gpus 2 --devices 0").expect(3).says("tested 1 of the 2");
-    run(&Desk::default(), &profile, "").expect(3);
+    let machine = Machine::nvidia(2);
+    let profile = format!("expect-gpus = 3\n{LATENCY}");
+    run(&machine.env(), &profile, "").expect(1).says("expects 3 GPUs, and this machine has 2");
+    run(&machine.env(), &profile, "--expect-gpus 2").expect(0);
+    run(&machine.env(), &profile, "--expect-gpus 2 --devices 0").expect(3).says("tested 1 of the 2");
+    run(&TestEnv::default(), &profile, "").expect(3);
 }
 
 #[test]
 fn a_pair_that_was_not_measured_is_never_a_pass_even_in_an_optional_step() {
     let machine = Machine::nvidia(3).denying(0, 2);
     let profile = format!("{LATENCY}route = 'peer'\noptional = true\n");
-    run(&machine.desk(), &profile, "").expect(0);
-    run(&machine.desk(), &format!("{profile}{LOOSE}"), "").expect(3).says("is untested for 2 of 6");
+    run(&machine.env(), &profile, "").expect(0);
+    run(&machine.env(), &format!("{profile}{LOOSE}"), "").expect(3).says("is untested for 2 of 6");
     let by_class = format!("{LATENCY}{LOOSE}class = 'pcie-host'");
-    run(&machine.desk(), &by_class, "").expect(3).says("it went through the host, not over the link");
+    run(&machine.env(), &by_class, "").expect(3).says("it went through the host, not over the link");
 }
 
 #[test]
@@ -153,12 +156,12 @@ fn a_limit_covers_only_the_rows_that_it_describes() {
         ("allgather", "ranks = 8", 0),
     ] {
         let profile = format!("{steps}[[limit]]\ntest = '{test}'\nmax-p50 = '1s'\n{keys}");
-        run(&machine.desk(), &profile, "--dry-run").expect(0).says(&format!("covers {count} result"));
+        run(&machine.env(), &profile, "--dry-run").expect(0).says(&format!("covers {count} result"));
     }
 }
 
 #[test]
 fn a_profile_that_can_measure_nothing_does_not_pass() {
     let profile = "[[sweep]]\nalgo = 'ccl'\noptional = true";
-    run(&Desk::default(), profile, "").expect(3).says("nothing in the profile can be measured");
+    run(&TestEnv::default(), profile, "").expect(3).says("nothing in the profile can be measured");
 }

@@ -12,20 +12,20 @@ mod reading;
 #[path = "../standin/mod.rs"]
 mod standin;
 
-use common::{Desk, Ended};
-use p2pbench::record::{Document, Finding};
+use common::{Ended, TestEnv};
+use p2pbench::model::{Document, Finding};
 
 const LATENCY: &str = "[[latency]]\nsamples = 3\n";
 const PAIRS: &str = "[[bandwidth]]\npattern = 'pairs'\nsizes = '64K'\nsamples = 1\n";
 
-fn run(desk: &Desk, profile: &str, flags: &str) -> Ended {
-    desk.write("my.toml", profile);
-    desk.run(&format!("run my.toml {flags}"))
+fn run(env: &TestEnv, profile: &str, flags: &str) -> Ended {
+    env.write("my.toml", profile);
+    env.run(&format!("run my.toml {flags}"))
 }
 
 #[track_caller]
-fn measure(desk: &Desk, profile: &str, flags: &str, code: i32) -> Document {
-    run(desk, profile, &format!("{flags} --format json")).expect(code).document()
+fn measure(env: &TestEnv, profile: &str, flags: &str, code: i32) -> Document {
+    run(env, profile, &format!("{flags} --format json")).expect(code).document()
 }
 
 #[track_caller]

@@ -1,12 +1,12 @@
 //! Built-in profiles, files, and the flags laid over them.
 
-use super::common::Desk;
+use super::common::TestEnv;
 use super::standin::Machine;
 use super::{measure, run};
 use itertools::Itertools;
 use p2pbench::job::options::DeviceOptions;
+use p2pbench::model::{Dtype, Measurement, Op, Test};
 use p2pbench::profile::{MAX_FILE_BYTES, Overrides, Profile, Source, built_in};
-use p2pbench::record::{Dtype, Measurement, Op, Test};
 use proptest::prelude::*;
 
 const SAMPLE: &str = "\
@@ -25,8 +25,8 @@ op = \"allgather\"
 sizes = \"2 KiB\"
 ";
 
-fn planned(desk: &Desk, profile: &str, flags: &str) -> Vec<Measurement> {
-    measure(desk, profile, &format!("--dry-run {flags}"), 0).results
+fn planned(env: &TestEnv, profile: &str, flags: &str) -> Vec<Measurement> {
+    measure(env, profile, &format!("--dry-run {flags}"), 0).results
 }
 
 fn cases(rows: &[Measurement]) -> Vec<String> {
@@ -35,7 +35,7 @@ fn cases(rows: &[Measurement]) -> Vec<String> {
 
 #[test]
 fn with_no_arguments_and_no_gpu_the_quick_profile_passes_on_cpu_cores() {
-    let document = Desk::default().measure("--samples 2 --sizes 4K", 0);
+    let document = TestEnv::default().measure("--samples 2 --sizes 4K", 0);
     let tests: Vec<_> = document.results.iter().map(|row| row.test).dedup().collect();
     assert_eq!(tests, [Test::Check, Test::Latency, Test::Bandwidth, Test::Collective(Op::Allreduce)]);
     assert!(document.results.iter().all(|row| row.verified) && document.coverage.contains("CPU cores only"));
@@ -45,66 +45,66 @@ fn with_no_arguments_and_no_gpu_the_quick_profile_passes_on_cpu_cores() {
 #[test]
 fn quick_passes_on_the_one_visible_gpu_of_several_and_says_so() {
     let machine = Machine::nvidia(3);
-    let document = machine.desk().with("CUDA_VISIBLE_DEVICES", "1").measure("--samples 1 --sizes 4K --batch 1", 0);
+    let document = machine.env().with("CUDA_VISIBLE_DEVICES", "1").measure("--samples 1 --sizes 4K --batch 1", 0);
     assert_eq!(document.coverage, "1 of 3 GPUs visible; no GPU-to-GPU link tested");
 }
 
 #[test]
 fn quick_leaves_out_its_allreduce_where_there_are_more_gpus_than_that_takes() {
     let machine = Machine::nvidia(17);
-    machine.desk().run("run quick --dry-run").expect(0).says("[[sweep]] was left out");
+    machine.env().run("run quick --dry-run").expect(0).says("[[sweep]] was left out");
 }
 
 #[test]
 fn every_built_in_profile_is_listed_and_each_of_its_limits_covers_results_on_eight_gpus() {
     let machine = Machine::amd(8);
-    let (desk, files) = (machine.desk(), std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/profiles")));
-    let list = desk.run("run --list").expect(0).stdout;
+    let (env, files) = (machine.env(), std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/profiles")));
+    let list = env.run("run --list").expect(0).stdout;
     assert_eq!(list.lines().filter(|line| line.ends_with('?')).count(), files.unwrap().count());
     for name in built_in::names() {
-        let plan = desk.run(&format!("run {name} --dry-run")).expect(0).stdout;
+        let plan = env.run(&format!("run {name} --dry-run")).expect(0).stdout;
         assert!(!plan.contains("covers 0") && !plan.contains("unsupported"), "{plan}");
     }
-    desk.run("run 8xmi300x --dry-run").says("min-bandwidth 44.0 GB/s for bandwidth covers 56 results");
+    env.run("run 8xmi300x --dry-run").says("min-bandwidth 44.0 GB/s for bandwidth covers 56 results");
     assert!(machine.calls("open").is_empty(), "a dry run opened a GPU");
 }
 
 #[test]
 fn a_printed_profile_is_the_built_in_one() {
-    let desk = Desk::default();
-    let printed = desk.run("run latency-deep --print").expect(0).stdout;
-    assert_eq!(planned(&desk, &printed, ""), desk.measure("run latency-deep --dry-run", 0).results);
+    let env = TestEnv::default();
+    let printed = env.run("run latency-deep --print").expect(0).stdout;
+    assert_eq!(planned(&env, &printed, ""), env.measure("run latency-deep --dry-run", 0).results);
 }
 
 #[test]
 fn steps_run_in_the_order_of_the_file_and_mean_what_their_flags_mean() {
-    let desk = Desk::default();
-    let rows = measure(&desk, SAMPLE, "--samples 2 --batch 1", 0).results;
+    let env = TestEnv::default();
+    let rows = measure(&env, SAMPLE, "--samples 2 --batch 1", 0).results;
     assert_eq!(cases(&rows), ["allreduce of 1 KiB", "allreduce of 4 KiB", "latency of 8 B", "allgather of 2 KiB"]);
-    assert_eq!(rows[0].settings, desk.verified("sweep --sizes 1K --in-place --samples 1")[0].settings);
+    assert_eq!(rows[0].settings, env.verified("sweep --sizes 1K --in-place --samples 1")[0].settings);
     assert!(rows.len() == 7 && rows.iter().all(|row| row.time_ns.unwrap().samples == Some(2)));
 }
 
 #[test]
 fn flags_override_the_profile() {
-    let desk = Desk::default();
-    let rows = planned(&desk, &format!("ranks = 2\n{SAMPLE}"), "--sizes 6M --dtype f16 --order relaxed --ranks 3");
+    let env = TestEnv::default();
+    let rows = planned(&env, &format!("ranks = 2\n{SAMPLE}"), "--sizes 6M --dtype f16 --order relaxed --ranks 3");
     assert_eq!(cases(&rows), ["allreduce of 6 MiB", "latency of 8 B", "allgather of 6 MiB"]);
     assert_eq!((rows[0].settings.dtype, rows[0].devices.len()), (Some(Dtype::F16), 3));
-    assert_eq!(cases(&planned(&desk, "[latency]", "--sizes 64")), ["latency of 64 B"]);
-    assert_eq!(cases(&planned(&desk, "[latency]\naccess = 'read'", "--sizes 64")), ["latency of 8 B"]);
+    assert_eq!(cases(&planned(&env, "[latency]", "--sizes 64")), ["latency of 64 B"]);
+    assert_eq!(cases(&planned(&env, "[latency]\naccess = 'read'", "--sizes 64")), ["latency of 8 B"]);
     assert_eq!(
-        cases(&planned(&desk, "[sweep]\nsizes = '1G'", "-b 1K -e 2K")),
+        cases(&planned(&env, "[sweep]\nsizes = '1G'", "-b 1K -e 2K")),
         ["allreduce of 1 KiB", "allreduce of 2 KiB"]
     );
-    run(&desk, SAMPLE, "--window 4").expect(2).says("none of its tests takes --window");
-    run(&desk, SAMPLE, "--dtype f8").expect(2).says("invalid value 'f8' for dtype");
+    run(&env, SAMPLE, "--window 4").expect(2).says("none of its tests takes --window");
+    run(&env, SAMPLE, "--dtype f8").expect(2).says("invalid value 'f8' for dtype");
 }
 
 #[test]
 fn a_profile_as_people_paste_or_save_it_means_the_same() {
-    let desk = Desk::default();
-    let clean = planned(&desk, SAMPLE, "");
+    let env = TestEnv::default();
+    let clean = planned(&env, SAMPLE, "");
     for variant in [
         SAMPLE.replace('\n', "\r\n"),
         format!("\u{feff}{SAMPLE}"),
@@ -113,13 +113,13 @@ fn a_profile_as_people_paste_or_save_it_means_the_same() {
         SAMPLE.replace("[[sweep]]", "\x1b[1;32m[[sweep]]\x1b[0m"),
         SAMPLE.replace(" = ", "\t=\u{a0}").replace('\n', "  \n    "),
     ] {
-        assert_eq!(planned(&desk, &variant, ""), clean, "{variant}");
+        assert_eq!(planned(&env, &variant, ""), clean, "{variant}");
     }
 }
 
 #[test]
 fn a_mistake_is_refused_with_its_line_and_the_way_out() {
-    let desk = Desk::default();
+    let env = TestEnv::default();
     let limit = |keys| format!("[latency]\n[[limit]]\n{keys}");
     for (profile, message) in [
         ("[[sweep]]\nsize = '1K'", r#"line 2: unknown key "size" in [[sweep]]; did you mean "sizes"?"#),
@@ -151,10 +151,10 @@ fn a_mistake_is_refused_with_its_line_and_the_way_out() {
         (&limit("max-p99 = '2us'"), "line 2: it also needs test"),
         (&limit("test = 'latency'\nmin-busbw = '1 GB/s'"), "line 2: min-busbw does not apply to latency"),
     ] {
-        run(&desk, profile, "").expect(2).says("error: my.toml: ").says(message);
+        run(&env, profile, "").expect(2).says("error: my.toml: ").says(message);
     }
-    desk.run("run aceptance").expect(2).says(r#"did you mean "acceptance"?"#);
-    run(&desk, &"#".repeat(MAX_FILE_BYTES as usize + 1), "").expect(2).says("larger than the limit of 64 KiB");
+    env.run("run aceptance").expect(2).says(r#"did you mean "acceptance"?"#);
+    run(&env, &"#".repeat(MAX_FILE_BYTES as usize + 1), "").expect(2).says("larger than the limit of 64 KiB");
 }
 
 /// How many steps and limits it has.

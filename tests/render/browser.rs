@@ -3,7 +3,7 @@
 use crate::documents::*;
 use crate::{assert_says, output_of};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use p2pbench::record::Document;
+use p2pbench::model::Document;
 use p2pbench::render::{self, Format, Screen};
 use serde_json::{Value, json};
 use std::fs;

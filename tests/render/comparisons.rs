@@ -1,6 +1,6 @@
 use crate::assert_says;
 use crate::documents::*;
-use p2pbench::record::*;
+use p2pbench::model::*;
 use p2pbench::render::{self, Format, Screen};
 
 fn text(format: Format) -> Result<String, String> {
@@ -34,10 +34,12 @@ fn a_fleet_names_each_node_that_does_not_pass() {
     let node = |index| FleetNode { name: format!("node{index}"), file: None, verdict: Verdict::Pass, problems: vec![] };
     let mut nodes: Vec<FleetNode> = (0..64).map(node).collect();
     (nodes[17].verdict, nodes[17].problems) = (Verdict::Fail, vec!["wrote nothing".into()]);
-    let (name, worst_node) = ("bandwidth over nvlink".into(), "node3".into());
+    let name = "bandwidth over nvlink".into();
+    let worst_node = "node3".into();
     let class =
         FleetClass { name, metric: Metric::GbPerS, nodes: 63, median: 370.0, best: 372.0, worst: 361.0, worst_node };
-    let (format, summary) = (FLEET_FORMAT.into(), "63 of 64 pass".into());
+    let format = FLEET_FORMAT.into();
+    let summary = "63 of 64 pass".into();
     let fleet = Fleet { format, verdict: Verdict::Fail, summary, tolerance: 0.1, nodes, classes: vec![class] };
     let text = |format| render::fleet(&fleet, format, &Screen::plain()).unwrap();
     assert_says(&text(Format::Table), "bandwidth over nvlink 63 370 GB/s 372 GB/s 361 GB/s node3");

@@ -1,6 +1,6 @@
 //! Invented results. No figure here was measured.
 
-use p2pbench::record::*;
+use p2pbench::model::*;
 use p2pbench::units::{GIB, KIB, MIB};
 
 /// Text that would act on a terminal, a spreadsheet, a Markdown table or a browser.
@@ -57,7 +57,8 @@ pub fn latency(devices: Vec<String>, p50: f64) -> Measurement {
 }
 
 pub fn bandwidth(devices: Vec<String>, pattern: Pattern, gb_per_s: f64) -> Measurement {
-    let (engine, access) = (Some(Engine::Copy), Some(Access::Write));
+    let engine = Some(Engine::Copy);
+    let access = Some(Access::Write);
     let settings = Settings { engine, access, pattern: Some(pattern), ..Settings::default() };
     row(Test::Bandwidth, devices, 64 * MIB, settings, (64 * MIB) as f64 / gb_per_s)
 }
@@ -73,7 +74,8 @@ pub fn checks(devices: Vec<String>) -> [Measurement; 6] {
 
 /// From 1 KiB to 1 GiB in steps of four: 5 µs plus the time at 200 GB/s, all times `slowness`.
 pub fn sweep(gpus: usize, algo: Algo, slowness: f64) -> Vec<Measurement> {
-    let (dtype, reduce) = (Some(Dtype::F32), Some(Reduce::Sum));
+    let dtype = Some(Dtype::F32);
+    let reduce = Some(Reduce::Sum);
     let settings = Settings { algo: Some(algo), dtype, reduce, launch: Some(Launch::Graph), ..Settings::default() };
     let step = |size: u64| {
         let ns = slowness * (5000.0 + size as f64 / 200.0);
@@ -161,7 +163,8 @@ pub fn compared(before: &Document, after: &Document) -> Comparison {
         let Document { source, host, complete, verdict, .. } = document.clone();
         Side { file: file.into(), source, host: host.name, started: host.started, complete, verdict }
     };
-    let (subject, versions) = ("driver cuda".into(), ["570.86", "580.17"].map(|version| Some(version.to_string())));
+    let subject = "driver cuda".into();
+    let versions = ["570.86", "580.17"].map(|version| Some(version.to_string()));
     Comparison {
         format: COMPARISON_FORMAT.into(),
         verdict: after.verdict,

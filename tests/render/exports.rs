@@ -4,7 +4,7 @@ use crate::documents::*;
 use crate::{assert_says, output_of};
 use clap::ValueEnum;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
-use p2pbench::record::*;
+use p2pbench::model::*;
 use p2pbench::render::{Format, Screen, printable, render};
 use proptest::prelude::*;
 use pulldown_cmark::{Event, Options, Parser, Tag};

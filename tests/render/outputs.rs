@@ -1,7 +1,7 @@
 use crate::assert_says;
-use crate::common::Desk;
+use crate::common::TestEnv;
 use crate::documents::*;
-use p2pbench::record::*;
+use p2pbench::model::*;
 use p2pbench::render::{Format, Outputs, Screen, render};
 use std::collections::HashMap;
 use std::fs;
@@ -84,7 +84,8 @@ fn a_path_that_cannot_be_saved_to_is_refused_at_once() {
 
 #[test]
 fn one_failing_file_does_not_lose_the_others() {
-    let (gone, kept) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let gone = tempfile::tempdir().unwrap();
+    let kept = tempfile::tempdir().unwrap();
     let paths = [gone.path().join("a.json"), kept.path().join("b.json")];
     let mut outputs = Outputs::open(&paths, "").unwrap();
     drop(gone);
@@ -94,7 +95,7 @@ fn one_failing_file_does_not_lose_the_others() {
 
 #[test]
 fn one_run_saves_every_format() {
-    let desk = Desk::default();
+    let env = TestEnv::default();
     let contents = [
         ("json", "{ \"format\": \"p2pbench/1\""),
         ("csv", "host,test,devices,"),
@@ -105,28 +106,28 @@ fn one_run_saves_every_format() {
         ("txt", "CPU cores, no GPU"),
     ];
     let outputs = contents.map(|(extension, _)| format!("--output run.{extension}")).join(" ");
-    let ended = desk.run(&format!("sweep --sizes 1K,2K --samples 3 --format nccl-tests {outputs}")).expect(0);
+    let ended = env.run(&format!("sweep --sizes 1K,2K --samples 3 --format nccl-tests {outputs}")).expect(0);
     ended.says("2048 512 float sum -1").says("# Out of bounds values : 0 OK");
     for (extension, words) in contents {
-        assert_says(&fs::read_to_string(desk.path(&format!("run.{extension}"))).unwrap(), words);
+        assert_says(&fs::read_to_string(env.path(&format!("run.{extension}"))).unwrap(), words);
     }
 }
 
 #[test]
 fn a_write_that_fails_midway_keeps_the_old_file_and_leaves_no_temporary() {
-    let desk = Desk::default();
-    let old = desk.write("out/run.html", "old");
+    let env = TestEnv::default();
+    let old = env.write("out/run.html", "old");
     // A limit on file size fails a write as a full disk does.
     let script = "trap '' XFSZ; ulimit -f 1; exec \"$0\" latency --output out/run.html";
-    let ended = desk.program("sh").args(["-c", script, env!("CARGO_BIN_EXE_p2pbench")]).output().unwrap();
+    let ended = env.program("sh").args(["-c", script, env!("CARGO_BIN_EXE_p2pbench")]).output().unwrap();
     assert_says(&String::from_utf8_lossy(&ended.stderr), "cannot write --output out/run.html");
     assert_eq!(fs::read_to_string(old).unwrap(), "old");
-    assert_eq!(fs::read_dir(desk.path("out")).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(env.path("out")).unwrap().count(), 1);
 }
 
 #[test]
 fn a_pipe_gets_no_color_and_columns_sets_the_width() {
-    let table = Desk::default().with("COLUMNS", "60").run("sweep --sizes 1K --samples 3").expect(0).stdout;
+    let table = TestEnv::default().with("COLUMNS", "60").run("sweep --sizes 1K --samples 3").expect(0).stdout;
     let (body, _verdict) = table.trim_end().rsplit_once('\n').unwrap();
     assert!(!table.contains('\u{1b}') && body.lines().all(|line| line.chars().count() <= 60), "{table}");
 }

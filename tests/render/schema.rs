@@ -1,9 +1,9 @@
 //! The result format's promises: the schema, its page, and files saved long ago.
 
-use crate::common::Desk;
+use crate::common::TestEnv;
 use crate::documents::*;
 use crate::{assert_says, output_of};
-use p2pbench::record::*;
+use p2pbench::model::*;
 use p2pbench::render::{Format, Screen, render};
 use serde_json::{Value, json};
 use std::fs;
@@ -35,15 +35,15 @@ fn csv_has_a_column_for_every_setting() {
 #[test]
 #[ignore = "needs python3-jsonschema"]
 fn real_results_meet_the_schema_and_a_wrong_one_does_not() {
-    let desk = Desk::default();
-    desk.run("latency --samples 100 --output latency.json").expect(0);
-    desk.run("sweep --sizes 1K --samples 3 --output sweep.json").expect(0);
+    let env = TestEnv::default();
+    env.run("latency --samples 100 --output latency.json").expect(0);
+    env.run("sweep --sizes 1K --samples 3 --output sweep.json").expect(0);
     let faulty = render(&faulty(), Format::Json, &Screen::plain());
-    desk.write("faulty.json", &faulty);
-    desk.write("old.json", include_str!("format-1.json"));
-    desk.write("wrong.json", faulty.replace("\"corrupt\"", "\"fine\""));
+    env.write("faulty.json", &faulty);
+    env.write("old.json", include_str!("format-1.json"));
+    env.write("wrong.json", faulty.replace("\"corrupt\"", "\"fine\""));
     let validator = |files: &[&str]| {
-        let mut command = desk.program("/usr/bin/jsonschema");
+        let mut command = env.program("/usr/bin/jsonschema");
         command.args(files.iter().flat_map(|file| ["--instance", file])).arg(SCHEMA);
         command
     };
@@ -65,9 +65,10 @@ fn keeps(new: &Value, old: &Value) -> bool {
 /// The file stands for those that users have kept: never edit it.
 #[test]
 fn a_file_of_format_1_is_still_read_in_full() {
-    let (desk, saved) = (Desk::default(), include_str!("format-1.json"));
-    desk.write("old.json", saved);
-    let again = desk.run("show old.json --format json").expect(0).stdout;
+    let env = TestEnv::default();
+    let saved = include_str!("format-1.json");
+    env.write("old.json", saved);
+    let again = env.run("show old.json --format json").expect(0).stdout;
     assert!(keeps(&serde_json::from_str(&again).unwrap(), &serde_json::from_str(saved).unwrap()), "{again}");
-    desk.run("show old.json").expect(0).says("cuda:0 → cuda:1 589 700 745 788 811 811").says("█");
+    env.run("show old.json").expect(0).says("cuda:0 → cuda:1 589 700 745 788 811 811").says("█");
 }

@@ -1,6 +1,6 @@
 use crate::assert_says;
 use crate::documents::*;
-use p2pbench::record::*;
+use p2pbench::model::*;
 use p2pbench::render::{Format, Screen, render};
 
 fn table(document: &Document, width: usize) -> String {

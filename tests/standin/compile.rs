@@ -22,8 +22,10 @@ fn build() -> PathBuf {
 
     let kernels = [sources("kernels/modules"), vec!["kernels/cpu/runtime.cpp".into()]].concat();
     let core = [kernels, sources("tests/standin/core")].concat();
-    let (vendors, ccl) = (sources("tests/standin/vendor"), sources("tests/standin/ccl"));
-    let (misuse, nvml) = (sources("tests/standin/misuse"), sources("tests/standin/nvml"));
+    let vendors = sources("tests/standin/vendor");
+    let ccl = sources("tests/standin/ccl");
+    let misuse = sources("tests/standin/misuse");
+    let nvml = sources("tests/standin/nvml");
     let queue = Mutex::new([&core, &vendors, &ccl, &misuse, &nvml].into_iter().flatten());
     let next = || queue.lock().unwrap().next();
     thread::scope(|scope| {

@@ -71,7 +71,8 @@ impl Gpu {
     /// Its line in the description that core/machine.cpp reads.
     pub(super) fn line(&self, number: usize) -> String {
         let Self { architecture, memory_bytes, cache_bytes, multiprocessors, block_width, .. } = self;
-        let (serial, slice) = (format!("{:016x}", self.serial(number)), self.part_of.is_some() && !self.is_amd());
+        let serial = format!("{:016x}", self.serial(number));
+        let slice = self.part_of.is_some() && !self.is_amd();
         let (vendor, uuid, name) = match (self.is_amd(), slice) {
             (true, _) => ("hip", if self.has_serial { serial } else { "XX".into() }, "AMD Stand-in"),
             (false, true) => ("cuda", serial.repeat(2), "NVIDIA Stand-in MIG 1g.10gb"),

@@ -2,7 +2,7 @@
 //!
 //! ```ignore
 //! let machine = Machine::nvidia(8).with(Fault::link(0, 1, Via::KernelWrite, Effect::Lost));
-//! let document = machine.desk().measure("latency", 1);
+//! let document = machine.env().measure("latency", 1);
 //! ```
 //!
 //! Dropping a machine fails the test if any process broke a rule of the real runtimes.
@@ -21,7 +21,7 @@ pub use {
     gpu::{Gpu, MIB},
 };
 
-use crate::common::Desk;
+use crate::common::TestEnv;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -128,13 +128,13 @@ impl Machine {
         self
     }
 
-    /// Keep the machine for as long as the desk is in use.
-    pub fn desk(&self) -> Desk {
-        self.env().into_iter().fold(Desk::default(), |desk, (name, value)| desk.with(name, value))
+    /// Keep the machine for as long as this is in use.
+    pub fn env(&self) -> TestEnv {
+        self.variables().into_iter().fold(TestEnv::default(), |env, (name, value)| env.with(name, value))
     }
 
     /// The variables that put a process on this machine.
-    pub fn env(&self) -> Vec<(&'static str, PathBuf)> {
+    pub fn variables(&self) -> Vec<(&'static str, PathBuf)> {
         let sysfs = self.sysfs.get_or_init(|| {
             fs::write(self.folder.path().join("machine"), self.description()).unwrap();
             sysfs::lay_out(&self.gpus)
@@ -153,7 +153,9 @@ impl Machine {
     /// What core/machine.cpp reads.
     fn description(&self) -> String {
         let Self { cuda_version, most_peers, lines, .. } = self;
-        let (ccl_version, mps, jitter_ns) = (self.ccl_version.unwrap_or(0), u8::from(self.mps), self.jitter.as_nanos());
+        let ccl_version = self.ccl_version.unwrap_or(0);
+        let mps = u8::from(self.mps);
+        let jitter_ns = self.jitter.as_nanos();
         let gpus: String = self.gpus.iter().enumerate().map(|(number, gpu)| gpu.line(number)).collect();
         format!("{cuda_version} {ccl_version} {mps} {most_peers} {jitter_ns}\n{gpus}{lines}")
     }

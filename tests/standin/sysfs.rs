@@ -9,7 +9,8 @@ pub fn lay_out(gpus: &[Gpu]) -> Tree {
     let tree = Tree::new();
     for (number, gpu) in gpus.iter().enumerate().filter(|(number, gpu)| gpu.part_of.unwrap_or(*number) == *number) {
         let (vendor, class) = if gpu.is_amd() { ("0x1002", "0x038000") } else { ("0x10de", "0x030200") };
-        let (port, card) = (format!("00:{number:02x}.1"), format!("{:02x}:00.0", gpu.bus(number)));
+        let port = format!("00:{number:02x}.1");
+        let card = format!("{:02x}:00.0", gpu.bus(number));
         tree.device(&[&port, &card], vendor, class).config_hidden(&port).set(&card, "numa_node", -1);
     }
     let amd = || (1..).zip(gpus.iter().enumerate()).filter(|(_, (_, gpu))| gpu.is_amd());

@@ -129,7 +129,8 @@ impl Tree {
 
     pub fn xgmi(&self, one: u32, other: u32, hops: u32, links: u32) -> &Self {
         for (from, to) in [(one, other), (other, one)] {
-            let (weight, rate) = (15 * hops, 50000 * links);
+            let weight = 15 * hops;
+            let rate = 50000 * links;
             let link = format!("type 11\nnode_to {to}\nweight {weight}\nmin_bandwidth 50000\nmax_bandwidth {rate}\n");
             self.write(format!("{KFD}/topology/nodes/{from}/io_links/{to}/properties"), link);
         }

@@ -1,10 +1,10 @@
 //! A signal for one process of a run at a random moment, and what must hold whenever it comes.
 
-use crate::common::{Desk, Ended, Running, await_gone, eventually, send};
+use crate::common::{Ended, Running, TestEnv, await_gone, eventually, send};
 use crate::processes::{MARK, Role, held_in_shared_memory, marked};
 use crate::standin::{Effect, Fault, Machine};
 use crate::{SWEEP, names_in};
-use p2pbench::record::{Document, Status, Verdict};
+use p2pbench::model::{Document, Status, Verdict};
 use rustix::process::Signal;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
@@ -52,7 +52,7 @@ fn scenarios() -> Vec<Scenario> {
 /// Where a scenario is run, any number of times.
 struct Stage<'a> {
     scenario: &'a Scenario,
-    desk: Desk,
+    env: TestEnv,
     _machine: Option<Machine>,
 }
 
@@ -61,21 +61,22 @@ impl<'a> Stage<'a> {
         // A probe would otherwise be over too soon to be hit.
         let slow_start = Fault::call("cuInit", Effect::Latency(Duration::from_millis(40)));
         let machine = (scenario.gpus > 0).then(|| Machine::nvidia(scenario.gpus).with(slow_start));
-        let desk = machine.as_ref().map_or_else(Desk::default, Machine::desk);
-        let run = desk.session();
-        Self { scenario, desk: desk.with(MARK, run), _machine: machine }
+        let env = machine.as_ref().map_or_else(TestEnv::default, Machine::env);
+        let run = env.session();
+        Self { scenario, env: env.with(MARK, run), _machine: machine }
     }
 
     /// The first is the one that saves the result.
     fn start(&self, timeout: &str, wait: &str) -> Vec<Running> {
-        let (desk, common) = (&self.desk, format!("--timeout {timeout} --format json"));
+        let env = &self.env;
+        let common = format!("--timeout {timeout} --format json");
         let args = format!("{} {common} --output {}", self.scenario.args, OUTPUTS.join(" --output "));
-        let session = format!("--session {} --wait {wait}", desk.session());
+        let session = format!("--session {} --wait {wait}", env.session());
         match self.scenario.start {
-            Start::Alone => vec![desk.start(&args)],
-            Start::Pair => [args, format!("pong {common}")].map(|side| desk.start(&format!("{side} {session}"))).into(),
+            Start::Alone => vec![env.start(&args)],
+            Start::Pair => [args, format!("pong {common}")].map(|side| env.start(&format!("{side} {session}"))).into(),
             Start::Joined(ranks) => (0..ranks)
-                .map(|rank| Running::start(&mut desk.task(&format!("{args} --join job --wait {wait}"), rank, ranks)))
+                .map(|rank| Running::start(&mut env.task(&format!("{args} --join job --wait {wait}"), rank, ranks)))
                 .collect(),
         }
     }
@@ -88,7 +89,7 @@ impl<'a> Stage<'a> {
     }
 
     fn processes(&self) -> Vec<(u32, Role)> {
-        marked(&self.desk.session())
+        marked(&self.env.session())
     }
 }
 
@@ -142,7 +143,8 @@ impl Blow {
             victims.iter().for_each(|&pid| send(pid, Signal::CONT));
         }
         let finish = |run: Running| {
-            let (was_hit, ended) = (victims.contains(&run.pid()), run.finish());
+            let was_hit = victims.contains(&run.pid());
+            let ended = run.finish();
             let is_fitting = match ended.code {
                 Some(0 | 1 | 3) => true,
                 Some(code) => was_hit && code == 128 + self.signal.as_raw(),
@@ -166,10 +168,10 @@ fn assert_honest(document: &Document, control: &Document) {
     assert!(document.results.iter().all(|row| row.status != Status::Corrupt), "a link is blamed: {document:#?}");
 }
 
-fn assert_results_are_whole(desk: &Desk, reporter: &Ended, control: &Document) {
-    let saved = desk.saved("saved.json");
+fn assert_results_are_whole(env: &TestEnv, reporter: &Ended, control: &Document) {
+    let saved = env.saved("saved.json");
     saved.iter().for_each(|saved| assert_honest(saved, control));
-    if let Ok(page) = std::fs::read_to_string(desk.path("saved.html")) {
+    if let Ok(page) = std::fs::read_to_string(env.path("saved.html")) {
         assert!(page.trim_end().ends_with("</html>"), "half a page");
     }
     if reporter.code == Some(0) {
@@ -182,18 +184,20 @@ fn assert_results_are_whole(desk: &Desk, reporter: &Ended, control: &Document) {
 
 fn disturb(scenario: &Scenario, seed: u64) {
     let control = scenario.control.get_or_init(|| Stage::new(scenario).run_in_peace());
-    let (stage, blow) = (Stage::new(scenario), Blow::draw(seed, *scenario.takes.lock().unwrap()));
+    let stage = Stage::new(scenario);
+    let blow = Blow::draw(seed, *scenario.takes.lock().unwrap());
     let runs = stage.start("500ms", "2s");
     let (victims, held) = blow.strike(&stage, &runs);
     let struck = Instant::now();
     let ended = blow.await_end(runs, &victims);
-    let (codes, left): (Vec<_>, _) =
-        (ended.iter().map(|run| run.code).collect(), held.iter().any(|path| path.exists()));
-    let (hit, took) = (victims.len(), struck.elapsed());
+    let codes: Vec<_> = ended.iter().map(|run| run.code).collect();
+    let left = held.iter().any(|path| path.exists());
+    let hit = victims.len();
+    let took = struck.elapsed();
     println!("seed {seed}: {:?}, {blow:?}: hit {hit}, {codes:?} after {took:.1?}, left files {left}", scenario.args);
 
     eventually("no orphan is left", || stage.processes().is_empty().then_some(()));
-    assert_results_are_whole(&stage.desk, &ended[0], control);
+    assert_results_are_whole(&stage.env, &ended[0], control);
     if blow.role == Role::Worker {
         assert!(codes.iter().all(|code| *code == codes[0]), "the processes of one run disagree: {ended:#?}");
     }
@@ -201,8 +205,8 @@ fn disturb(scenario: &Scenario, seed: u64) {
     assert_honest(&stage.run_in_peace(), control);
     // Another test's run may be the one that is removing them.
     eventually("/dev/shm is cleared", || held.iter().all(|path| !path.exists()).then_some(()));
-    std::fs::remove_dir(stage.desk.path("job")).ok();
-    assert_eq!(names_in(stage.desk.path("")), OUTPUTS);
+    std::fs::remove_dir(stage.env.path("job")).ok();
+    assert_eq!(names_in(stage.env.path("")), OUTPUTS);
 }
 
 fn setting(name: &str, default: u64) -> u64 {

@@ -1,15 +1,15 @@
 //! `check` on machines that are healthy, or limited by design.
 
-use crate::common::{Desk, cores};
+use crate::common::{TestEnv, cores};
 use crate::standin::{Gpu, MIB, Machine};
 use crate::{finding, not_ok, row, workers};
 use itertools::Itertools;
-use p2pbench::record::{Mechanism, Packet, Route, Status};
+use p2pbench::model::{Mechanism, Packet, Route, Status};
 
 #[test]
 fn every_ordered_pair_gets_six_verdicts_from_one_worker_on_each_gpu() {
     let machine = Machine::of([Gpu { block_width: 4, ..Gpu::nvidia() }; 3]);
-    let ended = machine.desk().run("check --format json").expect(0);
+    let ended = machine.env().run("check --format json").expect(0);
     let document = ended.document();
     let verdicts = document.results.iter().map(|row| (&row.devices, row.settings.mechanism));
     assert_eq!((verdicts.unique().count(), document.results.len()), (36, 36));
@@ -22,7 +22,7 @@ fn every_ordered_pair_gets_six_verdicts_from_one_worker_on_each_gpu() {
 #[test]
 fn one_gpu_is_checked_between_two_processes_and_against_the_host() {
     let machine = Machine::nvidia(1);
-    let document = machine.desk().measure("check", 0);
+    let document = machine.env().measure("check", 0);
     assert_eq!(row(&document, "cuda:0", "cuda:0", Mechanism::KernelWrite).route, Some(Route::Local));
     assert_eq!(document.results.iter().map(|row| &row.devices).unique().count(), 3);
     assert_eq!(workers(&machine), 2);
@@ -33,32 +33,32 @@ fn one_gpu_is_checked_between_two_processes_and_against_the_host() {
 #[test]
 fn consumer_cards_without_peer_access_pass_by_the_host_route_unless_it_is_asked_for() {
     let machine = Machine::nvidia(2).without_peer_access();
-    let document = machine.desk().measure("check", 0);
+    let document = machine.env().measure("check", 0);
     assert_eq!(document.summary, "no peer access; host route verified");
     let write = row(&document, "cuda:1", "cuda:0", Mechanism::KernelWrite);
     assert_eq!(write.status, Status::Unsupported);
     assert!(write.reason.as_ref().unwrap().contains("the driver denies peer access"));
-    machine.desk().run("check --route peer").expect(3);
+    machine.env().run("check --route peer").expect(3);
 }
 
 #[test]
 fn peer_access_denied_across_xgmi_fails_unless_only_the_host_route_is_asked_for() {
     let machine = Machine::amd(2).without_peer_access();
-    machine.desk().run("check").expect(1).says("although xgmi joins them");
-    assert_eq!(machine.desk().measure("check --route host", 0).summary, "host route verified");
+    machine.env().run("check").expect(1).says("although xgmi joins them");
+    assert_eq!(machine.env().measure("check --route host", 0).summary, "host route verified");
 }
 
 #[test]
 fn amd_cards_that_order_only_packets_are_not_blamed_for_it() {
     let machine = Machine::of([Gpu::amd_on_pcie("gfx1100"); 2]);
-    let document = machine.desk().measure("check", 0);
+    let document = machine.env().measure("check", 0);
     assert_eq!(row(&document, "hip:0", "hip:1", Mechanism::Ordering).settings.packet, Some(Packet::Ll8));
     assert_eq!(not_ok(&document), [""; 0]);
 }
 
 #[test]
 fn gpus_of_two_vendors_meet_through_the_host() {
-    let document = Machine::of([Gpu::nvidia(), Gpu::amd()]).desk().measure("check", 0);
+    let document = Machine::of([Gpu::nvidia(), Gpu::amd()]).env().measure("check", 0);
     assert_eq!(row(&document, "hip:0", "cuda:0", Mechanism::HostRoute).status, Status::Ok);
     assert!(row(&document, "hip:0", "cuda:0", Mechanism::Ipc).reason.as_ref().unwrap().contains("different vendors"));
 }
@@ -66,32 +66,32 @@ fn gpus_of_two_vendors_meet_through_the_host() {
 #[test]
 fn a_mig_slice_is_checked_as_a_slice_and_what_it_lacks_is_said() {
     let machine = Machine::of([Gpu { part_of: Some(0), ..Gpu::nvidia() }; 2]);
-    let document = machine.desk().measure("check", 0);
+    let document = machine.env().measure("check", 0);
     assert_eq!(document.devices[0].partition.as_deref(), Some("MIG 1g.10gb"));
     assert!(document.coverage.ends_with("no GPU-to-GPU link tested"));
-    assert!(finding(&machine.desk().measure("topo", 0), "mig-slice").message.contains("no peer access"));
+    assert!(finding(&machine.env().measure("topo", 0), "mig-slice").message.contains("no peer access"));
 }
 
 #[test]
 fn buffers_shrink_to_the_free_memory_of_the_fuller_gpu() {
     let large = Gpu { multiprocessors: 128, ..Gpu::nvidia() };
     let machine = Machine::of([large, Gpu { memory_bytes: 8 * MIB, ..large }]);
-    assert_eq!(not_ok(&machine.desk().measure("check", 0)), [""; 0]);
+    assert_eq!(not_ok(&machine.env().measure("check", 0)), [""; 0]);
 }
 
 #[test]
 fn hidden_gpus_are_no_pass_unless_the_devices_are_named() {
     let machine = Machine::nvidia(3);
-    let desk = machine.desk().with("CUDA_VISIBLE_DEVICES", "0,2");
-    desk.run("check").expect(3).says("only 2 of this machine's 3 GPUs can be seen");
-    desk.run("check --devices 0,1").expect(0).says("2 of 3 GPUs visible");
-    desk.with("CUDA_VISIBLE_DEVICES", "").run("check").expect(3).says("3 NVIDIA GPUs cannot be used");
+    let env = machine.env().with("CUDA_VISIBLE_DEVICES", "0,2");
+    env.run("check").expect(3).says("only 2 of this machine's 3 GPUs can be seen");
+    env.run("check --devices 0,1").expect(0).says("2 of 3 GPUs visible");
+    env.with("CUDA_VISIBLE_DEVICES", "").run("check").expect(3).says("3 NVIDIA GPUs cannot be used");
 }
 
 #[test]
 fn cpu_cores_are_really_checked_and_pass_for_no_gpu() {
-    let document = Desk::default().measure("check", 3);
+    let document = TestEnv::default().measure("check", 3);
     assert!(!document.results.is_empty() && document.results.iter().all(|row| row.verified));
     assert_eq!(document.summary, "no GPU was tested, since this machine has none");
-    Desk::default().verified(&format!("check --devices cpu:{}", cores()[0]));
+    TestEnv::default().verified(&format!("check --devices cpu:{}", cores()[0]));
 }

@@ -3,10 +3,10 @@
 use crate::standin::tree::Tree;
 use crate::standin::{ANY, Effect, Fault, Gpu, HOST, Machine, Via};
 use crate::{finding, kinds, not_ok, row, workers};
-use p2pbench::record::{Document, Mechanism, Severity, Status};
+use p2pbench::model::{Document, Mechanism, Severity, Status};
 
 fn check_two(fault: Fault) -> Document {
-    Machine::nvidia(2).with(fault).desk().measure("check", 1)
+    Machine::nvidia(2).with(fault).env().measure("check", 1)
 }
 
 #[track_caller]
@@ -35,7 +35,7 @@ fn a_kernels_reads_and_writes_are_judged_apart_from_copies() {
 #[test]
 fn one_wrong_word_is_named_by_pair_offset_and_values_and_the_rest_goes_on() {
     let machine = Machine::nvidia(3).with(Fault::link(1, 2, Via::CopyEngine, Effect::WrongWord(200_000)));
-    let document = machine.desk().measure("check", 1);
+    let document = machine.env().measure("check", 1);
     assert_eq!((not_ok(&document), document.results.len()), (vec!["cuda:1 cuda:2 copy-engine corrupt".into()], 36));
     let found = row(&document, "cuda:1", "cuda:2", Mechanism::CopyEngine).details.corruption.unwrap();
     let spoiled = (found.expected as u32).to_le_bytes();
@@ -65,9 +65,9 @@ fn behind_an_iommu() -> Tree {
 
 #[test]
 fn dropped_writes_time_out_and_the_iommu_is_the_suspect() {
-    let (machine, tree) =
-        (Machine::nvidia(2).with(Fault::link(0, 1, Via::KernelWrite, Effect::Lost)), behind_an_iommu());
-    let document = machine.desk().with("P2PBENCH_SYSFS", tree.root()).measure("check", 1);
+    let machine = Machine::nvidia(2).with(Fault::link(0, 1, Via::KernelWrite, Effect::Lost));
+    let tree = behind_an_iommu();
+    let document = machine.env().with("P2PBENCH_SYSFS", tree.root()).measure("check", 1);
     assert_eq!(not_ok(&document), ["cuda:0 cuda:1 kernel-write corrupt", "cuda:0 cuda:1 ordering timeout"]);
     for mechanism in [Mechanism::KernelWrite, Mechanism::Ordering] {
         assert_reason(&document, mechanism, "writes from cuda:0 to cuda:1 never arrived");
@@ -79,18 +79,18 @@ fn dropped_writes_time_out_and_the_iommu_is_the_suspect() {
 #[test]
 fn a_failed_ping_quotes_what_bears_on_it_and_a_good_run_does_not() {
     let machine = Machine::nvidia(2).with(Fault::link(0, 1, Via::KernelWrite, Effect::Lost));
-    let desk = machine.desk();
-    let pong = desk.start(&format!("pong --session {}", desk.session()));
-    let document = desk.measure(&format!("ping --session {}", desk.session()), 1);
+    let env = machine.env();
+    let pong = env.start(&format!("pong --session {}", env.session()));
+    let document = env.measure(&format!("ping --session {}", env.session()), 1);
     pong.finish().expect(1).says("suspect ACS (unreadable without root): run `p2pbench topo` as root");
     assert_eq!(finding(&document, "acs-unknown").severity, Severity::Suspicion);
-    assert_eq!(kinds(&desk.measure("check --route host", 0)), [""; 0]);
+    assert_eq!(kinds(&env.measure("check --route host", 0)), [""; 0]);
 }
 
 #[test]
 fn a_broken_host_route_is_not_recommended() {
     let faults = [(0, 1), (0, HOST)].map(|(from, to)| Fault::link(from, to, Via::CopyEngine, Effect::WrongWord(8192)));
-    let document = faults.into_iter().fold(Machine::nvidia(2), Machine::with).desk().measure("check", 1);
+    let document = faults.into_iter().fold(Machine::nvidia(2), Machine::with).env().measure("check", 1);
     assert_eq!(not_ok(&document), ["cuda:0 cuda:1 copy-engine corrupt", "cuda:0 cuda:1 host-route corrupt"]);
     assert!(document.summary.contains("the host route fails too"), "{}", document.summary);
 }
@@ -98,7 +98,7 @@ fn a_broken_host_route_is_not_recommended() {
 #[test]
 fn broken_ipc_names_the_step_and_the_variable_to_change() {
     let machine = Machine::amd(2).with(Fault::call("hipIpcGetMemHandle", Effect::Error(1)));
-    let document = machine.desk().with("HSA_ENABLE_IPC_MODE_LEGACY", "1").measure("check", 1);
+    let document = machine.env().with("HSA_ENABLE_IPC_MODE_LEGACY", "1").measure("check", 1);
     let ipc = row(&document, "hip:0", "hip:1", Mechanism::Ipc);
     assert!(ipc.reason.as_ref().unwrap().starts_with("hip:1 (0000:0e:00.0) could not export its memory"), "{ipc:?}");
     assert!(document.summary.ends_with("HSA_ENABLE_IPC_MODE_LEGACY is 1: try 0"), "{}", document.summary);
@@ -115,7 +115,7 @@ fn a_crashed_worker_is_replaced() {
 #[test]
 fn an_import_that_never_returns_has_a_deadline_and_is_not_waited_for_twice() {
     let machine = Machine::nvidia(2).with(Fault::link(ANY, ANY, Via::Import, Effect::Hang));
-    let document = machine.desk().measure("check --timeout 4s", 1);
+    let document = machine.env().measure("check --timeout 4s", 1);
     assert_reason(&document, Mechanism::Ipc, "stalled for 1s trying to open the memory of cuda:1");
     assert_eq!(row(&document, "cuda:1", "cuda:0", Mechanism::Ipc).status, Status::Skipped);
     assert_eq!(row(&document, "cuda:1", "cuda:0", Mechanism::HostRoute).status, Status::Ok);
@@ -124,7 +124,7 @@ fn an_import_that_never_returns_has_a_deadline_and_is_not_waited_for_twice() {
 #[test]
 fn a_gpu_that_stalls_with_two_partners_is_given_up_and_the_others_are_checked() {
     let document =
-        Machine::nvidia(4).with(Fault::link(0, ANY, Via::CopyEngine, Effect::Hang)).desk().measure("check", 1);
+        Machine::nvidia(4).with(Fault::link(0, ANY, Via::CopyEngine, Effect::Hang)).env().measure("check", 1);
     let copy = |from, to| row(&document, from, to, Mechanism::CopyEngine).status;
     let from_first = ["cuda:1", "cuda:2", "cuda:3"].map(|to| copy("cuda:0", to));
     assert_eq!(from_first, [Status::Timeout, Status::Timeout, Status::Skipped]);
@@ -139,7 +139,7 @@ fn a_gpu_that_stalls_with_two_partners_is_given_up_and_the_others_are_checked() 
 #[test]
 fn a_flag_that_is_lost_in_mid_run_ends_the_wait_inside_the_kernel() {
     let machine = Machine::of([Gpu::amd(); 2]).with(Fault::call("ordering_write", Effect::Lost).after(1).once());
-    let document = machine.desk().measure("check", 1);
+    let document = machine.env().measure("check", 1);
     let ordering = row(&document, "hip:0", "hip:1", Mechanism::Ordering);
     assert!(ordering.status == Status::Timeout && ordering.reason.as_ref().unwrap().contains("stopped arriving"));
     assert_eq!(workers(&machine), 2, "no worker had to be killed");

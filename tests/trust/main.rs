@@ -10,7 +10,7 @@ mod nvml;
 mod standin;
 mod topo;
 
-use p2pbench::record::{Document, Finding, LinkClass, Measurement, Mechanism, Status};
+use p2pbench::model::{Document, Finding, LinkClass, Measurement, Mechanism, Status};
 
 /// How many processes opened a GPU.
 fn workers(machine: &standin::Machine) -> usize {

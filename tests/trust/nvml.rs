@@ -1,18 +1,18 @@
 //! What only NVML can tell, through a stand-in for it.
 
-use crate::common::Desk;
+use crate::common::TestEnv;
 use crate::standin::{Gpu, Machine, built};
 use crate::{finding, kinds, way};
-use p2pbench::record::LinkClass::{CrossSocket, Nvlink, PcieHost};
-use p2pbench::record::{Pcie, Severity, Status};
+use p2pbench::model::LinkClass::{CrossSocket, Nvlink, PcieHost};
+use p2pbench::model::{Pcie, Severity, Status};
 
 /// A BAR as large as the memory, the default compute mode, and no process.
 const PLAIN: &str = "256 0 0";
 
 /// `gpus` are the lines of tests/standin/nvml, less their addresses.
-fn with_nvml(machine: &Machine, gpus: &[String]) -> Desk {
+fn with_nvml(machine: &Machine, gpus: &[String]) -> TestEnv {
     let lines: Vec<_> = gpus.iter().enumerate().map(|(gpu, line)| format!("{} {line}", machine.pci(gpu))).collect();
-    machine.desk().with("LD_LIBRARY_PATH", built("")).with("STANDIN_NVML", lines.join("\n"))
+    machine.env().with("LD_LIBRARY_PATH", built("")).with("STANDIN_NVML", lines.join("\n"))
 }
 
 fn links(end: &str, count: usize) -> String {
@@ -43,8 +43,8 @@ fn bridged_cards_are_matched_by_address_and_may_leave_ports_unused() {
 #[test]
 fn without_sysfs_nvml_still_gives_classes_widths_bars_and_processes() {
     let machine = Machine::nvidia(2);
-    let desk = with_nvml(&machine, &[PLAIN.into(), "32 0 2".into()]).with("P2PBENCH_SYSFS", "absent");
-    let document = desk.measure("topo", 0);
+    let env = with_nvml(&machine, &[PLAIN.into(), "32 0 2".into()]).with("P2PBENCH_SYSFS", "absent");
+    let document = env.measure("topo", 0);
     assert_eq!(way(&document, "cuda:1", "cuda:0"), (CrossSocket, Some(8)));
     let pcie = Pcie { generation: Some(1), max_generation: Some(5), width: Some(8), max_width: Some(8) };
     assert_eq!((document.devices[1].pcie, document.devices[1].other_processes), (Some(pcie), Some(2)));

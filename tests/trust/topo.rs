@@ -1,15 +1,15 @@
 //! `topo`, on trees built here and on a real one.
 
-use crate::common::{Desk, corpus};
+use crate::common::{TestEnv, corpus};
 use crate::standin::Machine;
 use crate::standin::tree::{GIB, KFD, Tree, two_on_a_switch};
 use crate::{finding, kinds, way};
-use p2pbench::record::LinkClass::{CrossSocket, Nvlink, PcieHost, PcieSwitch, Unknown, Xgmi};
-use p2pbench::record::{Document, Pcie, Severity};
+use p2pbench::model::LinkClass::{CrossSocket, Nvlink, PcieHost, PcieSwitch, Unknown, Xgmi};
+use p2pbench::model::{Document, Pcie, Severity};
 use std::path::Path;
 
 fn topo(root: &Path) -> Document {
-    Desk::default().measure(&format!("topo --sysfs '{}'", root.display()), 0)
+    TestEnv::default().measure(&format!("topo --sysfs '{}'", root.display()), 0)
 }
 
 /// Nothing but the note that a captured tree cannot show NVLinks.
@@ -167,27 +167,28 @@ fn a_kfd_topology_alone_is_read_and_what_it_cannot_show_is_said() {
 
 #[test]
 fn a_captured_tree_is_mixed_with_nothing_of_this_machine() {
-    let (machine, tree) = (Machine::amd(2), two_on_a_switch());
-    let desk = machine.desk().with("NCCL_P2P_DISABLE", "1");
-    let document = desk.measure(&format!("topo --sysfs '{}'", tree.root().display()), 0);
+    let machine = Machine::amd(2);
+    let tree = two_on_a_switch();
+    let env = machine.env().with("NCCL_P2P_DISABLE", "1");
+    let document = env.measure(&format!("topo --sysfs '{}'", tree.root().display()), 0);
     assert_eq!((document.devices.len(), kinds(&document), &document.host), (2, CLEAN.into(), &Default::default()));
     assert_eq!(machine.log().len(), 0);
 }
 
 #[test]
 fn a_folder_that_is_no_sysfs_is_refused() {
-    let desk = Desk::default();
-    desk.write("notes/file", "text");
-    desk.run("topo --sysfs notes").expect(2).says("notes is neither a copy of /sys");
-    desk.run("topo --sysfs absent").expect(2).says("cannot read absent");
+    let env = TestEnv::default();
+    env.write("notes/file", "text");
+    env.run("topo --sysfs notes").expect(2).says("notes is neither a copy of /sys");
+    env.run("topo --sysfs absent").expect(2).says("cannot read absent");
 }
 
 #[test]
 fn renumbered_gpus_keep_their_addresses_and_no_context_is_opened() {
     let machine = Machine::amd(3);
-    let desk = machine.desk().with("HIP_VISIBLE_DEVICES", "2,0").with("HSA_ENABLE_SDMA", "0");
-    desk.run("topo").expect(0).says(&machine.pci(2)).says("2 of 3 GPUs visible");
-    let document = desk.measure("topo", 0);
+    let env = machine.env().with("HIP_VISIBLE_DEVICES", "2,0").with("HSA_ENABLE_SDMA", "0");
+    env.run("topo").expect(0).says(&machine.pci(2)).says("2 of 3 GPUs visible");
+    let document = env.measure("topo", 0);
     assert_eq!(document.devices[0].pci, Some(machine.pci(2)));
     assert_eq!((way(&document, "hip:0", "hip:1"), document.links[0].peer_access), ((Xgmi, Some(1)), Some(true)));
     assert!(finding(&document, "environment").message.starts_with("HSA_ENABLE_SDMA=0"));
@@ -197,7 +198,7 @@ fn renumbered_gpus_keep_their_addresses_and_no_context_is_opened() {
 #[test]
 fn gpus_without_a_runtime_are_still_described() {
     let tree = two_on_a_switch();
-    let document = Desk::default().with("P2PBENCH_SYSFS", tree.root()).measure("topo", 3);
+    let document = TestEnv::default().with("P2PBENCH_SYSFS", tree.root()).measure("topo", 3);
     assert_eq!(way(&document, "cuda:0", "cuda:1"), (PcieSwitch, Some(16)));
     assert!(document.summary.starts_with("this machine's 2 NVIDIA GPUs cannot be used"), "{}", document.summary);
 }

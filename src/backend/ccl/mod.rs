@@ -7,7 +7,7 @@ pub use probing::Reply;
 use super::library::{Library, ask, call, functions};
 use super::{Address, Mapping, Stream, Vendor, hip};
 use crate::error::{Fault, Outcome};
-use crate::record::{Dtype, Op, Reduce, Register};
+use crate::model::{Cause, Dtype, Op, Reduce, Register};
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
@@ -105,7 +105,8 @@ impl Ccl {
         // SAFETY: both take one argument and return a C string.
         let (error_text, last_error) =
             unsafe { (library.function("ncclGetErrorString")?, library.function("ncclGetLastError").ok()) };
-        let (error_text, last_error) = (error_text.pointer, last_error.map(|function| function.pointer));
+        let error_text = error_text.pointer;
+        let last_error = last_error.map(|function| function.pointer);
         Ok(Self { name, library, api: Api::resolve(library, 0)?, error_text, last_error })
     }
 
@@ -118,7 +119,8 @@ impl Ccl {
             [Some((self.error_text)(code)), self.last_error.map(|last_error| last_error(0))]
                 .map(|text| text.map(|text| CStr::from_ptr(text).to_string_lossy()).unwrap_or_default())
         };
-        Err(Fault::failed(format!("{call}: {} ({code}) {}", texts[0], texts[1]).trim_end()))
+        let cause = Cause::Call { name: call.into(), code };
+        Err(Fault::failed(format!("{call}: {} ({code}) {}", texts[0], texts[1]).trim_end()).caused_by(cause))
     }
 
     /// Such as "NCCL 2.32.3".
@@ -182,7 +184,8 @@ impl Communicator {
     }
 
     pub fn register(&mut self, how: Register, address: Address, bytes: u64) -> Outcome {
-        let (ccl, mut handle) = (self.ccl, 0);
+        let ccl = self.ccl;
+        let mut handle = 0;
         match how {
             Register::Local => {
                 let calls = Registration::resolve(ccl.library, 0)?;
@@ -204,8 +207,12 @@ impl Communicator {
     /// Broadcast is from rank 0, and sendrecv to the next rank.
     pub fn enqueue(&self, call: Call, stream: &dyn Stream) -> Outcome {
         let Call { input, output, count, .. } = call;
-        let (ccl, api, comm, stream) = (self.ccl, &self.ccl.api, self.handle, stream.handle());
-        let (dtype, reduce) = (dtype_code(call.dtype), reduce_code(call.reduce));
+        let ccl = self.ccl;
+        let api = &self.ccl.api;
+        let comm = self.handle;
+        let stream = stream.handle();
+        let dtype = dtype_code(call.dtype);
+        let reduce = reduce_code(call.reduce);
         let swap = |to: i32, from: i32, offset: u64| {
             call!(ccl, api.send, input + offset, count, dtype, to, comm, stream)?;
             call!(ccl, api.receive, output + offset, count, dtype, from, comm, stream)

@@ -4,7 +4,7 @@ use super::{Ccl, Communicator, Handle, UniqueId, dtype_code};
 use crate::backend::library::{ask, call, functions};
 use crate::backend::{Address, Stream};
 use crate::error::Outcome;
-use crate::record::Dtype;
+use crate::model::Dtype;
 
 /// What a call returned.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +64,7 @@ impl Ccl {
 
     pub fn end_group(&self) -> Reply {
         // SAFETY: takes nothing.
-        Reply(unsafe { (self.api.group_end.pointer)() })
+        Reply(self.api.group_end.traced(|group_end| unsafe { group_end() }))
     }
 
     /// Returns at once; the communicator is ready when its state is success.
@@ -90,8 +90,10 @@ impl Communicator {
 
     /// One element, from a rank that does not exist.
     pub fn broadcast_from_nobody(&self, buffer: Address, stream: &dyn Stream) -> Reply {
-        let (broadcast, dtype) = (self.ccl.api.broadcast.pointer, dtype_code(Dtype::F32));
+        let dtype = dtype_code(Dtype::F32);
         // SAFETY: the handles are alive, and the library is required to check the root.
-        Reply(unsafe { broadcast(buffer, buffer, 1, dtype, self.ranks, self.handle, stream.handle()) })
+        Reply(self.ccl.api.broadcast.traced(|broadcast| unsafe {
+            broadcast(buffer, buffer, 1, dtype, self.ranks, self.handle, stream.handle())
+        }))
     }
 }

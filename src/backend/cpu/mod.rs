@@ -5,7 +5,7 @@ mod stream;
 use super::{Abilities, Address, Device, DeviceId, DeviceInfo, HostMemory, IpcHandle, KernelId, Mapping, Purpose};
 use super::{Stream, Vendor};
 use crate::error::{Fault, Outcome};
-use crate::{record, units};
+use crate::{model, units};
 use std::ffi::{CString, c_char};
 use std::fs;
 use std::sync::LazyLock;
@@ -53,7 +53,7 @@ pub fn describe(index: u32) -> DeviceInfo {
     };
     DeviceInfo {
         id,
-        record: record::Device { id: id.to_string(), name: model().into(), ..Default::default() },
+        record: model::Device { id: id.to_string(), name: model().into(), ..Default::default() },
         abilities,
     }
 }
@@ -79,7 +79,7 @@ impl Device for Core {
             return Err(Fault::unsupported("a CPU core has no managed memory"));
         }
         let memory = HostMemory::anonymous(bytes)
-            .map_err(|error| Fault::skipped(format!("cannot allocate {}: {error}", units::size(bytes))))?;
+            .map_err(|error| Fault::no_room(format!("cannot allocate {}: {error}", units::size(bytes))))?;
         self.pin(&memory)
     }
 

@@ -131,10 +131,10 @@ impl Stream for Queue {
         self.graph.take();
     }
 
-    fn finishes_within(&self, patience: Duration) -> Outcome<bool> {
+    fn finishes_within(&self, timeout: Duration) -> Outcome<bool> {
         let finished = self.progress.finished.lock().unwrap();
         let busy = |finished: &mut u64| *finished < self.queued.get();
-        let (mut finished, _) = self.progress.changed.wait_timeout_while(finished, patience, busy).unwrap();
+        let (mut finished, _) = self.progress.changed.wait_timeout_while(finished, timeout, busy).unwrap();
         Ok(!busy(&mut finished))
     }
 

@@ -4,6 +4,7 @@ use super::errors;
 use crate::backend::library::functions;
 use crate::backend::{Address, IpcHandle};
 use crate::error::{Fault, Outcome};
+use crate::model::Cause;
 use std::ffi::{CStr, c_char};
 
 /// An opaque pointer of the runtime's: a context, module, function, stream, event or graph.
@@ -82,13 +83,14 @@ impl Api {
         };
         let (status, advice) = errors::meaning(code);
         let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
-        Err(Fault::new(status, format!("{call}: {text} ({code}){advice}")))
+        let cause = Cause::Call { name: call.into(), code };
+        Err(Fault::new(status, format!("{call}: {text} ({code}){advice}")).caused_by(cause))
     }
 
     /// Starts the runtime. `maker` names the GPUs that it would find.
     pub fn start(&self, maker: &str) -> Outcome {
         // SAFETY: takes only flags, which must be 0.
-        match unsafe { (self.init.pointer)(0) } {
+        match self.init.traced(|init| unsafe { init(0) }) {
             errors::NO_DEVICE => Err(Fault::unsupported(format!("the runtime finds no {maker} GPU"))),
             code => self.check(self.init.name, code),
         }

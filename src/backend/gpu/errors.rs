@@ -1,6 +1,6 @@
 //! What a runtime's error code means for a measurement. Only a code that may be the link's fault is a failure.
 
-use crate::record::Status;
+use crate::model::Status;
 use cudarc::driver::sys::CUresult::*;
 
 // These have the same values in both runtimes.

@@ -10,7 +10,7 @@ use super::{
 };
 use super::{IPC_GRANULE, Purpose, Stream, Vendor, code};
 use crate::error::{Fault, Outcome};
-use crate::record::{self, FlagMemory};
+use crate::model::{self, FlagMemory};
 use api::{Api, Handle};
 use std::collections::HashMap;
 use std::ffi::CString;
@@ -30,8 +30,8 @@ pub trait Runtime: Sync {
     fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome;
     /// What ends the list of a launch's extra parameters.
     fn launch_param_end(&self) -> usize;
-    /// Launches a kernel that may start early. `None` where the runtime cannot.
-    fn launch_early(&self, _kernel: Handle, _grid: Grid, _stream: Handle, _extra: *mut usize) -> Option<Outcome> {
+    /// Launches a kernel by programmatic dependent launch. `None` where the runtime cannot.
+    fn launch_dependent(&self, _kernel: Handle, _grid: Grid, _stream: Handle, _extra: *mut usize) -> Option<Outcome> {
         None
     }
 }
@@ -39,12 +39,13 @@ pub trait Runtime: Sync {
 fn describe(runtime: &dyn Runtime, index: u32) -> Outcome<(i32, DeviceInfo)> {
     let api = runtime.api();
     let device = ask!(api, api.device, index as i32)?;
-    let (mut name, mut pci) = ([0; 256], [0; 32]);
+    let mut name = [0; 256];
+    let mut pci = [0; 32];
     call!(api, api.device_name, name.as_mut_ptr(), name.len() as i32, device)?;
     call!(api, api.device_pci, pci.as_mut_ptr(), pci.len() as i32, device)?;
     let (architecture, abilities) = runtime.examine(device)?;
     let id = DeviceId { vendor: runtime.vendor(), index };
-    let record = record::Device {
+    let record = model::Device {
         id: id.to_string(),
         name: c_text(&name),
         pci: Some(c_text(&pci).to_lowercase()),
@@ -71,7 +72,7 @@ pub fn inventory(runtime: &dyn Runtime) -> Outcome<Inventory> {
     Ok(Inventory { version: runtime.version(), gpus: gpus.into_iter().map(|(_, info)| info).collect(), peer_access })
 }
 
-pub struct Gpu {
+pub struct GpuDevice {
     runtime: &'static dyn Runtime,
     device: i32,
     info: DeviceInfo,
@@ -79,7 +80,7 @@ pub struct Gpu {
     modules: Mutex<HashMap<String, Handle>>,
 }
 
-impl Gpu {
+impl GpuDevice {
     pub fn open(runtime: &'static dyn Runtime, index: u32, flag_memory: Option<FlagMemory>) -> Outcome<Self> {
         let (device, info) = describe(runtime, index)?;
         let flag_memory = flag_memory.or(info.abilities.flag_memory);
@@ -121,7 +122,7 @@ impl Gpu {
     }
 }
 
-impl Device for Gpu {
+impl Device for GpuDevice {
     fn enter(&self) -> Outcome {
         self.runtime.enter(self.device)
     }
@@ -142,7 +143,7 @@ impl Device for Gpu {
             )?,
             // Asking for more than is free succeeds, and can then hang the GPU.
             Purpose::Managed if bytes > self.free_bytes()? => {
-                return Err(Fault::skipped("that much managed memory is more than the GPU has free"));
+                return Err(Fault::no_room("that much managed memory is more than the GPU has free"));
             }
             Purpose::Managed => ask!(api, api.allocate_managed, bytes, api::ATTACH_GLOBAL)?,
             Purpose::Host => {
@@ -167,18 +168,20 @@ impl Device for Gpu {
     }
 
     fn pin(&self, memory: &HostMemory) -> Outcome<Mapping> {
-        let (api, kept) = (self.runtime.api(), memory.clone());
+        let api = self.runtime.api();
+        let kept = memory.clone();
         call!(api, api.register_host, memory.address(), memory.bytes(), api::HOST_PORTABLE_AND_MAPPED)?;
         self.map_host(memory.address(), move || drop(call!(api, api.unregister_host, kept.address())))
     }
 
     fn kernel(&self, module: &str, name: &str) -> Outcome<KernelId> {
-        let (api, module) = (self.runtime.api(), self.module(module)?);
+        let api = self.runtime.api();
+        let module = self.module(module)?;
         let name = CString::new(name).expect("kernel names have no NUL");
         ask!(api, api.function, module, name.as_ptr()).map(KernelId)
     }
 
     fn stream(&self) -> Outcome<Box<dyn Stream>> {
-        Ok(Box::new(stream::GpuStream::new(self.runtime, self.target()? == code::EARLY_STARTING)?))
+        Ok(Box::new(stream::GpuStream::new(self.runtime, self.target()? == code::DEPENDENT_LAUNCH_TARGET)?))
     }
 }

@@ -14,16 +14,16 @@ use std::time::Duration;
 pub struct GpuStream {
     runtime: &'static dyn Runtime,
     stream: Handle,
-    can_start_early: bool,
+    has_dependent_launch: bool,
     events: RefCell<HashMap<usize, Handle>>,
     graph: Cell<Option<Handle>>,
 }
 
 impl GpuStream {
-    pub fn new(runtime: &'static dyn Runtime, can_start_early: bool) -> Outcome<Self> {
+    pub fn new(runtime: &'static dyn Runtime, has_dependent_launch: bool) -> Outcome<Self> {
         let api = runtime.api();
         let stream = ask!(api, api.create_stream, api::STREAM_NON_BLOCKING)?;
-        Ok(Self { runtime, stream, can_start_early, events: RefCell::default(), graph: Cell::default() })
+        Ok(Self { runtime, stream, has_dependent_launch, events: RefCell::default(), graph: Cell::default() })
     }
 
     fn event(&self, timer: Timer) -> Outcome<Handle> {
@@ -37,7 +37,8 @@ impl GpuStream {
 
 impl Stream for GpuStream {
     fn launch(&self, kernel: KernelId, grid: Grid, args: &[u8]) -> Outcome {
-        let (api, size) = (self.runtime.api(), args.len());
+        let api = self.runtime.api();
+        let size = args.len();
         // With the block's size given, CUDA can compare it with the kernel's. HIP reads as much as the kernel takes.
         let mut extra = [
             api::LAUNCH_PARAM_BUFFER_POINTER,
@@ -46,9 +47,9 @@ impl Stream for GpuStream {
             &raw const size as usize,
             self.runtime.launch_param_end(),
         ];
-        if grid.starts_early
-            && self.can_start_early
-            && let Some(launched) = self.runtime.launch_early(kernel.0, grid, self.stream, extra.as_mut_ptr())
+        if grid.dependent_launch
+            && self.has_dependent_launch
+            && let Some(launched) = self.runtime.launch_dependent(kernel.0, grid, self.stream, extra.as_mut_ptr())
         {
             return launched;
         }
@@ -61,7 +62,8 @@ impl Stream for GpuStream {
     }
 
     fn record(&self, timer: Timer) -> Outcome<Moment> {
-        let (api, event) = (self.runtime.api(), self.event(timer)?);
+        let api = self.runtime.api();
+        let event = self.event(timer)?;
         call!(api, api.record_event, event, self.stream).map(|()| Moment::Event(event))
     }
 
@@ -74,7 +76,8 @@ impl Stream for GpuStream {
 
     fn capture(&self, queue: &mut dyn FnMut() -> Outcome) -> Outcome {
         self.forget_graph();
-        let (api, mut graph) = (self.runtime.api(), 0);
+        let api = self.runtime.api();
+        let mut graph = 0;
         call!(api, api.begin_capture, self.stream, api::CAPTURE_THREAD_LOCAL)?;
         let queued = queue();
         let ended = call!(api, api.end_capture, self.stream, &raw mut graph);
@@ -89,7 +92,8 @@ impl Stream for GpuStream {
     }
 
     fn replay(&self) -> Outcome {
-        let (api, graph) = (self.runtime.api(), self.graph.get().ok_or(Fault::failed("no graph was captured"))?);
+        let api = self.runtime.api();
+        let graph = self.graph.get().ok_or(Fault::failed("no graph was captured"))?;
         call!(api, api.replay, graph, self.stream)
     }
 
@@ -100,10 +104,10 @@ impl Stream for GpuStream {
         }
     }
 
-    fn finishes_within(&self, patience: Duration) -> Outcome<bool> {
+    fn finishes_within(&self, timeout: Duration) -> Outcome<bool> {
         let api = self.runtime.api();
         // SAFETY: the stream is alive.
-        let finished = poll(patience, || match unsafe { (api.query_stream.pointer)(self.stream) } {
+        let finished = poll(timeout, || match unsafe { (api.query_stream.pointer)(self.stream) } {
             errors::NOT_READY => Ok(None),
             code => api.check(api.query_stream.name, code).map(Some),
         });

@@ -3,7 +3,7 @@
 use super::table::{Check, Figures, Row};
 use crate::import::paste::Line;
 use crate::import::pattern;
-use crate::record::{Op, Rooted, Test};
+use crate::model::{Op, Rooted, Test};
 
 pub struct Collective {
     program: &'static str,

@@ -6,7 +6,7 @@ mod table;
 
 use super::paste::Line;
 use super::{document_from, pattern};
-use crate::record::{Algo, Document, Dtype, Finding, Launch, Measurement, Reduce, Settings, Severity, Status, Timing};
+use crate::model::{Algo, Document, Dtype, Finding, Launch, Measurement, Reduce, Settings, Severity, Status, Timing};
 use clap::ValueEnum;
 use collective::Collective;
 use ranks::Ranks;
@@ -158,7 +158,9 @@ impl Run<'_> {
     /// Sizes are rounded down to suit the ranks, so the last is judged by whether a further step would fit.
     fn reaches_largest_size(&self, rows: &[Row]) -> Option<bool> {
         let largest = self.number_after("Reducing maxBytes to ").or(self.number_after("maxBytes "))?;
-        let (mut size, step, last) = (self.number_after("minBytes ")?, self.number_after("step: ")?, rows.last()?.size);
+        let mut size = self.number_after("minBytes ")?;
+        let step = self.number_after("step: ")?;
+        let last = rows.last()?.size;
         if self.above.iter().any(|line| line.text.contains("(factor)")) {
             while let Some(next) = size.checked_mul(step).filter(|&next| size < next && next <= largest) {
                 size = next;

@@ -2,7 +2,7 @@
 
 use crate::import::paste::Line;
 use crate::import::{gpus, pattern};
-use crate::record::{Device, Document, Route};
+use crate::model::{Device, Document, Route};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub struct Ranks<'a> {
@@ -71,7 +71,8 @@ fn read_lines(lines: &[Line]) -> Result<Vec<Rank<'_>>, String> {
         if line.integer::<usize>(part(1))? != ranks.len() {
             return Err(line.error(format!("expected rank {}; the list of ranks has a gap", ranks.len())));
         }
-        let (index, address) = (line.integer(part(4))?, gpus::pci_address(part(5)));
+        let index = line.integer(part(4))?;
+        let address = gpus::pci_address(part(5));
         ranks.push(Rank { line, group: part(2), host: part(3), index, address, name: part(6) });
     }
     Ok(ranks)

@@ -150,6 +150,7 @@ fn read_figures(line: &Line, names: &[&str], cells: &[&str], in_place: bool) -> 
         cell if cell.ends_with('*') || cell.contains("nan") || cell == "inf" => Check::Deviation(f64::INFINITY),
         cell => Check::Deviation(line.figure(cell)?),
     };
-    let (algbw, busbw) = (line.figure(cells[1])?, line.figure(cells[2])?);
+    let algbw = line.figure(cells[1])?;
+    let busbw = line.figure(cells[2])?;
     Ok(Figures { in_place, microseconds, is_cpu_time: names[0] == "cputime", rounding, algbw, busbw, check })
 }

@@ -1,10 +1,10 @@
 //! nvbandwidth's JSON.
 
 use super::testcase::Testcase;
-use super::{Case, Grid, Run, check_sum, described};
+use super::{Grid, Run, TestOutput, check_sum, described};
 use crate::import::paste::{self, Json};
 use crate::import::pattern;
-use crate::record::Document;
+use crate::model::Document;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -53,7 +53,7 @@ pub fn read_json(json: Json) -> Result<Document, String> {
         match &*entry.status {
             "Passed" => {
                 let grids = read_grids(&entry).map_err(|cause| format!("{place}: {cause}"))?;
-                run.cases.push(Case { name: entry.name, place, grids });
+                run.cases.push(TestOutput { name: entry.name, place, grids });
             }
             "Waived" => run.waived += 1,
             "Error" | "ERROR" | "Running" | "Not Found" => {

@@ -8,7 +8,7 @@ pub use json::read_json;
 pub use text::read_text;
 
 use super::{document_from, gpus, pattern};
-use crate::record::{Device, Document, Finding, Severity};
+use crate::model::{Device, Document, Finding, Severity};
 
 const TOOL: &str = "nvbandwidth";
 
@@ -18,13 +18,13 @@ struct Run {
     host: Option<String>,
     driver: Option<String>,
     devices: Vec<Device>,
-    cases: Vec<Case>,
+    cases: Vec<TestOutput>,
     waived: usize,
     errors: Vec<String>,
     complete: bool,
 }
 
-struct Case {
+struct TestOutput {
     name: String,
     /// Where to point in a message: a line, or the test's name.
     place: String,
@@ -42,7 +42,8 @@ fn width(grid: &Grid) -> usize {
 /// `printed` is the tool's own sum, taken before each cell was rounded by up to `rounding`.
 fn check_sum(grid: &Grid, printed: f64, rounding: impl Fn(f64) -> f64) -> Result<(), String> {
     let cells = || grid.iter().flat_map(|(_, cells)| cells).flatten().copied();
-    let (sum, slack) = (cells().sum::<f64>(), cells().chain([printed]).map(rounding).sum::<f64>());
+    let sum = cells().sum::<f64>();
+    let slack = cells().chain([printed]).map(rounding).sum::<f64>();
     if (sum - printed).abs() > slack {
         return Err(format!("the cells add up to {sum:.2}, not to {printed:.2}: some are missing or altered"));
     }
@@ -91,7 +92,7 @@ impl Run {
         Ok(Document { complete: self.complete, devices: self.devices, ..document })
     }
 
-    fn add(&self, case: &Case, document: &mut Document) -> Result<(), String> {
+    fn add(&self, case: &TestOutput, document: &mut Document) -> Result<(), String> {
         let mut leave_out = |why: &str| {
             document.findings.push(Finding::new(
                 "left-out",

@@ -1,7 +1,7 @@
 //! What each of nvbandwidth's tests measures. Its name decides: the arrows in its headings often oppose the data.
 
 use super::{Grid, TOOL, width};
-use crate::record::{Access, Device, Engine, HOST, Measurement, Pattern, Route, Settings, Test, Timing};
+use crate::model::{Access, Device, Engine, HOST, Measurement, Pattern, Route, Settings, Test, Timing};
 use std::collections::HashSet;
 
 /// The way that the data goes, for the cell in a row and a column.

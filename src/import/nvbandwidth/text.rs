@@ -1,11 +1,11 @@
 //! nvbandwidth's plain output.
 
 use super::testcase::Testcase;
-use super::{Case, Grid, Run, check_sum, described};
+use super::{Grid, Run, TestOutput, check_sum, described};
 use crate::import::matrix::{counts_from_zero, two_decimals};
 use crate::import::paste::Line;
 use crate::import::pattern;
-use crate::record::{Device, Document};
+use crate::model::{Device, Document};
 use std::collections::HashSet;
 
 pub fn read_text(lines: &[Line]) -> Result<Option<Document>, String> {
@@ -23,7 +23,7 @@ pub fn read_text(lines: &[Line]) -> Result<Option<Document>, String> {
         }
         let grids = read_grids(section, name, run.version.is_some())?;
         if !grids.is_empty() {
-            run.cases.push(Case { name: name.into(), place: format!("line {}", section[0].number), grids });
+            run.cases.push(TestOutput { name: name.into(), place: format!("line {}", section[0].number), grids });
         } else if run.errors.len() == earlier_errors && Testcase::named(name).is_some() {
             return Err(section[0].error(format!("the output is cut short: {name} has no figures")));
         }

@@ -4,7 +4,7 @@ mod peer_access;
 mod subsets;
 mod visibility;
 
-use crate::record::{Document, Finding};
+use crate::model::{Document, Finding};
 
 pub fn findings(document: &Document) -> Vec<Finding> {
     let mut findings = vec![peer_access::finding(document)];

@@ -1,7 +1,7 @@
 //! Whether peer access is faster than going through the host.
 
 use crate::judge::routes::Twins;
-use crate::record::{Document, Finding, Measurement, Route, Severity, Test};
+use crate::model::{Document, Finding, Measurement, Route, Severity, Test};
 use crate::units::three_digits;
 use itertools::Itertools;
 
@@ -41,8 +41,8 @@ pub fn finding(document: &Document) -> Finding {
     if gains.is_empty() {
         return note(format!("whether peer access helps is not known: {}", obstacle(document)));
     }
-    let (helps, hurts) =
-        (gains.iter().any(|gain| gain.1 > NOTICEABLE), gains.iter().any(|gain| gain.1 < 1.0 / NOTICEABLE));
+    let helps = gains.iter().any(|gain| gain.1 > NOTICEABLE);
+    let hurts = gains.iter().any(|gain| gain.1 < 1.0 / NOTICEABLE);
     let said = |verb| note(format!("peer access {verb}: {} times the host route's speed", ranges(&gains)));
     match (helps, hurts) {
         (true, false) => said("helps"),

@@ -1,7 +1,7 @@
 //! The best set of each size among those that ran a collective by themselves.
 
 use super::visibility;
-use crate::record::{Document, Finding, Measurement, Route, Settings, Severity};
+use crate::model::{Document, Finding, Measurement, Route, Settings, Severity};
 use itertools::Itertools;
 use std::collections::HashMap;
 
@@ -46,7 +46,8 @@ fn finding(size: usize, rows: &[&Measurement], document: &Document) -> Finding {
         return note(format!("no set of {size} GPUs ran without a fault"));
     };
     let best = candidates.iter().find(|set| set.behind <= least * EQUAL).expect("the best is its own equal");
-    let (set, count) = (&best.rows[0].devices, candidates.len());
+    let set = &best.rows[0].devices;
+    let count = candidates.len();
     let standing = match count {
         1 => "it is the only such set that ran".into(),
         _ if most <= least * EQUAL => format!("all {count} sets that ran are within {:.0}%", (EQUAL - 1.0) * 100.0),

@@ -1,7 +1,7 @@
 //! What differs between two results besides their figures.
 
 use super::devices::Pairing;
-use crate::record::{Change, Device, Document, Link, LinkClass, MatchedCase, Outcome, Severity};
+use crate::model::{Change, Device, Document, Link, LinkClass, MatchedCase, Outcome, Severity};
 use crate::units;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -34,7 +34,8 @@ fn known<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Fact
 }
 
 fn host_facts(document: &Document) -> Facts {
-    let (source, host) = (&document.source, &document.host);
+    let source = &document.source;
+    let host = &document.host;
     let mut facts = known([
         ("tool", Some(source.to_string())),
         ("host", host.name.clone()),

@@ -1,6 +1,6 @@
 //! Which device of one result is which of the other. An index proves nothing: it changes with the environment.
 
-use crate::record::{Device, Document};
+use crate::model::{Device, Document};
 use std::collections::HashMap;
 
 /// Gives a device the same number on both sides, and a number of its own to one that only one side has.

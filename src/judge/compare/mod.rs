@@ -6,9 +6,7 @@ mod outcome;
 mod unlike;
 
 use super::repeats::{self, Case};
-use crate::record::{
-    COMPARISON_FORMAT, Comparison, Document, MatchedCase, Measurement, Outcome, Side, Status, Verdict,
-};
+use crate::model::{COMPARISON_FORMAT, Comparison, Document, MatchedCase, Measurement, Outcome, Side, Status, Verdict};
 use devices::Pairing;
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -20,7 +18,8 @@ pub const DEFAULT_TOLERANCE: f64 = 0.10;
 /// Each side is a file's name and what it holds.
 pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f64) -> Comparison {
     let pairing = Pairing::new(before.1, after.1);
-    let (old, new) = (repeats::merged(&before.1.results), repeats::merged(&after.1.results));
+    let old = repeats::merged(&before.1.results);
+    let new = repeats::merged(&after.1.results);
     let old_cases: Vec<_> = old.iter().map(|row| Case::of(row, |id| pairing.before(id))).collect();
     let new_cases: Vec<_> = new.iter().map(|row| Case::of(row, |id| pairing.after(id))).collect();
     let places: HashMap<_, _> = new_cases.iter().zip(0..).collect();
@@ -28,7 +27,8 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
     unlike::add_partners(&old_cases, &new_cases, &mut partners);
 
     let mut unclaimed: Vec<_> = new.iter().map(Some).collect();
-    let (mut cases, mut only_before) = (Vec::new(), Vec::new());
+    let mut cases = Vec::new();
+    let mut only_before = Vec::new();
     for ((row, case), partner) in old.iter().zip(&old_cases).zip(partners) {
         let Some(partner) = partner else {
             only_before.push(Measurement::clone(row));

@@ -2,7 +2,7 @@
 
 use crate::judge::drift;
 use crate::judge::repeats::unsteadiness;
-use crate::record::{MatchedCase, Measurement, Metric, Outcome, Samples, Status};
+use crate::model::{MatchedCase, Measurement, Metric, Outcome, Samples, Status};
 use crate::units;
 use std::ops::RangeInclusive;
 

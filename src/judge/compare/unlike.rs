@@ -1,7 +1,7 @@
 //! Sets beside each other cases that ask the same question and were measured in different ways.
 
 use crate::judge::repeats;
-use crate::record::{Access, Settings, Test};
+use crate::model::{Access, Settings, Test};
 use crate::units;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

@@ -1,8 +1,8 @@
 //! What is usual for each case. A figure is set against those of the same GPUs' places and the same kind of link on
 //! other nodes, because even links of one class differ by where they sit.
 
-use super::digest::{Build, Digest, Figure, FleetCase, LinkKind, Place};
-use crate::record::{FleetClass, Link, Metric, Route};
+use super::digest::{Build, Digest, Figure, FleetCase, LinkKind, NodePosition};
+use crate::model::{FleetClass, Link, Metric, Route};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// With this many nodes, their spread says how much healthy ones differ.
@@ -37,7 +37,8 @@ pub struct Judged<'a> {
 impl<'a> Baselines<'a> {
     pub fn new(digests: &[&'a Digest], cases: &'a [FleetCase], tolerance: f64) -> Self {
         let mut values: HashMap<_, Vec<f64>> = HashMap::new();
-        let (mut holders, mut builds) = (vec![0; cases.len()], HashMap::new());
+        let mut holders = vec![0; cases.len()];
+        let mut builds = HashMap::new();
         for digest in digests {
             *builds.entry(&digest.build).or_insert(0) += 1;
             for figure in &digest.figures {
@@ -58,7 +59,8 @@ impl<'a> Baselines<'a> {
     pub fn judge(&self, digest: &Digest) -> Vec<Judged<'a>> {
         let judge = |figure: &Figure| {
             let case = Some(&self.cases[figure.case]).filter(|case| case.is_steady)?;
-            let (metric, usual) = (Metric::for_test(case.test)?, self.usual.get(&(figure.case, figure.link))?);
+            let metric = Metric::for_test(case.test)?;
+            let usual = self.usual.get(&(figure.case, figure.link))?;
             let behind = (figure.value? - usual.median) * if metric.more_is_better() { -1.0 } else { 1.0 };
             let allowed = ((self.tolerance.max(figure.drift) + 1e-9) * usual.median).max(OUTLYING * usual.deviation);
             Some(Judged { case, metric, lag: (behind > allowed && usual.median > 0.0).then(|| behind / usual.median) })
@@ -106,7 +108,8 @@ impl<'a> Baselines<'a> {
             let metric = Metric::for_test(test)?;
             figures.sort_by(|one, other| best_first(metric, one.0, other.0).then(other.1.cmp(&one.1)));
             let nodes = figures.iter().map(|&(_, node)| node).collect::<HashSet<_>>().len();
-            let (best, &(worst, node)) = (figures.first()?.0, figures.last()?);
+            let best = figures.first()?.0;
+            let &(worst, node) = figures.last()?;
             let median = figures[(figures.len() - 1) / 2].0;
             Some(FleetClass { name, metric, nodes, median, best, worst, worst_node: names[node].into() })
         };
@@ -136,8 +139,8 @@ fn gpus(build: &Build) -> String {
 
 fn path(case: &FleetCase, link: Option<LinkKind>) -> String {
     match (&case.places[..], case.route, link) {
-        ([Place::Host, ..], ..) => "from host memory".into(),
-        ([.., Place::Host], ..) => "to host memory".into(),
+        ([NodePosition::Host, ..], ..) => "from host memory".into(),
+        ([.., NodePosition::Host], ..) => "to host memory".into(),
         (_, Some(Route::Local), _) => "same GPU, not a link".into(),
         (_, Some(Route::Host), _) => "via host memory".into(),
         (_, _, Some((class, lanes))) => Link::kind_of(class, lanes),

@@ -1,8 +1,8 @@
 //! Turns a node's many lagging figures into the few sentences that name the GPU or the link at fault.
 
 use super::baseline::Judged;
-use super::digest::{Digest, Place};
-use crate::record::{Metric, Route, Test};
+use super::digest::{Digest, NodePosition};
+use crate::model::{Metric, Route, Test};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +28,7 @@ pub fn explain(digest: &Digest, judged: &[Judged]) -> Vec<String> {
 fn ends(figure: &Judged) -> Option<(usize, usize)> {
     let is_pairwise = matches!(figure.case.test, Test::Bandwidth | Test::Latency | Test::Signal);
     match figure.case.places[..] {
-        [Place::Gpu(from), Place::Gpu(to)] if is_pairwise && from != to => Some((from, to)),
+        [NodePosition::Gpu(from), NodePosition::Gpu(to)] if is_pairwise && from != to => Some((from, to)),
         _ => None,
     }
 }
@@ -91,9 +91,9 @@ fn behind(metric: Metric, lag: f64) -> String {
 }
 
 fn explain_others(digest: &Digest, figures: Vec<&Judged>) -> Vec<String> {
-    let name = |place: &Place| match *place {
-        Place::Gpu(gpu) => digest.gpus[gpu].as_str(),
-        Place::Core(_) | Place::Host => "host memory",
+    let name = |place: &NodePosition| match *place {
+        NodePosition::Gpu(gpu) => digest.gpus[gpu].as_str(),
+        NodePosition::Core(_) | NodePosition::Host => "host memory",
     };
     let explain = |figure: &&Judged| {
         let case = figure.case;
@@ -102,7 +102,7 @@ fn explain_others(digest: &Digest, figures: Vec<&Judged>) -> Vec<String> {
             [from, to] if matches!(case.test, Test::Bandwidth | Test::Latency) => {
                 format!("from {} to {}", name(from), name(to))
             }
-            places => format!("among {} GPUs", places.iter().filter(|place| **place != Place::Host).count()),
+            places => format!("among {} GPUs", places.iter().filter(|place| **place != NodePosition::Host).count()),
         };
         let lag = figure.lag?;
         Some((lag, format!("{} {who} is {}", case.test.of_size(case.size_bytes), behind(figure.metric, lag))))

@@ -2,13 +2,13 @@
 
 use crate::judge::drift;
 use crate::judge::repeats::{self, Case};
-use crate::record::{Device, Document, LinkClass, Measurement, Metric, Route, Settings, Status, Test, Verdict};
+use crate::model::{Device, Document, LinkClass, Measurement, Metric, Route, Settings, Status, Test, Verdict};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
 
 /// A device by its place in the node, which is what it shares with its counterparts on other nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Place {
+pub enum NodePosition {
     /// The position in PCI order.
     Gpu(usize),
     Core(usize),
@@ -27,7 +27,7 @@ pub struct Build {
 pub struct FleetCase {
     pub build: Build,
     pub test: Test,
-    pub places: Vec<Place>,
+    pub places: Vec<NodePosition>,
     pub route: Option<Route>,
     pub size_bytes: Option<u64>,
     pub settings: Settings,
@@ -90,11 +90,12 @@ impl Digest {
         let models: BTreeSet<_> = gpus.iter().map(|gpu| gpu.name.as_str()).collect();
         let build = Build { models: Vec::from_iter(models).join(" and "), gpus: gpus.len() };
         let cores = document.devices.iter().filter(|device| !device.is_gpu());
-        let places = gpus.iter().copied().zip((0..).map(Place::Gpu)).chain(cores.zip((0..).map(Place::Core)));
+        let places =
+            gpus.iter().copied().zip((0..).map(NodePosition::Gpu)).chain(cores.zip((0..).map(NodePosition::Core)));
         let places: HashMap<_, _> = places.map(|(device, place)| (&device.id, place)).collect();
         let mut fabric = BTreeMap::new();
         for link in document.links.iter().filter(|link| link.class.is_fabric()) {
-            if let Some(&Place::Gpu(from)) = places.get(&link.from) {
+            if let Some(&NodePosition::Gpu(from)) = places.get(&link.from) {
                 fabric.entry((link.class, link.lanes)).or_insert_with(|| vec![0; gpus.len()])[from] += 1;
             }
         }
@@ -115,14 +116,19 @@ impl Digest {
     }
 }
 
-fn figures(document: &Document, build: &Build, places: &HashMap<&String, Place>, catalogue: &Catalogue) -> Vec<Figure> {
+fn figures(
+    document: &Document,
+    build: &Build,
+    places: &HashMap<&String, NodePosition>,
+    catalogue: &Catalogue,
+) -> Vec<Figure> {
     let links: HashMap<_, _> = document.links.iter().map(|link| ((&link.from, &link.to), link)).collect();
     let mut rows = repeats::merged(&document.results);
     rows.retain(|row| row.status == Status::Ok);
     let case = |row: &Measurement| FleetCase {
         build: build.clone(),
         test: row.test,
-        places: Case::of(row, |id| places.get(id).copied().unwrap_or(Place::Host)).devices,
+        places: Case::of(row, |id| places.get(id).copied().unwrap_or(NodePosition::Host)).devices,
         route: row.route,
         size_bytes: row.size_bytes,
         settings: row.settings.clone(),

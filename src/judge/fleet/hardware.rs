@@ -2,7 +2,7 @@
 
 use super::Problem;
 use super::digest::{Digest, LinkKind};
-use crate::record::{Link, Verdict};
+use crate::model::{Link, Verdict};
 use std::collections::{BTreeMap, HashMap};
 
 /// The problems of each node.

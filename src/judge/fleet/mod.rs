@@ -9,7 +9,7 @@ mod roster;
 pub use digest::{Catalogue, Digest};
 pub use roster::Expected;
 
-use crate::record::{FLEET_FORMAT, Fleet, FleetNode, Verdict};
+use crate::model::{FLEET_FORMAT, Fleet, FleetNode, Verdict};
 use std::cmp::Reverse;
 
 /// How many nodes the summary names.

@@ -1,7 +1,7 @@
 //! Who each file is from, and who wrote none.
 
 use super::{Entry, Problem};
-use crate::record::Verdict;
+use crate::model::Verdict;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 

@@ -1,6 +1,6 @@
-//! What a limit demands of a figure.
+//! What a limit criteria of a figure.
 
-use crate::record::{Measurement, Metric, Test};
+use crate::model::{Measurement, Metric, Test};
 use crate::units::{self, GIB, MIB};
 use clap::Args;
 use std::fmt;
@@ -38,7 +38,8 @@ fn quantity(text: &str, units: &[(&str, f64)], example: &str) -> Result<f64, Str
 
 /// In GB/s.
 fn parse_rate(text: &str) -> Result<f64, String> {
-    let (mib, gib) = (MIB as f64 / 1e9, GIB as f64 / 1e9);
+    let mib = MIB as f64 / 1e9;
+    let gib = GIB as f64 / 1e9;
     quantity(text, &[("MB/s", 1e-3), ("GB/s", 1.0), ("TB/s", 1e3), ("MiB/s", mib), ("GiB/s", gib)], "235 GB/s")
 }
 

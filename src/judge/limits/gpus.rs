@@ -1,7 +1,7 @@
 //! The expected number of GPUs.
 
 use super::{MISSED, UNMEASURED};
-use crate::record::{Finding, Severity};
+use crate::model::{Finding, Severity};
 use crate::units::counted;
 
 #[derive(Clone, Copy, Debug)]

@@ -9,7 +9,7 @@ pub use gpus::Census;
 
 use super::lagging;
 use super::routes::Twins;
-use crate::record::{Document, Finding, Status};
+use crate::model::{Document, Finding, Status};
 use bound::{Bound, Bounds, Figure};
 use clap::Args;
 use itertools::Itertools;
@@ -33,7 +33,8 @@ pub struct Limit {
 impl Limit {
     /// Refuses one that no result could ever be held against.
     pub fn checked(self) -> Result<Self, String> {
-        let (scope, test) = (&self.scope, self.scope.test);
+        let scope = &self.scope;
+        let test = self.scope.test;
         let needs_links = scope.names_a_link() || self.bounds.each().any(|bound| bound.figure == Figure::Lag);
         if self.bounds.each().next().is_none() {
             return Err("the limit sets no bound, such as min-bandwidth, min-busbw or max-p99".into());
@@ -121,7 +122,8 @@ pub fn judge(limits: &[Limit], document: &mut Document) {
     if limits.is_empty() {
         return;
     }
-    let (mut findings, mut marks) = (Vec::<Finding>::new(), Vec::new());
+    let mut findings = Vec::<Finding>::new();
+    let mut marks = Vec::new();
     for outcome in Evidence::of(document).outcomes(limits) {
         marks.extend(outcome.rows_past_bound().into_iter().map(|index| (index, outcome.bound)));
         findings.extend(outcome.findings());

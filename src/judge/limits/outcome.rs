@@ -3,7 +3,7 @@
 use super::bound::Bound;
 use super::scope::Scope;
 use super::{MET, MISSED, UNMEASURED};
-use crate::record::{Document, Finding, HOST, Measurement, Severity};
+use crate::model::{Document, Finding, HOST, Measurement, Severity};
 use itertools::Itertools;
 
 /// Each try is a row's index and its figure.
@@ -62,7 +62,8 @@ impl Outcome<'_> {
     }
 
     fn on(&self, rows: &[&Tried], kind: &str, severity: Severity, verb: &str) -> Finding {
-        let (Self { bound, scope, .. }, figure) = (self, self.bound.figure);
+        let Self { bound, scope, .. } = self;
+        let figure = self.bound.figure;
         let badness = |tried: &Tried| figure.badness(if kind == MISSED { tried.standing() } else { tried.first.1 });
         let worst = rows.iter().max_by(|one, other| badness(one).total_cmp(&badness(other))).expect("there is a row");
         let figures = [Some(worst.first), worst.second]
@@ -72,7 +73,9 @@ impl Outcome<'_> {
             .join(", then ");
         let common =
             self.common_gpu(rows).filter(|_| kind != MET).map(|gpu| format!(", all with {gpu}")).unwrap_or_default();
-        let (count, of, which) = (rows.len(), self.count(), if rows.len() > 1 { "; the worst is" } else { ":" });
+        let count = rows.len();
+        let of = self.count();
+        let which = if rows.len() > 1 { "; the worst is" } else { ":" };
         let message =
             format!("{bound} for {scope} is {verb} {count} of {of}{common}{which} {}, at {figures}", worst.row.title());
         Finding::new(kind, severity, message).about(rows.iter().flat_map(|tried| &tried.row.devices).unique().sorted())
@@ -90,7 +93,8 @@ impl Outcome<'_> {
         let Self { bound, scope, .. } = self;
         let unmeasured = |what| Finding::new(UNMEASURED, Severity::Unmeasured, format!("{bound} for {scope} {what}"));
         if let Some((row, why)) = self.unmeasured.first() {
-            let (count, of) = (self.unmeasured.len(), self.count());
+            let count = self.unmeasured.len();
+            let of = self.count();
             return Some(unmeasured(format!("is untested for {count} of {of}, such as {}: {why}", row.title())));
         }
         let advice = match scope.other_ends(self.document) {

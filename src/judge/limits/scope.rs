@@ -1,7 +1,7 @@
 //! Which results a limit is about.
 
 use crate::judge::routes::Twins;
-use crate::record::{
+use crate::model::{
     Access, Algo, Document, Dtype, Engine, Launch, LinkClass, Measurement, Memory, Op, Order, Packet, Pattern, Route,
     Settings, Test,
 };

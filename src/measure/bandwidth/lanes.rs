@@ -4,8 +4,8 @@ use super::relay::{Relay, Turn};
 use super::{Flow, Round};
 use crate::backend::{Address, Moment, Stream, Timer};
 use crate::error::Outcome;
+use crate::model::Engine;
 use crate::rank::Rank;
-use crate::record::Engine;
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
@@ -33,7 +33,7 @@ pub struct Schedule {
 }
 
 #[derive(Clone, Copy)]
-enum Step {
+enum Command {
     Copy(Transfer),
     NoteTime,
 }
@@ -81,19 +81,20 @@ impl<'a> Lanes<'a> {
         Ok(Self { rank, relay, lanes: lanes.collect::<Outcome<_>>()?, arrivals: rank.arrivals()? })
     }
 
-    fn steps(&self, schedule: &Schedule) -> Vec<Step> {
+    fn steps(&self, schedule: &Schedule) -> Vec<Command> {
         let longest = self.relay.as_ref().map_or(u64::MAX, |relay| relay.chunk_bytes);
         let chunks = |&Transfer { to, from, bytes }: &Transfer| {
             let chunk = move |at| Transfer { to: to + at, from: from + at, bytes: longest.min(bytes - at) };
-            (0..bytes).step_by(longest as usize).map(chunk).map(Step::Copy)
+            (0..bytes).step_by(longest as usize).map(chunk).map(Command::Copy)
         };
         let parts = [&schedule.timed, &schedule.cover].into_iter().filter(|part| !part.is_empty());
-        parts.flat_map(|part| part.iter().flat_map(chunks).chain([Step::NoteTime])).collect()
+        parts.flat_map(|part| part.iter().flat_map(chunks).chain([Command::NoteTime])).collect()
     }
 
     /// Which of this rank's lanes works on each flow.
     fn assign(&self, round: &Round) -> Vec<Option<usize>> {
-        let (me, mut free) = (self.rank.index(), 0..);
+        let me = self.rank.index();
+        let mut free = 0..;
         let lane = |flow: &Flow| match self.relay {
             Some(_) => [flow.from.rank, flow.to.rank].iter().position(|&end| end == me),
             None if round.pairs_up() => (flow.mover == me).then_some(0),
@@ -104,7 +105,8 @@ impl<'a> Lanes<'a> {
 
     /// Every rank takes the steps of all flows in one order, so that no two can wait for each other at the rings.
     pub fn queue(&mut self, round: &Round, schedules: &[Schedule], ticket: u64) -> Outcome<Moments> {
-        let (rank, assigned) = (self.rank, self.assign(round));
+        let rank = self.rank;
+        let assigned = self.assign(round);
         let in_use = assigned.iter().flatten().max().map_or(1, |last| last + 1);
         let mut moments = Moments { starts: Vec::new(), ends: vec![Vec::new(); round.flows.len()] };
         for lane in &self.lanes[..in_use] {
@@ -118,10 +120,10 @@ impl<'a> Lanes<'a> {
         for (turn, (index, flow)) in itertools::iproduct!(0..turns, round.flows.iter().enumerate()) {
             let (Some(lane), Some(&step)) = (assigned[index], steps[index].get(turn)) else { continue };
             match step {
-                Step::Copy(transfer) => self.copy(round, flow, lane, transfer, blocks)?,
+                Command::Copy(transfer) => self.copy(round, flow, lane, transfer, blocks)?,
                 // Through a ring, only the receiver knows when the data has arrived.
-                Step::NoteTime if self.relay.is_some() && flow.to.rank != rank.index() => {}
-                Step::NoteTime => {
+                Command::NoteTime if self.relay.is_some() && flow.to.rank != rank.index() => {}
+                Command::NoteTime => {
                     let ends = &mut moments.ends[index];
                     ends.push(self.lanes[lane].stream.record(Timer(1 + 2 * index + ends.len()))?);
                 }
@@ -137,14 +139,16 @@ impl<'a> Lanes<'a> {
     }
 
     fn copy(&mut self, round: &Round, flow: &Flow, lane: usize, mut transfer: Transfer, blocks: u32) -> Outcome {
-        let (rank, lane) = (self.rank, &mut self.lanes[lane]);
+        let rank = self.rank;
+        let lane = &mut self.lanes[lane];
         if let Some(relay) = &mut self.relay {
             let turn = relay.next_turn(flow, rank.index());
             relay.between(rank, &*lane.stream, lane.turn.as_ref(), Some(&turn))?;
             *(if flow.from.rank == rank.index() { &mut transfer.to } else { &mut transfer.from }) = turn.slot;
             lane.turn = Some(turn);
         }
-        let (Transfer { to, from, bytes }, stream) = (transfer, &*lane.stream);
+        let Transfer { to, from, bytes } = transfer;
+        let stream = &*lane.stream;
         if round.engine == Engine::Copy {
             stream.copy(to, from, bytes)
         } else if !round.pairs_up() {

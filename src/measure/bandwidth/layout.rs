@@ -54,8 +54,8 @@ impl Layout {
     }
 
     fn with_slots(round: &Round, ranks: usize, slots: u64) -> Self {
-        let (stride, mut needs) =
-            (round.size.next_multiple_of(ALIGNMENT) + SHIFTS * ALIGNMENT, vec![Room::default(); ranks]);
+        let stride = round.size.next_multiple_of(ALIGNMENT) + SHIFTS * ALIGNMENT;
+        let mut needs = vec![Room::default(); ranks];
         let spare_bytes = if round.flows.len() > 1 { (round.size / 16 * 16).min(LARGEST_SPARE) } else { 0 };
         let mut take = |end: End, bytes: u64| {
             let used = needs[end.rank].of(end);

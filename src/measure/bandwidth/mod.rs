@@ -8,12 +8,12 @@ mod layout;
 mod pass;
 mod relay;
 
-use super::Rows;
-use super::stop::{StopRule, slowest_transfer};
 use crate::backend::Purpose;
 use crate::error::{Fault, Outcome};
+use crate::model::{Corruption, Engine, Route, Samples};
 use crate::rank::Rank;
-use crate::record::{Corruption, Engine, Route, Samples};
+use crate::rank::Rows;
+use crate::sampling::stop::{StopRule, slowest_transfer};
 use crate::units;
 use lanes::Times;
 use layout::{Layout, Room};
@@ -57,7 +57,7 @@ pub struct Bandwidth {
     pub route: Route,
     pub rounds: Vec<Round>,
     pub samples: Option<u64>,
-    pub ceiling: Duration,
+    pub time_budget: Duration,
 }
 
 impl Round {
@@ -93,18 +93,18 @@ impl Flow {
 }
 
 /// Of several flows, only those known to be at fault are blamed. The round's own fault is left for their sum's row.
-fn spoil_round(rank: &Rank, round: &Round, corrupt: &[(usize, Corruption)], fault: Fault, rows: &mut Rows) -> Outcome {
+fn fail_round(rank: &Rank, round: &Round, corrupt: &[(usize, Corruption)], fault: Fault, rows: &mut Rows) -> Outcome {
     for (index, flow) in round.flows.iter().enumerate().filter(|_| round.flows.len() > 1) {
         let own =
             corrupt.iter().find(|(culprit, _)| *culprit == index).map(|&(_, found)| flow.arrived_wrong(rank, found));
-        rows.fill(|row| Ok(own.unwrap_or(Fault::skipped("it ran among transfers that failed")).spoil(row)))?;
+        rows.fill(|row| Ok(own.unwrap_or(Fault::not_tried("it ran among transfers that failed")).fail_row(row)))?;
     }
     if corrupt.is_empty() {
         return Err(fault);
     }
     // No rank may hear of the fault before it has heard who is to blame.
     rank.group.barrier().ok();
-    Err(rank.group.give_up(fault))
+    Err(rank.group.abort(fault))
 }
 
 impl Bandwidth {
@@ -115,15 +115,16 @@ impl Bandwidth {
         for (round, layout) in self.rounds.iter().zip(&layouts) {
             let row_count = round.flows.len() + usize::from(round.flows.len() > 1);
             let Some(layout) = layout else {
-                let (size, free) = (units::size(round.size), units::size(room.device.min(room.host)));
-                let refusal = Fault::skipped(format!("the buffers for {size} do not fit in the {free} that is free"));
-                (0..row_count).try_for_each(|_| rows.fill(|row| Ok(refusal.spoil(row))))?;
+                let size = units::size(round.size);
+                let free = units::size(room.device.min(room.host));
+                let refusal = Fault::no_room(format!("the buffers for {size} do not fit in the {free} that is free"));
+                (0..row_count).try_for_each(|_| rows.fill(|row| Ok(refusal.fail_row(row))))?;
                 continue;
             };
             rank.step(&format!("copy {}", units::size(round.size)));
             let (all_samples, batch) = match self.sample(rank, &mut passes, round, layout) {
                 Ok(sampled) => sampled,
-                Err(fault) => return spoil_round(rank, round, &passes.corrupt_flows, fault, rows),
+                Err(fault) => return fail_round(rank, round, &passes.corrupt_flows, fault, rows),
             };
             for (index, samples) in all_samples.iter().enumerate().take(row_count) {
                 rows.fill(|row| {
@@ -142,30 +143,36 @@ impl Bandwidth {
     fn sample(&self, rank: &Rank, passes: &mut Passes, round: &Round, layout: &Layout) -> Outcome<(Vec<Samples>, u64)> {
         let flows = round.flows.len();
         let first_work = slowest_transfer(round.size * flows as u64);
-        rank.allow(first_work * (3 + layout.slots as u32))?;
+        rank.extend_timeout(first_work * (3 + layout.slots as u32))?;
         passes.fill(round, layout)?;
         let first = passes.run(round, layout, 1, &vec![0; flows], Some(first_work))?;
         let slowest = first.iter().map(|time| time.timed_ns).fold(1.0, f64::max);
         let batch = ((BATCH_TIME_NS / slowest) as u64).clamp(1, layout.slots);
         let timed_bytes = batch * round.size;
-        rank.allow(4 * slowest_transfer(timed_bytes * flows as u64))?;
+        rank.extend_timeout(4 * slowest_transfer(timed_bytes * flows as u64))?;
         let mut cover = round.cover_bytes(&first, timed_bytes);
         if flows > 1 || batch > 1 {
             cover = round.cover_bytes(&passes.run(round, layout, batch, &cover, None)?, timed_bytes);
         }
 
         let mut samples = vec![Samples::default(); flows + 1];
-        StopRule { floor: 5, target: 100, ceiling: self.ceiling }.or_exactly(self.samples).run(rank, |wave| {
-            for _ in 0..wave {
-                let times = passes.run(round, layout, batch, &cover, None)?;
-                samples.iter_mut().zip(&times).for_each(|(samples, time)| samples.record(time.timed_ns / batch as f64));
-                let all_bytes = timed_bytes * flows as u64 + cover.iter().sum::<u64>();
-                let all_done_ns = times.iter().map(|time| time.covered_ns).fold(0.0, f64::max);
-                samples[flows].record(all_done_ns * round.size as f64 / all_bytes as f64);
-                cover = round.cover_bytes(&times, timed_bytes);
-            }
-            Ok(wave)
-        })?;
+        StopRule { floor: 5, target: 100, time_budget: self.time_budget }.or_exactly(self.samples).run(
+            rank,
+            |wave| {
+                for _ in 0..wave {
+                    let times = passes.run(round, layout, batch, &cover, None)?;
+                    samples
+                        .iter_mut()
+                        .zip(&times)
+                        .for_each(|(samples, time)| samples.record(time.timed_ns / batch as f64));
+                    let all_bytes = timed_bytes * flows as u64 + cover.iter().sum::<u64>();
+                    let all_done_ns = times.iter().map(|time| time.covered_ns).fold(0.0, f64::max);
+                    samples[flows].record(all_done_ns * round.size as f64 / all_bytes as f64);
+                    cover = round.cover_bytes(&times, timed_bytes);
+                }
+                Ok(wave)
+            },
+        )?;
         Ok((samples, batch))
     }
 }

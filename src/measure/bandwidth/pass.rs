@@ -6,9 +6,9 @@ use super::relay::Relay;
 use super::{End, Flow, Round};
 use crate::backend::{Address, Purpose};
 use crate::error::Outcome;
-use crate::measure::stop::slowest_transfer;
+use crate::model::{Corruption, Route};
 use crate::rank::{Blame, Pattern, Rank};
-use crate::record::{Corruption, Route};
+use crate::sampling::stop::slowest_transfer;
 use std::time::Duration;
 
 /// Memory of this rank that a flow writes, and what it must then hold.
@@ -31,13 +31,14 @@ pub struct Passes<'a> {
 
 impl<'a> Passes<'a> {
     pub fn new(rank: &'a Rank<'a>, route: Route, rounds: &[Round], layouts: &[Option<Layout>]) -> Outcome<Self> {
-        let (me, flows) = (rank.index(), || rounds.iter().flat_map(|round| &round.flows));
+        let me = rank.index();
+        let flows = || rounds.iter().flat_map(|round| &round.flows);
         let joins_ranks = flows().any(Flow::joins_ranks);
         let relay = (joins_ranks && route == Route::Host).then(|| Relay::new(rank, rounds)).transpose()?;
         let is_mapped = joins_ranks && relay.is_none();
 
         let needs = layouts.iter().flatten().flat_map(|layout| &layout.needs);
-        rank.allow(slowest_transfer(needs.map(|need| need.host).max().unwrap_or(0)))?;
+        rank.extend_timeout(slowest_transfer(needs.map(|need| need.host).max().unwrap_or(0)))?;
         let own_needs = || layouts.iter().flatten().map(|layout| layout.needs[me]);
         let allocate = |bytes: Option<u64>, purpose| {
             bytes.filter(|&bytes| bytes > 0).map(|bytes| rank.allocate(bytes, purpose)).transpose()
@@ -56,7 +57,8 @@ impl<'a> Passes<'a> {
     /// A flow's source and target, as far as this rank sees them.
     fn buffers(&self, round: &Round, layout: &Layout, flow: usize) -> (Address, Address) {
         let pool = |end: End| if end.on_host { self.host_pool } else { self.device_pools[end.rank] };
-        let (Flow { from, to, .. }, offsets) = (round.flows[flow], layout.flows[flow]);
+        let Flow { from, to, .. } = round.flows[flow];
+        let offsets = layout.flows[flow];
         (pool(from) + offsets.source, pool(to) + offsets.target)
     }
 
@@ -76,7 +78,8 @@ impl<'a> Passes<'a> {
 
     fn schedule(&self, round: &Round, layout: &Layout, flow: usize, batch: u64, cover: u64) -> Schedule {
         let (source, target) = self.buffers(round, layout, flow);
-        let (from, spare) = (source + Layout::shift(self.count), target + layout.slots * layout.stride);
+        let from = source + Layout::shift(self.count);
+        let spare = target + layout.slots * layout.stride;
         let timed =
             |slot| Transfer { to: target + slot * layout.stride, from: from + slot * layout.stride, bytes: round.size };
         let covering = |done| Transfer { to: spare, from, bytes: layout.spare_bytes.min(cover - done) };
@@ -114,7 +117,8 @@ impl<'a> Passes<'a> {
         probe_work: Option<Duration>,
     ) -> Outcome<Vec<Times>> {
         self.count += 1;
-        let (rank, flows) = (self.rank, 0..round.flows.len());
+        let rank = self.rank;
+        let flows = 0..round.flows.len();
         let schedules: Vec<_> =
             flows.clone().map(|flow| self.schedule(round, layout, flow, batch, cover[flow])).collect();
         let targets = self.targets(round, layout, &schedules);
@@ -129,7 +133,7 @@ impl<'a> Passes<'a> {
         match probe_work {
             Some(work) => rank.probe(work, Blame::Stall, queue)?,
             // After this every transfer into this rank is over too.
-            None => queue().and_then(|()| rank.settle(Blame::Stall))?,
+            None => queue().and_then(|()| rank.sync_and_check(Blame::Stall))?,
         }
         let (times, wrong): (Vec<_>, Vec<_>) =
             rank.group.all_gather(&(moments.times(&*rank.stream)?, self.verify(&targets)?))?.into_iter().unzip();

@@ -4,8 +4,8 @@
 use super::{Flow, Round};
 use crate::backend::{Address, Stream};
 use crate::error::Outcome;
+use crate::model::Route;
 use crate::rank::{Kernel, Rank, Watch};
-use crate::record::Route;
 use crate::units::{KIB, MIB};
 use bytemuck::{Pod, Zeroable};
 use std::collections::HashMap;
@@ -49,7 +49,8 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(rank: &Rank, rounds: &[Round]) -> Outcome<Self> {
-        let (senders, largest) = (rank.count() as u64 - 1, rounds.iter().map(|round| round.size).max().unwrap_or(0));
+        let senders = rank.count() as u64 - 1;
+        let largest = rounds.iter().map(|round| round.size).max().unwrap_or(0);
         let room = (rank.shared_host_room()? / 2).min(MOST_FOR_A_RANK);
         let chunk_bytes = 1 << (room / senders / SLOTS).min(largest).clamp(CHUNK_RANGE.0, CHUNK_RANGE.1).ilog2();
         let kernel = rank.kernel("relay", "relay")?;
@@ -59,7 +60,8 @@ impl Relay {
 
     /// The next turn of rank `me`, which is one end of the flow.
     pub fn next_turn(&mut self, flow: &Flow, me: usize) -> Turn {
-        let (from, to) = (flow.from.rank, flow.to.rank);
+        let from = flow.from.rank;
+        let to = flow.to.rank;
         let ring = self.rings[to] + (from - usize::from(from > to)) as u64 * (HEADER_BYTES + SLOTS * self.chunk_bytes);
         let number = self.chunks_moved.entry((from, to)).or_default();
         *number += 1;

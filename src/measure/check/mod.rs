@@ -6,13 +6,13 @@
 mod ordering;
 mod transfer;
 
-use super::Rows;
 use crate::backend::{Address, Purpose};
 use crate::error::{Fault, Outcome};
+use crate::model::{Measurement, Mechanism, Route};
 use crate::rank::Rank;
-use crate::record::{Measurement, Mechanism, Route};
+use crate::rank::Rows;
 use crate::units::{KIB, MIB};
-use ordering::Hunt;
+use ordering::OrderingTest;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use transfer::Mover;
@@ -28,8 +28,8 @@ const BYTES_PER_MULTIPROCESSOR: u64 = 128 * KIB;
 const MOST_DEVICE_BYTES: u64 = 16 * MIB;
 /// Pinning is slow, and shared host memory can be scarce.
 const MOST_HOST_BYTES: u64 = MIB;
-const HUNT_CEILING: Duration = Duration::from_millis(40);
-const CONTROL_HUNT_CEILING: Duration = Duration::from_millis(10);
+const ORDERING_BUDGET: Duration = Duration::from_millis(40);
+const CONTROL_ORDERING_BUDGET: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Check {
@@ -53,7 +53,7 @@ fn recorded(trial: Trial, mut row: Measurement) -> Measurement {
             (row.verified, row.details.bytes_verified, row.details.note) = (true, Some(bytes), note);
             row
         }
-        Err(fault) => fault.spoil(row),
+        Err(fault) => fault.fail_row(row),
     }
 }
 
@@ -74,7 +74,7 @@ impl Deadlines {
 
 impl Check {
     pub fn run(self, rank: &Rank, rows: &mut Rows) -> Outcome {
-        let deadlines = Deadlines::within(rank.group.patience());
+        let deadlines = Deadlines::within(rank.group.timeout());
         match self {
             Self::Direct { route, in_packets } => direct(rank, rows, route, in_packets, deadlines),
             Self::ThroughHost => rows.fill(|row| Ok(recorded(through_host(rank, deadlines)?, row))),
@@ -101,9 +101,9 @@ fn fewest_multiprocessors(rank: &Rank) -> u32 {
 
 /// Memory of `owner`, as this rank sees it. Only the other rank opens it, so that a failure has a direction.
 fn offer(rank: &Rank, owner: usize, bytes: u64, route: Route, deadlines: Deadlines) -> Outcome<Address> {
-    rank.group.set_patience(if route == Route::Host { deadlines.set_up } else { deadlines.opening })?;
+    rank.group.set_timeout(if route == Route::Host { deadlines.set_up } else { deadlines.opening })?;
     let addresses = rank.share(if rank.index() == owner { bytes } else { 0 }, route)?;
-    rank.group.set_patience(deadlines.transfer)?;
+    rank.group.set_timeout(deadlines.transfer)?;
     Ok(addresses[owner])
 }
 
@@ -119,7 +119,7 @@ fn direct(rank: &Rank, rows: &mut Rows, route: Route, in_packets: bool, deadline
     fill(transfer::push(rank, Mover::Kernel, own, inbox, bytes))?;
     let outbox = offer(rank, SENDER, bytes, route, deadlines)?;
     fill(transfer::pull(rank, outbox, own, bytes))?;
-    fill(Hunt::prepare(rank, deadlines)?.run(rank, inbox, in_packets, HUNT_CEILING))
+    fill(OrderingTest::prepare(rank, deadlines)?.run(rank, inbox, in_packets, ORDERING_BUDGET))
 }
 
 fn through_host(rank: &Rank, deadlines: Deadlines) -> Outcome<Trial> {
@@ -133,6 +133,6 @@ fn through_host(rank: &Rank, deadlines: Deadlines) -> Outcome<Trial> {
             failed => return Ok(failed),
         }
     }
-    let hunted = Hunt::prepare(rank, deadlines)?.run(rank, stage, false, CONTROL_HUNT_CEILING)?;
-    Ok(hunted.map(|passed| Passed { bytes: passed.bytes + moved, ..passed }))
+    let tested = OrderingTest::prepare(rank, deadlines)?.run(rank, stage, false, CONTROL_ORDERING_BUDGET)?;
+    Ok(tested.map(|passed| Passed { bytes: passed.bytes + moved, ..passed }))
 }

@@ -3,8 +3,8 @@
 use super::{Deadlines, Passed, RECEIVER, SENDER, Trial, fewest_multiprocessors, offer, traffic};
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
-use crate::rank::{Kernel, Rank, Seen, Watch};
-use crate::record::{Corruption, Route};
+use crate::model::{Corruption, Route};
+use crate::rank::{Kernel, KernelReport, Rank, Watch};
 use crate::units;
 use bytemuck::{Pod, Zeroable};
 use std::ops::RangeInclusive;
@@ -37,13 +37,13 @@ struct OrderingArgs {
     in_packets: u32,
 }
 
-pub struct Hunt {
+pub struct OrderingTest {
     kernel: Kernel<OrderingArgs>,
     receipts: Address,
     channel_count: u32,
 }
 
-impl Hunt {
+impl OrderingTest {
     pub fn prepare(rank: &Rank, deadlines: Deadlines) -> Outcome<Self> {
         let kernel =
             rank.kernel("ordering", if rank.index() == SENDER { "ordering_write" } else { "ordering_read" })?;
@@ -53,7 +53,7 @@ impl Hunt {
     }
 
     /// `channels` is memory of the receiver. A failed hunt may leave the abort word set, so it comes last.
-    pub fn run(&self, rank: &Rank, channels: Address, in_packets: bool, ceiling: Duration) -> Outcome<Trial> {
+    pub fn run(&self, rank: &Rank, channels: Address, in_packets: bool, time_budget: Duration) -> Outcome<Trial> {
         let launch = |rounds: RangeInclusive<u32>, watch| {
             let args = OrderingArgs {
                 watch,
@@ -75,17 +75,19 @@ impl Hunt {
             rank.finish()?;
         }
         rank.step(&format!("exchange data and flags with {}", rank.group.name(1 - rank.index())));
-        let mut seen = Seen::default();
+        let mut seen = KernelReport::default();
         for turn in [SENDER, RECEIVER] {
             rank.group.barrier()?;
             if rank.index() == turn {
                 seen = launch(1..=1, rank.watch_for(FIRST_LOOK))?;
             }
         }
-        let (mut done, mut batch, began) = (1, GROWTH, Instant::now());
+        let mut done = 1;
+        let mut batch = GROWTH;
+        let began = Instant::now();
         loop {
             // Processes that take turns on one GPU use the time up in a few rounds.
-            let has_time = done == 1 || began.elapsed() * GROWTH < ceiling;
+            let has_time = done == 1 || began.elapsed() * GROWTH < time_budget;
             let all = rank.group.all_gather(&(seen, has_time && batch <= LONGEST_LAUNCH))?;
             if let Some(corruption) = all[RECEIVER].0.corruption {
                 return Ok(Err(wrong_data(rank, done, corruption)));
@@ -121,7 +123,7 @@ fn lost_flag(rank: &Rank, rounds: u32) -> Outcome<Trial> {
     if rounds == 1 {
         return Ok(Err(Fault::timeout(format!("{} never arrived", traffic(rank, "writes")))));
     }
-    let waited = units::duration(rank.group.patience());
+    let waited = units::duration(rank.group.timeout());
     let reason = format!("{} stopped arriving by round {rounds}: no flag for {waited}", traffic(rank, "writes"));
-    Err(rank.group.give_up(Fault::timeout(reason)))
+    Err(rank.group.abort(Fault::timeout(reason)))
 }

@@ -3,8 +3,8 @@
 use super::{Passed, RECEIVER, SENDER, Trial, traffic};
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
+use crate::model::Corruption;
 use crate::rank::{POISON, Pattern, Rank};
-use crate::record::Corruption;
 use crate::units::{self, KIB};
 
 /// A broken path is touched only this much.
@@ -64,7 +64,8 @@ pub fn relay(rank: &Rank, mover: Mover, own: Address, stage: Address, bytes: u64
 }
 
 fn carry(rank: &Rank, noun: &str, mover: Mover, legs: &[Leg], most_bytes: u64) -> Outcome<Trial> {
-    let (source, target) = (legs[0].from, legs[legs.len() - 1].to);
+    let source = legs[0].from;
+    let target = legs[legs.len() - 1].to;
     for bytes in [FIRST_BYTES, most_bytes] {
         // Drawn afresh, so that nothing left by an earlier mechanism or run can pass for this data.
         let pattern = Pattern::words(bytes, SENDER, rank.group.broadcast(SENDER, fastrand::u32(..))?);

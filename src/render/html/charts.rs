@@ -105,7 +105,8 @@ fn against_size(all: &Curves, series: &[Curve]) -> Markup {
     let line = |curve: &Curve| (curve.label.clone(), curve.points.iter().map(|&(size, y)| (size as f64, y)).collect());
     let lines: Vec<Line> = series.iter().map(line).collect();
     let sizes = extent(&lines, |point| point.0);
-    let (first, last) = (sizes.start.log2().floor() as i32, sizes.end.log2().ceil() as i32);
+    let first = sizes.start.log2().floor() as i32;
+    let last = sizes.end.log2().ceil() as i32;
     let ticks = (first..=last).step_by((last - first) as usize / 7 + 1).map(|power| 2f64.powi(power)).collect();
     let x =
         Axis { range: 2f64.powi(first)..sizes.end, ticks, logarithmic: true, label: |size| units::size(size as u64) };
@@ -149,7 +150,8 @@ impl Axis {
 
     /// Between round values, with ticks at 1, 2 and 5 where there is room.
     fn logarithmic(range: Range<f64>, label: fn(f64) -> String) -> Self {
-        let (first, last) = (range.start.log10().floor() as i32, range.end.log10().floor() as i32 + 1);
+        let first = range.start.log10().floor() as i32;
+        let last = range.end.log10().floor() as i32 + 1;
         let steps: &[f64] = if last - first > 3 { &[1.0] } else { &[1.0, 2.0, 5.0] };
         let round = || (first..=last).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
         let low = round().rfind(|&value| value <= range.start).unwrap_or(range.start);
@@ -202,7 +204,8 @@ fn plot(
     first_color: usize,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
-    let (x_label, y_label) = (x.label, y.label);
+    let x_label = x.label;
+    let y_label = y.label;
     let mut frame = ChartBuilder::on(&area);
     let mut chart =
         frame.margin(8).margin_right(30).x_label_area_size(24).y_label_area_size(58).build_cartesian_2d(x, y)?;

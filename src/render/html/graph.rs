@@ -23,7 +23,8 @@ pub fn draw(graph: &Graph) -> Markup {
         ((1.4 * radius * angle.cos()).round(), (radius * angle.sin()).round())
     };
     let heights = || (0..graph.nodes.len()).map(|node| place(node).1);
-    let (top, bottom) = (heights().fold(0.0, f64::min) - NODE_HEIGHT, heights().fold(0.0, f64::max) + NODE_HEIGHT);
+    let top = heights().fold(0.0, f64::min) - NODE_HEIGHT;
+    let bottom = heights().fold(0.0, f64::max) + NODE_HEIGHT;
     let width = WIDTH.max(2.8 * radius + NODE_WIDTH + 8.0);
     let kinds = distinct(graph.edges.iter().map(|edge| &edge.kind));
     let mut edges: Vec<&Edge> = graph.edges.iter().collect();

@@ -4,7 +4,7 @@ use super::facets::{self, Facets};
 use super::failures::{self, figure_or_status};
 use super::matrix::{self, Layout};
 use super::{Rows, distinct, grouped, paths, rounds};
-use crate::record::{Document, Measurement, Status};
+use crate::model::{Document, Measurement, Status};
 use crate::render::page::{Block, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 use crate::units::three_digits;

@@ -2,7 +2,7 @@
 
 use super::failures::{self, status_cell};
 use super::{Rows, distinct, grouped, matrix, paths};
-use crate::record::{Document, Measurement, Mechanism, Status};
+use crate::model::{Document, Measurement, Mechanism, Status};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 

@@ -5,7 +5,7 @@ use super::facets::{self, Facets};
 use super::failures::{self, figure_or_status};
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{Rows, distinct, grouped, paths, rounds};
-use crate::record::{Document, Measurement, Status};
+use crate::model::{Document, Measurement, Status};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use crate::units::{self, three_digits};

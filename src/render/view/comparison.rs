@@ -3,7 +3,7 @@
 use super::facets::Facets;
 use super::failures::{self, figure_or_status};
 use super::{Rows, curve, distinct, grouped, heading, matrix, paths, percent, spread};
-use crate::record::{Comparison, Document, MatchedCase, Measurement, Outcome, Side, Test};
+use crate::model::{Comparison, Document, MatchedCase, Measurement, Outcome, Side, Test};
 use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use std::collections::BTreeMap;
@@ -78,7 +78,8 @@ fn afters<'a>(cases: &Cases<'a>) -> Vec<&'a Measurement> {
 }
 
 fn test(document: &Document, cases: &Cases) -> Section {
-    let (before, after): (Vec<_>, _) = (cases.iter().map(|case| &case.before).collect(), afters(cases));
+    let before: Vec<_> = cases.iter().map(|case| &case.before).collect();
+    let after = afters(cases);
     let facets = Facets::of(document, &after);
     let alike = grouped(cases.iter().copied(), |case| (&case.after.settings, case.after.size_bytes, case.after.route));
     let mut blocks = table(&facets, &alike);

@@ -2,7 +2,7 @@
 
 use super::facets::Facets;
 use super::{Rows, grouped, paths, spread};
-use crate::record::{Document, Measurement, Status, Test};
+use crate::model::{Document, Measurement, Status, Test};
 use crate::render::page::{Block, Curve, Curves};
 use crate::render::text::{counted, joined};
 use crate::units::{self, KIB, three_digits};

@@ -1,7 +1,7 @@
 //! How figures were taken, in words. What all rows share is said once; what differs becomes a column.
 
 use super::{Rows, distinct, paths};
-use crate::record::{Document, Measurement, Status, Test};
+use crate::model::{Document, Measurement, Status, Test};
 use crate::render::page::TableOf;
 use crate::render::text::{joined, shown};
 use crate::units;

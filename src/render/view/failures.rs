@@ -2,7 +2,7 @@
 
 use super::facets::Facets;
 use super::{Rows, distinct, grouped, paths};
-use crate::record::{Document, Measurement, Status};
+use crate::model::{Document, Measurement, Status};
 use crate::render::page::{Block, Cell, Tone};
 use crate::render::text::{joined, shown, some_of};
 use crate::units;

@@ -1,6 +1,6 @@
 //! Each node against its fleet: what is usual, and who falls short of it.
 
-use crate::record::{Fleet, FleetNode, Verdict};
+use crate::model::{Fleet, FleetNode, Verdict};
 use crate::render::page::{Block, Cell, Kind, Page, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, some_of};
 

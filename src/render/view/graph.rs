@@ -1,7 +1,7 @@
 //! The devices and what joins them, with trouble marked.
 
 use super::{distinct, matrix, paths};
-use crate::record::{Document, Measurement};
+use crate::model::{Document, Measurement};
 use crate::render::page::{Block, Cell, Edge, Graph, Tone};
 use crate::render::text::shown;
 use std::collections::BTreeMap;
@@ -13,7 +13,8 @@ pub fn of(document: &Document) -> Option<Block> {
     let devices = Some(&document.devices).filter(|devices| devices.len() <= MOST_NODES)?;
     let ends = |from: &str, to: &str| {
         let place = |id| devices.iter().position(|device| device.id == id);
-        let (from, to) = (place(from)?, place(to)?);
+        let from = place(from)?;
+        let to = place(to)?;
         (from != to).then_some([from.min(to), from.max(to)])
     };
     let mut measured: BTreeMap<[usize; 2], Vec<&Measurement>> = BTreeMap::new();

@@ -4,7 +4,7 @@ use super::facets::{self, Facets};
 use super::matrix::Layout;
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{Rows, failures, grouped, paths};
-use crate::record::{Access, Document, Measurement, Status};
+use crate::model::{Access, Document, Measurement, Status};
 use crate::render::page::{Block, Distributions, Drawing, Kind, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 use crate::units;

@@ -1,7 +1,7 @@
 //! The devices, and the links between them.
 
 use super::{matrix, paths};
-use crate::record::{Device, Document, Link, LinkClass, Pcie};
+use crate::model::{Device, Document, Link, LinkClass, Pcie};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{joined, shown};
 use crate::units::{self, GIB};
@@ -54,7 +54,8 @@ fn pcie(link: Pcie) -> String {
     let name = |generation: Option<u32>, width: Option<u32>| {
         joined([shown(generation.map(|n| format!("gen{n}"))), shown(width.map(|n| format!("x{n}")))], " ")
     };
-    let (now, most) = (name(link.generation, link.width), name(link.max_generation, link.max_width));
+    let now = name(link.generation, link.width);
+    let most = name(link.max_generation, link.max_width);
     if most.is_empty() || most == now { now } else { joined([now, format!("(max {most})")], " ") }
 }
 

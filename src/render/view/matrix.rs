@@ -3,7 +3,7 @@
 use super::facets::Facets;
 use super::failures::figure_or_status;
 use super::{Rows, distinct, grouped, paths, rounds};
-use crate::record::{Document, Finding, Measurement, Metric, Pattern, Status};
+use crate::model::{Document, Finding, Measurement, Metric, Pattern, Status};
 use crate::render::page::{Block, Cell, TableOf, Tone};
 use crate::render::text::joined;
 use std::collections::BTreeMap;

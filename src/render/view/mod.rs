@@ -20,7 +20,7 @@ mod subsets;
 
 use super::page::{Block, Cell, Item, Page, Section, Tone};
 use super::text::{joined, shown};
-use crate::record::{Document, Finding, Measurement, Severity, Test};
+use crate::model::{Document, Finding, Measurement, Severity, Test};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -60,7 +60,8 @@ fn heading(test: Test) -> String {
 }
 
 fn origin(document: &Document) -> String {
-    let (tool, host) = (document.source.to_string(), &document.host);
+    let tool = document.source.to_string();
+    let host = &document.host;
     let drivers = host.drivers.iter().map(|(name, version)| format!("{name} {version}"));
     let profile = shown(document.profile.as_ref());
     joined([tool, profile, shown(host.name.as_ref()), shown(host.started.as_ref())].into_iter().chain(drivers), " · ")

@@ -1,7 +1,7 @@
 //! Names for who took part in a measurement and what lay between them.
 
 use super::{Rows, distinct};
-use crate::record::{Device, Document, HOST, Link, LinkClass, Measurement, Pattern, Route};
+use crate::model::{Device, Document, HOST, Link, LinkClass, Measurement, Pattern, Route};
 use crate::render::text::{counted, joined, shown, some_of};
 
 /// `cuda:0 → cuda:1`, or the like for more devices.

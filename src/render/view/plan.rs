@@ -1,6 +1,6 @@
 //! An execution plan that passed validation.
 
-use crate::record::{PlanSummary, Verdict};
+use crate::model::{PlanSummary, Verdict};
 use crate::render::page::{Block, Kind, Page, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 use crate::units;

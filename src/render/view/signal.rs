@@ -5,7 +5,7 @@ use super::failures::{self, figure_or_status};
 use super::matrix::Layout;
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{Rows, paths};
-use crate::record::{Document, Measurement};
+use crate::model::{Document, Measurement};
 use crate::render::page::{Block, Kind, Section, TableOf};
 use crate::render::text::{joined, shown};
 use crate::units::three_digits;

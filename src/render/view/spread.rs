@@ -2,7 +2,7 @@
 
 use super::Rows;
 use super::failures::figure_or_status;
-use crate::record::{Measurement, Samples, Status, Timing};
+use crate::model::{Measurement, Samples, Status, Timing};
 use crate::render::bins::sparkline;
 use crate::render::page::{Distribution, TableOf};
 use crate::render::text::shown;

@@ -3,7 +3,7 @@
 use super::facets::{self, Facets};
 use super::failures::{self, figure_or_status};
 use super::{Rows, grouped, paths};
-use crate::record::{Document, Measurement};
+use crate::model::{Document, Measurement};
 use crate::render::page::{Block, Section, TableOf};
 use crate::render::text::{joined, shown};
 use crate::units::{self, three_digits};
@@ -28,7 +28,8 @@ pub fn section(document: &Document, rows: &Rows) -> Section {
 fn ranking(document: &Document, facets: &Facets, rows: &Rows) -> Option<Block> {
     let mut ranked: Vec<_> = rows.iter().filter_map(|&row| Some((median_ns(row)?, row))).collect();
     ranked.sort_by(|one, other| one.0.total_cmp(&other.0));
-    let (first, count) = (ranked.first()?.1, ranked.len());
+    let first = ranked.first()?.1;
+    let count = ranked.len();
     let lines: Vec<_> =
         ranked.into_iter().enumerate().filter(|&(place, _)| place < BEST_SHOWN || place + 1 == count).collect();
     let mut table = TableOf::new(&lines);

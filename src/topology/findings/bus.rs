@@ -1,7 +1,7 @@
 //! Findings about PCIe: the IOMMU, access control, BARs and widths.
 
 use super::{alike, suspicion_if};
-use crate::record::{Finding, LinkClass, Severity};
+use crate::model::{Finding, LinkClass, Severity};
 use crate::topology::address::Address;
 use crate::topology::gpu::Gpu;
 use crate::topology::links::Pair;
@@ -80,7 +80,8 @@ fn acs(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
 
 fn small_bars(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
     let small = |gpu: &Gpu| {
-        let (bar, memory) = (gpu.device.bar_bytes?, gpu.device.memory_bytes);
+        let bar = gpu.device.bar_bytes?;
+        let memory = gpu.device.memory_bytes;
         let matters = pairs.iter().any(|pair| pair.to.id() == gpu.id() && pair.over_pcie());
         memory.map_or(bar <= LEGACY_BAR, |memory| bar < memory).then_some((bar, memory, matters))
     };

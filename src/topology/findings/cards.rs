@@ -1,7 +1,7 @@
 //! Findings about the GPUs themselves: their fabric ports, their partitions and who else uses them.
 
 use super::alike;
-use crate::record::{Finding, Severity};
+use crate::model::{Finding, Severity};
 use crate::topology::gpu::Gpu;
 use crate::topology::nvml::Port;
 
@@ -64,7 +64,8 @@ fn missing_nvlinks(gpus: &[Gpu]) -> Vec<Finding> {
     };
     let shortfall = |gpu: &Gpu| {
         let same_model = gpus.iter().filter(|other| other.id() != gpu.id() && other.device.name == gpu.device.name);
-        let (up, most) = (links_up(gpu)?, same_model.filter_map(links_up).max()?);
+        let up = links_up(gpu)?;
+        let most = same_model.filter_map(links_up).max()?;
         (up < most || up == 0).then_some((up, most))
     };
     let finding = |((up, most), ids): ((usize, usize), Vec<&str>)| {

@@ -1,6 +1,6 @@
 //! Environment variables that change a result.
 
-use crate::record::{Finding, Severity};
+use crate::model::{Finding, Severity};
 use std::collections::BTreeMap;
 
 pub const BREAKING: &str = "environment-ipc";

@@ -6,7 +6,7 @@ pub mod environment;
 
 use super::gpu::Gpu;
 use super::links::Pair;
-use crate::record::{Finding, Severity};
+use crate::model::{Finding, Severity};
 
 pub(super) fn all(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
     let mut findings = bus::findings(gpus, pairs);

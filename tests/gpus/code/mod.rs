@@ -30,7 +30,8 @@ fn every_amd_code_object_keeps_every_rule() {
 /// Builds one module with mistakes planted in the primitives, each as vendor, right text and wrong text.
 fn breaches_with(module: &str, mistakes: &[(&str, &str, &str)]) -> Vec<String> {
     let copy = TempDir::new().unwrap();
-    let (module, mut command) = (format!("modules/{module}.cpp"), Command::new("cp"));
+    let module = format!("modules/{module}.cpp");
+    let mut command = Command::new("cp");
     command.current_dir(KERNELS).args(["-r", "--parents", "build", "include", "cuda", "hip", &module]);
     assert!(command.arg(copy.path()).status().unwrap().success());
     for (vendor, right, wrong) in mistakes {

@@ -15,24 +15,28 @@ struct Dialect {
     wait_for_stores: &'static str,
 }
 
-fn dialect(target: &str) -> Dialect {
-    let dialect = |load_bits, store_bits, acquire, write_back, wait_for_stores| Dialect {
+fn protocol_version(target: &str) -> Dialect {
+    let protocol_version = |load_bits, store_bits, acquire, write_back, wait_for_stores| Dialect {
         load_bits,
         store_bits,
         acquire,
         write_back,
         wait_for_stores,
     };
-    let (gfx9_wait, rdna_wait, system) = ("s_waitcnt vmcnt(0)", "s_waitcnt_vscnt null, 0x0", "scope:SCOPE_SYS");
+    let gfx9_wait = "s_waitcnt vmcnt(0)";
+    let rdna_wait = "s_waitcnt_vscnt null, 0x0";
+    let system = "scope:SCOPE_SYS";
     match target {
-        "gfx906" | "gfx908" => dialect("glc", "", &["buffer_wbinvl1_vol"], None, gfx9_wait),
-        "gfx90a" => dialect("glc", "", &["buffer_invl2", "buffer_wbinvl1_vol"], Some("buffer_wbl2"), gfx9_wait),
-        "gfx942" | "gfx950" => {
-            dialect("sc0 sc1", "sc0 sc1", &["buffer_inv sc0 sc1"], Some("buffer_wbl2 sc0 sc1"), gfx9_wait)
+        "gfx906" | "gfx908" => protocol_version("glc", "", &["buffer_wbinvl1_vol"], None, gfx9_wait),
+        "gfx90a" => {
+            protocol_version("glc", "", &["buffer_invl2", "buffer_wbinvl1_vol"], Some("buffer_wbl2"), gfx9_wait)
         }
-        "gfx1030" => dialect("glc dlc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
-        "gfx1100" | "gfx1101" => dialect("glc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
-        "gfx1200" | "gfx1201" => dialect(
+        "gfx942" | "gfx950" => {
+            protocol_version("sc0 sc1", "sc0 sc1", &["buffer_inv sc0 sc1"], Some("buffer_wbl2 sc0 sc1"), gfx9_wait)
+        }
+        "gfx1030" => protocol_version("glc dlc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
+        "gfx1100" | "gfx1101" => protocol_version("glc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
+        "gfx1200" | "gfx1201" => protocol_version(
             system,
             system,
             &["global_inv scope:SCOPE_SYS"],
@@ -92,30 +96,34 @@ fn bits_of(access: &str) -> String {
     words.filter(|word| !word.starts_with("offset:")).collect::<Vec<_>>().join(" ")
 }
 
-fn amd_rules(kernel: &Kernel, dialect: &Dialect) -> Rules {
+fn amd_rules(kernel: &Kernel, protocol_version: &Dialect) -> Rules {
     // Only what touches memory or waits for it.
     let matters = |line: &&str| {
-        ["global_", "buffer_", "flat_", "scratch_", dialect.wait_for_stores].iter().any(|start| line.starts_with(start))
+        ["global_", "buffer_", "flat_", "scratch_", protocol_version.wait_for_stores]
+            .iter()
+            .any(|start| line.starts_with(start))
     };
     let lines: Vec<_> = kernel.text.lines().filter(matters).collect();
     let starting = |start: &'static str| lines.iter().filter(move |line| line.starts_with(start));
-    let (loads, stores) = (|| starting("global_load"), || starting("global_store"));
+    let loads = || starting("global_load");
+    let stores = || starting("global_store");
     let is_wide = |line: &&str| line.contains("_dwordx4 ") || line.contains("_b128 ");
-    let is_wait = |line: &str| line.starts_with(dialect.wait_for_stores);
-    let is_flag_load = |line: &str| line.starts_with("global_load") && bits_of(line) == dialect.load_bits;
-    let is_flag_store = |line: &str| line.starts_with("global_store") && bits_of(line) == dialect.store_bits;
+    let is_wait = |line: &str| line.starts_with(protocol_version.wait_for_stores);
+    let is_flag_load = |line: &str| line.starts_with("global_load") && bits_of(line) == protocol_version.load_bits;
+    let is_flag_store = |line: &str| line.starts_with("global_store") && bits_of(line) == protocol_version.store_bits;
 
     let without_waits: Vec<_> = lines.iter().copied().filter(|line| !is_wait(line)).collect();
     let acquires = without_waits
-        .windows(1 + dialect.acquire.len())
-        .any(|run| is_flag_load(run[0]) && run[1..] == *dialect.acquire);
-    let writes_back = dialect.write_back.map(|write_back| lines.contains(&write_back));
+        .windows(1 + protocol_version.acquire.len())
+        .any(|run| is_flag_load(run[0]) && run[1..] == *protocol_version.acquire);
+    let writes_back = protocol_version.write_back.map(|write_back| lines.contains(&write_back));
     let releases = writes_back != Some(false) && lines.windows(2).any(|run| is_wait(run[0]) && is_flag_store(run[1]));
     let is_write_back = |line: &str| line.starts_with("buffer_wbl2") || line.starts_with("global_wb");
     let is_plain_or = |bits: &'static str| move |line: &&str| ["", bits].contains(&bits_of(line).as_str());
     vec![
         (
-            loads().all(is_plain_or(dialect.load_bits)) && stores().all(is_plain_or(dialect.store_bits)),
+            loads().all(is_plain_or(protocol_version.load_bits))
+                && stores().all(is_plain_or(protocol_version.store_bits)),
             "a flag lacks system scope",
         ),
         (!is_ordered(kernel) || acquires, "no acquire at system scope"),
@@ -126,7 +134,10 @@ fn amd_rules(kernel: &Kernel, dialect: &Dialect) -> Rules {
                 || lines.iter().any(|line| is_flag_load(line)) && lines.iter().any(|line| is_flag_store(line)),
             "no flag of system scope",
         ),
-        (!is_relaxed(kernel) || !lines.contains(&dialect.acquire[0]) && writes_back != Some(true), "a needless fence"),
+        (
+            !is_relaxed(kernel) || !lines.contains(&protocol_version.acquire[0]) && writes_back != Some(true),
+            "a needless fence",
+        ),
         (!moves_bulk_data(kernel) || loads().any(is_wide) && stores().any(is_wide), "no 16-byte accesses"),
     ]
 }
@@ -153,7 +164,7 @@ fn metadata_rules(listing: &Listing) -> Rules {
 pub fn breaches(listing: &Listing) -> Vec<String> {
     let Listing { target, module, kernels, .. } = listing;
     let is_ptx = target.starts_with("ptx");
-    let of_kernel = |kernel| if is_ptx { ptx_rules(kernel) } else { amd_rules(kernel, &dialect(target)) };
+    let of_kernel = |kernel| if is_ptx { ptx_rules(kernel) } else { amd_rules(kernel, &protocol_version(target)) };
     let mut whole = if is_ptx { Vec::new() } else { metadata_rules(listing) };
     whole.push((!kernels.is_empty(), "no kernel"));
     let named = kernels.iter().map(|kernel| (kernel.name.as_str(), of_kernel(kernel))).chain([("all", whole)]);

@@ -1,0 +1,113 @@
+//! Collectives by NCCL or RCCL.
+
+use super::pool::Pool;
+use super::shape::{Batch, Shape};
+use super::{Collective, Prepared};
+use crate::backend::ccl::{self, Call, Ccl, Communicator, UniqueId};
+use crate::backend::{Address, Purpose};
+use crate::error::{Fault, Outcome};
+use crate::model::{Dtype, Memory, Op, Reduce, Register, Status};
+use crate::rank::Rank;
+use crate::units::MIB;
+
+/// The library allocates its buffers when it first uses a connection, after we have sized ours.
+const LIBRARY_ROOM: u64 = 1024 * MIB;
+
+pub struct Library<'a> {
+    rank: &'a Rank<'a>,
+    pub ccl: &'static Ccl,
+    pub communicator: Communicator,
+    pub memory: Memory,
+    register: Option<Register>,
+    pool: Address,
+    /// One element, whose allreduce serves as a barrier.
+    token: Address,
+}
+
+pub fn fresh_id(rank: &Rank, ccl: &Ccl) -> Outcome<UniqueId> {
+    rank.group.broadcast(0, if rank.index() == 0 { ccl.unique_id()? } else { UniqueId::default() })
+}
+
+impl<'a> Library<'a> {
+    pub fn new(rank: &'a Rank<'a>, memory: Memory, register: Option<Register>) -> Outcome<Self> {
+        let ccl = rank.slow_step("use its collective library", || ccl::load(rank.devices[rank.index()].id.vendor))?;
+        if rank.sharing(rank.index()) > 1 {
+            ccl.require_sharing_a_gpu()?;
+        }
+        let connect = || ccl.connect(fresh_id(rank, ccl)?, rank.index(), rank.count());
+        let communicator = rank.slow_step(&format!("set up {}", ccl.title()?), connect)?;
+        let token = rank.allocate(16, Purpose::Private)?;
+        rank.set(token, 16, 0)?;
+        Ok(Self { rank, ccl, communicator, memory, register, pool: 0, token })
+    }
+
+    pub fn call(&self, batch: &Batch, operation: u32) -> Call {
+        let Shape { op, dtype, reduce, .. } = batch.shape;
+        let slot = batch.slot(operation, self.rank.index());
+        let count = batch.shape.piece() / dtype.bytes();
+        Call { op, dtype, reduce, input: self.pool + slot.input, output: self.pool + slot.output, count }
+    }
+}
+
+impl Collective for Library<'_> {
+    fn room(&self) -> Outcome<u64> {
+        let room = Pool::Private(self.memory).room(self.rank)?;
+        Ok(room - LIBRARY_ROOM.min(room / 4))
+    }
+
+    fn allocate(&mut self, bytes: u64) -> Outcome<Address> {
+        let rank = self.rank;
+        let bytes = bytes.next_multiple_of(4096);
+        // The library's own memory, where it has an allocator, is the fastest: a graph registers it unasked.
+        let pool = match (self.memory == Memory::Device).then(|| self.ccl.allocate(bytes)) {
+            Some(Ok(mapping)) => rank.keep(mapping),
+            Some(Err(fault)) if fault.status != Status::Unsupported => return Err(fault),
+            _ => Pool::Private(self.memory).allocate(rank, bytes)?[rank.index()],
+        };
+        if let Some(how) = self.register {
+            rank.slow_step("register its buffers", || self.communicator.register(how, pool, bytes))?;
+        }
+        self.pool = pool;
+        Ok(pool)
+    }
+
+    fn refusal(&self, shape: &Shape) -> Option<Fault> {
+        let by_sends = matches!(shape.op, Op::Alltoall | Op::Sendrecv);
+        (shape.in_place && by_sends).then(|| Fault::unsupported(format!("the library has no {} in place", shape.op)))
+    }
+
+    fn prepare(&mut self, _: &Shape) -> Outcome<Prepared> {
+        Ok(Prepared { algorithm: self.ccl.title()?, blocks: None })
+    }
+
+    fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome {
+        self.communicator.enqueue(self.call(batch, operation), &*self.rank.stream)
+    }
+
+    fn rounds_partial_sums(&self) -> bool {
+        true
+    }
+
+    fn starts_slowly(&self) -> bool {
+        true
+    }
+
+    fn barrier_across_nodes(&self) -> Outcome {
+        let input = self.token;
+        let output = self.token;
+        let call = Call { op: Op::Allreduce, dtype: Dtype::I32, reduce: Reduce::Sum, input, output, count: 1 };
+        self.communicator.enqueue(call, &*self.rank.stream)
+    }
+
+    fn close(&mut self) -> Outcome {
+        self.rank.stream.forget_graph();
+        self.rank.slow_step("close its communicator", || self.communicator.close())
+    }
+}
+
+impl Drop for Library<'_> {
+    /// A communicator does not end while a graph holds its work.
+    fn drop(&mut self) {
+        self.rank.stream.forget_graph();
+    }
+}

@@ -1,0 +1,116 @@
+//! A collective at each size. Our kernels and the vendor's library run in the very same harness.
+
+pub mod ccl_check;
+mod harness;
+mod library;
+mod own;
+pub mod plan;
+mod pool;
+mod routing;
+mod shape;
+
+pub use own::{Choice, Links, MAX_BLOCKS, MAX_RANKS};
+pub use shape::Shape;
+
+use crate::backend::Address;
+use crate::error::{Fault, Outcome};
+use crate::model::{Launch, Memory, Register};
+use crate::rank::Rank;
+use crate::rank::Rows;
+use harness::Harness;
+use serde::{Deserialize, Serialize};
+use shape::Batch;
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sweep {
+    /// One for each row, smallest first.
+    pub shapes: Vec<Shape>,
+    pub method: Method,
+    pub memory: Memory,
+    pub launch: Launch,
+    pub batch: Option<u32>,
+    pub samples: Option<u64>,
+    pub warm_up: u32,
+    /// Ranks on different nodes share no memory, and meet through the library.
+    pub spans_nodes: bool,
+    pub per_rank: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Method {
+    Own(Choice),
+    Library { register: Option<Register> },
+    Plan(plan::PlanRun),
+}
+
+/// Something that runs a collective. All ranks make the same calls, and must give the same answers.
+trait Collective {
+    /// How large a pool every rank can have.
+    fn room(&self) -> Outcome<u64>;
+
+    /// Makes the pool that holds all inputs and outputs, and gives this rank's.
+    fn allocate(&mut self, bytes: u64) -> Outcome<Address>;
+
+    /// Why this shape cannot be run, if so. The sweep goes on.
+    fn refusal(&self, shape: &Shape) -> Option<Fault>;
+
+    /// Called while all ranks are idle, before a shape's first operation.
+    fn prepare(&mut self, shape: &Shape) -> Outcome<Prepared>;
+
+    /// Queues one operation of the batch on the rank's stream.
+    fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome;
+
+    /// Whether it may round each partial sum to the element type, and not only the total.
+    fn rounds_partial_sums(&self) -> bool;
+
+    /// Whether a shape's first operation may connect or compile, and so take long.
+    fn starts_slowly(&self) -> bool {
+        false
+    }
+
+    /// Queues a barrier for ranks that share no memory.
+    fn barrier_across_nodes(&self) -> Outcome {
+        Err(Fault::unsupported("only NCCL or RCCL reaches other nodes"))
+    }
+
+    /// Called after a shape's samples. Once begun, `enqueue` records a timeline until `end_trace`.
+    fn begin_trace(&mut self, _: &Shape) -> Outcome<Tracing> {
+        Ok(Tracing::Unwanted)
+    }
+
+    fn end_trace(&mut self, _: &Shape) -> Outcome {
+        Ok(())
+    }
+
+    /// Called after the last size, if all went well.
+    fn close(&mut self) -> Outcome {
+        Ok(())
+    }
+}
+
+enum Tracing {
+    Unwanted,
+    Begun,
+    Refused(String),
+}
+
+struct Prepared {
+    algorithm: String,
+    blocks: Option<u32>,
+}
+
+impl Sweep {
+    pub fn run(&self, rank: &Rank, rows: &mut Rows) -> Outcome {
+        let mut collective: Box<dyn Collective> = match self.method {
+            Method::Own(choice) => Box::new(own::Own::new(rank, self, choice)?),
+            Method::Library { register } => Box::new(library::Library::new(rank, self.memory, register)?),
+            Method::Plan(ref run) => Box::new(plan::Planned::new(rank, self, run)?),
+        };
+        let mut harness = Harness::new(rank, self, &mut *collective)?;
+        for shape in &self.shapes {
+            rows.fill(|row| harness.measure(shape, row))?;
+        }
+        collective.close()
+    }
+}

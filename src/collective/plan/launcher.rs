@@ -1,0 +1,77 @@
+//! A plan's programs and counters on the device. The argument block mirrors kernels/include/plan.h.
+
+use crate::backend::{Address, Purpose};
+use crate::error::Outcome;
+use crate::model::{Reduce, Route};
+use crate::plan::{Buffers, CounterLayout, Geometry, MAX_PROGRAM_BYTES, Memory, Plan};
+use crate::rank::{Kernel, Rank, Watch};
+use bytemuck::{Pod, Zeroable};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct PlanArgs {
+    watch: Watch,
+    programs: Address,
+    program_bytes: u32,
+    reduce: u32,
+    rank: u32,
+    pub stamp_bytes: u32,
+    pub stamps: Address,
+    pub input_shift: u64,
+    pub output_shift: u64,
+    scratch_half: u64,
+}
+
+pub struct Launcher<'a> {
+    rank: &'a Rank<'a>,
+    layout: CounterLayout,
+    shared_counters: Vec<Address>,
+    private_counters: Address,
+    threads: u32,
+    pub blocks: u32,
+    args: PlanArgs,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(rank: &'a Rank<'a>, plan: &Plan, route: Route) -> Outcome<Self> {
+        let layout = CounterLayout::new(plan);
+        let blocks = plan.block_count(rank.index());
+        let args = PlanArgs {
+            programs: rank.allocate(u64::from(blocks) * MAX_PROGRAM_BYTES as u64, Purpose::Private)?,
+            reduce: plan.reduce.unwrap_or(Reduce::Sum) as u32,
+            rank: rank.index() as u32,
+            ..PlanArgs::zeroed()
+        };
+        Ok(Self {
+            private_counters: rank.allocate(layout.private_bytes, Purpose::Private)?,
+            shared_counters: rank.share(layout.shared_bytes, route)?,
+            threads: plan.threads,
+            rank,
+            layout,
+            blocks,
+            args,
+        })
+    }
+
+    /// Starts from launch 0 at a new size. All ranks must be idle, and must meet before the first launch.
+    pub fn install(&mut self, geometry: &Geometry, buffers: &[Buffers]) -> Outcome {
+        let rank = self.rank;
+        let layout = &self.layout;
+        let shared_counters = &self.shared_counters[..];
+        let private_counters = self.private_counters;
+        let programs = geometry.lower(rank.index(), &Memory { buffers, shared_counters, private_counters, layout });
+        rank.set(shared_counters[rank.index()], layout.shared_bytes, 0)?;
+        rank.set(private_counters, layout.private_bytes, 0)?;
+        self.args.program_bytes = programs.bytes_each;
+        self.args.scratch_half = geometry.scratch_half();
+        rank.write_words(self.args.programs, &bytemuck::pod_collect_to_vec(&programs.code))
+    }
+
+    pub fn args(&self) -> PlanArgs {
+        PlanArgs { watch: self.rank.watch(), ..self.args }
+    }
+
+    pub fn launch(&self, kernel: &Kernel<PlanArgs>, args: &PlanArgs) -> Outcome {
+        kernel.launch(&*self.rank.stream, self.rank.grid(self.blocks, self.threads), args)
+    }
+}

@@ -1,0 +1,152 @@
+//! What a collective of one size takes in and must give out, and where its buffers lie.
+
+use crate::backend::Address;
+use crate::error::Outcome;
+use crate::model::{Dtype, Op, Reduce};
+use crate::rank::{Pattern, Rank, Values};
+use serde::{Deserialize, Serialize};
+
+/// Pieces begin on this boundary wherever they are this long, so that kernels can use their widest accesses.
+pub const VECTOR_BYTES: u64 = 16;
+const SLOT_ALIGNMENT: u64 = 256;
+
+/// Broadcast is from rank 0, and sendrecv to the next rank.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Shape {
+    pub op: Op,
+    pub dtype: Dtype,
+    pub reduce: Reduce,
+    pub in_place: bool,
+    pub ranks: usize,
+    /// The larger of input and output, in bytes.
+    pub size: u64,
+}
+
+/// Where one operation's buffers are, as offsets into a rank's pool.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    pub input: u64,
+    pub output: u64,
+}
+
+impl Shape {
+    /// The nearest size that gives every rank an equal piece: rounded down, but to no less than an element each.
+    pub fn fitted(self) -> Self {
+        let pieces = self.pieces();
+        let element = self.dtype.bytes();
+        let piece = self.size / pieces;
+        let unit = if pieces > 1 && piece >= VECTOR_BYTES { VECTOR_BYTES } else { element };
+        Self { size: (piece / unit * unit).max(element) * pieces, ..self }
+    }
+
+    fn pieces(&self) -> u64 {
+        if self.op.has_pieces() { self.ranks as u64 } else { 1 }
+    }
+
+    /// What one rank has for one other.
+    pub fn piece(&self) -> u64 {
+        self.size / self.pieces()
+    }
+
+    pub fn input_bytes(&self) -> u64 {
+        if self.op == Op::Allgather { self.piece() } else { self.size }
+    }
+
+    pub fn output_bytes(&self) -> u64 {
+        if self.op == Op::ReduceScatter { self.piece() } else { self.size }
+    }
+
+    fn strides(&self) -> (u64, u64) {
+        let padded = |bytes: u64| bytes.next_multiple_of(SLOT_ALIGNMENT);
+        if self.in_place {
+            (padded(self.size), padded(self.size))
+        } else {
+            (padded(self.input_bytes()), padded(self.output_bytes()))
+        }
+    }
+
+    /// The memory that one operation takes on each rank.
+    pub fn footprint(&self) -> u64 {
+        let (input, output) = self.strides();
+        if self.in_place { input } else { input + output }
+    }
+}
+
+/// Operations that run back to back, each on buffers of its own: all the inputs, and then all the outputs.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch {
+    pub shape: Shape,
+    pub operations: u32,
+}
+
+impl Batch {
+    pub fn footprint(&self) -> u64 {
+        self.shape.footprint() * u64::from(self.operations)
+    }
+
+    /// The offset and length of all that holds outputs.
+    pub fn outputs(&self) -> (u64, u64) {
+        let bytes = self.shape.strides().1 * u64::from(self.operations);
+        (self.footprint() - bytes, bytes)
+    }
+
+    pub fn slot(&self, operation: u32, rank: usize) -> Slot {
+        let shape = &self.shape;
+        let (input_stride, output_stride) = self.shape.strides();
+        let own_piece = |op| if shape.in_place && shape.op == op { rank as u64 * shape.piece() } else { 0 };
+        Slot {
+            input: u64::from(operation) * input_stride + own_piece(Op::Allgather),
+            output: self.outputs().0 + u64::from(operation) * output_stride + own_piece(Op::ReduceScatter),
+        }
+    }
+
+    /// Poisons the outputs, and then writes fresh inputs.
+    pub fn fill(&self, rank: &Rank, pool: Address, values: Values, seed: u32) -> Outcome {
+        let (outputs, bytes) = self.outputs();
+        rank.poison(pool + outputs, bytes)?;
+        rank.fill(pool + self.slot(0, rank.index()).input, &self.input(rank.index(), values, seed))
+    }
+
+    pub fn verify(&self, rank: &Rank, pool: Address, values: Values, seed: u32) -> Outcome {
+        rank.verify(pool + self.slot(0, rank.index()).output, &self.output(rank.index(), values, seed))
+    }
+
+    /// What `rank` starts with, from its first slot on.
+    pub fn input(&self, rank: usize, values: Values, seed: u32) -> Pattern {
+        let words = Pattern::words(self.shape.input_bytes(), rank, seed);
+        Pattern { values, slots: self.operations, slot_bytes: self.shape.strides().0, ..words }
+    }
+
+    /// What `rank` must end with, by the collective's definition.
+    pub fn output(&self, rank: usize, values: Values, seed: u32) -> Pattern {
+        let Shape { op, ranks, reduce, .. } = self.shape;
+        let slot_bytes = self.shape.strides().1;
+        let piece_bytes = self.shape.piece();
+        let from_first = Pattern { slot_bytes, piece_bytes, reduce, ..self.input(0, values, seed) };
+        let source_offset = rank as u64 * piece_bytes;
+        match op {
+            Op::Allreduce => Pattern { ranks_combined: ranks, ..from_first },
+            Op::ReduceScatter => Pattern { ranks_combined: ranks, source_offset, ..from_first },
+            Op::Allgather => Pattern { pieces: ranks as u32, ..from_first },
+            Op::Alltoall => Pattern { pieces: ranks as u32, source_offset, ..from_first },
+            Op::Broadcast => from_first,
+            Op::Sendrecv => Pattern { first_rank: (rank + ranks - 1) % ranks, ..from_first },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_fitted_to_equal_pieces() {
+        let fitted = |op, ranks, size| {
+            Shape { op, dtype: Dtype::F32, reduce: Reduce::Sum, in_place: false, ranks, size }.fitted().size
+        };
+        assert_eq!(fitted(Op::Allreduce, 3, 1028), 1028);
+        assert_eq!(fitted(Op::Allgather, 3, 1024), 3 * 336);
+        assert_eq!(fitted(Op::Alltoall, 3, 40), 3 * 12);
+        assert_eq!(fitted(Op::ReduceScatter, 8, 4), 8 * 4);
+    }
+}
