@@ -7,8 +7,9 @@ mod common;
 mod machines;
 
 use common::TestEnv;
+use common::invented::passed_check;
 use machines::{COPY_BYTES, machine, pairs, row};
-use p2pbench::model::{Document, Measurement, Mechanism, Op, Route, Samples, Settings, Test};
+use p2pbench::model::{Document, Mechanism, Op, Samples, Test};
 use p2pbench::units::{self, GIB, KIB};
 use std::fs;
 use std::path::Path;
@@ -33,11 +34,8 @@ fn node(name: &str, lagging_gpu: Option<usize>) -> Document {
     for (from, to) in pairs(GPUS) {
         let rate = if lagging_gpu.is_some_and(|gpu| gpu == from || gpu == to) { 370.0 * 0.82 } else { 370.0 };
         let latency = row(Test::Latency, &[from, to], 8, &samples(700.0, 0.3, 2000));
-        for mechanism in [Ipc, CopyEngine, KernelRead, KernelWrite, Ordering] {
-            let settings = Settings { mechanism: Some(mechanism), ..Settings::default() };
-            let check = Measurement::new(Test::Check, latency.devices.clone(), Some(Route::Peer), None, settings);
-            document.results.push(Measurement { verified: true, ..check });
-        }
+        let mechanisms = [Ipc, CopyEngine, KernelRead, KernelWrite, Ordering];
+        document.results.extend(mechanisms.map(|mechanism| passed_check(&latency.key.parties, mechanism)));
         document.results.push(latency);
         let copies = samples(COPY_BYTES as f64 / rate, 0.01, 50);
         document.results.push(row(Test::Bandwidth, &[from, to], COPY_BYTES, &copies));

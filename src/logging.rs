@@ -13,7 +13,7 @@ pub struct Verbosity {
     verbose: u8,
 
     /// Print only the result and errors: no progress and no notices
-    #[arg(long, short, global = true, conflicts_with = "verbose")]
+    #[arg(long, global = true, conflicts_with = "verbose")]
     quiet: bool,
 }
 

@@ -33,7 +33,7 @@ impl Stopwatch {
         self.counted
     }
 
-    /// Sleeps for longer the longer the wait has lasted, so that a short wait ends promptly and a long one costs little.
+    /// Sleeps longer as the wait goes on, so that a short wait ends promptly and a long one costs little.
     pub fn back_off(&mut self) {
         thread::sleep((self.elapsed() / 16).clamp(Duration::from_micros(10), LONGEST_SLEEP));
     }

@@ -16,12 +16,16 @@ macro_rules! pattern {
 }
 pub(crate) use pattern;
 
-/// The text of a file, or of standard input for `-`. A byte-order mark selects UTF-16 and is dropped.
-/// The error names the file.
+/// The text of a file, or of standard input for `-`. The error names the file.
 pub fn read(path: &Path, limit_bytes: u64) -> Result<String, String> {
-    let bytes = read_at_most(path, limit_bytes + 1).map_err(|error| format!("{}: {error}", name(path)))?;
+    read_unnamed(path, limit_bytes).map_err(|cause| format!("{}: {cause}", name(path)))
+}
+
+/// A byte-order mark selects UTF-16 and is dropped.
+pub fn read_unnamed(path: &Path, limit_bytes: u64) -> Result<String, String> {
+    let bytes = read_at_most(path, limit_bytes + 1).map_err(|error| error.to_string())?;
     if bytes.len() as u64 > limit_bytes {
-        return Err(format!("{}: larger than the limit of {}", name(path), units::size(limit_bytes)));
+        return Err(format!("larger than the limit of {}", units::size(limit_bytes)));
     }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -1,42 +1,7 @@
 //! What a device is and can do, as plain data.
 
-use crate::model::{self, FlagMemory};
+use crate::model::{self, DeviceId, Endpoint, FlagMemory, Vendor};
 use serde::{Deserialize, Serialize};
-use std::fmt;
-use strum::{Display, EnumString};
-
-#[derive(Clone, Copy, Debug, Display, EnumString, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Vendor {
-    Cuda,
-    Hip,
-    Cpu,
-}
-
-impl Vendor {
-    pub const OF_GPUS: [Self; 2] = [Self::Cuda, Self::Hip];
-
-    pub fn maker(self) -> &'static str {
-        match self {
-            Self::Cuda => "NVIDIA",
-            Self::Hip => "AMD",
-            Self::Cpu => "CPU",
-        }
-    }
-}
-
-/// A device as one process numbers it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct DeviceId {
-    pub vendor: Vendor,
-    pub index: u32,
-}
-
-impl fmt::Display for DeviceId {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}:{}", self.vendor, self.index)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
@@ -52,7 +17,7 @@ impl DeviceInfo {
     }
 
     /// Its name in results, which differs from `id` where two processes number their GPUs alike.
-    pub fn label(&self) -> &str {
+    pub fn endpoint(&self) -> &Endpoint {
         &self.record.id
     }
 

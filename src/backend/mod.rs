@@ -19,10 +19,10 @@ mod library;
 
 pub use environment::environment;
 pub use host_memory::HostMemory;
-pub use info::{Abilities, DeviceId, DeviceInfo, Inventory, Vendor};
+pub use info::{Abilities, DeviceInfo, Inventory};
 
 use crate::error::Outcome;
-use crate::model::FlagMemory;
+use crate::model::{DeviceId, FlagMemory, Vendor};
 use crate::units::MIB;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, OnceLock};

@@ -1,25 +1,16 @@
 //! The commands and their flags.
 
-use super::compare::CompareOptions;
-use super::join::JoinOptions;
-use super::report::ReportOptions;
-use super::run::{Run, RunOptions};
-use super::show::ShowOptions;
-use super::topo::Topo;
-use crate::backend::Vendor;
-use crate::job::DeviceName;
-use crate::job::bandwidth::BandwidthOptions;
-use crate::job::check::CheckOptions;
-use crate::job::latency::{LatencyOptions, MessageOptions};
-use crate::job::options::{DeviceOptions, FlagOptions, PathOptions, ProcessOptions};
-use crate::job::signal::{SignalOptions, WindowOptions};
-use crate::job::sweep::SweepOptions;
+use crate::command::compare::CompareOptions;
+use crate::command::ping_pong::{PingOptions, SideOptions};
+use crate::command::profile::{RunCommand, RunOptions};
+use crate::command::show::ShowOptions;
+use crate::command::test::TestRun;
+use crate::command::topo::TopoOptions;
 use crate::logging::Verbosity;
+use crate::model::Vendor;
 use crate::profile::Overrides;
-use crate::units;
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use clap_complete::Shell;
-use std::time::Duration;
 
 const EXAMPLES_AND_EXIT_CODES: &str = "\
 Examples:
@@ -43,7 +34,7 @@ Environment:
   P2PBENCH_SYSFS         the folder to read in place of /sys
   NO_COLOR               print no colours";
 
-fn examples(lines: &[&str]) -> String {
+pub fn examples(lines: &[&str]) -> String {
     format!("Examples:\n  {}", lines.join("\n  "))
 }
 
@@ -55,7 +46,7 @@ fn examples(lines: &[&str]) -> String {
 /// Sizes are binary (4K is 4096 bytes), rates are decimal GB/s, and times take a unit (250ms, 10s, 8h). A list has
 /// commas between its items.
 #[derive(Parser)]
-#[command(version, args_conflicts_with_subcommands = true, max_term_width = 120)]
+#[command(version, override_usage = "p2pbench [OPTIONS]\n       p2pbench <COMMAND>", max_term_width = 120)]
 #[command(after_help = EXAMPLES_AND_EXIT_CODES, after_long_help = format!("{EXAMPLES_AND_EXIT_CODES}\n\n{ENVIRONMENT}"))]
 pub struct Cli {
     #[command(subcommand)]
@@ -77,77 +68,20 @@ pub enum Command {
         "p2pbench ping --device cuda:0   # and, in another shell:",
         "p2pbench pong --device cuda:1",
     ]))]
-    Ping(Ping),
+    Ping(PingOptions),
 
     /// The other side of `ping`, from which it takes the settings
     #[command(after_help = examples(&["p2pbench pong", "p2pbench pong --device hip:1 --session second"]))]
-    Pong(Side),
+    Pong(SideOptions),
 
-    /// One-way latency for every ordered pair of GPUs
-    #[command(after_help = examples(&["p2pbench latency --under-load", "p2pbench latency --sizes 8..4K --packet ll8,ll16"]))]
-    Latency {
-        #[command(flatten)]
-        test: LatencyOptions,
-        #[command(flatten)]
-        common: Common,
-    },
-
-    /// Signals per second, each sent and awaited, for every ordered pair of GPUs
-    #[command(after_help = examples(&["p2pbench signal --window 1,16 --order relaxed,acq-rel"]))]
-    Signal {
-        #[command(flatten)]
-        test: SignalOptions,
-        #[command(flatten)]
-        common: Common,
-    },
-
-    /// Copy bandwidth for every pair, alone and under contention
-    #[command(after_help = examples(&[
-        "p2pbench bandwidth --pattern host,host-all",
-        "p2pbench bandwidth --engine copy,kernel --access write,read --both-ways",
-    ]))]
-    Bandwidth {
-        #[command(flatten)]
-        test: BandwidthOptions,
-        #[command(flatten)]
-        common: Common,
-    },
-
-    /// Time and bandwidth of allreduce, or another collective, at each size
-    ///
-    /// As in nccl-tests, algbw is the size over the time, and busbw scales that to what each link carries.
-    #[command(after_help = examples(&[
-        "p2pbench sweep --sizes 1K..1G --algo auto,ccl",
-        "p2pbench sweep -b 8 -e 128M -f 2 -g 8 --format nccl-tests",
-        "p2pbench sweep --plan allreduce.json --sizes 1M --algo ccl",
-        "srun -N 2 --ntasks-per-node 8 p2pbench sweep --join /shared/meet",
-    ]))]
-    Sweep {
-        #[command(flatten)]
-        test: SweepOptions,
-        #[command(flatten)]
-        common: Common,
-        #[command(flatten)]
-        join: JoinOptions,
-    },
-
-    /// Whether data arrives intact, for every ordered pair and mechanism
-    #[command(after_help = examples(&["p2pbench check --devices 0,1", "p2pbench check --ccl"]))]
-    #[command(mut_arg("join", |join| join.requires("ccl")))]
-    Check {
-        #[command(flatten)]
-        test: CheckOptions,
-        #[command(flatten)]
-        common: Common,
-        #[command(flatten)]
-        join: JoinOptions,
-    },
+    #[command(flatten)]
+    Test(TestRun),
 
     /// Devices, links, and settings that break or slow peer access
     ///
     /// It starts no transfer; `check` tells whether the links work.
     #[command(after_help = examples(&["p2pbench topo", "sudo p2pbench topo   # only root can see whether ACS is on"]))]
-    Topo(Topo),
+    Topo(TopoOptions),
 
     /// Run a profile: a list of tests, with limits that decide the verdict
     ///
@@ -157,7 +91,7 @@ pub enum Command {
         "p2pbench run acceptance --expect-gpus 8 --output {host}.json",
         "p2pbench run burn-in --duration 8h",
     ]))]
-    Run(Run),
+    Run(RunCommand),
 
     /// Show a saved result, or another tool's output. Needs no GPU
     #[command(after_help = examples(&[
@@ -190,58 +124,4 @@ pub enum Command {
 
     #[command(hide = true)]
     Probe { vendor: Vendor },
-}
-
-/// For the commands that start their own ranks.
-#[derive(Args, Clone)]
-pub struct Common {
-    #[command(flatten)]
-    pub devices: DeviceOptions,
-    #[command(flatten)]
-    pub report: ReportOptions,
-    #[command(flatten)]
-    pub processes: ProcessOptions,
-}
-
-#[derive(Args)]
-pub struct Ping {
-    #[command(flatten)]
-    pub flags: FlagOptions,
-    #[command(flatten)]
-    pub message: MessageOptions,
-    #[command(flatten)]
-    pub flow: WindowOptions,
-    #[command(flatten)]
-    pub side: Side,
-    #[command(flatten)]
-    pub path: PathOptions,
-}
-
-fn parse_session(text: &str) -> Result<String, String> {
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-    if is_plain && (1..=100).contains(&text.len()) {
-        Ok(text.into())
-    } else {
-        Err("use up to 100 letters, digits, '-', '_' and '.'".into())
-    }
-}
-
-#[derive(Args)]
-pub struct Side {
-    /// This side's device, such as cuda:0, hip:1 or cpu:3 [default: a GPU that the other side does not use]
-    #[arg(long, help_heading = "Devices")]
-    pub device: Option<DeviceName>,
-
-    /// A name that both sides give, to keep several pairs apart
-    #[arg(long, default_value = "default", value_name = "NAME", value_parser = parse_session, help_heading = "Processes")]
-    pub session: String,
-
-    /// How long to wait for the other side
-    #[arg(long, default_value = "120s", value_name = "TIME", value_parser = units::parse_duration, help_heading = "Processes")]
-    pub wait: Duration,
-
-    #[command(flatten)]
-    pub report: ReportOptions,
-    #[command(flatten)]
-    pub processes: ProcessOptions,
 }

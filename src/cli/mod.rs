@@ -1,27 +1,16 @@
-//! The command line: the one place that prints an error and picks the exit code.
+//! The command line: parses it, calls the command, prints any error and picks the exit code.
 
 mod args;
-mod compare;
-mod dry_run;
-mod endure;
-mod fleet_files;
-mod join;
 mod manual;
-mod measure;
-mod pair;
-mod pass;
-mod report;
-mod run;
-mod show;
-mod topo;
+mod test_commands;
 
 use crate::child::Parent;
+use crate::command::{compare, ping_pong, profile, show, topo};
 use crate::error::Error;
-use crate::job::WholeMachine;
-use crate::job::sweep::AlsoInPlace;
+use crate::machine;
 use crate::model::Verdict;
-use crate::render::{Format, printable};
-use crate::{machine, supervise};
+use crate::run::{print_only, workers};
+use crate::text::printable;
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
 use std::io::Write;
@@ -41,25 +30,21 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<Verdict, Error> {
     cli.verbosity.start_logging();
+    if let Some(flag) = cli.flags.first_name().filter(|_| cli.command.is_some()) {
+        return Err(Error::Usage(format!("--{flag} goes after the command")));
+    }
     match cli.command {
-        None => run::by_default(&cli.flags),
-        Some(Command::Ping(ping)) => pair::ping(&ping),
-        Some(Command::Pong(side)) => pair::pong(&side),
-        Some(Command::Latency { test, common }) => measure::run(&common, &[&test]),
-        Some(Command::Signal { test, common }) => measure::run(&common, &[&test]),
-        Some(Command::Bandwidth { test, common }) => measure::run(&common, &[&test]),
-        Some(Command::Sweep { test, common, join }) if common.report.format == Format::NcclTests => {
-            join::run(&common, &join, &[&test, &AlsoInPlace(&test)])
-        }
-        Some(Command::Sweep { test, common, join }) => join::run(&common, &join, &[&test]),
-        Some(Command::Run(options)) => run::run(&options),
+        None => profile::by_default(&cli.flags),
+        Some(Command::Ping(options)) => ping_pong::ping(&options),
+        Some(Command::Pong(options)) => ping_pong::pong(&options),
+        Some(Command::Test(test)) => test.run(),
+        Some(Command::Topo(options)) => topo::run(&options),
+        Some(Command::Run(options)) => profile::run(&options),
         Some(Command::Show(options)) => show::run(&options),
         Some(Command::Compare(options)) => compare::run(&options),
-        Some(Command::Check { test, common, join }) => join::run(&common, &join, &[&test, &WholeMachine]),
-        Some(Command::Topo(topo)) => topo::run(&topo),
-        Some(Command::Completions { shell }) => report::print_only(&manual::completions(&definitions(), shell)),
-        Some(Command::Man) => report::print_only(&manual::man_page(&definitions())),
-        Some(Command::Worker) => as_child(supervise::worker::serve),
+        Some(Command::Completions { shell }) => print_only(&manual::completions(&definitions(), shell)),
+        Some(Command::Man) => print_only(&manual::man_page(&definitions())),
+        Some(Command::Worker) => as_child(workers::worker::serve),
         Some(Command::Probe { vendor }) => as_child(|parent| machine::probe::answer(&parent, vendor)),
     }
 }
@@ -67,11 +52,6 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
 fn as_child(work: impl FnOnce(Parent)) -> Result<Verdict, Error> {
     work(Parent::attach().ok_or(Error::Usage("only p2pbench itself starts this command".into()))?);
     Ok(Verdict::Pass)
-}
-
-/// A line on stderr, which may be closed.
-fn say(line: &str) {
-    writeln!(std::io::stderr(), "{}", printable(line)).ok();
 }
 
 /// Prints the error, and gives its exit code.
@@ -83,7 +63,8 @@ fn explain(error: &Error) -> u8 {
         Error::Interrupted(signal) => 128 + signal,
     };
     for (index, line) in error.to_string().lines().enumerate() {
-        say(&format!("{}{line}", if index == 0 { "error: " } else { "  " }));
+        // Stderr may be closed.
+        writeln!(std::io::stderr(), "{}{}", if index == 0 { "error: " } else { "  " }, printable(line)).ok();
     }
     code
 }

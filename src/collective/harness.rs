@@ -4,7 +4,7 @@ use super::shape::{Batch, Shape};
 use super::{Collective, Sweep, Tracing};
 use crate::backend::{Address, Timer};
 use crate::error::{Fault, Outcome};
-use crate::model::{Launch, Measurement, Samples};
+use crate::model::{CaseKey, Launch, Row, Samples};
 use crate::rank::{Blame, KernelReport, Rank, Values};
 use crate::sampling::per_rank::{Log, Pass};
 use crate::sampling::stop::{StopRule, slowest_transfer};
@@ -69,16 +69,16 @@ impl<'a> Harness<'a> {
         })
     }
 
-    pub fn measure(&mut self, shape: &Shape, row: Measurement) -> Outcome<Measurement> {
+    pub fn measure(&mut self, shape: &Shape, key: CaseKey) -> Outcome<Row> {
         let rank = self.rank;
         if let Some(refusal) = self.collective.refusal(shape) {
-            return Ok(refusal.fail_row(row));
+            return Ok(Row::failed(key, refusal));
         }
         let fitting = operations(rank, self.sweep, shape, self.pool_bytes);
         if fitting == 0 {
             let needed = units::size(shape.footprint());
             let room = units::size(self.room);
-            return Ok(Fault::no_room(format!("needs {needed} on each rank, and {room} is free")).fail_row(row));
+            return Ok(Row::failed(key, Fault::no_room(format!("needs {needed} on each rank, and {room} is free"))));
         }
         let attempt = format!("run {} of {}", shape.op, units::size(shape.size));
         rank.step(&attempt);
@@ -97,7 +97,7 @@ impl<'a> Harness<'a> {
             rank.sync_and_check(Blame::Stall)?;
         }
 
-        let mut row = self.sample(&batch, row)?;
+        let mut row = self.sample(&batch, key)?;
         row.details.algorithm = Some(prepared.algorithm);
         row.details.blocks = prepared.blocks;
         row.details.footprint_bytes = Some(batch.footprint());
@@ -197,7 +197,7 @@ impl<'a> Harness<'a> {
     }
 
     /// A sample is the time of the slowest rank.
-    fn sample(&mut self, batch: &Batch, row: Measurement) -> Outcome<Measurement> {
+    fn sample(&mut self, batch: &Batch, key: CaseKey) -> Outcome<Row> {
         let rank = self.rank;
         let mut slowest = Samples::default();
         let mut device = Samples::default();
@@ -206,7 +206,7 @@ impl<'a> Harness<'a> {
             let mut times = Vec::new();
             while times.len() < wave as usize && self.seen.awaited.is_none() {
                 let pass = self.pass(batch, self.sweep.launch)?;
-                self.log.write(&row, batch.operations, device.count(), &pass)?;
+                self.log.write(&key, batch.operations, device.count(), &pass)?;
                 device.record(pass.device_ns);
                 enqueue.record(pass.enqueue_ns);
                 times.push(pass.device_ns);
@@ -221,7 +221,7 @@ impl<'a> Harness<'a> {
         let by_time = |a: &usize, b: &usize| medians[*a].0.total_cmp(&medians[*b].0);
         let first = (0..rank.count()).min_by(by_time).unwrap_or(0);
         let last = (0..rank.count()).max_by(by_time).unwrap_or(0);
-        let mut row = row.with_samples(&slowest, batch.operations.into());
+        let mut row = Row::timed(key, &slowest, batch.operations.into());
         row.details.enqueue_ns = Some(medians.iter().map(|median| median.1).fold(0.0, f64::max));
         row.details.slowest_rank = Some(last);
         row.details.slowest_lag_ns = Some(medians[last].0 - medians[first].0);

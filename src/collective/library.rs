@@ -72,8 +72,8 @@ impl Collective for Library<'_> {
     }
 
     fn refusal(&self, shape: &Shape) -> Option<Fault> {
-        let by_sends = matches!(shape.op, Op::Alltoall | Op::Sendrecv);
-        (shape.in_place && by_sends).then(|| Fault::unsupported(format!("the library has no {} in place", shape.op)))
+        (shape.in_place && !shape.op.has_in_place_form_in_ccl())
+            .then(|| Fault::unsupported(format!("the library has no {} in place", shape.op)))
     }
 
     fn prepare(&mut self, _: &Shape) -> Outcome<Prepared> {

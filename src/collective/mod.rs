@@ -14,7 +14,7 @@ pub use shape::Shape;
 
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
-use crate::model::{Launch, Memory, Register};
+use crate::model::{Launch, Memory, Register, Spec};
 use crate::rank::Rank;
 use crate::rank::Rows;
 use harness::Harness;
@@ -101,7 +101,8 @@ struct Prepared {
 }
 
 impl Sweep {
-    pub fn run(&self, rank: &Rank, rows: &mut Rows) -> Outcome {
+    /// Delivers a row of `spec` for each shape.
+    pub fn run(&self, rank: &Rank, spec: &Spec, rows: &Rows) -> Outcome {
         let mut collective: Box<dyn Collective> = match self.method {
             Method::Own(choice) => Box::new(own::Own::new(rank, self, choice)?),
             Method::Library { register } => Box::new(library::Library::new(rank, self.memory, register)?),
@@ -109,7 +110,7 @@ impl Sweep {
         };
         let mut harness = Harness::new(rank, self, &mut *collective)?;
         for shape in &self.shapes {
-            rows.fill(|row| harness.measure(shape, row))?;
+            rows.deliver(harness.measure(shape, rows.template.key(spec.clone(), Some(shape.size)))?);
         }
         collective.close()
     }

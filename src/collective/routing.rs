@@ -17,7 +17,7 @@ impl Span {
     }
 
     /// Part `index` of `parts` nearly equal ones. The last may be short or empty.
-    fn exit_barrier(self, index: usize, parts: usize) -> Self {
+    fn part(self, index: usize, parts: usize) -> Self {
         let length = part_bytes(self.bytes, parts);
         self.window(index as u64 * length, length)
     }
@@ -76,7 +76,7 @@ pub fn exchanges(shape: &Shape, me: usize, own: Buffers, two_steps: bool) -> Vec
     };
     let only_if = |wanted: bool, span: Span| if wanted { span } else { Span::default() };
     let piece = |span: Span, rank: usize| span.window(rank as u64 * shape.piece(), shape.piece());
-    let part = |span: Span, rank: usize| span.exit_barrier(rank, ranks);
+    let part = |span: Span, rank: usize| span.part(rank, ranks);
     let gather_parts = || step(false, &|peer| (part(output, me), part(output, peer)));
     match shape.op {
         Op::Allreduce if two_steps => vec![step(true, &|peer| (part(input, peer), part(output, me))), gather_parts()],
@@ -93,6 +93,7 @@ pub fn exchanges(shape: &Shape, me: usize, own: Buffers, two_steps: bool) -> Vec
             let lane = |peer| (only_if(peer == (me + 1) % ranks, input), only_if((peer + 1) % ranks == me, output));
             vec![step(false, &lane)]
         }
+        Op::Reduce | Op::Gather | Op::Scatter => unreachable!("only imported logs have {:?}", shape.op),
     }
 }
 
@@ -130,7 +131,7 @@ pub fn transfer(shape: &Shape, me: usize, all: &[Buffers]) -> Transfer {
     let mine = me as u64 * piece;
     let (bytes, sources, mut targets): (_, Vec<_>, Vec<_>) = match shape.op {
         Op::Allreduce => {
-            let part = whole.exit_barrier(me, ranks);
+            let part = whole.part(me, ranks);
             (part.bytes, inputs(part.at), outputs(part.at).collect())
         }
         Op::ReduceScatter => (piece, inputs(mine), vec![own.output.at]),
@@ -144,10 +145,11 @@ pub fn transfer(shape: &Shape, me: usize, all: &[Buffers]) -> Transfer {
         Op::Broadcast if me == 0 => (if shape.in_place { 0 } else { piece }, vec![own.input.at], vec![own.output.at]),
         // Each receiver fetches a part and hands it on, so that the root's link carries the data only once.
         Op::Broadcast => {
-            let part = whole.exit_barrier(me - 1, ranks - 1);
+            let part = whole.part(me - 1, ranks - 1);
             let receivers = in_turn().filter(|&rank| rank != 0).map(|rank| all[rank].output.at + part.at);
             (part.bytes, vec![all[0].input.at + part.at], receivers.collect())
         }
+        Op::Reduce | Op::Gather | Op::Scatter => unreachable!("only imported logs have {:?}", shape.op),
     };
     if let [source] = sources[..] {
         targets.retain(|&target| target != source);

@@ -130,6 +130,7 @@ impl Batch {
             Op::Allgather => Pattern { pieces: ranks as u32, ..from_first },
             Op::Alltoall => Pattern { pieces: ranks as u32, source_offset, ..from_first },
             Op::Broadcast => from_first,
+            Op::Reduce | Op::Gather | Op::Scatter => unreachable!("{op} is only imported"),
             Op::Sendrecv => Pattern { first_rank: (rank + ranks - 1) % ranks, ..from_first },
         }
     }

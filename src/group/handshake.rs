@@ -1,8 +1,8 @@
 //! How processes that were started apart agree that they belong to one run.
 //!
-//! Rank 0 publishes an invite with a fresh nonce. Each other rank answers it with a fresh token, and rank 0 then lists the
-//! answers as the members. No file of an earlier run holds either value, so leftovers are harmless. These three files
-//! keep their shape in every version, so that two different versions can report the mismatch.
+//! Rank 0 publishes an invite with a fresh nonce. Each other rank answers it with a fresh token, and rank 0 then lists
+//! the answers as the members. No file of an earlier run holds either value, so leftovers are harmless. These three
+//! files keep their shape in every version, so that two different versions can report the mismatch.
 
 use super::dirs::{boot_id, fresh_nonce};
 use super::files;
@@ -14,7 +14,7 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Raised whenever two builds could misunderstand each other.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Invite {

@@ -3,7 +3,7 @@
 use super::amd_text::{TableKind, link_class, peer_access};
 use super::paste::{Json, quote};
 use super::{document_from, gpus, pattern};
-use crate::model::{Device, Document, Link};
+use crate::model::{Device, Document, Link, Vendor};
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,7 +65,8 @@ fn read_amd_smi(listed: &[ListedGpu]) -> Result<Document, String> {
     gpus::check_count(listed.len())?;
     let mut document = document_from("amd-smi");
     for gpu in listed {
-        let device = Device { pci: gpu.bdf.as_deref().and_then(gpus::pci_address), ..gpus::numbered("hip", gpu.gpu) };
+        let device =
+            Device { pci: gpu.bdf.as_deref().and_then(gpus::pci_address), ..gpus::numbered(Vendor::Hip, gpu.gpu) };
         if document.device(&device.id).is_some() {
             return Err(format!("GPU {} is listed twice", gpu.gpu));
         }
@@ -75,7 +76,7 @@ fn read_amd_smi(listed: &[ListedGpu]) -> Result<Document, String> {
             document.links.push(Link {
                 class: link_class(peer.link_type.as_deref(), peer.num_hops.and_then(|hops| hops.as_u64())),
                 peer_access: peer.link_status.as_deref().and_then(peer_access),
-                ..gpus::link(&device, &gpus::numbered("hip", other))
+                ..gpus::link(&device, &gpus::numbered(Vendor::Hip, other))
             });
         }
         document.devices.push(device);
@@ -95,7 +96,7 @@ fn read_rocm_smi(sections: &BTreeMap<String, BTreeMap<String, Value>>) -> Result
     let mut document = document_from("rocm-smi");
     for &from in &indices {
         let numa_node = value(&format!("card{from}"), "(Topology) Numa Node").and_then(|node| node.parse().ok());
-        let device = Device { numa_node, ..gpus::numbered("hip", from) };
+        let device = Device { numa_node, ..gpus::numbered(Vendor::Hip, from) };
         for &to in indices.iter().filter(|&&to| to != from) {
             let pair = format!("between DRM devices {} and {}", from.min(to), from.max(to));
             let fact = |name| value("system", &format!("(Topology) {name} {pair}"));
@@ -104,7 +105,7 @@ fn read_rocm_smi(sections: &BTreeMap<String, BTreeMap<String, Value>>) -> Result
             document.links.push(Link {
                 class: link_class(Some(link_type), fact("Hops").and_then(|hops| hops.parse().ok())),
                 peer_access: fact("Link accessibility").and_then(peer_access),
-                ..gpus::link(&device, &gpus::numbered("hip", to))
+                ..gpus::link(&device, &gpus::numbered(Vendor::Hip, to))
             });
         }
         document.devices.push(device);

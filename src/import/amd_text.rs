@@ -3,7 +3,7 @@
 use super::matrix::{Matrix, gpu_index, is_gpu};
 use super::paste::{Line, quote};
 use super::{document_from, pattern};
-use crate::model::{Document, Finding, LinkClass, Severity};
+use crate::model::{Document, Endpoint, Facts, Finding, LinkClass, Severity, Vendor};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
             .error("no table of link types follows; the output is cut short, or was not asked for it"));
     }
     let mut document = document_from(if gpu_index(last.labels[0]).is_some() { "rocm-smi" } else { "amd-smi" });
-    last.add_gpus(&mut document, "hip");
+    last.add_gpus(&mut document, Vendor::Hip);
     for (link, (from, to, _)) in document.links.iter_mut().zip(last.off_diagonal()) {
         let cell = |table| tables.get(&table).map(|matrix| matrix.rows[from].cells[to]);
         link.class = link_class(cell(TableKind::LinkType), cell(TableKind::Hops).and_then(|hops| hops.parse().ok()));
@@ -41,8 +41,8 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     add_numa_nodes(&mut document, lines);
     let unknown = document.links.iter().filter(|link| link.class == LinkClass::Unknown).count();
     if unknown > 0 && tables.contains_key(&TableKind::LinkType) {
-        let message = format!("{} could not tell the class of {unknown} links", document.source.tool);
-        document.findings.push(Finding::new("unknown-links", Severity::Suspicion, message));
+        let facts = Facts::UnknownLinks { tool: document.source.tool.clone(), links: unknown };
+        document.findings.push(Finding::new(Severity::Suspicion, facts));
     }
     Ok(Some(document))
 }
@@ -108,8 +108,8 @@ fn check_cells(table: TableKind, matrix: &Matrix) -> Result<(), String> {
 fn add_numa_nodes(document: &mut Document, lines: &[Line]) {
     let numa_node = pattern!(r"^GPU\[([0-9]+)\] ?: \(Topology\) Numa Node: ([0-9]+)$");
     for found in lines.iter().filter_map(|line| numa_node.captures(&line.text)) {
-        let id = format!("hip:{}", &found[1]);
-        if let Some(device) = document.devices.iter_mut().find(|device| device.id == id) {
+        let id = found[1].parse().ok().map(|index| Endpoint::new(Vendor::Hip, index));
+        if let Some(device) = document.devices.iter_mut().find(|device| Some(&device.id) == id.as_ref()) {
             device.numa_node = found[2].parse().ok();
         }
     }

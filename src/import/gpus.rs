@@ -1,7 +1,7 @@
 //! Other tools' names for GPUs, in the document's spelling.
 
 use super::pattern;
-use crate::model::{Device, Link, LinkClass};
+use crate::model::{Device, Endpoint, Link, LinkClass, Vendor};
 use std::collections::HashSet;
 
 /// A table's cells grow with the square of this.
@@ -15,8 +15,8 @@ pub fn check_count(count: usize) -> Result<(), String> {
     }
 }
 
-pub fn numbered(runtime: &str, index: usize) -> Device {
-    Device { id: format!("{runtime}:{index}"), ..Device::default() }
+pub fn numbered(vendor: Vendor, index: usize) -> Device {
+    Device::new(Endpoint::new(vendor, u32::try_from(index).unwrap_or(u32::MAX)))
 }
 
 pub fn link(from: &Device, to: &Device) -> Link {

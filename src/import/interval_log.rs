@@ -1,8 +1,8 @@
 //! The log of a run with `--duration`: one document a line, summed up as the run itself does.
 
-use super::{MAX_FILE_BYTES, pattern, saved};
-use crate::judge::endurance::Tally;
-use crate::model::Document;
+use super::{MAX_FILE_BYTES, ReadError, pattern, saved};
+use crate::judge::endurance::RunTotals;
+use crate::model::{Document, wire};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -13,17 +13,17 @@ pub fn recognises(text: &str) -> bool {
 }
 
 /// `None` unless it is a log past the size limit, which then holds for each line, since one is held at a time.
-pub fn read_long_log(path: &Path) -> Option<Result<Document, String>> {
+pub fn read_long_log(path: &Path) -> Option<Result<Document, ReadError>> {
     let is_large = path.metadata().is_ok_and(|file| file.is_file() && file.len() > MAX_FILE_BYTES);
     let mut file = BufReader::new(is_large.then(|| File::open(path).ok())??);
-    recognises(&String::from_utf8_lossy(file.fill_buf().ok()?)).then(|| read(file, 1))
+    recognises(&String::from_utf8_lossy(file.fill_buf().ok()?)).then(|| Ok(read(file, 1)?))
 }
 
 /// The record of a single interval is a part of a run, and is judged as one.
 pub fn of_one(record: Document) -> Result<Document, String> {
-    let mut tally = Tally::default();
-    tally.add(record)?;
-    Ok(tally.document().expect("it has an interval"))
+    let mut totals = RunTotals::default();
+    totals.add(record)?;
+    Ok(totals.document().expect("it has an interval"))
 }
 
 fn next_line(source: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
@@ -37,12 +37,15 @@ fn next_line(source: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
 
 /// A last line that a kill has torn is left out; the run then has no end, and so does not pass.
 pub fn read(mut source: impl BufRead, first_line: usize) -> Result<Document, String> {
-    let mut tally = Tally::default();
+    let mut totals = RunTotals::default();
     for number in first_line.. {
         let located = |cause: String| format!("line {number}: {cause}");
         let Some(line) = next_line(&mut source).map_err(|error| located(error.to_string()))? else { break };
-        match serde_json::from_slice::<Document>(&line) {
-            Ok(record) => saved::checked(record).and_then(|record| tally.add(record)).map_err(located)?,
+        match serde_json::from_slice::<wire::Document>(&line) {
+            Ok(record) => saved::checked(record)
+                .map_err(|error| error.to_string())
+                .and_then(|record| totals.add(record))
+                .map_err(located)?,
             // Such as a code fence. A record that is lost this way leaves a gap in the numbers.
             Err(_) if !line.trim_ascii().starts_with(b"{") => {}
             Err(error) if error.is_eof() && !line.ends_with(b"\n") => break,
@@ -52,5 +55,5 @@ pub fn read(mut source: impl BufRead, first_line: usize) -> Result<Document, Str
             }
         }
     }
-    tally.document().ok_or(format!("line {first_line}: the log is cut short in its first record"))
+    totals.document().ok_or(format!("line {first_line}: the log is cut short in its first record"))
 }

@@ -1,7 +1,7 @@
 //! Lays a topology over a measurement of the same machine.
 
-use super::{gpus, pattern};
-use crate::model::{Device, Document, Finding, Link, LinkClass, Severity};
+use super::gpus;
+use crate::model::{Device, Document, Endpoint, Facts, Finding, Link, LinkClass, Severity};
 use std::collections::HashMap;
 
 /// Adds to `measured` what `topology` knows of its GPUs and their links.
@@ -19,7 +19,7 @@ pub fn join(mut measured: Document, topology: &Document) -> Result<Document, Str
         }
     }
     measured.links = links;
-    measured.findings.extend(assumption.map(|text| Finding::new("topology-joined", Severity::Note, text)));
+    measured.findings.extend(assumption.map(|facts| Finding::new(Severity::Note, facts)));
     for (id, theirs) in counterparts.iter().filter(|_| counterparts.len() == topology.gpus().len()) {
         let device = measured.devices.iter_mut().find(|device| device.id == *id).expect("it came from there");
         device.numa_node = device.numa_node.or(theirs.numa_node);
@@ -27,7 +27,7 @@ pub fn join(mut measured: Document, topology: &Document) -> Result<Document, Str
     Ok(measured)
 }
 
-/// The measurement's own word on peer access stands, since it says what happened.
+/// Peer access is taken from the measurement where it has it, since that is what happened.
 fn merged(own: Option<&Link>, known: Option<Link>) -> Option<Link> {
     let Some((own, known)) = own.zip(known.as_ref()) else { return known.or(own.cloned()) };
     let classed = if known.class == LinkClass::Unknown { own } else { known };
@@ -35,13 +35,10 @@ fn merged(own: Option<&Link>, known: Option<Link>) -> Option<Link> {
     Some(Link { lanes, peer_access: own.peer_access.or(known.peer_access), ..classed.clone() })
 }
 
-type Counterparts<'a> = Vec<(String, &'a Device)>;
+type Counterparts<'a> = Vec<(Endpoint, &'a Device)>;
 
 /// Each measured GPU's id with its entry in the topology, and what had to be assumed.
-fn counterparts<'a>(
-    measured: &[&Device],
-    topology: &'a Document,
-) -> Result<(Counterparts<'a>, Option<String>), String> {
+fn counterparts<'a>(measured: &[&Device], topology: &'a Document) -> Result<(Counterparts<'a>, Option<Facts>), String> {
     let listed = topology.gpus();
     let tool = &topology.source.tool;
     gpus::check_count(measured.len()).map_err(|cause| format!("in the measurement, {cause}"))?;
@@ -68,27 +65,17 @@ fn counterparts<'a>(
         ));
     }
     // The vendors' management tools number GPUs in PCI order, and their runtimes need not.
-    let assumption = match have_addresses(measured) {
-        true => format!("{tool} prints no PCI addresses; its GPUs were taken to be in PCI order"),
-        false => format!("the measurement has no PCI addresses; its GPUs were taken to be in {tool}'s order"),
-    };
+    let assumption = Facts::TopologyJoined { tool: tool.clone(), measurement_has_addresses: have_addresses(measured) };
     let ids = Device::in_pci_order(measured.to_vec()).into_iter().map(|gpu| gpu.id.clone());
     Ok((ids.zip(Device::in_pci_order(listed)).collect(), (!is_uniform).then_some(assumption)))
 }
 
 fn check_one_machine(measured: &[&Device], listed: &[&Device]) -> Result<(), String> {
-    let runtime = |gpu: &Device| gpu.id.split(':').next().map(String::from);
-    match measured.iter().find(|gpu| listed.iter().all(|listed| runtime(listed) != runtime(gpu))) {
+    match measured.iter().find(|gpu| listed.iter().all(|listed| listed.id.vendor() != gpu.id.vendor())) {
         Some(gpu) => Err(format!("the topology has no GPU of the same vendor as {}", gpu.id)),
-        None if measured.iter().any(|gpu| node(gpu) != node(measured[0])) => {
+        None if measured.iter().any(|gpu| gpu.id.node() != measured[0].id.node()) => {
             Err("the measurement spans several nodes, and a topology is of one".into())
         }
         None => Ok(()),
     }
-}
-
-/// What follows the `@` of an id is a node's name, unless it only tells apart the GPUs of one node.
-fn node(gpu: &Device) -> Option<&str> {
-    let place = gpu.id.split_once('@')?.1.split('/').next()?;
-    (!pattern!(r"^rank[0-9]+$|:").is_match(place)).then_some(place)
 }

@@ -2,15 +2,15 @@
 
 use super::gpus;
 use super::paste::{Line, quote};
-use crate::model::{Device, Document};
+use crate::model::{Device, Document, Vendor};
 
 pub struct Matrix<'a> {
     pub header: &'a Line,
     pub labels: Vec<&'a str>,
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<MatrixRow<'a>>,
 }
 
-pub struct Row<'a> {
+pub struct MatrixRow<'a> {
     pub line: &'a Line,
     /// One for each GPU, and then those of any other columns.
     pub cells: Vec<&'a str>,
@@ -20,7 +20,7 @@ impl<'a> Matrix<'a> {
     /// Reads a row for each of the header's `labels` from the lines `below` it.
     pub fn read(header: &'a Line, labels: Vec<&'a str>, below: &'a [Line]) -> Result<Self, String> {
         gpus::check_count(labels.len()).map_err(|cause| header.error(cause))?;
-        let mut rows: Vec<Row> = Vec::new();
+        let mut rows: Vec<MatrixRow> = Vec::new();
         for (index, &label) in labels.iter().enumerate() {
             if labels[..index].contains(&label) {
                 return Err(header.error(format!("two columns are headed {}", quote(label))));
@@ -37,7 +37,7 @@ impl<'a> Matrix<'a> {
             if cells.len() < labels.len() || (index + 1 == below.len() && cells.len() < expected) {
                 return Err(line.error(format!("the row is cut short: {} cells of {expected}", cells.len())));
             }
-            rows.push(Row { line, cells });
+            rows.push(MatrixRow { line, cells });
         }
         let is_one_more = |line: &&Line| matches!(line.words()[..], [first, second, ..] if is_gpu(first) && !is_gpu(second) && first != labels[0]);
         if let Some(line) = below.get(labels.len()).filter(is_one_more) {
@@ -65,10 +65,10 @@ impl<'a> Matrix<'a> {
     }
 
     /// Lists the GPUs, and links of which nothing is known yet in the order of [`Self::off_diagonal`].
-    pub fn add_gpus(&self, document: &mut Document, runtime: &str) {
+    pub fn add_gpus(&self, document: &mut Document, vendor: Vendor) {
         let device = |(position, label): (usize, &&str)| Device {
             pci: gpus::pci_address(label),
-            ..gpus::numbered(runtime, gpu_index(label).unwrap_or(position))
+            ..gpus::numbered(vendor, gpu_index(label).unwrap_or(position))
         };
         let devices: Vec<_> = self.labels.iter().enumerate().map(device).collect();
         document.links = self.off_diagonal().map(|(from, to, _)| gpus::link(&devices[from], &devices[to])).collect();

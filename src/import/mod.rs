@@ -12,13 +12,12 @@ mod nvidia_smi;
 mod p2p_sample;
 mod paste;
 mod saved;
-mod verdict;
 
 pub use interval_log::read_long_log;
 pub use join::join;
-pub use saved::NOT_A_RESULT;
 
-use crate::model::{Document, Source};
+use crate::judge::{coverage, verdict};
+use crate::model::{Document, Facts, Finding, Severity, Source};
 use crate::text::pattern;
 use crate::{text, units};
 use paste::{Json, Line};
@@ -35,45 +34,65 @@ type TextReader = fn(&[Line]) -> Result<Option<Document>, String>;
 const MEASURING_TOOLS: [TextReader; 3] = [nccl::read, nvbandwidth::read_text, p2p_sample::read];
 const TOPOLOGY_TOOLS: [TextReader; 2] = [nvidia_smi::read, amd_text::read];
 
-/// Reads a file, or standard input for `-`. The error names the file.
-pub fn read(path: &Path) -> Result<Document, String> {
-    let document = match read_long_log(path) {
-        Some(streamed) => streamed,
-        None => parse(&text::read(path, MAX_FILE_BYTES)?),
-    };
-    document.map_err(|cause| format!("{}: {cause}", text::name(path)))
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ReadError {
+    #[error("it is a report by `compare`, not a result")]
+    Report,
+    /// It cannot be read, is damaged or is of no known format. Holds the cause.
+    #[error("{0}")]
+    Invalid(String),
 }
 
-pub fn parse(text: &str) -> Result<Document, String> {
+impl From<String> for ReadError {
+    fn from(cause: String) -> Self {
+        Self::Invalid(cause)
+    }
+}
+
+impl ReadError {
+    /// The message, with the file's name before it.
+    pub fn in_file(&self, path: &Path) -> String {
+        format!("{}: {self}", text::name(path))
+    }
+}
+
+/// Reads a file, or standard input for `-`.
+pub fn read(path: &Path) -> Result<Document, ReadError> {
+    read_long_log(path).unwrap_or_else(|| parse(&text::read_unnamed(path, MAX_FILE_BYTES)?))
+}
+
+pub fn parse(text: &str) -> Result<Document, ReadError> {
     let text = text::plain(text);
     let json = Json::find(&text);
     if let Some(json) = json.filter(|json| interval_log::recognises(json.text())) {
-        return interval_log::read(json.text().as_bytes(), json.first_line());
+        return Ok(interval_log::read(json.text().as_bytes(), json.first_line())?);
     }
     if let Some(json) = json.filter(saved::recognises) {
         let document = saved::read(json)?;
-        return if document.interval.is_some() { interval_log::of_one(document) } else { Ok(document) };
+        return Ok(if document.interval.is_some() { interval_log::of_one(document)? } else { document });
     }
-    let document = match json {
+    let mut document = match json {
         Some(json) if json.has_key("nvbandwidth") => nvbandwidth::read_json(json)?,
         Some(json) if amd_json::recognises(json) => amd_json::read(json)?,
-        _ => read_lines(&paste::lines(&text)?).or_else(|cause| match json {
-            Some(json) if cause.ends_with(KNOWN) => json.parse::<serde::de::IgnoredAny>().and(Err(cause)),
-            _ => Err(cause),
-        })?,
+        _ => read_lines(&paste::lines(&text)?, json)?,
     };
-    Ok(verdict::conclude(document))
+    log::debug!("recognised the output of {}, with {} results", document.source, document.results.len());
+    document.coverage = coverage::imported(&document);
+    verdict::conclude(&mut document);
+    Ok(document)
 }
 
-/// A paste often holds a topology beside a measurement of the same machine.
-fn read_lines(lines: &[Line]) -> Result<Document, String> {
+/// A paste often holds a topology beside a measurement of the same machine. `json` is any JSON among the lines.
+fn read_lines(lines: &[Line], json: Option<Json>) -> Result<Document, String> {
     match (read_one(&MEASURING_TOOLS, lines)?, read_one(&TOPOLOGY_TOOLS, lines)?) {
         (Some(measured), Some(topology)) => join(measured, &topology),
         (Some(document), None) | (None, Some(document)) => Ok(document),
-        (None, None) => match lines.first() {
-            Some(first) => Err(first.error(format!("what starts with {} is not {KNOWN}", paste::quote(&first.text)))),
-            None => Err("it is empty".into()),
-        },
+        (None, None) => {
+            // A syntax error says more than that the format is unknown.
+            json.map(Json::parse::<serde::de::IgnoredAny>).transpose()?;
+            let first = lines.first().ok_or("it is empty")?;
+            Err(first.error(format!("what starts with {} is not {KNOWN}", paste::quote(&first.text))))
+        }
     }
 }
 
@@ -85,6 +104,11 @@ fn read_one(tools: &[TextReader], lines: &[Line]) -> Result<Option<Document>, St
         return Err(format!("it holds the output of both {first} and {second}; give each a file of its own"));
     }
     Ok(found.pop())
+}
+
+/// An error that the document's tool printed.
+fn tool_error(document: &Document, error: &str) -> Finding {
+    Finding::new(Severity::Fail, Facts::ToolError { tool: document.source.tool.clone(), error: error.into() })
 }
 
 fn document_from(tool: &str) -> Document {

@@ -3,7 +3,7 @@
 use super::matrix::{Matrix, gpu_labels};
 use super::paste::Line;
 use super::{document_from, pattern};
-use crate::model::{Document, Link, LinkClass};
+use crate::model::{Document, Link, LinkClass, Vendor};
 
 pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     let mut first = None;
@@ -12,7 +12,7 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
         let matrix = Matrix::read(&lines[at], gpu_labels(&lines[at]), &lines[at + 1..])?;
         match &first {
             Some(first) => matrix.check_same_gpus(first)?,
-            None => matrix.add_gpus(&mut document, "cuda"),
+            None => matrix.add_gpus(&mut document, Vendor::Cuda),
         }
         // The table does not say which capability it is of, and lacking NVLink or atomics is not lacking access.
         let is_about_access =

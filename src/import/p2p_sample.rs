@@ -3,7 +3,10 @@
 use super::matrix::{Matrix, counts_from_zero, two_decimals};
 use super::paste::{Line, quote};
 use super::{document_from, gpus, pattern};
-use crate::model::{Access, Device, Document, Link, Measurement, Pattern, Route, Settings, Test, Timing};
+use crate::model::{
+    Access, BandwidthSpec, CaseKey, Details, Device, Document, Figures, LatencySpec, Link, Pattern, Route, Row, Spec,
+    Test, Timing, Vendor,
+};
 use std::collections::HashMap;
 
 const TOOL: &str = "p2pBandwidthLatencyTest";
@@ -42,7 +45,8 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     }
     let mut document = document_from(TOOL);
     document.complete = is_from_the_start && tables.len() >= 6;
-    document.devices = if is_from_the_start { listed } else { (0..count).map(|i| gpus::numbered("cuda", i)).collect() };
+    document.devices =
+        if is_from_the_start { listed } else { (0..count).map(|i| gpus::numbered(Vendor::Cuda, i)).collect() };
     let access = read_access(lines, first)?;
     for (from, to, _) in first.off_diagonal().filter(|_| !access.is_empty()) {
         let link = gpus::link(&document.devices[from], &document.devices[to]);
@@ -50,7 +54,7 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     }
     for table in &tables {
         for (row, column, _) in table.figures.cells() {
-            document.results.push(measurement(table, row, column, &access)?);
+            document.results.push(result(table, row, column, &access)?);
         }
     }
     Ok(Some(document))
@@ -108,7 +112,7 @@ fn read_devices(lines: &[Line]) -> Result<Vec<Device>, String> {
             return Err(line.error(format!("expected device {}; give each run a file of its own", devices.len())));
         }
         let pci = gpus::pci_address(&format!("{domain}:{bus}:{slot}"));
-        devices.push(Device { name: name.into(), pci, ..gpus::numbered("cuda", devices.len()) });
+        devices.push(Device { name: name.into(), pci, ..gpus::numbered(Vendor::Cuda, devices.len()) });
     }
     gpus::forget_repeated_addresses(&mut devices);
     Ok(devices)
@@ -133,7 +137,7 @@ fn read_access(lines: &[Line], figures: &Matrix) -> Result<PeerAccess, String> {
     Ok(access)
 }
 
-fn measurement(table: &TitledMatrix, row: usize, column: usize, access: &PeerAccess) -> Result<Measurement, String> {
+fn result(table: &TitledMatrix, row: usize, column: usize, access: &PeerAccess) -> Result<Row, String> {
     let title = table.title;
     let figure = |matrix: &Matrix| two_decimals(matrix.rows[row].line, matrix.rows[row].cells[column]);
     // Without peer access the "enabled" matrices are filled all the same, by copies through the host.
@@ -144,36 +148,41 @@ fn measurement(table: &TitledMatrix, row: usize, column: usize, access: &PeerAcc
         _ => Some(Route::Host),
     };
     let pair = if title.reads && title.test == Test::Bandwidth { [column, row] } else { [row, column] };
-    let devices = pair.map(|index| gpus::numbered("cuda", index).id).into();
-    let mut result = Measurement::new(title.test, devices, route, None, settings(title, row == column));
+    let devices = pair.map(|index| gpus::numbered(Vendor::Cuda, index).id).into();
+    let (spec, method) = spec(title, row == column);
+    let key = CaseKey { method: Some(method), ..CaseKey::new(spec, devices, route, None) };
+    let printed = figure(&table.figures)?;
+    let mut figures = Figures::default();
+    let mut details = Details::default();
     if title.test == Test::Latency {
-        result.time_ns = Some(Timing { mean: Some(nanoseconds(figure(&table.figures)?)), ..Timing::default() });
-        result.details.enqueue_ns = table.queueing.as_ref().map(figure).transpose()?.map(nanoseconds);
+        figures.time_ns = Some(Timing::only_mean(nanoseconds(printed)));
+        details.enqueue_ns = table.queueing.as_ref().map(figure).transpose()?.map(nanoseconds);
     } else if row == column {
-        result.gb_per_s = Some(figure(&table.figures)? / 2.0);
-        result.details.note = Some("half the printed figure, which counts each byte as read and as written".into());
+        figures.gb_per_s = Some(printed / 2.0);
+        details.note = Some("half the printed figure, which counts each byte as read and as written".into());
     } else {
-        result.gb_per_s = Some(figure(&table.figures)?);
+        figures.gb_per_s = Some(printed);
     }
-    Ok(result)
+    Ok(Row { details, ..Row::new(key, Ok(figures)) })
 }
 
 fn nanoseconds(microseconds: f64) -> f64 {
     (microseconds * 1e3).round()
 }
 
-fn settings(title: Title, is_local: bool) -> Settings {
+/// With the tool's method.
+fn spec(title: Title, is_local: bool) -> (Spec, String) {
     let tool = if title.enabled { TOOL.into() } else { format!("{TOOL}, P2P=Disabled") };
     if title.test == Test::Latency {
         let command = if title.reads { "read" } else { "copy" };
-        return Settings { method: Some(format!("{tool}, cost per queued {command}")), ..Settings::default() };
+        return (Spec::Latency(LatencySpec::default()), format!("{tool}, cost per queued {command}"));
     }
-    Settings {
-        method: Some(tool),
+    let spec = BandwidthSpec {
+        engine: None,
         pattern: Some(if is_local { Pattern::Within } else { Pattern::Pairs }),
         access: Some(if title.reads { Access::Read } else { Access::Write }),
         both_ways: title.both_ways.then_some(true),
-        summed: title.both_ways.then_some(true),
-        ..Settings::default()
-    }
+        summed: title.both_ways,
+    };
+    (Spec::Bandwidth(spec), tool)
 }

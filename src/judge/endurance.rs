@@ -1,12 +1,9 @@
 //! Summing up a long run in memory that does not grow: passes into an interval, and intervals into the whole.
 
-use super::limits;
-use super::repeats::{self, Case};
 use super::verdict::conclude;
-use crate::model::{
-    Document, Endurance, Finding, Interval, Measurement, Severity, Status, Stretch, Verdict, WorstInterval,
-};
-use crate::units;
+use super::{noise, repeats};
+use crate::model::{CaseKey, Document, Endpoint, Endurance, Facts, Finding, FindingKind, Interval, Row, Severity};
+use crate::model::{Stretch, WorstBecause, WorstInterval};
 use std::collections::HashMap;
 
 /// Past this many findings, only one of a new kind or severity is kept.
@@ -14,38 +11,40 @@ const MOST_FINDINGS: usize = 100;
 
 /// Documents of the same cases, merged.
 #[derive(Default)]
-pub struct Sum {
+pub struct PassTotals {
     document: Option<Document>,
     stretch: Stretch,
 }
 
-fn places(rows: &[Measurement]) -> HashMap<Case<'_, &String>, usize> {
-    rows.iter().enumerate().map(|(place, row)| (Case::of(row, |id| id), place)).collect()
+fn indices(rows: &[Row]) -> HashMap<CaseKey<&Endpoint>, usize> {
+    rows.iter().enumerate().map(|(index, row)| (row.key.canonical(), index)).collect()
 }
 
-/// Also gives a finding if a case was left out only at times, which its merged row does not show.
-fn merged(rows: &[Measurement]) -> (Vec<Measurement>, Option<Finding>) {
+/// Also gives a finding if a case was skipped only in some passes, which its merged row does not show.
+fn merged(rows: &[Row]) -> (Vec<Row>, Option<Finding>) {
     let mut merged: Vec<_> = repeats::merged(rows).into_iter().map(|row| row.into_owned()).collect();
-    let places = places(&merged);
+    let indices = indices(&merged);
     let mut bytes = vec![None; merged.len()];
     let mut gap = None;
     for row in rows {
-        let place = places[&Case::of(row, |id| id)];
+        let index = indices[&row.key.canonical()];
         if let Some(more) = row.details.bytes_verified {
-            bytes[place] = Some(more.saturating_add(bytes[place].unwrap_or(0)));
+            bytes[index] = Some(more.saturating_add(bytes[index].unwrap_or(0)));
         }
-        if let Some(reason) = row.reason.as_ref().filter(|_| !row.optional && merged[place].status == Status::Ok) {
-            let message = format!("{} was not measured in every pass: {reason}", row.title());
-            gap.get_or_insert(Finding::new("pass-unmeasured", Severity::Unmeasured, message));
+        if let Some(fault) = row.fault().filter(|_| !row.optional && merged[index].result.is_ok()) {
+            let facts = Facts::PassUnmeasured { case: row.key.clone(), reason: fault.reason.clone() };
+            gap.get_or_insert(Finding::new(Severity::Unmeasured, facts));
         }
     }
     for (row, bytes) in merged.iter_mut().zip(bytes) {
-        (row.details.bytes_verified, row.details.second_try_of, row.details.missed_limit) = (bytes, None, None);
+        row.details.bytes_verified = bytes;
+        row.details.second_try_of = None;
+        row.details.missed_limit = None;
     }
     (merged, gap)
 }
 
-impl Sum {
+impl PassTotals {
     /// `started` and `ended` are in RFC 3339.
     pub fn add_pass(&mut self, pass: Document, started: String, ended: String) {
         let stretch = Stretch {
@@ -53,14 +52,15 @@ impl Sum {
             ended,
             passes: pass.complete.into(),
             bytes_verified: pass.results.iter().filter_map(|row| row.details.bytes_verified).sum(),
-            errors: pass.results.iter().filter(|row| row.status.is_failure()).count() as u64,
-            limits_missed: pass.findings.iter().filter(|finding| finding.kind == limits::MISSED).count() as u64,
+            errors: pass.results.iter().filter(|row| row.is_failure()).count() as u64,
+            limits_missed: pass.findings.iter().filter(|finding| finding.kind() == FindingKind::LimitMissed).count()
+                as u64,
         };
-        self.add(pass, &stretch, "");
+        self.add(pass, &stretch, None);
     }
 
-    /// Of findings that recur, the first is kept, with `when` before it.
-    fn add(&mut self, mut part: Document, stretch: &Stretch, when: &str) {
+    /// Of findings that recur, the first is kept, with the `interval` in which it appeared.
+    fn add(&mut self, mut part: Document, stretch: &Stretch, interval: Option<u64>) {
         let rows = std::mem::take(&mut part.results);
         let findings = std::mem::take(&mut part.findings);
         let whole = self.document.get_or_insert(part);
@@ -69,13 +69,17 @@ impl Sum {
         let is_full = whole.findings.len() >= MOST_FINDINGS;
         let is_known = |new: &Finding| {
             let is_same = |old: &Finding| {
-                (&old.kind, old.severity) == (&new.kind, new.severity) && (is_full || old.devices == new.devices)
+                (old.kind_name(), old.severity) == (new.kind_name(), new.severity)
+                    && (is_full || old.devices == new.devices)
             };
             whole.findings.iter().any(is_same)
         };
-        let news: Vec<_> =
-            findings.into_iter().chain(gap).filter(|new| new.kind != limits::MET && !is_known(new)).collect();
-        whole.findings.extend(news.into_iter().map(|new| Finding { message: format!("{when}{}", new.message), ..new }));
+        let fresh: Vec<_> = findings
+            .into_iter()
+            .chain(gap)
+            .filter(|new| new.kind() != FindingKind::LimitMet && !is_known(new))
+            .collect();
+        whole.findings.extend(fresh.into_iter().map(|new| new.first_seen_in(interval)));
 
         let own = &mut self.stretch;
         if own.started.is_empty() {
@@ -103,18 +107,18 @@ impl Sum {
 
 /// The intervals of one run, as they are measured or read back.
 #[derive(Default)]
-pub struct Tally {
-    sum: Sum,
+pub struct RunTotals {
+    sum: PassTotals,
     intervals: u64,
     latest: Option<Interval>,
-    is_broken: bool,
+    has_gap: bool,
     /// With its errors and missed limits.
     most_faulty: Option<((u64, u64), WorstInterval)>,
-    /// By a case's place in the sum: its longest median, and in which interval.
+    /// By a case's index in the sum: its longest median, and in which interval.
     slowest: HashMap<usize, (f64, u64, String)>,
 }
 
-impl Tally {
+impl RunTotals {
     pub fn add(&mut self, mut record: Document) -> Result<(), String> {
         let interval = record.interval.take().ok_or("it is not the record of an interval")?;
         let number = interval.number;
@@ -126,19 +130,25 @@ impl Tally {
             ));
         }
         self.intervals += 1;
-        self.is_broken |= !record.complete || number != self.intervals;
+        self.has_gap |= !record.complete || number != self.intervals;
         let faults = (stretch.errors, stretch.limits_missed);
         if faults > self.most_faulty.as_ref().map_or((0, 0), |worst| worst.0) {
-            self.most_faulty =
-                Some((faults, WorstInterval { number, started: stretch.started.clone(), why: faults_in(stretch) }));
+            self.most_faulty = Some((
+                faults,
+                WorstInterval {
+                    number,
+                    started: stretch.started.clone(),
+                    why: WorstBecause::Faults { errors: stretch.errors, limits_missed: stretch.limits_missed },
+                },
+            ));
         }
         let rows = record.results.clone();
-        self.sum.add(record, stretch, &if number > 1 { format!("in interval {number}: ") } else { String::new() });
-        let places = places(&self.sum.document.as_ref().expect("one was just added").results);
-        for (row, ns) in rows.iter().filter_map(|row| Some((row, row.time_ns?.p50?))) {
-            let place = places[&Case::of(row, |id| id)];
-            if self.slowest.get(&place).is_none_or(|known| ns > known.0) {
-                self.slowest.insert(place, (ns, number, stretch.started.clone()));
+        self.sum.add(record, stretch, (number > 1).then_some(number));
+        let indices = indices(&self.sum.document.as_ref().expect("one was just added").results);
+        for (row, ns) in rows.iter().filter_map(|row| Some((row, row.median_ns()?))) {
+            let index = indices[&row.key.canonical()];
+            if self.slowest.get(&index).is_none_or(|known| ns > known.0) {
+                self.slowest.insert(index, (ns, number, stretch.started.clone()));
             }
         }
         self.latest = Some(interval);
@@ -146,17 +156,17 @@ impl Tally {
     }
 
     /// The one in which a case fell farthest behind its median over the whole run. Steady cases come first.
-    fn slowest_interval(&self, rows: &[Measurement]) -> Option<WorstInterval> {
+    fn slowest_interval(&self, rows: &[Row]) -> Option<WorstInterval> {
         if let Some(only) = self.latest.as_ref().filter(|_| self.intervals == 1) {
             let started = only.stretch.started.clone();
-            let why = "it is the only one".into();
+            let why = WorstBecause::OnlyOne;
             return Some(WorstInterval { number: only.number, started, why });
         }
-        let slowdown = |(place, row): (usize, &Measurement)| {
-            let (ns, number, started) = self.slowest.get(&place)?.clone();
-            let slowdown = ns / row.time_ns?.p50?;
-            let why = format!("{} took {:.0}% longer than its median", row.title(), (slowdown - 1.0).max(0.0) * 100.0);
-            Some((repeats::unsteadiness(row).is_none(), slowdown, WorstInterval { number, started, why }))
+        let slowdown = |(index, row): (usize, &Row)| {
+            let (ns, number, started) = self.slowest.get(&index)?.clone();
+            let slowdown = ns / row.median_ns()?;
+            let why = WorstBecause::Slowest { case: row.key.clone(), slowdown };
+            Some((noise::unbounded(&row.key).is_none(), slowdown, WorstInterval { number, started, why }))
         };
         let all = rows.iter().enumerate().filter_map(slowdown);
         all.max_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1))).map(|(.., worst)| worst)
@@ -165,31 +175,11 @@ impl Tally {
     /// The run so far. It is complete only with every interval, from the first to the last.
     pub fn document(&self) -> Option<Document> {
         let mut document = self.sum.document.clone()?;
-        document.complete = !self.is_broken && self.latest.as_ref()?.last;
+        document.complete = !self.has_gap && self.latest.as_ref()?.last;
         let worst_interval = self.most_faulty.clone().map(|worst| worst.1).or(self.slowest_interval(&document.results));
-        let intervals = self.intervals;
-        let stretch = self.sum.stretch.clone();
-        let worst = worst_interval.as_ref().map(|WorstInterval { number, started, why }| {
-            format!("; the worst is interval {number}, from {started}: {why}")
-        });
-        let totals =
-            format!("{}, {}{}", units::counted(intervals, "interval"), totals(&stretch), worst.unwrap_or_default());
+        document.endurance =
+            Some(Endurance { intervals: self.intervals, stretch: self.sum.stretch.clone(), worst_interval });
         conclude(&mut document);
-        document.summary =
-            if document.verdict == Verdict::Pass { totals } else { format!("{}; {totals}", document.summary) };
-        Some(Document { endurance: Some(Endurance { intervals, stretch, worst_interval }), ..document })
+        Some(document)
     }
-}
-
-fn faults_in(stretch: &Stretch) -> String {
-    let errors = units::counted(stretch.errors, "error");
-    match stretch.limits_missed {
-        0 => errors,
-        missed => format!("{errors}, {}", units::counted(missed, "missed limit")),
-    }
-}
-
-/// Such as "1.2 TiB verified, 0 errors".
-pub fn totals(stretch: &Stretch) -> String {
-    format!("{} verified, {}", units::size(stretch.bytes_verified), faults_in(stretch))
 }

@@ -1,6 +1,9 @@
 //! Links that are slower than others which should be their equals.
 
-use crate::model::{Document, Finding, Link, LinkClass, Measurement, Metric, Route, Settings, Severity, Status, Test};
+use crate::model::{
+    AnyDevice, CaseKey, Document, Facts, Finding, FindingKind, LinkClass, LinkKind, Metric, Parties, Route, Row,
+    Severity,
+};
 use crate::units::MIB;
 use std::collections::{BTreeMap, HashMap};
 
@@ -9,77 +12,97 @@ use std::collections::{BTreeMap, HashMap};
 const BANDWIDTH_TOLERANCE: f64 = 1.25;
 const LATENCY_TOLERANCE: f64 = 1.5;
 
-/// Rows may be set against each other only where all of this is equal.
+/// Rows are compared only where all of this is equal.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Likeness<'a> {
-    test: Test,
-    route: Option<Route>,
-    size_bytes: Option<u64>,
-    settings: &'a Settings,
-    class: LinkClass,
-    lanes: Option<u32>,
+    case: CaseKey<AnyDevice>,
+    link: LinkKind,
     models: [&'a str; 2],
 }
 
-/// Each row that has equals: its index, its speed and theirs.
-fn comparisons(document: &Document) -> Vec<(usize, f64, f64)> {
+/// One row against its equals. Speeds are as `Row::speed` gives them.
+struct Standing {
+    index: usize,
+    link: LinkKind,
+    speed: f64,
+    usual: f64,
+}
+
+fn standings(document: &Document) -> Vec<Standing> {
     let mut groups: BTreeMap<Likeness, Vec<(usize, f64)>> = BTreeMap::new();
     for (index, row) in document.results.iter().enumerate() {
-        if let Some((likeness, speed)) = likeness(document, row).zip(speed(row)) {
+        if let Some((likeness, speed)) = likeness(document, row).zip(row.speed()) {
             groups.entry(likeness).or_default().push((index, speed));
         }
     }
-    let devices = |index: usize| &document.results[index].devices;
-    let compare = |group: &[(usize, f64)], (index, speed)| {
-        let others = group.iter().filter(|&&(other, _)| devices(other) != devices(index));
-        Some((index, speed, upper_quartile(others.map(|&(_, speed)| speed).collect())?))
+    let parties = |index: usize| &document.results[index].key.parties;
+    let standing = |link, group: &[(usize, f64)], (index, speed)| {
+        let others = group.iter().filter(|&&(other, _)| parties(other) != parties(index));
+        Some(Standing { index, link, speed, usual: upper_quartile(others.map(|&(_, speed)| speed).collect())? })
     };
-    groups.values().flat_map(|group| group.iter().filter_map(|&member| compare(group, member))).collect()
+    let of_group = |(likeness, group): (&Likeness, &Vec<_>)| -> Vec<_> {
+        group.iter().filter_map(|&member| standing(likeness.link, group, member)).collect()
+    };
+    groups.iter().flat_map(of_group).collect()
+}
+
+fn laggards(document: &Document) -> Vec<Standing> {
+    let mut all = standings(document);
+    all.retain(|standing| standing.usual / standing.speed > tolerance(&document.results[standing.index]));
+    all
 }
 
 /// By a row's index, the fraction by which its speed is below that of its equals.
 pub fn shortfalls(document: &Document) -> HashMap<usize, f64> {
-    comparisons(document).into_iter().map(|(index, speed, usual)| (index, (1.0 - speed / usual).max(0.0))).collect()
+    standings(document).iter().map(|row| (row.index, (1.0 - row.speed / row.usual).max(0.0))).collect()
 }
 
 /// One finding for each direction of a link and each test in which it lags, about its worst row.
-pub fn findings(document: &Document) -> Vec<Finding> {
-    let mut worst: BTreeMap<_, (f64, Finding)> = BTreeMap::new();
-    for (index, speed, usual) in comparisons(document) {
-        let row = &document.results[index];
-        let key = (row.test, &row.devices);
-        let lag = usual / speed;
-        if lag > worst.get(&key).map_or(0.0, |known| known.0).max(tolerance(row))
-            && let Some(likeness) = likeness(document, row)
-        {
-            worst.insert(key, (lag, finding(row, &likeness, speed, usual)));
-        }
+fn findings(document: &Document) -> Vec<Finding> {
+    let mut laggards = laggards(document);
+    laggards.sort_by(|one, other| (other.usual / other.speed).total_cmp(&(one.usual / one.speed)));
+    let mut worst = BTreeMap::new();
+    for standing in laggards {
+        let row = &document.results[standing.index];
+        worst.entry((row.test(), &row.key.parties)).or_insert_with(|| finding(row, &standing));
     }
-    worst.into_values().map(|(_, finding)| finding).collect()
+    worst.into_values().collect()
+}
+
+/// Replaces the findings on lagging links with those that the results so far call for.
+pub fn update_findings(document: &mut Document) {
+    document.findings.retain(|finding| finding.kind() != FindingKind::LaggingLink);
+    document.findings.extend(findings(document));
+}
+
+/// Marks the figures that lag, on the links that have a finding. A link's other figures stay unmarked.
+pub(super) fn mark_rows(document: &mut Document) {
+    document.results.iter_mut().for_each(|row| row.details.lagging = false);
+    let findings = document.findings.iter().filter(|finding| finding.kind() == FindingKind::LaggingLink);
+    let links: Vec<_> = findings.map(|finding| &finding.devices[..]).collect();
+    if links.is_empty() {
+        return;
+    }
+    for Standing { index, .. } in laggards(document) {
+        let row = &mut document.results[index];
+        row.details.lagging = links.contains(&&*row.key.parties);
+    }
 }
 
 /// `None` unless the row had one link of a known kind to itself: contended links share unevenly when healthy too.
-fn likeness<'a>(document: &'a Document, row: &'a Measurement) -> Option<Likeness<'a>> {
-    let [from, to] = &row.devices[..] else { return None };
-    let link = document.link(from, to)?;
-    let model = |id| document.device(id).filter(|device| device.is_gpu()).map(|device| device.name.as_str());
+fn likeness<'a>(document: &'a Document, row: &Row) -> Option<Likeness<'a>> {
+    let Parties::Pair([from, to]) = &row.key.parties else { return None };
+    let link = document.link(from, to)?.kind();
+    let model = |id| document.device(id).filter(|device| device.id.is_gpu()).map(|device| device.name.as_str());
     let mut models = [model(from)?, model(to)?];
     models.sort();
-    let known = link.class != LinkClass::Unknown && (link.lanes.is_some() || !link.class.is_fabric());
-    let alone = row.settings.has_link_to_itself();
-    let Measurement { test, route, size_bytes, ref settings, status, .. } = *row;
-    let likeness = Likeness { test, route, size_bytes, settings, class: link.class, lanes: link.lanes, models };
-    (known && alone && status == Status::Ok && route != Some(Route::Local)).then_some(likeness)
+    let is_known = link.class != LinkClass::Unknown && (link.lanes.is_some() || !link.class.is_fabric());
+    let is_of_the_link = row.key.spec.has_link_to_itself() && row.key.route != Some(Route::Local);
+    (is_known && is_of_the_link).then(|| Likeness { case: row.key.anonymous(), link, models })
 }
 
-/// Greater is better. A collective has none, since it is not of one link.
-fn speed(row: &Measurement) -> Option<f64> {
-    let metric = Metric::for_test(row.test).filter(|_| !row.test.is_collective())?;
-    Some(metric.speed(metric.of(row)?)).filter(|speed| speed.is_finite() && *speed > 0.0)
-}
-
-fn tolerance(row: &Measurement) -> f64 {
-    let large_copy = row.test == Test::Bandwidth && row.size_bytes.is_none_or(|bytes| bytes >= MIB);
+fn tolerance(row: &Row) -> f64 {
+    let large_copy = row.test().metric() == Some(Metric::GbPerS) && row.key.size_bytes.is_none_or(|bytes| bytes >= MIB);
     if large_copy { BANDWIDTH_TOLERANCE } else { LATENCY_TOLERANCE }
 }
 
@@ -89,35 +112,31 @@ fn upper_quartile(mut speeds: Vec<f64>) -> Option<f64> {
     speeds.get(speeds.len() * 3 / 4).copied()
 }
 
-fn finding(row: &Measurement, likeness: &Likeness, speed: f64, usual: f64) -> Finding {
-    let metric = Metric::for_test(row.test).expect("it has a speed");
-    let [own, usual] = [speed, usual].map(|speed| metric.text(metric.speed(speed)));
-    let pair = row.devices.join(" to ");
-    let kind = Link::kind_of(likeness.class, likeness.lanes);
-    let message = format!("{} from {pair} is {own}, against {usual} on other {kind} links", row.test);
-    Finding::new(Finding::LAGGING_LINK, Severity::Suspicion, message).about(&row.devices).advising(
-        "measure again on an idle machine; if it stays, see `p2pbench topo` and reseat the card or its bridge",
-    )
+fn finding(row: &Row, standing: &Standing) -> Finding {
+    let metric = row.test().metric().expect("it has a speed");
+    let [figure, usual] = [standing.speed, standing.usual].map(|speed| metric.speed(speed));
+    let facts = Facts::LaggingLink { case: row.key.clone(), link: standing.link, metric, figure, usual };
+    Finding::new(Severity::Suspicion, facts).about(row.key.parties.iter())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Device, Pattern, Source, Timing};
+    use crate::model::{BandwidthSpec, Device, Endpoint, Engine, Figures, Link, Pattern, Source, Spec, Timing, Vendor};
 
     /// Every ordered pair of `gpus` on NVLink, with the lanes and the GB/s that `link` gives it.
     fn measured(gpus: usize, link: impl Fn(usize, usize) -> (u32, f64)) -> Document {
         let mut document = Document::new(Source::this_program());
-        let id = |gpu| format!("cuda:{gpu}");
-        document.devices = (0..gpus).map(|gpu| Device { id: id(gpu), ..Device::default() }).collect();
+        let id = |gpu| Endpoint::new(Vendor::Cuda, gpu as u32);
+        document.devices = (0..gpus).map(|gpu| Device::new(id(gpu))).collect();
         for (from, to) in (0..gpus * gpus).map(|cell| (cell / gpus, cell % gpus)).filter(|(from, to)| from != to) {
             let (lanes, rate) = link(from, to);
             let class = LinkClass::Nvlink;
             document.links.push(Link { from: id(from), to: id(to), class, lanes: Some(lanes), peer_access: None });
             let pair = vec![id(from), id(to)];
             let size = Some(64 * MIB);
-            let row = Measurement::new(Test::Bandwidth, pair, Some(Route::Peer), size, Settings::default());
-            document.results.push(Measurement { gb_per_s: Some(rate), ..row });
+            let key = CaseKey::new(Spec::Bandwidth(BandwidthSpec::default()), pair, Some(Route::Peer), size);
+            document.results.push(Row::new(key, Ok(Figures { gb_per_s: Some(rate), ..Figures::default() })));
         }
         document
     }
@@ -129,9 +148,21 @@ mod tests {
     #[test]
     fn the_slow_direction_alone_is_named_with_both_figures() {
         let [finding] = &findings(&one_slow_direction())[..] else { panic!("expected one finding") };
-        assert_eq!(finding.devices, ["cuda:2", "cuda:1"]);
+        assert_eq!(finding.devices, ["cuda:2", "cuda:1"].map(Endpoint::from));
         let expected = "bandwidth from cuda:2 to cuda:1 is 250 GB/s, against 373 GB/s on other nvlink x18 links";
-        assert_eq!(finding.message, expected);
+        assert_eq!(finding.to_string(), expected);
+    }
+
+    #[test]
+    fn only_the_figure_that_lags_is_marked() {
+        let mut document = one_slow_direction();
+        let by_kernel = Spec::Bandwidth(BandwidthSpec { engine: Some(Engine::Kernel), ..Default::default() });
+        document.results.iter_mut().for_each(|row| row.key.spec = by_kernel.clone());
+        document.results.extend(measured(4, |_, _| (18, 370.0)).results);
+        update_findings(&mut document);
+        mark_rows(&mut document);
+        let marked: Vec<_> = document.results.iter().filter(|row| row.details.lagging).map(Row::gb_per_s).collect();
+        assert_eq!(marked, [Some(250.0)]);
     }
 
     #[test]
@@ -150,19 +181,29 @@ mod tests {
     fn latency_lags_when_it_is_longer() {
         let mut document = measured(3, |from, to| (18, if (from, to) == (0, 2) { 2000.0 } else { 900.0 }));
         for row in &mut document.results {
-            (row.test, row.time_ns) = (Test::Latency, Some(Timing { p50: row.gb_per_s.take(), ..Timing::default() }));
+            let time_ns = Some(Timing { p50: row.gb_per_s(), ..Timing::default() });
+            row.key.spec = Spec::Latency(Default::default());
+            row.result = Ok(Figures { time_ns, ..Figures::default() });
         }
-        let messages: Vec<_> = findings(&document).into_iter().map(|finding| finding.message).collect();
+        let messages: Vec<_> = findings(&document).into_iter().map(|finding| finding.to_string()).collect();
         assert_eq!(messages, ["latency from cuda:0 to cuda:2 is 2.00 µs, against 900 ns on other nvlink x18 links"]);
     }
 
     #[test]
     fn rows_that_are_not_alike_or_not_of_a_link_are_not_compared() {
         let changes: [fn(&mut Document); 5] = [
-            |document| document.results[7].size_bytes = Some(MIB),
-            |document| document.results[7].settings.both_ways = Some(true),
-            |document| document.results.iter_mut().for_each(|row| row.route = Some(Route::Local)),
-            |document| document.results.iter_mut().for_each(|row| row.settings.pattern = Some(Pattern::AllToAll)),
+            |document| document.results[7].key.size_bytes = Some(MIB),
+            |document| {
+                document.results[7].key.spec =
+                    Spec::Bandwidth(BandwidthSpec { both_ways: Some(true), ..Default::default() })
+            },
+            |document| document.results.iter_mut().for_each(|row| row.key.route = Some(Route::Local)),
+            |document| {
+                document.results.iter_mut().for_each(|row| {
+                    row.key.spec =
+                        Spec::Bandwidth(BandwidthSpec { pattern: Some(Pattern::AllToAll), ..Default::default() })
+                })
+            },
             |document| document.links.iter_mut().for_each(|link| link.class = LinkClass::Unknown),
         ];
         for change in changes {

@@ -1,13 +1,16 @@
-//! Drawing conclusions from result documents.
+//! Results in; typed findings, figures and verdicts out. Nothing here words them, or has a side effect.
 
 pub mod advice;
 pub mod compare;
-mod drift;
+pub mod coverage;
+mod curves;
 pub mod endurance;
 pub mod fleet;
 pub mod lagging;
 pub mod limits;
-pub mod repeats;
+mod noise;
+mod paths;
+mod repeats;
 mod routes;
-mod trust;
+pub mod suspects;
 pub mod verdict;

@@ -1,26 +1,28 @@
 //! Results that differ only in their route.
 
-use crate::model::{Measurement, Route, Settings, Test};
+use crate::model::{CaseKey, Route, Row, Spec};
 use std::collections::HashMap;
 
-type Key<'a> = (Test, &'a [String], Option<u64>, Settings);
-
 /// The rows that took the peer route, by all else about them.
-pub struct Twins<'a>(HashMap<Key<'a>, &'a Measurement>);
+pub struct PeerRouteRows<'a>(HashMap<CaseKey, &'a Row>);
 
-/// A copy through the host is both written and read, so it names no access.
-fn key(row: &Measurement) -> Key<'_> {
-    let access = row.settings.access.filter(|_| row.test != Test::Bandwidth);
-    (row.test, &row.devices, row.size_bytes, Settings { access, flag_memory: None, ..row.settings.clone() })
+fn without_route(key: &CaseKey) -> CaseKey {
+    let mut key = CaseKey { route: None, flag_memory: None, ..key.clone() };
+    // A copy through the host is both written and read, so it names no access.
+    if let Spec::Bandwidth(spec) = &mut key.spec {
+        spec.access = None;
+    }
+    key
 }
 
-impl<'a> Twins<'a> {
-    pub fn among(rows: &'a [Measurement]) -> Self {
-        Self(rows.iter().filter(|row| row.route == Some(Route::Peer)).map(|row| (key(row), row)).collect())
+impl<'a> PeerRouteRows<'a> {
+    pub fn among(rows: &'a [Row]) -> Self {
+        let by_peer = rows.iter().filter(|row| row.key.route == Some(Route::Peer));
+        Self(by_peer.map(|row| (without_route(&row.key), row)).collect())
     }
 
-    pub fn by_peer<'b>(&'b self, row: &'b Measurement) -> Option<&'b Measurement> {
-        let rows: &HashMap<Key<'b>, &Measurement> = &self.0;
-        rows.get(&key(row)).copied()
+    /// The same case by the peer route.
+    pub fn twin_of(&self, key: &CaseKey) -> Option<&'a Row> {
+        self.0.get(&without_route(key)).copied()
     }
 }

@@ -1,15 +1,13 @@
-//! A document's verdict, and the line that sums it up.
+//! A document's verdict, and the grounds for it. Every kind of document gets its last line here.
 
-use super::trust;
-use crate::model::{Document, Measurement, Severity, Status, Verdict};
-use crate::units::counted;
-use itertools::Itertools;
+use super::{curves, lagging, paths, suspects};
+use crate::model::{Document, ImportedContent, Row, Severity, Status, Summary, Verdict};
 
-fn of_row(row: &Measurement) -> Verdict {
-    match row.status {
-        status if status.is_failure() => Verdict::Fail,
+fn of_row(row: &Row) -> Verdict {
+    match row.status() {
+        Status::Corrupt | Status::Timeout | Status::Failed => Verdict::Fail,
         Status::Unsupported | Status::Skipped if !row.optional => Verdict::Unmeasured,
-        _ => Verdict::Pass,
+        Status::Ok | Status::Unsupported | Status::Skipped => Verdict::Pass,
     }
 }
 
@@ -21,35 +19,52 @@ fn of_severity(severity: Severity) -> Verdict {
     }
 }
 
-fn explain(row: &Measurement, others: usize) -> String {
-    let more = if others > 0 { format!(" (and {others} more)") } else { String::new() };
-    format!("{}: {}: {}{more}", row.title(), row.status, row.reason.as_deref().unwrap_or("no reason given"))
-}
-
-fn pass_summary(document: &Document) -> String {
-    let measured = document.results.iter().filter(|row| row.verified && row.settings.mechanism.is_none());
-    let count = Some(measured.count()).filter(|&count| count > 0);
-    let count = count.map(|count| format!("{}, every byte verified", counted(count, "result")));
-    let parts = trust::assurance(document).into_iter().chain(count);
-    parts.reduce(|first, second| format!("{first}; {second}")).unwrap_or("no transfer was started".into())
-}
-
 /// The worst that the rows and findings say. An unfinished run never passes.
-pub fn conclude(document: &mut Document) {
+fn verdict(document: &Document) -> Verdict {
     let unfinished = if document.complete { Verdict::Pass } else { Verdict::Unmeasured };
     let findings = document.findings.iter().map(|finding| of_severity(finding.severity));
-    let verdict = document.results.iter().map(of_row).chain(findings).fold(unfinished, Verdict::max);
-    let rows: Vec<_> = document.results.iter().filter(|row| of_row(row) == verdict).collect();
+    document.results.iter().map(of_row).chain(findings).fold(unfinished, Verdict::max)
+}
+
+fn pass_summary(document: &Document) -> Summary {
+    if document.source.is_another_tool() {
+        let content =
+            if document.results.is_empty() { ImportedContent::Topology } else { ImportedContent::Measurements };
+        return Summary::Imported { tool: document.source.tool.clone(), content };
+    }
+    if document.results.is_empty() {
+        let suspicions = document.findings.iter().filter(|finding| finding.severity == Severity::Suspicion).count();
+        return Summary::Topology { devices: document.devices.len(), suspicions };
+    }
+    let results = document.results.iter().filter(|row| row.is_verified() && row.key.spec.mechanism().is_none());
+    Summary::Verified { paths: paths::verified(document), results: results.count() }
+}
+
+/// The first row that has the verdict, or else the first such finding.
+fn problem(document: &Document, verdict: Verdict) -> Summary {
+    if verdict == Verdict::Unmeasured && !document.complete && document.source.is_another_tool() {
+        return Summary::Imported { tool: document.source.tool.clone(), content: ImportedContent::Excerpt };
+    }
+    let mut rows = document.results.iter().filter(|row| of_row(row) == verdict);
+    if let Some(row @ Row { result: Err(fault), .. }) = rows.next() {
+        let hint = row.is_failure().then(|| suspects::hint(document, row)).flatten();
+        return match paths::broken_peer_access(document, row) {
+            Some(broken) => Summary::BrokenPeerAccess(broken, hint),
+            None => Summary::Result { case: row.key.clone(), fault: fault.clone(), others: rows.count(), hint },
+        };
+    }
     let finding = document.findings.iter().find(|finding| of_severity(finding.severity) == verdict);
-    document.summary = match (verdict, rows.first(), finding) {
-        (Verdict::Pass, ..) => pass_summary(document),
-        (Verdict::Fail, Some(row), _) => {
-            let failure = trust::warning(document, row).unwrap_or_else(|| explain(row, rows.len() - 1));
-            [failure].into_iter().chain(trust::suspicion(document, row)).join("; ")
-        }
-        (_, Some(row), _) => explain(row, rows.len() - 1),
-        (_, None, Some(finding)) => finding.message.clone(),
-        (_, None, None) => "the run did not finish".into(),
+    finding.map_or(Summary::Unfinished, |finding| Summary::Finding(finding.clone().into()))
+}
+
+/// Fills in all that follows from a document's results and findings.
+pub fn conclude(document: &mut Document) {
+    document.curves = curves::summarise(&document.results);
+    lagging::mark_rows(document);
+    document.verdict = verdict(document);
+    let problem = (document.verdict != Verdict::Pass).then(|| problem(document, document.verdict));
+    document.summary = match document.endurance.clone() {
+        Some(endurance) => Summary::LongRun { endurance, problem: problem.map(Box::new) },
+        None => problem.unwrap_or_else(|| pass_summary(document)),
     };
-    document.verdict = verdict;
 }

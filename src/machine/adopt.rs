@@ -2,22 +2,23 @@
 
 use super::Machine;
 use crate::backend::DeviceInfo;
-use crate::model::Link;
+use crate::model::{Endpoint, Link, Location};
 
 impl Machine {
     /// Takes in a device as `other` sees it, with its links to those known here, and gives it its name in results.
-    /// `place` is added to a name that is taken, and with `elsewhere` to any.
-    pub fn adopt(&mut self, other: &Self, device: &DeviceInfo, place: &str, elsewhere: bool) -> DeviceInfo {
+    /// It gets the `location` if that names a node, or if its plain name is taken.
+    pub fn adopt(&mut self, other: &Self, device: &DeviceInfo, location: Location) -> DeviceInfo {
         let mut adopted = device.clone();
         if let Some(known) = self.gpus.iter().find(|gpu| gpu.is(device)) {
             adopted.record = known.record.clone();
             return adopted;
         }
-        let is_taken = |label: &str| self.gpus.iter().any(|gpu| gpu.label() == label);
-        if elsewhere || is_taken(device.label()) {
-            let placed = format!("{}@{place}", device.label());
-            let numbered = (2..).map(|number| format!("{placed}#{number}"));
-            adopted.record.id = [placed.clone()].into_iter().chain(numbered).find(|label| !is_taken(label)).unwrap();
+        let is_taken = |id: &Endpoint| self.gpus.iter().any(|gpu| gpu.endpoint() == id);
+        if location.node.is_some() || is_taken(device.endpoint()) {
+            let duplicates = [None].into_iter().chain((2..).map(Some));
+            let mut ids =
+                duplicates.map(|duplicate| Endpoint::located(device.id, Location { duplicate, ..location.clone() }));
+            adopted.record.id = ids.find(|id| !is_taken(id)).expect("some number is free");
         }
         if !device.is_gpu() {
             return adopted;
@@ -28,8 +29,8 @@ impl Machine {
                 [(other.link(there, device), known, &adopted), (other.link(device, there), &adopted, known)]
             {
                 self.links.extend(link.map(|link| Link {
-                    from: from.label().into(),
-                    to: to.label().into(),
+                    from: from.endpoint().clone(),
+                    to: to.endpoint().clone(),
                     ..link.clone()
                 }));
             }

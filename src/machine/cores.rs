@@ -37,7 +37,7 @@ pub fn near(device: &DeviceInfo, cores: &[u32]) -> Vec<u32> {
 
 /// Moves the calling thread beside the device, so that the host memory that it touches first lies there too. It is not
 /// held to a measured core, whose samples it would interrupt.
-pub fn settle_near(device: &DeviceInfo) {
+pub fn move_near(device: &DeviceInfo) {
     let mut set = CpuSet::new();
     near(device, &allowed()).into_iter().for_each(|core| set.set(core as usize));
     sched_setaffinity(None, &set).ok();

@@ -1,7 +1,7 @@
 //! Which discrete GPUs are in the machine, whatever their drivers say. A stub library is no GPU.
 
 use super::sysfs_root;
-use crate::backend::Vendor;
+use crate::model::Vendor;
 use crate::topology::{self, AMD, NVIDIA};
 use std::fs;
 use std::path::Path;

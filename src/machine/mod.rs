@@ -8,9 +8,11 @@ pub mod probe;
 
 pub use host::host_name;
 
-use crate::backend::{DeviceId, DeviceInfo, Vendor};
+use crate::backend::DeviceInfo;
 use crate::error::{Error, Fault};
-use crate::model::{Document, Finding, Host, Link, Severity};
+use crate::model::{
+    DeviceId, Document, Endpoint, Facts, Finding, FindingKind, GpuCounts, Host, Link, Severity, Vendor,
+};
 use crate::topology::{self, NvmlReport};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -60,10 +62,17 @@ impl Machine {
                     machine.gpus.extend(inventory.gpus);
                     peer_access.extend(inventory.peer_access);
                 }
-                Err(fault) => drop(machine.unavailable.insert(vendor, fault)),
+                Err(fault) => {
+                    log::debug!("{vendor} shows no GPU: {fault}");
+                    machine.unavailable.insert(vendor, fault);
+                }
             }
         }
         machine.survey(&peer_access, answers.nvml.as_ref().map_err(String::as_str));
+        machine.gpus.iter().for_each(|gpu| log::debug!("found {:?}, with {:?}", gpu.record, gpu.abilities));
+        for link in &machine.links {
+            log::debug!("{} to {}: {}, peer access {:?}", link.from, link.to, link.kind(), link.peer_access);
+        }
         Ok(machine)
     }
 
@@ -71,9 +80,9 @@ impl Machine {
         let records: Vec<_> = self.gpus.iter().map(|gpu| gpu.record.clone()).collect();
         let survey = topology::survey(&sysfs_root(), &records, nvml);
         self.gpus.iter_mut().zip(survey.devices).for_each(|(gpu, record)| gpu.record = record);
-        let granted: Vec<_> = peer_access.iter().map(|(from, to)| (from.to_string(), to.to_string())).collect();
+
         let with_access = |link: Link| Link {
-            peer_access: Some(granted.iter().any(|(from, to)| (from, to) == (&link.from, &link.to))),
+            peer_access: link.from.id().zip(link.to.id()).map(|pair| peer_access.contains(&pair)),
             ..link
         };
         self.links = survey.links.into_iter().map(with_access).collect();
@@ -88,14 +97,12 @@ impl Machine {
 
     /// Those about the whole machine, and about the devices and links of `document`.
     pub fn findings_about(&self, document: &Document) -> Vec<Finding> {
-        let bears = |finding: &&Finding| {
-            finding.devices.is_empty() || finding.devices.iter().any(|id| document.device(id).is_some())
-        };
-        denied_fabric(&document.links).into_iter().chain(self.findings.iter().filter(bears).cloned()).collect()
+        let is_relevant = |finding: &&Finding| finding.bears_on(|id| document.device(id).is_some());
+        denied_fabric(&document.links).into_iter().chain(self.findings.iter().filter(is_relevant).cloned()).collect()
     }
 
     pub fn link(&self, from: &DeviceInfo, to: &DeviceInfo) -> Option<&Link> {
-        self.links.iter().find(|link| link.from == from.label() && link.to == to.label())
+        self.links.iter().find(|link| link.from == *from.endpoint() && link.to == *to.endpoint())
     }
 
     /// One partition of each GPU, display GPUs inside the processor left out.
@@ -103,32 +110,30 @@ impl Machine {
         one_of_each_package(self.gpus.iter().filter(|gpu| !gpu.abilities.integrated))
     }
 
-    /// How many GPUs a runtime shows, and how many there are.
-    pub fn gpu_counts(&self) -> (usize, usize) {
+    /// Whether the GPU's compute mode admits only one process at a time.
+    pub fn is_exclusive(&self, gpu: &Endpoint) -> bool {
+        self.findings.iter().any(|finding| finding.kind() == FindingKind::ExclusiveGpu && finding.devices.contains(gpu))
+    }
+
+    pub fn gpu_counts(&self) -> GpuCounts {
         let visible = self.default_gpus().len();
-        (visible, visible.max(self.installed.values().sum()))
+        GpuCounts { visible, installed: visible.max(self.installed.values().sum()) }
     }
 
     /// One for each vendor whose GPUs are here and cannot be used.
     pub fn unusable_gpus(&self) -> Vec<Finding> {
-        let finding = |(vendor, fault): (&Vendor, &Fault)| {
-            let count = self.installed[vendor];
-            let maker = vendor.maker();
-            let message = match count {
-                0 if fault.status.is_failure() => {
-                    return Some(Finding::new("runtime", Severity::Note, format!("{maker}: {}", fault.reason)));
-                }
-                0 => return None,
-                1 => format!("this machine's {maker} GPU cannot be used: {}", fault.reason),
-                _ => format!("this machine's {count} {maker} GPUs cannot be used: {}", fault.reason),
-            };
-            let masks = self.host.environment.iter().filter(|(name, _)| name.ends_with("_VISIBLE_DEVICES"));
-            let masks: Vec<_> = masks.map(|(name, value)| format!("{name}={value:?}")).collect();
-            let advice = match masks.join(" ") {
-                masks if masks.is_empty() => "install or repair the driver, or give this container the GPUs".into(),
-                masks => format!("see whether {masks} hides them"),
-            };
-            Some(Finding::new("gpus-unusable", Severity::Unmeasured, message).advising(advice))
+        let finding = |(&vendor, fault): (&Vendor, &Fault)| {
+            let reason = fault.reason.clone();
+            let count = self.installed[&vendor];
+            if count == 0 {
+                return fault
+                    .status
+                    .is_failure()
+                    .then(|| Finding::new(Severity::Note, Facts::Runtime { vendor, reason }));
+            }
+            let mut masks = self.host.environment.clone();
+            masks.retain(|name, _| name.ends_with("_VISIBLE_DEVICES"));
+            Some(Finding::new(Severity::Unmeasured, Facts::GpusUnusable { vendor, count, reason, masks }))
         };
         self.unavailable.iter().filter_map(finding).collect()
     }
@@ -138,12 +143,9 @@ impl Machine {
 fn denied_fabric(links: &[Link]) -> Option<Finding> {
     let denied: Vec<_> =
         links.iter().filter(|link| link.class.is_fabric() && link.peer_access == Some(false)).collect();
-    let Link { from, to, class, .. } = denied.first()?;
-    let more = if denied.len() > 2 { format!(" ({} ordered pairs in all)", denied.len()) } else { String::new() };
-    let message = format!("the driver denies peer access from {from} to {to}, although {class} joins them{more}");
-    let advice = "look for the GPU driver's errors in `dmesg`; with NVSwitch, see that nvidia-fabricmanager runs";
+    let Link { from, to, class, .. } = (*denied.first()?).clone();
     let devices = denied.iter().flat_map(|link| [&link.from, &link.to]).unique();
-    Some(Finding::new("peer-access-denied", Severity::Fail, message).about(devices).advising(advice))
+    Some(Finding::new(Severity::Fail, Facts::PeerAccessDenied { from, to, class, pairs: denied.len() }).about(devices))
 }
 
 fn one_of_each_package<'a>(gpus: impl Iterator<Item = &'a DeviceInfo>) -> Vec<DeviceInfo> {

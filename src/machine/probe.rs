@@ -1,9 +1,10 @@
 //! Asking each vendor's runtime what it sees, in a process of its own: a broken driver can hang or crash the caller.
 
 use super::sysfs_root;
-use crate::backend::{self, Inventory, Vendor};
+use crate::backend::{self, Inventory};
 use crate::child::{Child, Parent};
 use crate::error::{Error, Fault, Outcome};
+use crate::model::Vendor;
 use crate::poll::poll;
 use crate::rank::SET_UP_TIMEOUTS;
 use crate::topology::NvmlReport;
@@ -51,7 +52,7 @@ impl Probe {
     }
 
     /// `subject` names what is being waited for.
-    fn hear(&mut self, subject: &str, timeout: Duration) -> Result<Outcome<Answer>, Error> {
+    fn receive(&mut self, subject: &str, timeout: Duration) -> Result<Outcome<Answer>, Error> {
         Ok(match poll(timeout, || interrupt::check().map(|()| self.answers.try_recv().ok()))? {
             Some(Some(answer)) => Ok(answer),
             Some(None) => Err(Fault::failed(format!("{subject} crashed on starting: {}", self.child.describe_exit()))),
@@ -64,17 +65,17 @@ pub(super) fn ask(vendors: &[Vendor], timeout: Duration) -> Result<Answers, Erro
     let probes = vendors.iter().copied().map(Probe::start).collect::<Outcome<Vec<_>>>()?;
     let mut found = Answers { inventories: Vec::new(), nvml: Err("NVML was not asked".into()) };
     for mut probe in probes {
-        match probe.hear("the runtime", timeout * SET_UP_TIMEOUTS)? {
+        match probe.receive("the runtime", timeout * SET_UP_TIMEOUTS)? {
             Ok(Answer::Inventory(inventory)) => {
                 if probe.vendor == Vendor::Cuda && inventory.is_ok() {
-                    found.nvml = match probe.hear("NVML", timeout)? {
+                    found.nvml = match probe.receive("NVML", timeout)? {
                         Ok(Answer::Nvml(report)) => report,
                         Ok(Answer::Inventory(_)) => unreachable!("a probe sends one inventory"),
                         Err(fault) => Err(fault.reason),
                     };
                 }
                 found.inventories.push((probe.vendor, inventory));
-                // An MPS server takes the killing of a client badly.
+                // Let it exit by itself: killing a client can disturb an MPS server.
                 probe.child.ends_within(Duration::from_secs(1));
             }
             Ok(Answer::Nvml(_)) => unreachable!("the inventory comes first"),

@@ -1,34 +1,30 @@
-//! What `compare` concludes: one result against another, or each node against its fleet.
+//! What `compare` concludes from two results. Types that serialize by `Display` are sentences in its JSON.
 
-use super::{Measurement, Source, Test, Verdict};
-use crate::units;
-use schemars::JsonSchema;
+use super::{CaseKey, Metric, Route, Row, Setting, Source, Status, Summary, Verdict};
 use serde::{Deserialize, Serialize};
-use strum::Display;
+use serde_with::SerializeDisplay;
+use strum::{Display, VariantArray};
 
 pub const COMPARISON_FORMAT: &str = "p2pbench-comparison/1";
-pub const FLEET_FORMAT: &str = "p2pbench-fleet/1";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Comparison {
-    pub format: String,
+    pub format: &'static str,
     pub verdict: Verdict,
-    /// The verdict in one line that a person can act on.
-    pub summary: String,
+    pub summary: ComparisonSummary,
     /// The change that still counts as the same, as a fraction: 0.1 is 10%.
     pub tolerance: f64,
-    pub before: Side,
-    pub after: Side,
+    pub before: ComparedFile,
+    pub after: ComparedFile,
     /// What differs besides the figures.
     pub changes: Vec<Change>,
     pub cases: Vec<MatchedCase>,
-    pub only_before: Vec<Measurement>,
-    pub only_after: Vec<Measurement>,
+    pub only_before: Vec<Row>,
+    pub only_after: Vec<Row>,
 }
 
-/// One of two compared files.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Side {
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ComparedFile {
     pub file: String,
     pub source: Source,
     pub host: Option<String>,
@@ -37,8 +33,8 @@ pub struct Side {
     pub verdict: Verdict,
 }
 
-/// A fact that differs, such as `driver cuda` from `570.86` to `580.17`. Null is absent on that side.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// A fact that differs, such as `cuda version` from `12.8` to `13.0`. `None` is absent on that side.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub subject: String,
     pub before: Option<String>,
@@ -48,25 +44,25 @@ pub struct Change {
 }
 
 /// The same case on both sides. Each row holds all of its side's repeats, merged.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct MatchedCase {
-    pub before: Measurement,
-    pub after: Measurement,
-    /// What the figures are; null for a `check`, which has none.
+    pub before: Row,
+    pub after: Row,
+    /// What the figures are; a check has none.
     pub metric: Option<Metric>,
     pub before_figure: Option<f64>,
     pub after_figure: Option<f64>,
     /// After over before. `metric` says whether more is better.
     pub ratio: Option<f64>,
-    pub outcome: Outcome,
-    /// Why the outcome is what it is, where the ratio does not say; for `unlike`, how the two sides differ.
-    pub note: Option<String>,
+    #[serde(rename = "outcome")]
+    pub judgement: Judgement,
+    pub note: Option<CaseNote>,
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Outcome {
+pub enum Judgement {
     Worse,
     Better,
     Same,
@@ -76,87 +72,81 @@ pub enum Outcome {
     Unlike,
 }
 
-/// The one figure that a case is judged by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Metric {
-    /// The median, or the mean where that is all there is.
-    TimeNs,
-    GbPerS,
-    SignalsPerS,
+/// Why a case is judged as it is, where its ratio does not say.
+#[derive(Clone, Debug, PartialEq, SerializeDisplay)]
+pub enum CaseNote {
+    /// Each axis on which the two sides differ.
+    MeasuredDifferently(Vec<MethodDifference>),
+    /// One side or both have no figure.
+    Statuses {
+        before: Status,
+        after: Status,
+        reason: Option<String>,
+    },
+    NoRatio,
+    Noise(Noise),
+    LongerTail {
+        before_p99_ns: f64,
+        after_p99_ns: f64,
+    },
 }
 
-impl Metric {
-    pub fn for_test(test: Test) -> Option<Self> {
-        match test {
-            Test::Check => None,
-            Test::Latency | Test::Collective(_) | Test::Rooted(_) => Some(Self::TimeNs),
-            Test::Signal => Some(Self::SignalsPerS),
-            Test::Bandwidth => Some(Self::GbPerS),
-        }
-    }
-
-    pub fn of(self, row: &Measurement) -> Option<f64> {
-        match self {
-            Self::TimeNs => row.time_ns?.typical(),
-            Self::GbPerS => row.gb_per_s,
-            Self::SignalsPerS => row.signals_per_s,
-        }
-    }
-
-    pub fn more_is_better(self) -> bool {
-        self != Self::TimeNs
-    }
-
-    /// Turns a figure into one of which more is better, and back again.
-    pub fn speed(self, figure: f64) -> f64 {
-        if self.more_is_better() { figure } else { figure.recip() }
-    }
-
-    /// A figure with its unit.
-    pub fn text(self, figure: f64) -> String {
-        match self {
-            Self::TimeNs => units::time(figure),
-            Self::GbPerS => format!("{} GB/s", units::three_digits(figure)),
-            Self::SignalsPerS => format!("{} M/s", units::three_digits(figure / 1e6)),
-        }
-    }
+/// Before, and after.
+#[derive(Clone, Debug, PartialEq)]
+pub enum MethodDifference {
+    Setting([Option<Setting>; 2]),
+    Route([Option<Route>; 2]),
+    Size([Option<u64>; 2]),
+    /// Whether each latency is the round trip of a read.
+    IsRead([bool; 2]),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Fleet {
-    pub format: String,
-    pub verdict: Verdict,
-    /// Such as "63 of 64 pass; node17: every link of 0000:5c:00.0 is 18% below its class".
-    pub summary: String,
-    /// How far a node may be behind its class, as a fraction: 0.1 is 10%.
-    pub tolerance: f64,
-    /// The worst first, and then by name.
-    pub nodes: Vec<FleetNode>,
-    pub classes: Vec<FleetClass>,
+/// Why a figure can differ between two runs on an unchanged machine.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Noise {
+    CpuCore,
+    ContendedShare,
+    SampleSpread,
+    ClockTick,
+    ShortOperation,
+    HostMemoryTraffic,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct FleetNode {
-    /// The host's name, or else the file's.
-    pub name: String,
-    /// Null for a node that was expected and wrote nothing.
-    pub file: Option<String>,
-    pub verdict: Verdict,
-    /// Why it does not pass, the gravest first.
-    pub problems: Vec<String>,
+#[derive(Clone, Debug, Default, PartialEq, SerializeDisplay)]
+pub struct ComparisonSummary {
+    pub counts: Vec<(Judgement, usize)>,
+    pub only_before: usize,
+    pub only_after: usize,
+    /// What decided the verdict.
+    pub grounds: Vec<Ground>,
 }
 
-/// One case on one kind of GPU and link, over the whole fleet.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct FleetClass {
-    /// The case in words: test, size, settings, link and GPU model.
-    pub name: String,
-    pub metric: Metric,
-    /// How many nodes have a figure for it.
-    pub nodes: usize,
-    pub median: f64,
-    pub best: f64,
-    pub worst: f64,
-    pub worst_node: String,
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ground {
+    Slower {
+        case: CaseKey,
+        metric: Metric,
+        before: f64,
+        after: f64,
+    },
+    /// A case that was measured before and not after.
+    Lost {
+        case: CaseKey,
+        note: Option<CaseNote>,
+    },
+    Hardware(Change),
+    /// The second file's own verdict is not a pass.
+    OwnVerdict {
+        file: String,
+        verdict: Verdict,
+        summary: Box<Summary>,
+    },
+    Incomplete {
+        file: String,
+    },
+    NothingAlike,
+    /// Two topologies, with no figures.
+    NothingLost,
+    /// Every case is of a kind that is not judged.
+    NotJudged(Noise),
 }

@@ -1,7 +1,9 @@
 //! What a run with `--duration` adds to a document.
 
+use super::CaseKey;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// What happened over some stretch of a long run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,5 +44,22 @@ pub struct Endurance {
 pub struct WorstInterval {
     pub number: u64,
     pub started: String,
-    pub why: String,
+    #[schemars(with = "String")]
+    pub why: WorstBecause,
+}
+
+#[derive(Clone, Debug, PartialEq, SerializeDisplay, DeserializeFromStr)]
+pub enum WorstBecause {
+    Faults {
+        errors: u64,
+        limits_missed: u64,
+    },
+    /// This case took `slowdown` times as long as its median over the whole run.
+    Slowest {
+        case: CaseKey,
+        slowdown: f64,
+    },
+    OnlyOne,
+    /// As a saved file words it.
+    Saved(String),
 }

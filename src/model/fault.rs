@@ -102,12 +102,6 @@ impl Fault {
             _ => None,
         }
     }
-
-    pub fn fail_row(&self, row: super::Measurement) -> super::Measurement {
-        let mut row = row.without_figures(self.status, &self.reason);
-        row.details.corruption = self.corruption();
-        row
-    }
 }
 
 /// The first wrong 32-bit word that was found, and how many there were.

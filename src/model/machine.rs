@@ -1,5 +1,6 @@
 //! What was measured on: the host, its devices and the links between them.
 
+use super::Endpoint;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -22,10 +23,10 @@ pub struct Host {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Device {
     /// `cuda:0`, `hip:1` or `cpu:3`, with `@` and a place after it where two devices would share a name.
-    pub id: String,
+    pub id: Endpoint,
     pub name: String,
     /// The full PCI address, in lower case: `0000:18:00.0`.
     pub pci: Option<String>,
@@ -44,12 +45,39 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn is_gpu(&self) -> bool {
-        !Self::is_core(&self.id)
+    /// With nothing known of it yet.
+    pub fn new(id: Endpoint) -> Self {
+        Self {
+            id,
+            name: String::new(),
+            pci: None,
+            uuid: None,
+            architecture: None,
+            memory_bytes: None,
+            numa_node: None,
+            pcie: None,
+            bar_bytes: None,
+            partition: None,
+            other_processes: None,
+        }
     }
 
-    pub fn is_core(id: &str) -> bool {
-        id.starts_with("cpu:")
+    /// Its PCI address, unless the result spans several processes' views, in which addresses may repeat.
+    fn unique_address(&self) -> Option<&str> {
+        self.pci.as_deref().filter(|_| self.id.location().is_none())
+    }
+
+    /// The order that is the same on machines that are built alike. Without every address, the order given.
+    pub fn in_pci_order(mut devices: Vec<&Self>) -> Vec<&Self> {
+        if devices.iter().all(|device| device.unique_address().is_some()) {
+            devices.sort_by_key(|device| &device.pci);
+        }
+        devices
+    }
+
+    /// What to look for in the machine.
+    pub fn address_or_id(&self) -> String {
+        self.unique_address().map_or_else(|| self.id.to_string(), String::from)
     }
 }
 
@@ -66,13 +94,26 @@ pub struct Pcie {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Link {
-    pub from: String,
-    pub to: String,
+    pub from: Endpoint,
+    pub to: Endpoint,
     pub class: LinkClass,
     /// Bonded NVLinks, or the width of xGMI or PCIe.
     pub lanes: Option<u32>,
     /// Whether the driver grants peer access, which is no proof that it works.
     pub peer_access: Option<bool>,
+}
+
+impl Link {
+    pub fn kind(&self) -> LinkKind {
+        LinkKind { class: self.class, lanes: self.lanes }
+    }
+}
+
+/// Links of one kind should be equally fast.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LinkKind {
+    pub class: LinkClass,
+    pub lanes: Option<u32>,
 }
 
 #[derive(

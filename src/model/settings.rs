@@ -1,53 +1,4 @@
-//! The axes of a measurement. Each has one spelling, shared by flags, profiles and saved results.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
-
-/// How a figure was taken. Two results are comparable only where these are equal.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Settings {
-    pub mechanism: Option<Mechanism>,
-    /// The promise of NCCL or RCCL that a row of `check --ccl` tests.
-    pub contract: Option<String>,
-    pub order: Option<Order>,
-    pub packet: Option<Packet>,
-    pub delay_ns: Option<u64>,
-    pub under_load: Option<bool>,
-    pub window: Option<u32>,
-    pub channels: Option<u32>,
-    pub engine: Option<Engine>,
-    /// For latency, `read` is a whole round trip; every other latency is one way.
-    pub access: Option<Access>,
-    pub pattern: Option<Pattern>,
-    /// Whether the opposite direction was busy at the same time.
-    pub both_ways: Option<bool>,
-    /// Whether the figure is the sum of concurrent transfers among its devices.
-    pub summed: Option<bool>,
-    /// The algorithm that was asked for; `details.algorithm` is the one that ran.
-    pub algo: Option<Algo>,
-    /// The name of the execution plan that ran.
-    pub plan: Option<String>,
-    pub dtype: Option<Dtype>,
-    pub reduce: Option<Reduce>,
-    pub in_place: Option<bool>,
-    pub memory: Option<Memory>,
-    pub flag_memory: Option<FlagMemory>,
-    pub register: Option<Register>,
-    pub launch: Option<Launch>,
-    /// Whether its GPUs are one of many sets that ran in turn, to find the best.
-    pub subset: Option<bool>,
-    /// Another tool's way of measuring. Absent for p2pbench's own.
-    pub method: Option<String>,
-}
-
-impl Settings {
-    /// Whether a pair had its link to itself, so that it can be set against other links.
-    pub fn has_link_to_itself(&self) -> bool {
-        matches!(self.pattern, None | Some(Pattern::Pairs)) && self.under_load != Some(true)
-    }
-}
+//! The values that settings can take. Each has one spelling, shared by flags, profiles and saved results.
 
 macro_rules! axis {
     ($(#[$doc:meta])* $name:ident { $($variants:tt)* }) => {
@@ -60,6 +11,33 @@ macro_rules! axis {
     };
 }
 pub(super) use axis;
+
+axis! {
+    Route {
+        /// Another GPU's memory, opened through an IPC handle
+        Peer,
+        /// Host memory
+        Host,
+        /// Ranks on the same GPU: not a link
+        Local,
+    }
+}
+
+axis! {
+    /// What a row of `check --ccl` expects of NCCL or RCCL.
+    #[derive(strum::VariantArray)]
+    CclCheck {
+        UnmatchedGroupEnd,
+        NestedGroups,
+        GroupOverTwoStreams,
+        NoAsyncError,
+        ReturnsBeforeDone,
+        InvalidRoot,
+        NonBlocking,
+        RegisteredAllreduce,
+        RegisteredAllgather,
+    }
+}
 
 axis! {
     /// What a row of `check` exercises.

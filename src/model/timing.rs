@@ -30,6 +30,10 @@ pub struct Timing {
 }
 
 impl Timing {
+    pub fn only_mean(ns: f64) -> Self {
+        Self { mean: Some(ns), ..Self::default() }
+    }
+
     /// The median, or the mean where that is all there is.
     pub fn typical(&self) -> Option<f64> {
         self.p50.or(self.mean)

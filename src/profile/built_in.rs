@@ -1,6 +1,6 @@
 //! The profiles under `profiles/`.
 
-use super::Source;
+use super::ProfileText;
 
 macro_rules! embedded {
     ($($name:literal),*) => {
@@ -15,9 +15,9 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     PROFILES.iter().map(|&(name, _)| name)
 }
 
-pub fn named(name: &str) -> Option<Source> {
+pub fn named(name: &str) -> Option<ProfileText> {
     let found = PROFILES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    found.map(|&(name, text)| Source { name: name.into(), text: text.into() })
+    found.map(|&(name, text)| ProfileText { name: name.into(), text: text.into() })
 }
 
 /// Each name, with the question that opens its file.

@@ -1,10 +1,10 @@
 //! Keys as flags, so that a profile and the command line accept the same things.
 
 use super::table::{Entry, TomlTable, Value};
-use crate::text::pattern;
-use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use itertools::Itertools;
+use std::error::Error;
 use std::ffi::OsString;
 
 pub const SIZES: &str = "sizes";
@@ -82,7 +82,7 @@ impl Grammar {
         };
         let flag = Flag { name: key.clone(), values: values.iter().map(OsString::from).collect() };
         match self.try_matches(std::slice::from_ref(&flag)) {
-            Err(error) if error.kind() != ErrorKind::MissingRequiredArgument => Err(explain(&error)),
+            Err(error) if error.kind() != ErrorKind::MissingRequiredArgument => Err(self.explain(&error)),
             _ if key == SIZES => require_units(&values[0]).map(|()| Some(flag)),
             _ => Ok(Some(flag)),
         }
@@ -104,8 +104,48 @@ impl Grammar {
         self.0.clone().try_get_matches_from(flags.iter().flat_map(Flag::words))
     }
 
-    pub fn parse<T: FromArgMatches>(&self, flags: &[Flag]) -> Result<T, String> {
-        self.try_matches(flags).and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| explain(&error))
+    pub fn parse<T>(&self, flags: &[Flag], read: fn(&ArgMatches) -> Result<T, clap::Error>) -> Result<T, String> {
+        self.try_matches(flags).and_then(|matches| read(&matches)).map_err(|error| self.explain(&error))
+    }
+
+    /// The keys of the flags that an error names, which it spells as in a usage line.
+    fn keys_in(&self, error: &clap::Error, kind: ContextKind) -> String {
+        let mut built = self.0.clone();
+        built.build();
+        let key = |usage: String| {
+            let argument = built.get_arguments().find(|argument| argument.to_string() == usage);
+            argument.and_then(Arg::get_long).map_or(usage, String::from)
+        };
+        context(error, kind).into_iter().map(key).join(" and ")
+    }
+
+    /// One line, in a profile's terms.
+    fn explain(&self, error: &clap::Error) -> String {
+        let key = self.keys_in(error, ContextKind::InvalidArg);
+        match error.kind() {
+            ErrorKind::MissingRequiredArgument => format!("it also needs {key}"),
+            ErrorKind::ArgumentConflict => {
+                format!("{key} cannot be used with {}", self.keys_in(error, ContextKind::PriorArg))
+            }
+            ErrorKind::InvalidValue | ErrorKind::ValueValidation => {
+                let value = context(error, ContextKind::InvalidValue).concat();
+                let valid = context(error, ContextKind::ValidValue);
+                let cause = error.source().map(|cause| format!(": {cause}"));
+                let choices = (!valid.is_empty()).then(|| format!(" [possible values: {}]", valid.join(", ")));
+                let similar = context(error, ContextKind::SuggestedValue).pop();
+                let tip = similar.map(|similar| format!(" tip: a similar value exists: '{similar}'"));
+                format!("invalid value '{value}' for {key}{}", [cause, choices, tip].into_iter().flatten().join(""))
+            }
+            other => format!("{key}: {other}"),
+        }
+    }
+}
+
+fn context(error: &clap::Error, kind: ContextKind) -> Vec<String> {
+    match error.get(kind) {
+        Some(ContextValue::String(one)) => vec![one.clone()],
+        Some(ContextValue::Strings(all)) => all.clone(),
+        _ => Vec::new(),
     }
 }
 
@@ -117,14 +157,4 @@ fn require_units(sizes: &str) -> Result<(), String> {
         Some(bare) => Err(format!("the size {bare} has no unit; write \"{bare}B\", \"{bare}K\" or \"{bare}M\"")),
         None => Ok(()),
     }
-}
-
-/// clap's message on one line, with keys for flags.
-fn explain(error: &clap::Error) -> String {
-    let text = error.render().to_string();
-    let lines =
-        text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-    let message = lines.filter(|line| !line.is_empty()).join(" ").replacen("error: ", "", 1);
-    let flag = pattern!(r"'?--([a-z0-9-]+) \[?<[^>]*>\]?'?");
-    flag.replace_all(&message, "$1").replace("the following required arguments were not provided:", "it also needs")
 }

@@ -9,26 +9,26 @@ mod subsets;
 mod table;
 
 pub use overrides::Overrides;
-pub use step::{Placed, Step};
+pub use step::{Step, plan_steps};
 
 use crate::judge::limits::Limit;
+use crate::suite::{COMMANDS, TestCommand};
 use crate::{text, units};
 use clap::{Args, FromArgMatches};
 use flags::{Flag, Grammar};
 use std::path::Path;
-use step::{COMMANDS, TestCommand};
 use table::TomlTable;
 
 pub const MAX_FILE_BYTES: u64 = 64 * units::KIB;
 const LIMIT: &str = "limit";
 
 /// A profile's text, and what to call it.
-pub struct Source {
+pub struct ProfileText {
     pub name: String,
     pub text: String,
 }
 
-impl Source {
+impl ProfileText {
     /// A built-in name comes before a file of that name.
     pub fn find(argument: &Path) -> Result<Self, String> {
         let name = text::name(argument);
@@ -52,21 +52,21 @@ pub struct Profile<Options> {
 }
 
 impl<Options: Args + FromArgMatches> Profile<Options> {
-    pub fn parse(source: &Source, overrides: &Overrides<Options>) -> Result<Self, String> {
+    pub fn parse(source: &ProfileText, overrides: &Overrides<Options>) -> Result<Self, String> {
         Self::read(source, &overrides.flags).map_err(|cause| format!("{}: {cause}", source.name))
     }
 
-    fn read(source: &Source, given: &[Flag]) -> Result<Self, String> {
+    fn read(source: &ProfileText, given: &[Flag]) -> Result<Self, String> {
         let (top, tables) = table::split(&paste::cleaned(&source.text))?;
         let grammar = Grammar::of(Options::augment_args);
         let flags =
             |table, own: &Grammar| own.flags(table).map_err(|cause| misplaced(table, own, &grammar).unwrap_or(cause));
-        let options = grammar.parse(&grammar.overridden(flags(&top, &grammar)?, given))?;
+        let options = grammar.parse(&grammar.overridden(flags(&top, &grammar)?, given), Options::from_arg_matches)?;
         let mut tests = Vec::new();
         let mut limits = Vec::new();
         for table in &tables {
             match COMMANDS.iter().find(|command| command.name == table.name) {
-                Some(command) => tests.push((command, table.line, flags(table, &command.grammar())?)),
+                Some(command) => tests.push((command, table.line, flags(table, &step::grammar(command))?)),
                 None if table.name == LIMIT => {
                     limits.push(limit(&flags(table, &Grammar::of(Limit::augment_args))?, table.line)?)
                 }
@@ -82,18 +82,18 @@ impl<Options: Args + FromArgMatches> Profile<Options> {
         }
         let step = |(command, line, own): (&TestCommand, usize, Vec<Flag>)| {
             let given = overrides::reaching(command, &own, given, &commands);
-            command.step(&command.grammar().overridden(own, &given), &source.name, line)
+            Step::parse(command, &step::grammar(command).overridden(own, &given), &source.name, line)
         };
         Ok(Self { options, steps: tests.into_iter().map(step).collect::<Result<_, _>>()?, limits })
     }
 }
 
 fn taken(commands: &[&TestCommand], name: &str) -> bool {
-    commands.iter().any(|command| command.grammar().takes(name))
+    commands.iter().any(|command| step::grammar(command).takes(name))
 }
 
 fn limit(flags: &[Flag], line: usize) -> Result<Limit, String> {
-    let limit = Grammar::of(Limit::augment_args).parse::<Limit>(flags).and_then(Limit::checked);
+    let limit = Grammar::of(Limit::augment_args).parse(flags, Limit::from_arg_matches).and_then(Limit::checked);
     limit.map_err(|cause| format!("line {line}: {cause}"))
 }
 
@@ -108,7 +108,8 @@ fn misplaced(table: &TomlTable, own: &Grammar, top: &Grammar) -> Option<String> 
     let place = if top.takes(&entry.key) {
         "above the first table".into()
     } else {
-        let command = COMMANDS.iter().find(|command| table.name.is_empty() && command.grammar().takes(&entry.key))?;
+        let command =
+            COMMANDS.iter().find(|command| table.name.is_empty() && step::grammar(command).takes(&entry.key))?;
         format!("under a test, such as [[{}]]", command.name)
     };
     Some(format!("line {}: {} belongs {place}", entry.line, entry.key))

@@ -1,7 +1,8 @@
 //! The flags on the command line of `run`, kept as typed until there is a profile to lay them over.
 
 use super::flags::{Flag, Grammar, SIZES};
-use super::step::{COMMANDS, TestCommand};
+use super::step::grammar;
+use crate::suite::{COMMANDS, TestCommand};
 use clap::builder::Resettable::Reset;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
@@ -20,6 +21,13 @@ impl<Options> Default for Overrides<Options> {
     }
 }
 
+impl<Options> Overrides<Options> {
+    /// The name of one of the flags, if any was given.
+    pub fn first_name(&self) -> Option<&str> {
+        self.flags.first().map(|flag| flag.name.as_str())
+    }
+}
+
 /// Tests that share a flag's name may differ in what it allows, so each checks the value later.
 fn unchecked(argument: &Arg) -> Arg {
     let argument = argument.clone().hide(true).requires(Reset).conflicts_with(Reset);
@@ -29,7 +37,7 @@ fn unchecked(argument: &Arg) -> Arg {
 impl<Options: Args> Args for Overrides<Options> {
     fn augment_args(command: Command) -> Command {
         let mut command = Options::augment_args(command);
-        for grammar in COMMANDS.iter().map(TestCommand::grammar) {
+        for grammar in COMMANDS.iter().map(grammar) {
             for (name, argument) in grammar.arguments() {
                 if command.get_arguments().all(|known| known.get_long() != Some(name)) {
                     command = command.arg(unchecked(argument));
@@ -64,12 +72,11 @@ impl<Options: Args> FromArgMatches for Overrides<Options> {
 }
 
 /// Those of `given` that are meant for one step, whose own flags are `own`. Sizes would turn a latency step that sends
-/// a bare flag into another test, so they pass it by unless the profile has nothing else to give them to. A read
+/// a bare flag into another test, so it gets them only if no other step of the profile takes sizes. A read
 /// carries no payload at all.
 pub fn reaching(command: &TestCommand, own: &[Flag], given: &[Flag], all: &[&TestCommand]) -> Vec<Flag> {
-    let is_latency = |command: &TestCommand| command.name == "latency";
-    let has_other_use = || all.iter().any(|other| !is_latency(other) && other.grammar().takes(SIZES));
+    let has_other_use = || all.iter().any(|other| !other.sizes_add_a_payload && grammar(other).takes(SIZES));
     let reads = own.iter().any(|flag| flag.name == "access" && flag.values == ["read"]);
-    let spared = is_latency(command) && own.iter().all(|flag| flag.name != SIZES) && (reads || has_other_use());
+    let spared = command.sizes_add_a_payload && own.iter().all(|flag| flag.name != SIZES) && (reads || has_other_use());
     given.iter().filter(|flag| !(spared && flag.name == SIZES)).cloned().collect()
 }

@@ -2,10 +2,9 @@
 //! of the set itself tells how good it is.
 
 use crate::error::Error;
-use crate::job::options::PathOptions;
-use crate::job::{Request, Selection};
 use crate::model::LinkClass;
-use crate::supervise::{Case, RankSlot};
+use crate::select::{PathOptions, RankSlot, Selection};
+use crate::suite::{Case, Request};
 use itertools::Itertools;
 
 pub const LARGEST: i64 = 4;
@@ -39,8 +38,6 @@ pub fn cases(
     for set in sizes.iter().unique().flat_map(|&size| candidates(selection, size.into())) {
         cases.extend(request.cases(&Selection::of(selection.machine, set, Vec::new(), path)?)?);
     }
-    for row in cases.iter_mut().flat_map(|case| &mut case.rows) {
-        row.settings.subset = Some(true);
-    }
+    cases.iter_mut().for_each(|case| case.template.is_subset = true);
     Ok(cases)
 }

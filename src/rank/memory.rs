@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 /// Left free in shared memory for the small files by which ranks talk.
 const MESSAGE_ROOM: u64 = MIB;
 
-/// Identifies this process, since PIDs repeat across containers. Ranks in one process may not open each other's handles.
+/// Identifies this process; PIDs repeat across containers. Ranks in one process cannot open each other's handles.
 static PROCESS: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
 
 #[derive(Serialize, Deserialize)]

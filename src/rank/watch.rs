@@ -170,7 +170,8 @@ impl Rank<'_> {
         self.agree(self.inspect()?, blame, self.group.timeout())
     }
 
-    /// Like `sync_and_check` after `queue`, but gives up soon after all ranks are running. `work` is how long it may take.
+    /// Like `sync_and_check` after `queue`, but gives up soon after all ranks are running.
+    /// `work` is how long it may take.
     pub fn probe(&self, work: Duration, blame: Blame, queue: impl FnOnce() -> Outcome) -> Outcome {
         let running = self.mark()?;
         queue()?;

@@ -1,22 +1,29 @@
 //! One row per result, in columns that are the same for every test.
 
 use super::text::printable;
-use crate::model::{Comparison, Document, Fleet, FleetNode, Measurement, Metric, PlanSummary};
+use crate::model::{Axis, Comparison, Document, Endpoint, Fleet, FleetNode, PlanSummary, Row, wire};
+use itertools::Itertools;
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 /// Each column's place in a row's JSON, by object. A time's column ends in `_ns`.
-const COLUMNS: [(&str, &str); 7] = [
+const BEFORE_SETTINGS: [(&str, &str); 3] = [
     ("", "host test devices from to route link_class link_lanes size_bytes status reason verified"),
     ("/time_ns", "samples batch min p50 p90 p99 p999 max mean"),
     ("", "gb_per_s bus_gb_per_s signals_per_s"),
-    ("/settings", "mechanism contract order packet delay_ns under_load window channels engine access pattern"),
-    ("/settings", "both_ways summed algo plan dtype reduce in_place memory flag_memory register launch subset method"),
+];
+const AFTER_SETTINGS: [(&str, &str); 2] = [
     ("/details", "algorithm blocks footprint_bytes bytes_verified placements clock_resolution_ns enqueue_ns"),
     ("/details", "slowest_rank slowest_lag_ns note missed_limit second_try_of"),
 ];
 
+fn columns() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let each = |(object, names): (&'static str, &'static str)| names.split(' ').map(move |name| (object, name));
+    let settings = Axis::VARIANTS.iter().map(|axis| ("/settings", axis.name()));
+    BEFORE_SETTINGS.into_iter().flat_map(each).chain(settings).chain(AFTER_SETTINGS.into_iter().flat_map(each))
+}
+
 pub fn results(document: &Document) -> String {
-    let columns = || COLUMNS.iter().flat_map(|(object, names)| names.split(' ').map(move |name| (*object, name)));
     let is_time = |object, name| object == "/time_ns" && !["samples", "batch"].contains(&name);
     let header = columns().map(|(object, name)| format!("{name}{}", if is_time(object, name) { "_ns" } else { "" }));
     let pointers: Vec<String> = columns().map(|(object, name)| format!("{object}/{name}")).collect();
@@ -27,9 +34,9 @@ pub fn results(document: &Document) -> String {
 
 /// The results, or the links where there are none, as from `topo`.
 fn rows(document: &Document) -> Vec<Value> {
-    let placed = |mut row: Value, devices: &[String]| {
+    let placed = |mut row: Value, devices: &[Endpoint]| {
         row["host"] = json!(document.host.name);
-        row["devices"] = json!(devices.join(" "));
+        row["devices"] = json!(devices.iter().join(" "));
         if let [from, to] = devices {
             let link = document.link(from, to);
             (row["from"], row["to"]) = (json!(from), json!(to));
@@ -42,28 +49,36 @@ fn rows(document: &Document) -> Vec<Value> {
         let ends = document.links.iter().map(|link| [link.from.clone(), link.to.clone()]);
         return ends.map(|ends| placed(json!({"test": "link"}), &ends)).collect();
     }
-    document.results.iter().map(|row| placed(json!(row), &row.devices)).collect()
+    document.results.iter().map(|row| placed(json!(row), &row.key.parties)).collect()
 }
 
 /// One row per case, whether both sides have it or only one.
 pub fn comparison(comparison: &Comparison) -> String {
     let header =
         "test devices route size_bytes settings metric before after before_status after_status outcome ratio note";
-    let line =
-        |row: &Measurement, sides: [Option<&Measurement>; 2], figures: [Option<f64>; 2], metric, rest: [Value; 3]| {
-            let mut fields =
-                vec![json!(row.test), json!(row.devices.join(" ")), json!(row.route), json!(row.size_bytes)];
-            fields.extend([json!(row.settings), json!(metric), json!(figures[0]), json!(figures[1])]);
-            fields.extend(sides.map(|side| json!(side.map(|row| row.status))).into_iter().chain(rest));
-            fields
-        };
+    let line = |row: &Row, sides: [Option<&Row>; 2], figures: [Option<f64>; 2], metric, rest: [Value; 3]| {
+        let mut fields = vec![
+            json!(row.test()),
+            json!(row.key.parties.iter().join(" ")),
+            json!(row.key.route),
+            json!(row.key.size_bytes),
+        ];
+        fields.extend([
+            json!(wire::Settings::from_iter(row.key.settings())),
+            json!(metric),
+            json!(figures[0]),
+            json!(figures[1]),
+        ]);
+        fields.extend(sides.map(|side| json!(side.map(|row| row.status()))).into_iter().chain(rest));
+        fields
+    };
     let matched = comparison.cases.iter().map(|case| {
         let sides = [Some(&case.before), Some(&case.after)];
         let figures = [case.before_figure, case.after_figure];
-        line(&case.after, sides, figures, case.metric, [json!(case.outcome), json!(case.ratio), json!(case.note)])
+        line(&case.after, sides, figures, case.metric, [json!(case.judgement), json!(case.ratio), json!(case.note)])
     });
-    let alone = |row: &Measurement, sides: [Option<&Measurement>; 2], outcome: &str| {
-        let metric = Metric::for_test(row.test);
+    let alone = |row: &Row, sides: [Option<&Row>; 2], outcome: &str| {
+        let metric = row.test().metric();
         line(row, sides, sides.map(|side| metric?.of(side?)), metric, [json!(outcome), Value::Null, Value::Null])
     };
     let before = comparison.only_before.iter().map(|row| alone(row, [Some(row), None], "only-before"));
@@ -74,7 +89,7 @@ pub fn comparison(comparison: &Comparison) -> String {
 /// One row per node.
 pub fn fleet(fleet: &Fleet) -> String {
     let line = |node: &FleetNode| {
-        vec![json!(node.name), json!(node.file), json!(node.verdict), json!(node.problems.join("; "))]
+        vec![json!(node.name), json!(node.file), json!(node.verdict), json!(node.problems.iter().join("; "))]
     };
     write(["node", "file", "verdict", "problems"], fleet.nodes.iter().map(line))
 }

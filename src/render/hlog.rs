@@ -1,9 +1,10 @@
 //! Every histogram as a tagged line of an HdrHistogram interval log.
 
 use super::text::{joined, printable, shown};
-use crate::model::{Document, Measurement, Samples, Status};
+use crate::model::{Document, Row};
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
+use itertools::Itertools;
 use std::time::Duration;
 
 /// What HdrHistogram's tools divide by unless told otherwise.
@@ -13,15 +14,15 @@ pub fn log(document: &Document) -> String {
     let mut builder = IntervalLogWriterBuilder::new();
     builder.add_comment("[Histogram log format version 1.3]").with_max_value_divisor(PS_PER_US);
     builder.add_comment("[Values are picoseconds, so the tools' default ratio of 1000000 gives microseconds]");
-    builder.add_comment(&format!("[{}: {}]", document.verdict, printable(&document.summary)));
+    builder.add_comment(&format!("[{}: {}]", document.verdict, printable(&document.summary.to_string())));
     if let Some(started) = document.started() {
         builder.with_start_time(started).with_base_time(started);
     }
     let mut bytes = Vec::new();
     let mut serializer = V2DeflateSerializer::new();
     let mut writer = builder.begin_log_with(&mut bytes, &mut serializer).expect("writing to memory cannot fail");
-    for row in document.results.iter().filter(|row| row.status == Status::Ok) {
-        if let Some(samples) = row.histogram.as_ref().and_then(|text| Samples::decode(text).ok()) {
+    for row in &document.results {
+        if let Some(samples) = row.samples() {
             writer
                 .write_histogram(samples.histogram_ps(), Duration::ZERO, Duration::ZERO, Tag::new(&tag(row)))
                 .expect("a histogram that was read can be written");
@@ -31,10 +32,10 @@ pub fn log(document: &Document) -> String {
 }
 
 /// `latency/cuda:0/cuda:1/peer/8B/order=relaxed`, with nothing that a shell or the format would trip on.
-fn tag(row: &Measurement) -> String {
-    let size = shown(row.size_bytes.map(|size| format!("{size}B")));
-    let case = [row.test.to_string(), row.devices.join("/"), shown(row.route), size];
-    let settings = row.settings.by_name().into_iter().map(|(name, value)| format!("{name}={value}"));
+fn tag(row: &Row) -> String {
+    let size = shown(row.key.size_bytes.map(|size| format!("{size}B")));
+    let case = [row.test().to_string(), row.key.parties.iter().join("/"), shown(row.key.route), size];
+    let settings = row.key.settings().into_iter().map(|setting| format!("{}={setting}", setting.axis()));
     joined(case.into_iter().chain(settings), "/")
         .replace(|character: char| !character.is_ascii_alphanumeric() && !"/:=@.-".contains(character), "_")
 }

@@ -2,20 +2,18 @@
 
 mod bins;
 mod csv;
+mod dry_run;
 mod hlog;
 mod html;
-mod interval_log;
 mod markdown;
 mod nccl_tests;
-mod outputs;
 mod page;
 mod prometheus;
 mod terminal;
 mod text;
 mod view;
 
-pub use interval_log::IntervalLog;
-pub use outputs::Outputs;
+pub use dry_run::{PlannedCase, dry_run};
 pub use terminal::Screen;
 pub use text::printable;
 

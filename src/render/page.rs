@@ -184,14 +184,14 @@ impl Table {
 }
 
 /// Builds a table a column at a time. A column with nothing in it is left out.
-pub struct TableOf<'a, Row> {
-    rows: &'a [Row],
+pub struct TableOf<'a, Line> {
+    rows: &'a [Line],
     table: Table,
     group: String,
 }
 
-impl<'a, Row> TableOf<'a, Row> {
-    pub fn new(rows: &'a [Row]) -> Self {
+impl<'a, Line> TableOf<'a, Line> {
+    pub fn new(rows: &'a [Line]) -> Self {
         Self { rows, table: Table::default(), group: String::new() }
     }
 
@@ -200,22 +200,22 @@ impl<'a, Row> TableOf<'a, Row> {
         self.group = group.into();
     }
 
-    pub fn add<C: Into<Cell>>(&mut self, kind: Kind, spare: u8, title: &str, cell: impl Fn(&'a Row) -> C) {
+    pub fn add<C: Into<Cell>>(&mut self, kind: Kind, spare: u8, title: &str, cell: impl Fn(&'a Line) -> C) {
         let cells: Vec<Cell> = self.rows.iter().map(|row| cell(row).into()).collect();
         if !cells.iter().all(Cell::is_empty) {
             self.table.columns.push(Column { group: self.group.clone(), title: title.into(), kind, spare, cells });
         }
     }
 
-    pub fn key<C: Into<Cell>>(&mut self, title: &str, cell: impl Fn(&'a Row) -> C) {
+    pub fn key<C: Into<Cell>>(&mut self, title: &str, cell: impl Fn(&'a Line) -> C) {
         self.add(Kind::Key, 0, title, cell);
     }
 
-    pub fn word<C: Into<Cell>>(&mut self, spare: u8, title: &str, cell: impl Fn(&'a Row) -> C) {
+    pub fn word<C: Into<Cell>>(&mut self, spare: u8, title: &str, cell: impl Fn(&'a Line) -> C) {
         self.add(Kind::Word, spare, title, cell);
     }
 
-    pub fn figure<C: Into<Cell>>(&mut self, spare: u8, title: &str, cell: impl Fn(&'a Row) -> C) {
+    pub fn figure<C: Into<Cell>>(&mut self, spare: u8, title: &str, cell: impl Fn(&'a Line) -> C) {
         self.add(Kind::Figure, spare, title, cell);
     }
 

@@ -1,7 +1,8 @@
 //! Gauges in Prometheus's text format, in its base units of seconds and bytes.
 
 use super::text::{joined, printable, shown};
-use crate::model::{Document, Measurement, Status, Verdict};
+use crate::model::{Document, Row, Verdict};
+use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
@@ -32,8 +33,7 @@ pub fn metrics(document: &Document) -> String {
     add_run(&mut gauges, document);
     add_machine(&mut gauges, document);
     // Of a case that was measured again, only the latest result counts.
-    let latest: BTreeMap<Labels, &Measurement> =
-        document.results.iter().map(|row| (case(document, row), row)).collect();
+    let latest: BTreeMap<Labels, &Row> = document.results.iter().map(|row| (case(document, row), row)).collect();
     latest.iter().for_each(|(case, row)| add_result(&mut gauges, case, row));
     let mut out = String::new();
     for ((name, help), series) in gauges.0 {
@@ -53,8 +53,8 @@ fn add_run(gauges: &mut Gauges, document: &Document) {
     gauges.set("start_time_seconds", "When the run began.", &vec![], started.map(|time| time.as_secs_f64()));
     for finding in &document.findings {
         let severity = finding.severity.to_string();
-        let devices = finding.devices.join(" ");
-        let labels = labels([("kind", finding.kind.clone()), ("severity", severity), ("devices", devices)]);
+        let devices = finding.devices.iter().join(" ");
+        let labels = labels([("kind", finding.kind_name()), ("severity", severity), ("devices", devices)]);
         gauges.set("finding", "1 for each finding.", &labels, Some(1));
     }
 }
@@ -64,42 +64,48 @@ fn add_machine(gauges: &mut Gauges, document: &Document) {
         let pci = shown(device.pci.as_ref());
         let uuid = shown(device.uuid.as_ref());
         let labels =
-            labels([("device", device.id.clone()), ("name", device.name.clone()), ("pci", pci), ("uuid", uuid)]);
+            labels([("device", device.id.to_string()), ("name", device.name.clone()), ("pci", pci), ("uuid", uuid)]);
         gauges.set("device_info", "1 for each device.", &labels, Some(1));
     }
     for link in &document.links {
-        let labels =
-            labels([("from", link.from.clone()), ("to", link.to.clone()), ("link_class", link.class.to_string())]);
+        let labels = labels([
+            ("from", link.from.to_string()),
+            ("to", link.to.to_string()),
+            ("link_class", link.class.to_string()),
+        ]);
         gauges.set("link_lanes", "Bonded NVLinks, or the width of xGMI or PCIe.", &labels, link.lanes);
         gauges.set("link_peer_access", "1 if the driver grants peer access.", &labels, link.peer_access);
     }
 }
 
-fn case(document: &Document, row: &Measurement) -> Labels {
-    let mut case =
-        labels([("test", row.test.to_string()), ("route", shown(row.route)), ("size_bytes", shown(row.size_bytes))]);
-    case.extend(match row.devices.as_slice() {
-        [from, to] if !row.test.is_collective() => {
+fn case(document: &Document, row: &Row) -> Labels {
+    let mut case = labels([
+        ("test", row.test().to_string()),
+        ("route", shown(row.key.route)),
+        ("size_bytes", shown(row.key.size_bytes)),
+    ]);
+    case.extend(match &row.key.parties[..] {
+        [from, to] if !row.test().is_collective() => {
             let class = shown(document.link(from, to).map(|link| link.class));
-            labels([("from", from.clone()), ("to", to.clone()), ("link_class", class)])
+            labels([("from", from.to_string()), ("to", to.to_string()), ("link_class", class)])
         }
-        all => labels([("devices", all.join(" "))]),
+        all => labels([("devices", all.iter().join(" "))]),
     });
-    case.extend(row.settings.by_name());
+    case.extend(row.key.settings().iter().map(|setting| (setting.axis().to_string(), setting.to_string())));
     case
 }
 
-fn add_result(gauges: &mut Gauges, case: &Labels, row: &Measurement) {
-    gauges.set("result_ok", "1 if the case was measured and nothing was wrong.", case, Some(row.status == Status::Ok));
-    gauges.set("result_failed", "1 if the case was corrupt, timed out or failed.", case, Some(row.status.is_failure()));
-    if row.status != Status::Ok {
+fn add_result(gauges: &mut Gauges, case: &Labels, row: &Row) {
+    gauges.set("result_ok", "1 if the case was measured and nothing was wrong.", case, Some(row.result.is_ok()));
+    gauges.set("result_failed", "1 if the case was corrupt, timed out or failed.", case, Some(row.is_failure()));
+    if row.result.is_err() {
         return;
     }
     let bytes = |gb_per_s: Option<f64>| gb_per_s.map(|rate| (rate * 1e9).round());
-    gauges.set("bandwidth_bytes_per_second", "Bandwidth, or a collective's algbw.", case, bytes(row.gb_per_s));
-    gauges.set("bus_bandwidth_bytes_per_second", "A collective's busbw.", case, bytes(row.bus_gb_per_s));
-    gauges.set("signals_per_second", "Signals, each consumed by one wait.", case, row.signals_per_s);
-    let time = row.time_ns.unwrap_or_default();
+    gauges.set("bandwidth_bytes_per_second", "Bandwidth, or a collective's algbw.", case, bytes(row.gb_per_s()));
+    gauges.set("bus_bandwidth_bytes_per_second", "A collective's busbw.", case, bytes(row.bus_gb_per_s()));
+    gauges.set("signals_per_second", "Signals, each consumed by one wait.", case, row.signals_per_s());
+    let time = row.time_ns().unwrap_or_default();
     let times = [time.min, time.p50, time.p90, time.p99, time.p999, time.max, time.mean];
     for (statistic, ns) in ["min", "p50", "p90", "p99", "p999", "max", "mean"].into_iter().zip(times) {
         let labels = [case.clone(), labels([("statistic", statistic.into())])].concat();

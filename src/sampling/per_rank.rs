@@ -1,7 +1,7 @@
 //! `--per-rank`: each rank's own samples, as `rankN.csv`.
 
 use crate::error::{Fault, Outcome};
-use crate::model::Measurement;
+use crate::model::{CaseKey, Setting};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -39,14 +39,15 @@ impl Log {
         file.transpose().map(Self).map_err(unwritable)
     }
 
-    pub fn write(&mut self, row: &Measurement, batch: u32, sample: u64, pass: &Pass) -> Outcome {
+    pub fn write(&mut self, key: &CaseKey, batch: u32, sample: u64, pass: &Pass) -> Outcome {
         let Some(file) = &mut self.0 else { return Ok(()) };
         let Pass { enqueue_ns, device_ns, finished_on_return, right } = pass;
-        let algo = row.settings.algo.map(|algo| algo.to_string()).unwrap_or_default();
-        let size = row.size_bytes.unwrap_or(0);
+        let algo = key.settings().into_iter().find(|setting| matches!(setting, Setting::Algo(_)));
+        let algo = algo.map(|algo| algo.to_string()).unwrap_or_default();
+        let size = key.size_bytes.unwrap_or(0);
         let line = format!(
             "{},{algo},{size},{batch},{sample},{enqueue_ns:.1},{device_ns:.1},{finished_on_return},{right}\n",
-            row.test
+            key.test()
         );
         file.write_all(line.as_bytes()).map_err(unwritable)
     }

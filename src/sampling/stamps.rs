@@ -4,8 +4,9 @@ use super::load::Load;
 use super::stop::StopRule;
 use crate::backend::{Address, Purpose};
 use crate::error::{Fault, Outcome};
-use crate::model::{Measurement, Samples};
+use crate::model::{CaseKey, Route, Row, Samples};
 use crate::rank::{Blame, Rank};
+use crate::units::{KIB, MIB};
 use std::time::Duration;
 
 /// Both clocks at the start and at the end, as in kernels/include/stamps.h.
@@ -16,6 +17,11 @@ const MOST_LAUNCHES_UNDER_LOAD: u64 = 16;
 /// Enough that the mix of placements, and so the median, is the same from run to run.
 const WANTED_PLACEMENTS: u64 = 1024;
 const MOST_SAMPLES_IN_LAUNCH: u64 = 1000;
+
+/// How much memory to spread the flags over. Shared host memory can be scarce.
+pub fn flag_region_bytes(route: Route) -> u64 {
+    if route == Route::Host { 256 * KIB } else { 2 * MIB }
+}
 
 /// One launch on every rank.
 #[derive(Clone, Copy)]
@@ -28,7 +34,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// Which of `count` places the given side takes. Large odd steps scatter them, differently for each side.
+    /// Which of `count` places the given side takes. Large prime strides scatter them, differently for each side.
     fn pick(&self, side: usize, count: u64) -> u64 {
         (self.number * [7919, 104_729][side] + side as u64 * (1 + self.number / count)) % count
     }
@@ -74,12 +80,7 @@ fn intervals(words: &[u64]) -> Outcome<(impl Iterator<Item = f64>, f64)> {
 
 impl Sampling {
     /// `launch` queues this rank's kernel, which must leave one stamp more than it has samples.
-    pub fn run(
-        &self,
-        rank: &Rank,
-        row: Measurement,
-        mut launch: impl FnMut(Placement) -> Outcome,
-    ) -> Outcome<Measurement> {
+    pub fn run(&self, rank: &Rank, key: CaseKey, mut launch: impl FnMut(Placement) -> Outcome) -> Outcome<Row> {
         let per_launch = self.rule.target.div_ceil(WANTED_PLACEMENTS).clamp(1, MOST_SAMPLES_IN_LAUNCH);
         let launch_words = CLOCK_WORDS + per_launch as usize + 1;
         let stamps = rank.allocate(8 * launch_words as u64 * MOST_LAUNCHES_IN_WAVE, Purpose::Private)?;
@@ -125,7 +126,7 @@ impl Sampling {
         })?;
 
         self.load.iter().try_for_each(|load| load.verify(rank))?;
-        let mut row = row.with_samples(&samples, self.batch);
+        let mut row = Row::timed(key, &samples, self.batch);
         row.details.placements = Some(placements);
         row.details.clock_resolution_ns = Some(tick_ns);
         rank.group.broadcast(self.timekeeper, row)

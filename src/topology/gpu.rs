@@ -4,7 +4,7 @@ use super::address::Address;
 use super::nvml::Card;
 use super::pci::{self, BusPosition, Hop};
 use super::{kfd, sysfs};
-use crate::model::{Device, Pcie};
+use crate::model::{Device, Endpoint, Pcie, Vendor};
 use std::path::Path;
 
 pub struct Gpu {
@@ -30,7 +30,7 @@ impl Gpu {
         gpu
     }
 
-    /// The runtime's word stands; the rest is filled in from whichever source has it.
+    /// What the runtime reported is kept; the rest is filled in from whichever source has it.
     fn described(&self, nodes: &[kfd::Node]) -> Device {
         let device = self.device.clone();
         let node = self.node.as_ref();
@@ -80,7 +80,7 @@ impl Gpu {
         self.place.as_ref()?.bridges.as_deref()
     }
 
-    pub fn id(&self) -> &str {
+    pub fn id(&self) -> &Endpoint {
         &self.device.id
     }
 
@@ -91,7 +91,7 @@ impl Gpu {
 }
 
 pub fn is_nvidia(device: &Device) -> bool {
-    device.id.starts_with("cuda:")
+    device.id.vendor() == Some(Vendor::Cuda)
 }
 
 /// By address first, because the partitions of one GPU may share a UUID.
@@ -111,14 +111,12 @@ pub fn in_tree(root: &Path) -> Vec<Device> {
     let nodes: Vec<_> = kfd::gpus(root).iter().map(|node| (node.address, node.device_id)).collect();
     let amd = if nodes.is_empty() { on_bus(pci::AMD) } else { nodes };
     let mut devices = Vec::new();
-    for (runtime, maker, vendor, gpus) in
-        [("cuda", "NVIDIA", pci::NVIDIA, on_bus(pci::NVIDIA)), ("hip", "AMD", pci::AMD, amd)]
-    {
+    for (runtime, vendor, gpus) in [(Vendor::Cuda, pci::NVIDIA, on_bus(pci::NVIDIA)), (Vendor::Hip, pci::AMD, amd)] {
         for (index, (address, model)) in gpus.into_iter().enumerate() {
             let product = BusPosition::find(root, address).and_then(|place| place.gpu.attribute("product_name"));
-            let name = product.unwrap_or_else(|| format!("{maker} GPU {vendor:04x}:{model:04x}"));
+            let name = product.unwrap_or_else(|| format!("{} GPU {vendor:04x}:{model:04x}", runtime.maker()));
             let pci = Some(address.to_string());
-            devices.push(Device { id: format!("{runtime}:{index}"), name, pci, ..Device::default() });
+            devices.push(Device { name, pci, ..Device::new(Endpoint::new(runtime, index as u32)) });
         }
     }
     devices

@@ -45,7 +45,7 @@ impl<'a> Pair<'a> {
 
     pub fn link(&self) -> Link {
         let Self { from, to, class, lanes } = *self;
-        Link { from: from.id().into(), to: to.id().into(), class, lanes, peer_access: None }
+        Link { from: from.id().clone(), to: to.id().clone(), class, lanes, peer_access: None }
     }
 
     pub fn over_pcie(&self) -> bool {

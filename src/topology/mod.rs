@@ -7,16 +7,14 @@ mod kfd;
 mod links;
 mod nvml;
 mod pci;
-mod suspects;
 mod sysfs;
 
 pub use findings::environment::environment_findings;
 pub use gpu::in_tree as gpus_in_tree;
 pub use nvml::NvmlReport;
 pub use pci::{AMD, NVIDIA, discrete_gpus};
-pub use suspects::{is_exclusive, suspects};
 
-use crate::model::{Device, Finding, Link, Severity};
+use crate::model::{Device, Facts, Finding, Link, Severity};
 use gpu::{Gpu, is_nvidia};
 use links::{Pair, Surroundings};
 use std::collections::BTreeMap;
@@ -64,31 +62,17 @@ pub fn survey(root: &Path, devices: &[Device], nvml: Result<&NvmlReport, &str>) 
     }
 }
 
-/// What could not be looked at, so that a lack of findings is not taken for a clean bill. One GPU has no links to miss.
+/// What could not be looked at, so that having no findings is not mistaken for health. A lone GPU has no links to miss.
 fn blind_spots(gpus: &[Gpu], nvml_error: Option<&str>) -> Vec<Finding> {
-    let spot = |kind, lacks: fn(&Gpu) -> bool, message: String, advice: &str| {
+    let spot = |facts, lacks: fn(&Gpu) -> bool| {
         let ids: Vec<_> = gpus.iter().filter(|gpu| lacks(gpu)).map(Gpu::id).collect();
-        (ids.len() > 1).then(|| Finding::new(kind, Severity::Note, message).about(ids).advising(advice))
+        (ids.len() > 1).then(|| Finding::new(Severity::Note, facts).about(ids))
     };
+    let reason = nvml_error.unwrap_or("NVML lacks these GPUs").into();
     let spots = [
-        spot(
-            "no-nvml",
-            |gpu| is_nvidia(&gpu.device) && gpu.card.is_none(),
-            format!("NVLinks cannot be counted and may be missed: {}", nvml_error.unwrap_or("NVML lacks these GPUs")),
-            "run `p2pbench topo` on the machine; in a container, add `utility` to NVIDIA_DRIVER_CAPABILITIES",
-        ),
-        spot(
-            "no-kfd",
-            |gpu| !is_nvidia(&gpu.device) && gpu.node.is_none(),
-            "xGMI links cannot be seen: sysfs has no KFD topology for these GPUs".into(),
-            "run `p2pbench topo` on the host, with the amdgpu driver loaded",
-        ),
-        spot(
-            "no-pci-sysfs",
-            |gpu| gpu.bridges().is_none(),
-            "PCIe bridges, ACS and the IOMMU cannot be seen: sysfs lacks the PCI tree of these GPUs".into(),
-            "run `p2pbench topo` on the host",
-        ),
+        spot(Facts::NoNvml { reason }, |gpu| is_nvidia(&gpu.device) && gpu.card.is_none()),
+        spot(Facts::NoKfd, |gpu| !is_nvidia(&gpu.device) && gpu.node.is_none()),
+        spot(Facts::NoPciSysfs, |gpu| gpu.bridges().is_none()),
     ];
     spots.into_iter().flatten().collect()
 }

@@ -2,7 +2,7 @@
 
 use super::address::Address;
 use super::pci::{BusPosition, Function};
-use crate::model::{Device, LinkClass, Pcie};
+use crate::model::{Device, Endpoint, LinkClass, Pcie};
 use itertools::Itertools;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{ComputeMode, TopologyLevel};
@@ -21,9 +21,9 @@ const MOST_NVLINKS: u32 = 36;
 #[derive(Serialize, Deserialize)]
 pub struct NvmlReport {
     pub(super) driver: Option<String>,
-    cards: BTreeMap<String, Card>,
+    cards: BTreeMap<Endpoint, Card>,
     /// The class of the way over PCIe, where sysfs cannot show it.
-    pcie_classes: Vec<(String, String, LinkClass)>,
+    pcie_classes: Vec<(Endpoint, Endpoint, LinkClass)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

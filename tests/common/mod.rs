@@ -1,7 +1,9 @@
 //! Driving the real binary as a user would.
 #![allow(dead_code, reason = "each test program uses its own part of this")]
 
-use p2pbench::model::{Document, Measurement};
+pub mod invented;
+
+use p2pbench::model::wire::{Document, Measurement};
 use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsStr;
 use std::fs;

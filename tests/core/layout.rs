@@ -29,7 +29,7 @@ fn no_top_level_modules_depend_on_each_other_in_a_circle() {
         (name.clone(), words.filter(|word| word != name && modules.contains_key(*word)).map(String::from).collect())
     };
     let mut left: BTreeMap<String, BTreeSet<String>> = modules.iter().map(used).collect();
-    assert!(left["cli"].contains("job") && left["job"].contains("supervise"), "{left:#?}");
+    assert!(left["cli"].contains("command") && left["command"].contains("run"), "{left:#?}");
     while let Some(lowest) = left.iter().find(|(_, needs)| needs.is_empty()).map(|(name, _)| name.clone()) {
         left.remove(&lowest);
         left.values_mut().for_each(|needs| _ = needs.remove(&lowest));

@@ -1,7 +1,8 @@
 //! The axes of `bandwidth`.
 
 use crate::standin::{Effect, Fault, HOST, Machine, Via};
-use p2pbench::model::{Measurement, Route, Status};
+use p2pbench::model::wire::Measurement;
+use p2pbench::model::{Route, Status};
 
 const BANDWIDTH: &str = "bandwidth --sizes 20004 --samples 1";
 

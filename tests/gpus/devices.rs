@@ -2,7 +2,8 @@
 
 use crate::standin::{Effect, Fault, Gpu, Machine};
 use crate::{LATENCY, assert_spoiled};
-use p2pbench::model::{Document, Status};
+use p2pbench::model::Status;
+use p2pbench::model::wire::Document;
 
 fn addresses(document: &Document) -> Vec<String> {
     document.devices.iter().filter_map(|device| device.pci.clone()).collect()

@@ -2,7 +2,8 @@
 
 use crate::standin::{ANY, Effect, Fault, HOST, Machine, Via};
 use crate::{LATENCY, SIGNAL, SWEEP, assert_spoiled};
-use p2pbench::model::{Measurement, Status};
+use p2pbench::model::Status;
+use p2pbench::model::wire::Measurement;
 use std::time::Duration;
 
 fn writes(effect: Effect) -> Fault {

@@ -2,7 +2,8 @@
 
 use crate::common::Running;
 use crate::standin::Machine;
-use p2pbench::model::{Document, Route};
+use p2pbench::model::Route;
+use p2pbench::model::wire::Document;
 
 /// Starts a rank for each list of variables, as Slurm would, and gives rank 0's result.
 fn job(machine: &Machine, args: &str, ranks: &[&[(&str, &str)]], code: i32) -> Document {

@@ -2,7 +2,8 @@
 
 use crate::standin::{Effect, Fault, Gpu, Machine};
 use crate::{OPS, SWEEP, assert_route, assert_spoiled};
-use p2pbench::model::{Measurement, Route, Status};
+use p2pbench::model::wire::Measurement;
+use p2pbench::model::{Route, Status};
 
 fn sweep(machine: Machine, args: &str, code: i32) -> Vec<Measurement> {
     machine.env().measure(&format!("{SWEEP} --algo ccl --sizes 1004 {args}"), code).results

@@ -2,11 +2,11 @@
 
 mod amd;
 mod bandwidth;
+mod ccl_check;
 mod code;
 mod collectives;
 #[path = "../common/mod.rs"]
 mod common;
-mod contract;
 mod devices;
 mod faults;
 mod joined;
@@ -19,7 +19,8 @@ mod standin;
 mod strictness;
 
 use common::{Ended, TestEnv};
-use p2pbench::model::{Measurement, Route, Status};
+use p2pbench::model::wire::Measurement;
+use p2pbench::model::{Route, Status};
 use standin::Gpu;
 
 const LATENCY: &str = "latency --samples 3";

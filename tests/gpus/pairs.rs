@@ -104,7 +104,8 @@ fn ping_and_pong_that_each_see_one_gpu_know_them_apart() {
     let seeing = |gpu| (machine.env().with("CUDA_VISIBLE_DEVICES", gpu), "--device cuda:0");
     let document = ping_pong(seeing("1"), seeing("0")).expect(0).document();
     assert_route(&document.results, Route::Peer);
-    let addresses = document.results[0].devices.iter().map(|id| document.device(id).unwrap().pci.clone().unwrap());
+    let document = p2pbench::model::Document::from(document);
+    let addresses = document.results[0].key.parties.iter().map(|id| document.device(id).unwrap().pci.clone().unwrap());
     assert_eq!(addresses.collect_vec(), [machine.pci(1), machine.pci(0)]);
 }
 

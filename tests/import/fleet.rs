@@ -1,9 +1,10 @@
 //! `p2pbench compare` of many files.
 
+use crate::common::invented::{Edit, gpu};
 use crate::folder::Folder;
 use crate::machines::measured;
 use crate::tools::Nccl;
-use p2pbench::model::{Document, Fleet};
+use p2pbench::model::Document;
 
 /// One direction is slow on every node, as where a link crosses sockets.
 fn usual(from: usize, to: usize) -> f64 {
@@ -25,8 +26,8 @@ fn fleet_with(odd: &Document) -> Folder {
 }
 
 fn verdict(folder: &Folder, arguments: &str) -> (i32, String) {
-    let (code, fleet) = folder.json::<Fleet>(&format!("compare {arguments}"));
-    (code, fleet.summary)
+    let (code, fleet) = folder.json::<serde_json::Value>(&format!("compare {arguments}"));
+    (code, fleet["summary"].as_str().unwrap().into())
 }
 
 fn healthy() -> Document {
@@ -63,9 +64,9 @@ fn sums_of_both_directions_also_name_the_gpu() {
     let folder = Folder::new();
     for (name, slow) in [("a", 300.0), ("b", 300.0), ("c", 150.0)] {
         let mut node = measured(name, 3, |from, to| if from == 0 || to == 0 { slow } else { 300.0 });
-        node.results
-            .iter_mut()
-            .for_each(|row| (row.settings.summed, row.settings.both_ways) = (Some(true), Some(true)));
+        for row in &mut node.results {
+            *row = row.edited(|row| (row.settings.summed, row.settings.both_ways) = (Some(true), Some(true)));
+        }
         folder.save(name, &node);
     }
     assert_eq!(verdict(&folder, "."), (1, "2 of 3 pass; c: every link of 0000:1a:00.0 is 50% below its class".into()));
@@ -78,7 +79,7 @@ fn a_node_that_lacks_a_gpu_lanes_or_peer_access_fails() {
     narrow
         .links
         .iter_mut()
-        .filter(|link| link.from == "cuda:1" || link.to == "cuda:1")
+        .filter(|link| link.from == gpu(1) || link.to == gpu(1))
         .for_each(|link| link.lanes = Some(12));
     assert_odd_node(&narrow, 1, "0000:25:00.0 has nvlink x12 to 3 of its peers, and on other nodes nvlink x18 to 3");
     let mut denied = healthy();

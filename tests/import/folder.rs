@@ -1,7 +1,7 @@
 //! A folder with files to show and compare.
 
 use crate::common::{Ended, Running, TestEnv};
-use p2pbench::model::Document;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs::File;
 
@@ -17,7 +17,7 @@ impl Folder {
         self
     }
 
-    pub fn save(&self, name: &str, document: &Document) -> &Self {
+    pub fn save(&self, name: &str, document: &impl Serialize) -> &Self {
         self.write(name, serde_json::to_string_pretty(document).unwrap())
     }
 

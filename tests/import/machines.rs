@@ -1,7 +1,9 @@
 //! Results of made-up machines, as p2pbench would save them. The fleet benchmark uses them too.
 
+use crate::common::invented::{gpu, key};
+use p2pbench::model::wire::Settings;
 use p2pbench::model::{
-    Device, Document, Link, LinkClass, Measurement, Op, Pattern, Route, Samples, Settings, Source, Test, Verdict,
+    Device, Document, Link, LinkClass, Op, Pattern, Route, Row, Samples, Source, Summary, Test, Verdict,
 };
 
 pub const COPY_BYTES: u64 = 64 << 20;
@@ -9,18 +11,18 @@ pub const COPY_BYTES: u64 = 64 << 20;
 /// GPUs that are all joined by NVLink, with nothing measured yet.
 pub fn machine(host: &str, gpus: usize) -> Document {
     let mut document = Document { complete: true, verdict: Verdict::Pass, ..Document::new(Source::this_program()) };
+    document.summary = Summary::Saved(String::new());
     document.host.name = Some(host.into());
-    for gpu in 0..gpus {
+    for index in 0..gpus {
         document.devices.push(Device {
-            id: format!("cuda:{gpu}"),
             name: "Test GPU".into(),
-            pci: Some(format!("0000:{:02x}:00.0", 0x1a + 0x0b * gpu)),
-            uuid: Some(format!("GPU-{host}-{gpu}")),
-            ..Device::default()
+            pci: Some(format!("0000:{:02x}:00.0", 0x1a + 0x0b * index)),
+            uuid: Some(format!("GPU-{host}-{index}")),
+            ..Device::new(gpu(index))
         });
     }
     for (from, to) in pairs(gpus) {
-        let [from, to] = [from, to].map(|gpu| format!("cuda:{gpu}"));
+        let [from, to] = [from, to].map(gpu);
         document.links.push(Link { from, to, class: LinkClass::Nvlink, lanes: Some(18), peer_access: Some(true) });
     }
     document
@@ -35,10 +37,10 @@ pub fn samples(median_ns: f64, spread: f64) -> Samples {
     (-50..=50).map(|step| median_ns * (1.0 + spread * f64::from(step) / 50.0)).collect()
 }
 
-pub fn row(test: Test, gpus: &[usize], size: u64, samples: &Samples) -> Measurement {
+pub fn row(test: Test, gpus: &[usize], size: u64, samples: &Samples) -> Row {
     let settings = Settings { pattern: (test == Test::Bandwidth).then_some(Pattern::Pairs), ..Settings::default() };
-    let devices = gpus.iter().map(|gpu| format!("cuda:{gpu}")).collect();
-    Measurement::new(test, devices, Some(Route::Peer), Some(size), settings).with_samples(samples, 1)
+    let devices: Vec<_> = gpus.iter().copied().map(gpu).collect();
+    Row::timed(key(test, &devices, Some(Route::Peer), Some(size), settings), samples, 1)
 }
 
 /// Every pair's bandwidth in GB/s as `rate` gives it, and an allreduce of 1 KiB in 5 µs.

@@ -1,15 +1,37 @@
 //! `p2pbench compare` of two files.
 
+use crate::common::invented::Edit;
 use crate::folder::Folder;
 use crate::machines::{COPY_BYTES, machine, measured, row, samples};
 use crate::tools;
-use p2pbench::model::{Comparison, Device, Document, Order, Outcome, Pattern, Samples, Status, Test};
+use p2pbench::model::wire::Measurement;
+use p2pbench::model::{Change, Device, Document, Judgement, Order, Pattern, Samples, Status, Test};
+use serde::Deserialize;
+
+/// The JSON, as a script would read it.
+#[derive(Deserialize)]
+struct Comparison {
+    summary: String,
+    changes: Vec<Change>,
+    cases: Vec<Case>,
+    only_before: Vec<Measurement>,
+}
+
+#[derive(Deserialize)]
+struct Case {
+    before: Measurement,
+    after: Measurement,
+    after_figure: Option<f64>,
+    ratio: Option<f64>,
+    outcome: Judgement,
+    note: Option<String>,
+}
 
 fn compared(before: &Document, after: &Document) -> (i32, Comparison) {
     Folder::new().save("a.json", before).save("b.json", after).json("compare a.json b.json")
 }
 
-fn outcomes((code, comparison): (i32, Comparison)) -> (i32, Vec<Outcome>) {
+fn outcomes((code, comparison): (i32, Comparison)) -> (i32, Vec<Judgement>) {
     (code, comparison.cases.iter().map(|case| case.outcome).collect())
 }
 
@@ -39,7 +61,7 @@ fn a_slower_link_is_a_regression_that_the_summary_names() {
 fn drift_within_the_tolerance_is_the_same_however_tight_the_samples() {
     let folder = Folder::new();
     folder.save("a.json", &at(300.0)).save("b.json", &at(282.0));
-    assert_eq!(outcomes(folder.json("compare a.json - < b.json")), (0, vec![Outcome::Same; 3]));
+    assert_eq!(outcomes(folder.json("compare a.json - < b.json")), (0, vec![Judgement::Same; 3]));
     assert_eq!(folder.run("compare a.json b.json --tolerance 5%").code, Some(1));
     assert_eq!(folder.run("compare a.json b.json --tolerance 7").code, Some(0));
     folder.refuses("compare a.json b.json --tolerance 0.05", "write 5% or 0.05%");
@@ -50,27 +72,27 @@ fn drift_within_the_tolerance_is_the_same_however_tight_the_samples() {
 fn a_shift_within_the_spread_of_the_samples_is_unclear() {
     let shifted =
         |spread| outcomes(compared(&latencies(&[samples(700.0, spread)]), &latencies(&[samples(820.0, spread)])));
-    assert_eq!(shifted(0.5), (0, vec![Outcome::Unclear]));
-    assert_eq!(shifted(0.2), (1, vec![Outcome::Worse]));
+    assert_eq!(shifted(0.5), (0, vec![Judgement::Unclear]));
+    assert_eq!(shifted(0.2), (1, vec![Judgement::Worse]));
 }
 
 #[test]
 fn a_cpu_cores_figure_and_one_share_of_a_crowd_are_never_judged() {
     let with_core = |ns| {
         let mut document = latencies(&[samples(ns, 0.01)]);
-        document.devices.push(Device { id: format!("cpu:{ns}"), ..Device::default() });
-        document.results[0].devices[1] = format!("cpu:{ns}");
+        document.devices.push(Device::new(format!("cpu:{ns}").as_str().into()));
+        document.results[0] = document.results[0].edited(|row| row.devices[1] = format!("cpu:{ns}"));
         document
     };
-    assert_eq!(outcomes(compared(&with_core(100.0), &with_core(900.0))), (0, vec![Outcome::Unclear]));
+    assert_eq!(outcomes(compared(&with_core(100.0), &with_core(900.0))), (0, vec![Judgement::Unclear]));
     let crowded = |rate| {
         let mut document = at(rate);
-        document.results.truncate(2);
-        document.results.iter_mut().for_each(|row| row.settings.pattern = Some(Pattern::AllToAll));
-        document.results[1].settings.summed = Some(true);
+        let share = document.results[0].edited(|row| row.settings.pattern = Some(Pattern::AllToAll));
+        let sum = share.edited(|row| row.settings.summed = Some(true));
+        document.results = vec![share, sum];
         document
     };
-    assert_eq!(outcomes(compared(&crowded(300.0), &crowded(100.0))), (1, vec![Outcome::Unclear, Outcome::Worse]));
+    assert_eq!(outcomes(compared(&crowded(300.0), &crowded(100.0))), (1, vec![Judgement::Unclear, Judgement::Worse]));
 }
 
 #[test]
@@ -83,8 +105,8 @@ fn repeats_are_merged_by_their_samples_and_one_failure_counts() {
         (code, comparison.cases.len(), merged.samples, merged.p50.map(f64::round)),
         (0, 1, Some(107), Some(500.0))
     );
-    after.results.push(after.results[0].clone().without_figures(Status::Timeout, "stalled"));
-    assert_eq!(outcomes(compared(&latencies(&[samples(500.0, 0.0)]), &after)), (1, vec![Outcome::Worse]));
+    after.results.push(after.results[0].without_figures(Status::Timeout, "stalled"));
+    assert_eq!(outcomes(compared(&latencies(&[samples(500.0, 0.0)]), &after)), (1, vec![Judgement::Worse]));
 }
 
 #[test]
@@ -94,18 +116,20 @@ fn gpus_are_matched_by_identity_and_not_by_index() {
     let first = renumbered.devices[0].clone();
     let second = renumbered.devices[1].clone();
     renumbered.devices = vec![Device { id: first.id.clone(), ..second.clone() }, Device { id: second.id, ..first }];
-    assert_eq!(outcomes(compared(&measured("elm", 2, rate), &renumbered)), (0, vec![Outcome::Same; 3]));
-    assert_eq!(outcomes(compared(&measured("oak", 2, rate), &renumbered)), (0, vec![Outcome::Same; 3]));
+    assert_eq!(outcomes(compared(&measured("elm", 2, rate), &renumbered)), (0, vec![Judgement::Same; 3]));
+    assert_eq!(outcomes(compared(&measured("oak", 2, rate), &renumbered)), (0, vec![Judgement::Same; 3]));
 }
 
 #[test]
 fn a_sum_of_both_directions_is_one_case_whichever_gpu_is_named_first() {
     let summed = |gpus: [usize; 2]| {
-        let mut sum = row(Test::Bandwidth, &gpus, COPY_BYTES, &samples(1e5, 0.0));
-        (sum.settings.summed, sum.settings.both_ways) = (Some(true), Some(true));
+        let sum = row(Test::Bandwidth, &gpus, COPY_BYTES, &samples(1e5, 0.0)).edited(|row| {
+            row.settings.summed = Some(true);
+            row.settings.both_ways = Some(true);
+        });
         Document { results: vec![sum], ..machine("elm", 2) }
     };
-    assert_eq!(outcomes(compared(&summed([0, 1]), &summed([1, 0]))), (0, vec![Outcome::Same]));
+    assert_eq!(outcomes(compared(&summed([0, 1]), &summed([1, 0]))), (0, vec![Judgement::Same]));
 }
 
 #[test]
@@ -119,7 +143,7 @@ fn another_tools_figure_stands_beside_ours_and_is_not_judged() {
     let case = &comparison.cases[0];
     assert_eq!(
         (code, case.outcome, case.before.size_bytes, case.after_figure),
-        (3, Outcome::Unlike, Some(COPY_BYTES), Some(30.0))
+        (3, Judgement::Unlike, Some(COPY_BYTES), Some(30.0))
     );
     assert_eq!((case.note.as_deref(), comparison.only_before.len()), (Some("method: p2pbench against nvbandwidth"), 2));
     assert!(folder.run("compare a.json b.txt").stdout.contains("unlike"));
@@ -129,7 +153,7 @@ fn another_tools_figure_stands_beside_ours_and_is_not_judged() {
 fn changes_of_driver_and_settings_are_listed() {
     let side = |order, driver: &str| {
         let mut document = latencies(&[samples(700.0, 0.0)]);
-        document.results[0].settings.order = Some(order);
+        document.results[0] = document.results[0].edited(|row| row.settings.order = Some(order));
         document.host.drivers.insert("nvidia".into(), driver.into());
         document
     };
@@ -137,7 +161,7 @@ fn changes_of_driver_and_settings_are_listed() {
     let changes =
         comparison.changes.iter().map(|it| (&*it.subject, it.before.as_deref().unwrap(), it.after.as_deref().unwrap()));
     assert_eq!(Vec::from_iter(changes), [("nvidia version", "570", "580"), ("latency order", "relaxed", "acq-rel")]);
-    assert_eq!(comparison.cases[0].outcome, Outcome::Unlike);
+    assert_eq!(comparison.cases[0].outcome, Judgement::Unlike);
 }
 
 #[test]
@@ -159,7 +183,7 @@ fn an_incomplete_file_or_a_skipped_case_never_passes() {
     assert_eq!(compared(&at(300.0), &Document { complete: false, ..at(300.0) }).0, 3);
     let mut skipped = at(300.0);
     skipped.results[0].optional = true;
-    skipped.results[0] = skipped.results[0].clone().without_figures(Status::Skipped, "no memory");
+    skipped.results[0] = skipped.results[0].without_figures(Status::Skipped, "no memory");
     assert_eq!(compared(&at(300.0), &skipped).0, 3);
     assert_eq!(compared(&at(300.0), &machine("elm", 2)).0, 3);
 }

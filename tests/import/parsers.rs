@@ -1,8 +1,19 @@
 //! What each tool's output means.
 
+use crate::common::invented::gpu;
 use crate::tools::{self, Nccl};
-use p2pbench::import::{join, parse};
-use p2pbench::model::{Access, Document, LinkClass, Measurement, Pattern, Route, Status, Verdict};
+use p2pbench::import;
+use p2pbench::model::wire::{Document, Measurement};
+use p2pbench::model::{Access, LinkClass, Pattern, Route, Status, Verdict};
+
+/// As `show --format json` prints it.
+fn parse(text: &str) -> Result<Document, String> {
+    import::parse(text).map(Document::from).map_err(|error| error.to_string())
+}
+
+fn join(measured: &str, topology: &str) -> Result<p2pbench::model::Document, String> {
+    import::join(import::parse(measured).unwrap(), &import::parse(topology).unwrap())
+}
 
 /// 10.01 for row 0 and column 1, so that a figure tells which cell it is from.
 fn by_cell(row: usize, column: usize) -> f64 {
@@ -189,7 +200,7 @@ const ACCESS: &str = "GPU0 GPU1\nGPU0 X CNS\nGPU1 OK X\n";
 #[test]
 fn nvidia_smis_links_and_access_are_told_apart_and_combine() {
     let document = parse(&tools::nvidia_smi(5, &bridged)).unwrap();
-    let kinds: Vec<_> = document.links[..4].iter().map(|link| link.kind()).collect();
+    let kinds: Vec<_> = document.links[..4].iter().map(|link| link.kind().to_string()).collect();
     assert_eq!(kinds, ["nvlink x12", "pcie-switch", "pcie-host", "cross-socket"]);
     assert_eq!(document.devices[4].numa_node, Some(2));
     let both = parse(&(tools::nvidia_smi(2, &bridged) + ACCESS)).unwrap();
@@ -215,17 +226,16 @@ fn amds_tools_agree_in_every_form() {
 #[test]
 fn a_topology_is_joined_in_pci_order_whatever_the_runtimes_order() {
     let reordered = allreduce().replace("[0000:1a:00]", "[0000:f0:00]");
-    let topology = parse(&tools::nvidia_smi(4, &bridged)).unwrap();
-    let joined = join(parse(&reordered).unwrap(), &topology).unwrap();
-    assert_eq!(joined.link("cuda:1", "cuda:2").unwrap().class, LinkClass::Nvlink);
-    assert_eq!(joined.link("cuda:0", "cuda:1").unwrap().class, LinkClass::PcieHost);
+    let joined = join(&reordered, &tools::nvidia_smi(4, &bridged)).unwrap();
+    assert_eq!(joined.link(&gpu(1), &gpu(2)).unwrap().class, LinkClass::Nvlink);
+    assert_eq!(joined.link(&gpu(0), &gpu(1)).unwrap().class, LinkClass::PcieHost);
     let in_one_paste = parse(&(tools::nvidia_smi(4, &bridged) + &reordered)).unwrap();
     assert_eq!(in_one_paste.links, joined.links);
 }
 
 #[test]
 fn a_topology_that_cannot_be_matched_is_refused() {
-    let error = |log: &str, topology: &str| join(parse(log).unwrap(), &parse(topology).unwrap()).unwrap_err();
+    let error = |log: &str, topology: &str| join(log, topology).unwrap_err();
     assert!(error(&allreduce(), &tools::nvidia_smi(5, &bridged)).contains("nothing says which are which"));
     assert!(error(&allreduce(), &tools::amd_smi(4)).contains("same vendor"));
     assert!(
@@ -252,7 +262,7 @@ fn what_is_unknown_or_mixed_is_refused_with_the_cause() {
 #[test]
 #[ignore = "needs the corpus"]
 fn real_outputs_are_read() {
-    let read = |name: &str| p2pbench::import::read(&crate::common::corpus().join("outputs").join(name));
+    let read = |name: &str| import::read(&crate::common::corpus().join("outputs").join(name));
     let expected = [
         ("amdsmi-topology_4gpu_xgmi.json", 4, 12, 0),
         ("amdsmi-topology_8xmi300x.txt", 8, 56, 0),
@@ -277,5 +287,7 @@ fn real_outputs_are_read() {
             "{name}"
         );
     }
-    assert!(read("rocmsmi-showtopo_mi300_tpx_broken.txt").unwrap_err().contains("line 7: expected a weight"));
+    assert!(
+        read("rocmsmi-showtopo_mi300_tpx_broken.txt").unwrap_err().to_string().contains("line 7: expected a weight")
+    );
 }

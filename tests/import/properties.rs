@@ -4,7 +4,7 @@ use crate::machines;
 use crate::tools::{self, Nccl};
 use p2pbench::import::parse;
 use p2pbench::judge::compare::compare;
-use p2pbench::model::{Document, LinkClass, Verdict};
+use p2pbench::model::{Document, LinkClass, Row, Verdict};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -50,10 +50,8 @@ fn pasted(text: &str, ways: [bool; 7]) -> String {
 
 /// Whether `part` says nothing that `whole` does not. The last matrix may have lost its time to queue.
 fn is_part_of(part: &Document, whole: &Document) -> bool {
-    let rows = part.results.iter().all(|row| {
-        let figures = |row: &p2pbench::model::Measurement| (row.devices.clone(), row.gb_per_s, row.time_ns, row.test);
-        whole.results.iter().any(|other| figures(other) == figures(row) && other.settings == row.settings)
-    });
+    let figures = |row: &Row| (row.key.parties.clone(), row.key.spec.clone(), row.gb_per_s(), row.time_ns());
+    let rows = part.results.iter().all(|row| whole.results.iter().any(|other| figures(other) == figures(row)));
     let links = part.links.iter().all(|link| {
         whole.link(&link.from, &link.to).is_some_and(|other| link.class == LinkClass::Unknown || link == other)
     });
@@ -66,10 +64,10 @@ proptest! {
     #[test]
     fn figures_are_read_as_they_were_printed(gpus in 2..9usize, figures in figures()) {
         let read = |format| parse(&output(format, gpus, &figures)).unwrap();
-        prop_assert_eq!(read(0).results[0].time_ns.unwrap().mean, Some((figures[1] * 1e3).round()));
-        prop_assert_eq!(read(1).results[0].gb_per_s, Some(figures[1]));
+        prop_assert_eq!(read(0).results[0].time_ns().unwrap().mean, Some((figures[1] * 1e3).round()));
+        prop_assert_eq!(read(1).results[0].gb_per_s(), Some(figures[1]));
         prop_assert_eq!(read(1), read(2));
-        prop_assert_eq!(read(3).results[1].gb_per_s, Some(figures[1]));
+        prop_assert_eq!(read(3).results[1].gb_per_s(), Some(figures[1]));
         prop_assert_eq!(read(4).links[0].lanes, Some(figures[1] as u32));
         prop_assert_eq!(read(5).links.len(), gpus * (gpus - 1));
         prop_assert_eq!(read(6), read(7));
@@ -108,7 +106,7 @@ proptest! {
             }
             match parse(&String::from_utf8_lossy(&bytes)) {
                 Ok(damaged) => drop(compare(("a", &parse(&text).unwrap()), ("b", &damaged), 0.1)),
-                Err(cause) => prop_assert!(cause.len() < 600, "{cause}"),
+                Err(cause) => prop_assert!(cause.to_string().len() < 600, "{cause}"),
             }
         }
     }

@@ -1,13 +1,15 @@
 //! `p2pbench show`.
 
+use crate::common::invented::Edit;
 use crate::folder::Folder;
 use crate::machines::{measured, samples};
 use crate::tools::{self, Nccl};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use p2pbench::model::{Document, LinkClass, Status, Verdict};
+use p2pbench::model::wire::{Document, Measurement};
+use p2pbench::model::{LinkClass, Row, Status, Verdict};
 
 fn healthy() -> Document {
-    measured("elm", 2, |_, _| 300.0)
+    measured("elm", 2, |_, _| 300.0).into()
 }
 
 fn folder_with(document: &Document) -> Folder {
@@ -85,19 +87,16 @@ fn a_histogram_with_any_bit_flipped_is_refused_or_still_right() {
 
 #[test]
 fn a_pass_that_the_contents_contradict_is_no_pass() {
+    fn without_figures(document: &Document, status: Status) -> Measurement {
+        Row::from(document.results[0].clone()).without_figures(status, "a reason").into()
+    }
     let verdict = |change: fn(&mut Document)| {
         let mut document = healthy();
         change(&mut document);
         folder_with(&document).json::<Document>("show a.json").1.verdict
     };
-    assert_eq!(
-        verdict(|it| it.results[0] = it.results[0].clone().without_figures(Status::Corrupt, "bad")),
-        Verdict::Fail
-    );
-    assert_eq!(
-        verdict(|it| it.results[0] = it.results[0].clone().without_figures(Status::Skipped, "no")),
-        Verdict::Unmeasured
-    );
+    assert_eq!(verdict(|it| it.results[0] = without_figures(it, Status::Corrupt)), Verdict::Fail);
+    assert_eq!(verdict(|it| it.results[0] = without_figures(it, Status::Skipped)), Verdict::Unmeasured);
     assert_eq!(verdict(|it| it.results[0].histogram = Some(samples(5.0, 0.1).encode())), Verdict::Unmeasured);
     assert_eq!(verdict(|it| it.complete = false), Verdict::Unmeasured);
 }

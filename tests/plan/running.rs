@@ -1,7 +1,8 @@
 use crate::common::{TestEnv, corpus};
 use crate::notation::{pair, with};
 use crate::samples;
-use p2pbench::model::{Algo, Dtype, Measurement, Op, Packet, Reduce, Status, Test};
+use p2pbench::model::wire::Measurement;
+use p2pbench::model::{Algo, Dtype, Op, Packet, Reduce, Status, Test};
 use serde_json::{Value, json};
 
 /// Several launches to a graph, and the graph replayed, so that stale packets or counts would show.

@@ -1,16 +1,17 @@
 //! Whether peer access helps, and which GPUs to use.
 
+use super::common::invented::Edit;
 use super::machines::{machine, row, samples};
 use super::standin::{Effect, Fault, Machine, Via};
 use super::{finding, measure, run};
 use itertools::Itertools;
 use p2pbench::judge::advice;
-use p2pbench::model::{Measurement, Op, Route, Test};
+use p2pbench::model::{Op, Route, Row, Test};
 
 const SWEEP: &str = "[[sweep]]\nsizes = '64B'\nalgo = 'packet'\nsamples = 1\nbatch = 1\nwarm-up = 0\n";
 
-fn collective(op: Op, gpus: &[usize], route: Route, ns: f64) -> Measurement {
-    Measurement { route: Some(route), ..row(Test::Collective(op), gpus, 1024, &samples(ns, 0.0)) }
+fn collective(op: Op, gpus: &[usize], route: Route, ns: f64) -> Row {
+    row(Test::Collective(op), gpus, 1024, &samples(ns, 0.0)).edited(|row| row.route = Some(route))
 }
 
 fn by_both_routes() -> String {
@@ -39,10 +40,10 @@ fn the_fastest_set_is_named_and_among_equals_the_first() {
         for set in (0..4).combinations(2) {
             let mut row =
                 collective(Op::Allreduce, &set, Route::Peer, if set == [1, 3] { ns_of_1_and_3 } else { 1000.0 });
-            row.settings.subset = Some(true);
+            row.key.is_subset = true;
             document.results.push(row);
         }
-        let best = advice::findings(&document).pop().unwrap();
+        let best = advice::findings(&document).pop().unwrap().wording();
         assert!(best.advice.as_deref() == Some(line) && best.message.ends_with(standing), "{best:#?}");
     }
 }
@@ -61,7 +62,7 @@ fn peer_access_is_judged_by_each_collective_that_ran_both_ways() {
                 [(Route::Peer, ns), (Route::Host, 1000.0)].map(|(route, ns)| collective(op, &[0, 1, 2, 3], route, ns)),
             );
         }
-        let said = advice::findings(&document).remove(0);
+        let said = advice::findings(&document).remove(0).wording();
         assert!(said.message.starts_with(&format!("peer access {message}")), "{said:#?}");
         assert_eq!(said.advice.is_some_and(|advice| advice.contains("NCCL_P2P_DISABLE=1")), switch_off);
     }

@@ -1,13 +1,14 @@
 //! `--duration`.
 
+use super::common::invented::Edit;
 use super::common::{TestEnv, await_gone, eventually};
 use super::machines::measured;
 use super::standin::{Effect, Fault, Machine, Via};
 use super::{LATENCY, PAIRS, measure, run};
 use itertools::Itertools;
-use p2pbench::error::Fault as Cause;
-use p2pbench::judge::endurance::{Sum, Tally};
-use p2pbench::model::{Document, Interval, Verdict};
+use p2pbench::judge::endurance::{PassTotals, RunTotals};
+use p2pbench::model::wire::Document;
+use p2pbench::model::{self, Interval, Status, Verdict};
 use rustix::process::Signal;
 use std::fs;
 
@@ -88,14 +89,14 @@ fn one_corrupt_copy_fails_the_whole_run_which_goes_on_with_the_same_workers() {
 }
 
 /// Each document is an interval of one pass.
-fn summed(passes: [Document; 3]) -> Document {
-    let mut tally = Tally::default();
+fn summed(passes: [model::Document; 3]) -> Document {
+    let mut totals = RunTotals::default();
     for (number, pass) in (1..).zip(passes) {
-        let mut sum = Sum::default();
-        sum.add_pass(pass, format!("T{number}"), format!("T{}", number + 1));
-        tally.add(sum.into_interval(number, number == 3, true)).unwrap();
+        let mut interval = PassTotals::default();
+        interval.add_pass(pass, format!("T{number}"), format!("T{}", number + 1));
+        totals.add(interval.into_interval(number, number == 3, true)).unwrap();
     }
-    tally.document().unwrap()
+    totals.document().unwrap().into()
 }
 
 #[test]
@@ -104,13 +105,13 @@ fn without_errors_the_worst_interval_is_the_one_where_a_link_was_slowest() {
         summed([400.0, 200.0, 400.0].map(|rate| measured("node", 2, |from, _| if from == 1 { rate } else { 400.0 })));
     let worst = whole.endurance.unwrap().worst_interval.unwrap();
     assert_eq!((worst.number, &*worst.started, whole.verdict), (2, "T2", Verdict::Pass));
-    assert_eq!(worst.why, "bandwidth of 64 MiB, cuda:1 to cuda:0 took 99% longer than its median");
+    assert_eq!(worst.why.to_string(), "bandwidth of 64 MiB, cuda:1 to cuda:0 took 99% longer than its median");
 }
 
 #[test]
 fn a_case_that_was_skipped_in_one_pass_keeps_the_run_from_passing() {
     let mut passes = [0; 3].map(|_| measured("node", 2, |_, _| 400.0));
-    passes[1].results[0] = Cause::skipped("no memory").fail_row(passes[1].results[0].clone());
+    passes[1].results[0] = passes[1].results[0].without_figures(Status::Skipped, "no memory");
     let whole = summed(passes);
     assert_eq!(whole.verdict, Verdict::Unmeasured);
     assert!(whole.summary.starts_with("in interval 2: bandwidth of 64 MiB, cuda:0 to cuda:1 was not measured"));

@@ -4,17 +4,17 @@ use super::common::TestEnv;
 use super::machines::measured;
 use super::standin::{Effect, Fault, Gpu, Machine, Via};
 use super::{LATENCY, PAIRS, finding, measure, run};
-use p2pbench::job::options::DeviceOptions;
 use p2pbench::judge::limits::{self, Limit};
 use p2pbench::judge::verdict::conclude;
 use p2pbench::model::{Status, Verdict};
-use p2pbench::profile::{Overrides, Profile, Source};
+use p2pbench::profile::{Overrides, Profile, ProfileText};
+use p2pbench::select::DeviceOptions;
 
 const LOOSE: &str = "[[limit]]\ntest = 'latency'\nmax-p99 = '100s'\n";
 const FLOOR: &str = "[[limit]]\ntest = 'bandwidth'\nmin-bandwidth = '0.001 MB/s'\n";
 
 fn parsed(limit: &str) -> Vec<Limit> {
-    let source = Source { name: "x".into(), text: format!("{PAIRS}[[limit]]\ntest = 'bandwidth'\n{limit}") };
+    let source = ProfileText { name: "x".into(), text: format!("{PAIRS}[[limit]]\ntest = 'bandwidth'\n{limit}") };
     Profile::<DeviceOptions>::parse(&source, &Overrides::default()).unwrap().limits
 }
 
@@ -54,6 +54,7 @@ fn the_second_try_decides() {
         document.results.push(second);
         limits::judge(&floor, &mut document);
         conclude(&mut document);
+        let document = document.into();
         let message = &finding(&document, kind).message;
         assert!(message.ends_with(&format!("cuda:1 to cuda:0, at 200 GB/s, then {again} GB/s")), "{message}");
         assert_eq!(document.verdict, verdict);
@@ -73,6 +74,7 @@ fn a_gpu_whose_links_lag_their_class_is_named() {
     let mut document = measured("node", 4, |from, to| if from == 2 || to == 2 { 300.0 } else { 400.0 });
     assert!(limits::missed(&parsed("max-lag = '26%'"), &document).is_empty());
     limits::judge(&parsed("max-lag = '20%'"), &mut document);
+    let document = document.into();
     let message = &finding(&document, "limit-missed").message;
     assert!(
         message.contains("missed by 6 of 12, all with cuda:2 (0000:30:00.0)") && message.ends_with("25.0%"),
@@ -86,7 +88,7 @@ fn a_link_of_unknown_class_meets_no_limit_that_depends_on_its_class() {
         let mut document = measured("node", 3, |_, _| 400.0);
         document.links[0].class = p2pbench::model::LinkClass::Unknown;
         limits::judge(&parsed(limit), &mut document);
-        assert!(finding(&document, "limit-unmeasured").message.contains("is untested for 1 of 6"), "{limit}");
+        assert!(finding(&document.into(), "limit-unmeasured").message.contains("is untested for 1 of 6"), "{limit}");
     }
 }
 

@@ -13,7 +13,7 @@ mod reading;
 mod standin;
 
 use common::{Ended, TestEnv};
-use p2pbench::model::{Document, Finding};
+use p2pbench::model::wire::{Document, Finding};
 
 const LATENCY: &str = "[[latency]]\nsamples = 3\n";
 const PAIRS: &str = "[[bandwidth]]\npattern = 'pairs'\nsizes = '64K'\nsamples = 1\n";

@@ -4,9 +4,10 @@ use super::common::TestEnv;
 use super::standin::Machine;
 use super::{measure, run};
 use itertools::Itertools;
-use p2pbench::job::options::DeviceOptions;
-use p2pbench::model::{Dtype, Measurement, Op, Test};
-use p2pbench::profile::{MAX_FILE_BYTES, Overrides, Profile, Source, built_in};
+use p2pbench::model::wire::Measurement;
+use p2pbench::model::{Dtype, Op, Test};
+use p2pbench::profile::{MAX_FILE_BYTES, Overrides, Profile, ProfileText, built_in};
+use p2pbench::select::DeviceOptions;
 use proptest::prelude::*;
 
 const SAMPLE: &str = "\
@@ -159,7 +160,7 @@ fn a_mistake_is_refused_with_its_line_and_the_way_out() {
 
 /// How many steps and limits it has.
 fn parse(text: &str) -> Result<(usize, usize), String> {
-    let source = Source { name: "x".into(), text: text.into() };
+    let source = ProfileText { name: "x".into(), text: text.into() };
     Profile::<DeviceOptions>::parse(&source, &Overrides::default()).map(|read| (read.steps.len(), read.limits.len()))
 }
 

@@ -68,7 +68,7 @@ fn names_stay_text_in_a_browser() {
 #[test]
 #[ignore = "needs chromium"]
 fn a_comparison_overlays_both_sides() {
-    let seen = open(&render::comparison(&compared(&quick(8), &faulty()), Format::Html, &Screen::plain()).unwrap());
+    let seen = open(&render::comparison(&compared(), Format::Html, &Screen::plain()).unwrap());
     assert_eq!(chart(&seen, "busbw")["legend"], json!(["before", "after"]));
     assert_eq!(["Share of samples", "Tail", "busbw"].map(|title| chart(&seen, title)["curves"].clone()), [2, 2, 2]);
 }

@@ -4,6 +4,7 @@ use crate::documents::*;
 use crate::{assert_says, output_of};
 use clap::ValueEnum;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
+use p2pbench::model::wire::Settings;
 use p2pbench::model::*;
 use p2pbench::render::{Format, Screen, printable, render};
 use proptest::prelude::*;
@@ -48,7 +49,7 @@ fn an_hlog_holds_every_histogram_under_its_own_tag() {
     let document = hostile();
     let log = text(&document, Format::Hlog);
     let mut tags = HashSet::new();
-    let mut histograms = document.results.iter().filter_map(|row| row.histogram.as_ref());
+    let mut histograms = document.results.iter().filter_map(|row| row.figures()?.histogram.as_ref());
     for entry in IntervalLogIterator::new(log.as_bytes()) {
         if let LogEntry::Interval(interval) = entry.unwrap() {
             assert!(tags.insert(interval.tag().unwrap().to_string()));
@@ -75,7 +76,7 @@ fn prometheus_gets_base_units_and_only_the_latest_of_a_repeated_case() {
     );
     assert_eq!(values("p2pbench_result_failed{test=\"bandwidth\""), [1.0]);
     assert!(values("bytes_per_second").is_empty(), "{metrics}");
-    assert_eq!(values("verdict=\"pass\""), [1.0]);
+    assert_eq!(values("verdict=\"fail\""), [1.0]);
 }
 
 #[test]
@@ -89,10 +90,10 @@ fn promtool_accepts_the_metrics_whatever_the_names() {
 #[test]
 fn nccl_tests_columns_hold_both_placements_and_no_invented_figure() {
     let mut rows = sweep(4, Algo::Auto, 1.0)[9..].to_vec();
-    let mut in_place = rows[1].clone().without_figures(Status::Corrupt, "wrong sums");
-    in_place.settings.in_place = Some(true);
-    in_place.details.corruption = Some(Corruption { offset: 0, expected: 1, actual: 2, count: 7 });
-    rows.push(in_place);
+    let in_place =
+        rows[1].edited(|row| row.settings.in_place = Some(true)).without_figures(Status::Corrupt, "wrong sums");
+    let corruption = Corruption { offset: 0, expected: 1, actual: 2, count: 7 };
+    rows.push(in_place.edited(|row| row.details.corruption = Some(corruption)));
     let log = text(&with_results(4, rows), Format::NcclTests);
     let data: Vec<&str> = log.lines().filter(|line| !line.starts_with('#')).collect();
     assert_eq!(
@@ -108,23 +109,25 @@ fn nccl_tests_columns_hold_both_placements_and_no_invented_figure() {
 
 #[test]
 fn nccl_tests_counts_one_ranks_share_of_an_allgather() {
-    let gather = Measurement { test: Test::Collective(Op::Allgather), ..sweep(4, Algo::Auto, 1.0).remove(0) };
+    let gather = sweep(4, Algo::Auto, 1.0)[0].edited(|row| row.test = Test::Collective(Op::Allgather));
     assert_says(&text(&with_results(4, [gather]), Format::NcclTests), "1024 64 float none -1 5.00");
 }
 
-fn odd_row() -> impl Strategy<Value = Measurement> {
+fn odd_row() -> impl Strategy<Value = Row> {
     let tests = vec![Test::Check, Test::Latency, Test::Signal, Test::Bandwidth, Test::Collective(Op::Alltoall)];
     let devices =
-        prop::sample::select(vec!["cuda:0", "cuda:1", "cuda:2", "cpu:0", "host", "", "é"]).prop_map(String::from);
+        prop::sample::select(vec!["cuda:0", "cuda:1", "cuda:2", "cpu:0", "host", "", "é"]).prop_map(Endpoint::from);
     let size = prop::option::of(prop::sample::select(vec![0, 1, 4096, u64::MAX]));
     let figure = || prop::sample::select(vec![0.0, -1.0, 1e-300, 700.0, 1e18, 1e308]);
     let parts =
         (prop::sample::select(tests), prop::collection::vec(devices, 0..4), size, figure(), figure(), 0..3usize);
     parts.prop_map(|(test, devices, size, ns, rate, count)| {
         let samples = [ns, 1.0].into_iter().take(count).collect();
-        let row = Measurement::new(test, devices, None, size, Settings::default()).with_samples(&samples, 0);
-        let details = Details { clock_resolution_ns: Some(rate), ..Details::default() };
-        Measurement { gb_per_s: Some(rate), bus_gb_per_s: Some(rate), details, ..row }
+        Row::timed(key(test, &devices, None, size, Settings::default()), &samples, 0).edited(|row| {
+            row.gb_per_s = Some(rate);
+            row.bus_gb_per_s = Some(rate);
+            row.details.clock_resolution_ns = Some(rate);
+        })
     })
 }
 
@@ -144,7 +147,7 @@ proptest! {
 fn curves_to_and_from_the_host_say_which_way_they_go() {
     let copies = |index| [vec!["host".into(), gpu(index)], vec![gpu(index), "host".into()]];
     let rows = (0..3).flat_map(copies).map(|ends| bandwidth(ends, Pattern::Host, 50.0));
-    let rows = rows.flat_map(|row| [Measurement { size_bytes: Some(4096), ..row.clone() }, row]);
+    let rows = rows.flat_map(|row| [row.edited(|row| row.size_bytes = Some(4096)), row]);
     let html = text(&with_results(3, rows), Format::Html);
     assert_says(&html, "host → each, median of 3");
     assert_says(&html, "each → host, median of 3");

@@ -11,7 +11,7 @@ use std::fs;
 const SCHEMA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/result.schema.json");
 
 fn schema() -> Value {
-    json!(schemars::schema_for!(Document))
+    json!(schemars::schema_for!(wire::Document))
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn csv_has_a_column_for_every_setting() {
     let csv = render(&machine(0), Format::Csv, &Screen::plain());
     let columns: Vec<&str> = csv.trim().split(',').collect();
     for setting in schema()["$defs"]["Settings"]["properties"].as_object().unwrap().keys() {
-        assert!(columns.contains(&setting.as_str()), "add {setting} to src/render/csv.rs");
+        assert!(columns.contains(&setting.as_str()), "{setting} is not an Axis");
     }
 }
 

@@ -1,5 +1,6 @@
 use crate::assert_says;
 use crate::documents::*;
+use p2pbench::model::wire::Settings;
 use p2pbench::model::*;
 use p2pbench::render::{Format, Screen, render};
 
@@ -34,8 +35,7 @@ fn one_pair_gets_percentiles_and_a_histogram() {
 
 #[test]
 fn a_read_is_called_a_round_trip() {
-    let mut row = latency(vec![gpu(0), gpu(1)], 700.0);
-    row.settings.access = Some(Access::Read);
+    let row = latency(vec![gpu(0), gpu(1)], 700.0).edited(|row| row.settings.access = Some(Access::Read));
     let text = table(&with_results(2, [row]), 80);
     assert_says(&text, "a whole round trip");
     assert!(!text.contains("one way"), "{text}");
@@ -43,8 +43,10 @@ fn a_read_is_called_a_round_trip() {
 
 #[test]
 fn one_gpu_and_cpu_cores_are_never_shown_as_links() {
-    let mut library = sweep(2, Algo::Ccl, 1.0).remove(0);
-    (library.devices, library.route) = (vec![gpu(0), gpu(0)], None);
+    let library = sweep(2, Algo::Ccl, 1.0)[0].edited(|row| {
+        row.devices = vec!["cuda:0".into(); 2];
+        row.route = None;
+    });
     for row in [latency(vec![gpu(0), gpu(0)], 300.0), bandwidth(vec![gpu(0), gpu(0)], Pattern::Within, 2e3), library] {
         assert_says(&table(&with_results(1, [row]), 80), "same GPU, not a link");
     }
@@ -59,13 +61,13 @@ fn failures_show_their_reason_once_and_a_lagging_link_is_marked() {
     assert_says(&text, "cuda:3 corrupt corrupt corrupt · corrupt corrupt corrupt corrupt cuda:4 1500 SYS16");
     assert_says(&text, "cuda:0 · *250 NV18 370 NV18 370 NV18 40.0 SYS16");
     assert_says(&text, "cuda:0 · 700 NV18");
-    assert_says(&text, "try: nvidia-smi nvlink -s");
+    assert_says(&text, "try: measure again on an idle machine");
 }
 
 #[test]
 fn a_row_that_is_not_ok_shows_no_figure_even_if_the_file_has_one() {
     let rows = [latency(vec![gpu(0), gpu(1)], 777.0), bandwidth(vec![gpu(0), gpu(1)], Pattern::Pairs, 777.0)];
-    let text = table(&with_results(2, rows.map(|row| Measurement { status: Status::Corrupt, ..row })), 120);
+    let text = table(&with_results(2, rows.map(|row| row.edited(|row| row.status = Status::Corrupt))), 120);
     assert!(!text.contains("777") && !text.contains('█'), "{text}");
 }
 
@@ -88,7 +90,7 @@ fn algorithms_stand_side_by_side_with_their_ratio() {
 fn sizes_with_one_reason_are_a_range_only_if_none_between_was_measured() {
     let mut rows = sweep(2, Algo::Auto, 1.0);
     for (step, reason) in [(0, "odd"), (2, "odd"), (4, "odd"), (8, "too big"), (9, "too big"), (10, "too big")] {
-        rows[step] = rows[step].clone().without_figures(Status::Skipped, reason);
+        rows[step] = rows[step].without_figures(Status::Skipped, reason);
     }
     let text = table(&with_results(2, rows), 80);
     assert_says(&text, "skipped: 1 KiB, 16 KiB, 256 KiB: odd skipped: 64 MiB to 1 GiB: too big");
@@ -110,15 +112,10 @@ fn a_check_of_one_gpu_is_one_table_at_80_columns() {
 
 #[test]
 fn an_imported_mean_is_not_called_a_median() {
-    let imported = |ends| Measurement {
-        time_ns: Some(Timing { mean: Some(2340.0), ..Timing::default() }),
-        ..Measurement::new(
-            Test::Latency,
-            ends,
-            None,
-            None,
-            Settings { method: Some("other".into()), ..Settings::default() },
-        )
+    let imported = |ends: Vec<Endpoint>| {
+        let settings = Settings { method: Some("other".into()), ..Settings::default() };
+        let time_ns = Some(Timing { mean: Some(2340.0), ..Timing::default() });
+        Row::new(key(Test::Latency, &ends, None, None, settings), Ok(Figures { time_ns, ..Figures::default() }))
     };
     for gpus in [2, 4] {
         let text = table(&with_results(gpus, pairs(gpus).map(imported)), 80);

@@ -3,7 +3,8 @@
 use crate::standin::tree::Tree;
 use crate::standin::{ANY, Effect, Fault, Gpu, HOST, Machine, Via};
 use crate::{finding, kinds, not_ok, row, workers};
-use p2pbench::model::{Document, Mechanism, Severity, Status};
+use p2pbench::model::wire::Document;
+use p2pbench::model::{Mechanism, Severity, Status};
 
 fn check_two(fault: Fault) -> Document {
     Machine::nvidia(2).with(fault).env().measure("check", 1)

@@ -10,7 +10,8 @@ mod nvml;
 mod standin;
 mod topo;
 
-use p2pbench::model::{Document, Finding, LinkClass, Measurement, Mechanism, Status};
+use p2pbench::model::wire::{Document, Finding, Measurement};
+use p2pbench::model::{LinkClass, Mechanism, Status};
 
 /// How many processes opened a GPU.
 fn workers(machine: &standin::Machine) -> usize {
@@ -40,6 +41,6 @@ fn finding<'a>(document: &'a Document, kind: &str) -> &'a Finding {
 }
 
 fn way(document: &Document, from: &str, to: &str) -> (LinkClass, Option<u32>) {
-    let link = document.link(from, to).unwrap();
+    let link = document.links.iter().find(|link| link.from == from.into() && link.to == to.into()).unwrap();
     (link.class, link.lanes)
 }

@@ -5,7 +5,8 @@ use crate::standin::Machine;
 use crate::standin::tree::{GIB, KFD, Tree, two_on_a_switch};
 use crate::{finding, kinds, way};
 use p2pbench::model::LinkClass::{CrossSocket, Nvlink, PcieHost, PcieSwitch, Unknown, Xgmi};
-use p2pbench::model::{Document, Pcie, Severity};
+use p2pbench::model::wire::Document;
+use p2pbench::model::{Pcie, Severity};
 use std::path::Path;
 
 fn topo(root: &Path) -> Document {
@@ -214,7 +215,7 @@ fn eight_real_mi210_are_two_hives_on_two_sockets() {
         assert_eq!(facts, ["0000:63:00.0", &format!("GPU-{:016x}", 1801979520617338022_u64), "gfx90a"]);
         assert_eq!(document.links.len(), 56);
         for link in &document.links {
-            let same_hive = (link.from.as_str() < "hip:4") == (link.to.as_str() < "hip:4");
+            let same_hive = (link.from < "hip:4".into()) == (link.to < "hip:4".into());
             assert_eq!((link.class, link.lanes), if same_hive { (Xgmi, Some(1)) } else { (CrossSocket, None) });
         }
     }

@@ -222,6 +222,7 @@ impl Communicator {
             Op::ReduceScatter => call!(ccl, api.reduce_scatter, input, output, count, dtype, reduce, comm, stream),
             Op::Allgather => call!(ccl, api.allgather, input, output, count, dtype, comm, stream),
             Op::Broadcast => call!(ccl, api.broadcast, input, output, count, dtype, 0, comm, stream),
+            Op::Reduce | Op::Gather | Op::Scatter => unreachable!("{} is only imported", call.op),
             Op::Sendrecv => {
                 self.grouped(|| swap((self.rank + 1) % self.ranks, (self.rank + self.ranks - 1) % self.ranks, 0))
             }

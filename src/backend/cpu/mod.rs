@@ -51,11 +51,7 @@ pub fn describe(index: u32) -> DeviceInfo {
         orders_pcie_writes: true,
         flag_memory: None,
     };
-    DeviceInfo {
-        id,
-        record: model::Device { id: id.to_string(), name: model().into(), ..Default::default() },
-        abilities,
-    }
+    DeviceInfo { id, record: model::Device { name: model().into(), ..model::Device::new(id.into()) }, abilities }
 }
 
 pub(super) struct Core(pub u32);

@@ -46,13 +46,12 @@ fn describe(runtime: &dyn Runtime, index: u32) -> Outcome<(i32, DeviceInfo)> {
     let (architecture, abilities) = runtime.examine(device)?;
     let id = DeviceId { vendor: runtime.vendor(), index };
     let record = model::Device {
-        id: id.to_string(),
         name: c_text(&name),
         pci: Some(c_text(&pci).to_lowercase()),
         uuid: runtime.spell_uuid(ask!(api, api.device_uuid, device)?),
         architecture: Some(architecture),
         memory_bytes: Some(ask!(api, api.device_memory, device)?),
-        ..Default::default()
+        ..model::Device::new(id.into())
     };
     Ok((device, DeviceInfo { id, record, abilities }))
 }

@@ -93,5 +93,6 @@ fn event(span: &Span, size: u64, start_ns: f64, end_ns: f64) -> Value {
     let category = if bytes.is_some() { "data" } else { "sync" };
     let ts = start_ns / 1e3;
     let dur = (end_ns - start_ns) / 1e3;
-    json!({"ph": "X", "name": position.name, "cat": category, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args})
+    let name = position.name;
+    json!({"ph": "X", "name": name, "cat": category, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args})
 }

@@ -5,13 +5,15 @@ mod ranks;
 mod table;
 
 use super::paste::Line;
-use super::{document_from, pattern};
-use crate::model::{Algo, Document, Dtype, Finding, Launch, Measurement, Reduce, Settings, Severity, Status, Timing};
+use super::{document_from, pattern, tool_error};
+use crate::model::{
+    Algo, CaseKey, CollectiveSpec, Document, Dtype, Fault, Figures, Launch, Reduce, Row, Spec, Status, Timing, Vendor,
+};
 use clap::ValueEnum;
-use collective::Collective;
+use collective::Candidate;
 use ranks::Ranks;
 use std::collections::HashSet;
-use table::{Check, Figures, Row};
+use table::{Cells, ErrorColumn, TableRow};
 
 /// Every result names every rank, so their product is what takes memory.
 const MAX_RANKS_TIMES_ROWS: usize = 2_000_000;
@@ -32,15 +34,15 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     }
     let is_amd =
         |line: &Line| pattern!(r"rccl-tests: |^RCCL version|Rank .*\] .*(AMD|Instinct|Radeon)").is_match(&line.text);
-    let (tool, runtime) = if lines.iter().any(is_amd) { ("rccl-tests", "hip") } else { ("nccl-tests", "cuda") };
+    let (tool, vendor) =
+        if lines.iter().any(is_amd) { ("rccl-tests", Vendor::Hip) } else { ("nccl-tests", Vendor::Cuda) };
     let mut document = document_from(tool);
     add_versions(&mut document, lines);
     let mut cases = HashSet::new();
     for run in split(lines) {
         let earlier = document.results.len();
-        run.add_to(&mut document, runtime)?;
-        let key = |row: &Measurement| (row.test, row.size_bytes, row.settings.clone());
-        let added: HashSet<_> = document.results[earlier..].iter().map(key).collect();
+        run.add_to(&mut document, vendor)?;
+        let added: HashSet<_> = document.results[earlier..].iter().map(|row| row.key.clone()).collect();
         if !cases.is_disjoint(&added) {
             return Err(run.below[0].error("this run repeats an earlier one's cases; give each a file of its own"));
         }
@@ -99,9 +101,9 @@ fn add_versions(document: &mut Document, lines: &[Line]) {
 }
 
 impl Run<'_> {
-    fn add_to(&self, document: &mut Document, runtime: &str) -> Result<(), String> {
+    fn add_to(&self, document: &mut Document, vendor: Vendor) -> Result<(), String> {
         let failure = self.above.iter().chain(self.below).find_map(failure);
-        let mut ranks = Ranks::read(self.above, runtime)?;
+        let mut ranks = Ranks::read(self.above, vendor)?;
         let rows = table::read(self.below, &ranks.hosts, failure.is_some())?;
         if let Some(largest) = rows.iter().max_by_key(|row| row.size).filter(|_| ranks.ids.is_empty()) {
             ranks = Ranks::nameless(collective::only_rank_count(largest)?, largest.line);
@@ -109,8 +111,7 @@ impl Run<'_> {
         let has_footer = self.below.iter().any(is_footer);
         let ran_to_the_end = self.reaches_largest_size(&rows);
         if let Some(failure) = failure {
-            let message = format!("{} reported: {failure}", document.source.tool);
-            document.findings.push(Finding::new("tool-error", Severity::Fail, message));
+            document.findings.push(tool_error(document, failure));
         } else if rows.is_empty() || (!has_footer && ran_to_the_end == Some(false)) {
             let last = rows.last().map(|row| row.line).or(self.below.last()).or(self.above.last());
             return Err(last.expect("a run has lines").error("the log is cut short before its largest size"));
@@ -122,29 +123,29 @@ impl Run<'_> {
             self.add_rows(document, &rows, &ranks)?;
         }
         let failed_check = self.below.iter().find(|line| is_footer(line) && line.text.ends_with("FAILED"));
-        document.findings.extend(failed_check.map(|line| {
-            Finding::new(
-                "tool-error",
-                Severity::Fail,
-                format!("{} reported: {}", document.source.tool, &line.text[2..]),
-            )
-        }));
+        document.findings.extend(failed_check.map(|line| tool_error(document, &line.text[2..])));
         Ok(())
     }
 
-    fn add_rows(&self, document: &mut Document, rows: &[Row], ranks: &Ranks) -> Result<(), String> {
+    fn add_rows(&self, document: &mut Document, rows: &[TableRow], ranks: &Ranks) -> Result<(), String> {
         let header = &self.below[0];
         if (document.results.len() + 2 * rows.len()) * ranks.ids.len() > MAX_RANKS_TIMES_ROWS {
             return Err(header.error(format!("ranks times results are more than the limit of {MAX_RANKS_TIMES_ROWS}")));
         }
-        let collective = Collective::identify(self.above, header, rows, ranks.ids.len())?;
-        let shared = self.settings(&document.source.tool, ranks);
+        let collective = Candidate::identify(self.above, header, rows, ranks.ids.len())?;
+        let method = self.method(&document.source.tool, ranks);
         let is_cleared = self.below.iter().any(|line| line.text.starts_with("# Out of bounds values : 0 OK"));
         for row in rows.iter().filter(|row| row.size > 0) {
             for figures in &row.figures {
-                let settings = row_settings(&shared, collective, row, figures);
-                let blank = Measurement::new(collective.test, ranks.ids.clone(), ranks.route, Some(row.size), settings);
-                document.results.push(measurement(blank, collective, row, figures, is_cleared));
+                let (spec, method) = self.spec(&method, collective, row, figures);
+                let key = CaseKey::new(spec, ranks.ids.clone(), ranks.route, Some(row.size));
+                document.results.push(result(
+                    CaseKey { method: Some(method), ..key },
+                    collective,
+                    row,
+                    figures,
+                    is_cleared,
+                ));
             }
         }
         Ok(())
@@ -156,7 +157,7 @@ impl Run<'_> {
     }
 
     /// Sizes are rounded down to suit the ranks, so the last is judged by whether a further step would fit.
-    fn reaches_largest_size(&self, rows: &[Row]) -> Option<bool> {
+    fn reaches_largest_size(&self, rows: &[TableRow]) -> Option<bool> {
         let largest = self.number_after("Reducing maxBytes to ").or(self.number_after("maxBytes "))?;
         let mut size = self.number_after("minBytes ")?;
         let step = self.number_after("step: ")?;
@@ -171,7 +172,7 @@ impl Run<'_> {
         Some(last.saturating_add(step) > last_asked)
     }
 
-    fn settings(&self, tool: &str, ranks: &Ranks) -> Settings {
+    fn method(&self, tool: &str, ranks: &Ranks) -> String {
         let mut method = tool.to_string();
         if self.above.iter().any(|line| line.text.starts_with("# Blocking Enabled")) {
             method += ", blocking";
@@ -182,51 +183,54 @@ impl Run<'_> {
         if ranks.groups > 1 {
             method += &format!(", {} groups at once", ranks.groups);
         }
+        method
+    }
+
+    /// With the row's method: a type, an operation or a root that our spec has no word for becomes part of that.
+    fn spec(&self, method: &str, Candidate(op): Candidate, row: &TableRow, cells: &Cells) -> (Spec, String) {
+        let operation = row.operation.as_deref().filter(|_| op.reduces());
+        let dtype = Dtype::from_str(&row.element, false).ok();
+        let reduce = operation.and_then(|operation| Reduce::from_str(operation, false).ok());
         let launch = if self.number_after("graph: ").unwrap_or(0) > 0 { Launch::Graph } else { Launch::Stream };
-        let launch = self.above.iter().any(is_start).then_some(launch);
-        Settings { method: Some(method), algo: Some(Algo::Ccl), launch, ..Settings::default() }
+        let spec = CollectiveSpec {
+            algo: Some(Algo::Ccl),
+            launch: self.above.iter().any(is_start).then_some(launch),
+            dtype,
+            reduce,
+            in_place: Some(cells.in_place),
+            ..CollectiveSpec::of(op)
+        };
+        let method = [
+            Some(method.into()),
+            dtype.is_none().then(|| row.element.clone()),
+            operation.filter(|_| reduce.is_none()).map(String::from),
+            row.root.filter(|&root| root > 0).map(|root| format!("root {root}")),
+        ];
+        (Spec::Collective(spec), method.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 }
 
-/// A type, an operation or a root that the document has no word for becomes part of the method.
-fn row_settings(shared: &Settings, collective: &Collective, row: &Row, figures: &Figures) -> Settings {
-    let operation = row.operation.as_deref().filter(|_| collective.reduces);
-    let dtype = Dtype::from_str(&row.element, false).ok();
-    let reduce = operation.and_then(|operation| Reduce::from_str(operation, false).ok());
-    let method = [
-        shared.method.clone(),
-        dtype.is_none().then(|| row.element.clone()),
-        operation.filter(|_| reduce.is_none()).map(String::from),
-        row.root.filter(|&root| root > 0).map(|root| format!("root {root}")),
-    ];
-    let method = Some(method.into_iter().flatten().collect::<Vec<_>>().join(", "));
-    Settings { method, dtype, reduce, in_place: Some(figures.in_place), ..shared.clone() }
-}
-
-/// `is_cleared` is the footer's word that every rounding error was within bounds.
-fn measurement(
-    mut result: Measurement,
-    collective: &Collective,
-    row: &Row,
-    figures: &Figures,
-    is_cleared: bool,
-) -> Measurement {
-    match figures.check {
-        Check::Wrong(count) if count > 0.0 => {
-            return result.without_figures(Status::Corrupt, format!("{count} wrong elements"));
-        }
-        Check::Deviation(by) if !is_cleared && by > row.allowed_deviation() * (result.devices.len() - 1) as f64 => {
-            return result.without_figures(Status::Corrupt, format!("an element is off by {by:e}"));
-        }
-        Check::Wrong(_) | Check::Deviation(_) => result.verified = true,
-        Check::Unchecked => {}
+/// `is_cleared` is whether the footer says that every rounding error was within bounds.
+fn result(key: CaseKey, collective: Candidate, row: &TableRow, cells: &Cells, is_cleared: bool) -> Row {
+    let allowed = row.allowed_deviation() * (key.parties.len() - 1) as f64;
+    let wrong = match cells.check {
+        ErrorColumn::Wrong(count) if count > 0.0 => Some(format!("{count} wrong elements")),
+        ErrorColumn::Deviation(by) if !is_cleared && by > allowed => Some(format!("an element is off by {by:e}")),
+        ErrorColumn::Wrong(_) | ErrorColumn::Deviation(_) | ErrorColumn::Unchecked => None,
+    };
+    if let Some(reason) = wrong {
+        return Row::failed(key, Fault::new(Status::Corrupt, reason));
     }
-    let nanoseconds = Some((figures.microseconds * 1e3).round());
-    if figures.is_cpu_time {
-        result.details.enqueue_ns = nanoseconds;
-    } else {
-        result.time_ns = Some(Timing { mean: nanoseconds, ..Timing::default() });
-    }
+    let nanoseconds = (cells.microseconds * 1e3).round();
+    let figures = Figures {
+        verified: cells.check != ErrorColumn::Unchecked,
+        time_ns: (!cells.is_cpu_time).then(|| Timing::only_mean(nanoseconds)),
+        gb_per_s: Some(collective.algbw(row.size, cells)),
+        bus_gb_per_s: Some(cells.busbw),
+        ..Figures::default()
+    };
+    let mut result = Row::new(key, Ok(figures));
+    result.details.enqueue_ns = cells.is_cpu_time.then_some(nanoseconds);
     result.details.algorithm.clone_from(&row.algorithm);
-    Measurement { gb_per_s: Some(collective.algbw(row.size, figures)), bus_gb_per_s: Some(figures.busbw), ..result }
+    result
 }

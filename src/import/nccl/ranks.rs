@@ -2,12 +2,12 @@
 
 use crate::import::paste::Line;
 use crate::import::{gpus, pattern};
-use crate::model::{Device, Document, Route};
+use crate::model::{Device, DeviceId, Document, Endpoint, Location, Route, Vendor};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub struct Ranks<'a> {
     /// The device of each rank in the group that the figures are of.
-    pub ids: Vec<String>,
+    pub ids: Vec<Endpoint>,
     pub route: Option<Route>,
     /// How many groups ran at the same time.
     pub groups: usize,
@@ -16,20 +16,20 @@ pub struct Ranks<'a> {
     first_line: Option<&'a Line>,
 }
 
-struct Rank<'a> {
+struct RankLine<'a> {
     line: &'a Line,
     group: &'a str,
     host: &'a str,
-    index: usize,
+    index: u32,
     address: Option<String>,
     name: &'a str,
 }
 
 impl<'a> Ranks<'a> {
-    pub fn read(lines: &'a [Line], runtime: &str) -> Result<Self, String> {
+    pub fn read(lines: &'a [Line], vendor: Vendor) -> Result<Self, String> {
         let ranks = read_lines(lines)?;
         let hosts: BTreeSet<_> = ranks.iter().map(|rank| rank.host).collect();
-        let mut devices = devices(&ranks, runtime, hosts.len() > 1);
+        let mut devices = devices(&ranks, vendor, hosts.len() > 1);
         let in_first_group = devices.iter().zip(&ranks).filter(|(_, rank)| rank.group == ranks[0].group);
         let ids: Vec<_> = in_first_group.map(|(device, _)| device.id.clone()).collect();
         let mut seen = HashSet::new();
@@ -44,7 +44,8 @@ impl<'a> Ranks<'a> {
 
     /// For a table that was pasted without its `Rank` lines.
     pub fn nameless(count: usize, line: &'a Line) -> Self {
-        let devices: Vec<_> = (0..count).map(|rank| gpus::numbered("rank", rank)).collect();
+        let devices: Vec<_> =
+            (0..count).map(|rank| Device::new(Endpoint::Unidentified(format!("rank:{rank}").into()))).collect();
         let ids = devices.iter().map(|device| device.id.clone()).collect();
         Self { ids, route: None, groups: 1, hosts: BTreeSet::new(), devices, first_line: Some(line) }
     }
@@ -62,7 +63,7 @@ impl<'a> Ranks<'a> {
     }
 }
 
-fn read_lines(lines: &[Line]) -> Result<Vec<Rank<'_>>, String> {
+fn read_lines(lines: &[Line]) -> Result<Vec<RankLine<'_>>, String> {
     let rank = pattern!(r"^# Rank (\d+) (?:Group (\d+) )?(?:Pid \d+ )?on (\S+) device (\d+) \[([^\]]*)\] ?(.*)");
     let mut ranks = Vec::new();
     for line in lines {
@@ -73,28 +74,25 @@ fn read_lines(lines: &[Line]) -> Result<Vec<Rank<'_>>, String> {
         }
         let index = line.integer(part(4))?;
         let address = gpus::pci_address(part(5));
-        ranks.push(Rank { line, group: part(2), host: part(3), index, address, name: part(6) });
+        ranks.push(RankLine { line, group: part(2), host: part(3), index, address, name: part(6) });
     }
     Ok(ranks)
 }
 
 /// A launcher that shows each process one GPU makes every rank's "device 0"; only a full address proves two the same.
-fn devices(ranks: &[Rank], runtime: &str, is_multinode: bool) -> Vec<Device> {
+fn devices(ranks: &[RankLine], vendor: Vendor, is_multinode: bool) -> Vec<Device> {
     let places = ranks.iter().enumerate().map(|(number, rank)| rank.address.clone().unwrap_or(format!("rank{number}")));
     let places: Vec<_> = places.collect();
     let mut places_of_index: HashMap<_, HashSet<_>> = HashMap::new();
     for (rank, place) in ranks.iter().zip(&places) {
         places_of_index.entry((rank.host, rank.index)).or_default().insert(place);
     }
-    let device = |(rank, place): (&Rank, &String)| {
-        let mut id = gpus::numbered(runtime, rank.index).id;
-        match (is_multinode, places_of_index[&(rank.host, rank.index)].len() > 1) {
-            (true, true) => id += &format!("@{}/{place}", rank.host),
-            (true, false) => id += &format!("@{}", rank.host),
-            (false, true) => id += &format!("@{place}"),
-            (false, false) => {}
-        }
-        Device { id, name: rank.name.into(), pci: rank.address.clone(), ..Device::default() }
+    let device = |(rank, place): (&RankLine, &String)| {
+        let is_ambiguous = places_of_index[&(rank.host, rank.index)].len() > 1;
+        let node = is_multinode.then(|| rank.host.into());
+        let location = Location { node, tag: is_ambiguous.then(|| place.clone()), duplicate: None };
+        let id = Endpoint::located(DeviceId { vendor, index: rank.index }, location);
+        Device { name: rank.name.into(), pci: rank.address.clone(), ..Device::new(id) }
     };
     ranks.iter().zip(&places).map(device).collect()
 }

@@ -4,7 +4,7 @@ use crate::import::paste::{Line, quote};
 use crate::import::pattern;
 use std::collections::BTreeSet;
 
-pub struct Row<'a> {
+pub struct TableRow<'a> {
     pub line: &'a Line,
     pub size: u64,
     pub count: u64,
@@ -12,11 +12,11 @@ pub struct Row<'a> {
     /// Empty where the column is there and the cell is blank.
     pub operation: Option<String>,
     pub root: Option<i64>,
-    pub figures: Vec<Figures>,
+    pub figures: Vec<Cells>,
     pub algorithm: Option<String>,
 }
 
-pub struct Figures {
+pub struct Cells {
     pub in_place: bool,
     pub microseconds: f64,
     /// Under `-C 1` the time is the host's, spent in queueing.
@@ -25,11 +25,11 @@ pub struct Figures {
     pub rounding: f64,
     pub algbw: f64,
     pub busbw: f64,
-    pub check: Check,
+    pub check: ErrorColumn,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Check {
+pub enum ErrorColumn {
     Unchecked,
     /// The count of wrong elements.
     Wrong(f64),
@@ -37,7 +37,7 @@ pub enum Check {
     Deviation(f64),
 }
 
-impl Row<'_> {
+impl TableRow<'_> {
     /// What those releases allow for each rank that is added in.
     pub fn allowed_deviation(&self) -> f64 {
         match &*self.element {
@@ -53,7 +53,7 @@ pub fn is_header(line: &Line) -> bool {
 }
 
 /// Reads from the header on. A run that `has_failed` may stop in the middle of a row.
-pub fn read<'a>(lines: &'a [Line], hosts: &BTreeSet<&str>, has_failed: bool) -> Result<Vec<Row<'a>>, String> {
+pub fn read<'a>(lines: &'a [Line], hosts: &BTreeSet<&str>, has_failed: bool) -> Result<Vec<TableRow<'a>>, String> {
     let [header, body @ ..] = lines else { return Ok(Vec::new()) };
     let columns: Vec<_> = header.text.trim_start_matches("# ").split(' ').collect();
     let is_figure = |column: &&str| matches!(*column, "#wrong" | "error") || column.starts_with("i_");
@@ -115,7 +115,7 @@ fn restore_blank_operation(columns: &[&str], cells: &mut Vec<&str>) {
     }
 }
 
-fn read_row<'a>(line: &'a Line, columns: &[&str], cells: &[&str]) -> Result<Row<'a>, String> {
+fn read_row<'a>(line: &'a Line, columns: &[&str], cells: &[&str]) -> Result<TableRow<'a>, String> {
     let cell = |name| columns.iter().position(|column| *column == name).and_then(|at| cells.get(at).copied());
     let starts: Vec<_> = (0..columns.len()).filter(|&at| matches!(columns[at], "time" | "cputime")).collect();
     let figures = starts.iter().enumerate().map(|(group, &at)| {
@@ -125,7 +125,7 @@ fn read_row<'a>(line: &'a Line, columns: &[&str], cells: &[&str]) -> Result<Row<
         // With one group of figures, rccl-tests ran only in place.
         read_figures(line, names, cells, group + 1 == starts.len())
     });
-    Ok(Row {
+    Ok(TableRow {
         line,
         size: line.integer(cells[0])?,
         count: line.integer(cells[1])?,
@@ -137,7 +137,7 @@ fn read_row<'a>(line: &'a Line, columns: &[&str], cells: &[&str]) -> Result<Row<
     })
 }
 
-fn read_figures(line: &Line, names: &[&str], cells: &[&str], in_place: bool) -> Result<Figures, String> {
+fn read_figures(line: &Line, names: &[&str], cells: &[&str], in_place: bool) -> Result<Cells, String> {
     let microseconds = line.figure(cells[0])?;
     let rounding = match cells[0].split_once('.') {
         _ if cells[0].contains('e') => microseconds * 0.05,
@@ -145,12 +145,12 @@ fn read_figures(line: &Line, names: &[&str], cells: &[&str], in_place: bool) -> 
         None => 0.5,
     };
     let check = match cells[3] {
-        "N/A" => Check::Unchecked,
-        cell if names[3] == "#wrong" => Check::Wrong(line.figure(cell)?),
-        cell if cell.ends_with('*') || cell.contains("nan") || cell == "inf" => Check::Deviation(f64::INFINITY),
-        cell => Check::Deviation(line.figure(cell)?),
+        "N/A" => ErrorColumn::Unchecked,
+        cell if names[3] == "#wrong" => ErrorColumn::Wrong(line.figure(cell)?),
+        cell if cell.ends_with('*') || cell.contains("nan") || cell == "inf" => ErrorColumn::Deviation(f64::INFINITY),
+        cell => ErrorColumn::Deviation(line.figure(cell)?),
     };
     let algbw = line.figure(cells[1])?;
     let busbw = line.figure(cells[2])?;
-    Ok(Figures { in_place, microseconds, is_cpu_time: names[0] == "cputime", rounding, algbw, busbw, check })
+    Ok(Cells { in_place, microseconds, is_cpu_time: names[0] == "cputime", rounding, algbw, busbw, check })
 }

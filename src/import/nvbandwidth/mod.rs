@@ -7,8 +7,8 @@ mod text;
 pub use json::read_json;
 pub use text::read_text;
 
-use super::{document_from, gpus, pattern};
-use crate::model::{Device, Document, Finding, Severity};
+use super::{document_from, gpus, pattern, tool_error};
+use crate::model::{Device, Document, Facts, Finding, LeftOutBecause, Severity, Vendor};
 
 const TOOL: &str = "nvbandwidth";
 
@@ -54,7 +54,7 @@ fn check_sum(grid: &Grid, printed: f64, rounding: impl Fn(f64) -> f64) -> Result
 fn described(index: usize, description: &str) -> Device {
     let parts = pattern!(r"^(.*) \(([0-9a-fA-F:.]+)\)").captures(description);
     let name = parts.as_ref().map_or(description, |parts| &parts[1]).into();
-    Device { name, pci: parts.and_then(|parts| gpus::pci_address(&parts[2])), ..gpus::numbered("cuda", index) }
+    Device { name, pci: parts.and_then(|parts| gpus::pci_address(&parts[2])), ..gpus::numbered(Vendor::Cuda, index) }
 }
 
 impl Run {
@@ -66,7 +66,7 @@ impl Run {
     fn into_document(mut self) -> Result<Document, String> {
         if self.devices.is_empty() {
             let count = self.cases.iter().flat_map(|case| &case.grids).map(width).max().unwrap_or(0);
-            self.devices = (0..count).map(|index| gpus::numbered("cuda", index)).collect();
+            self.devices = (0..count).map(|index| gpus::numbered(Vendor::Cuda, index)).collect();
         }
         if self.errors.is_empty() {
             gpus::check_count(self.devices.len())?;
@@ -75,15 +75,14 @@ impl Run {
         for case in &self.cases {
             self.add(case, &mut document).map_err(|cause| format!("{}: {cause}", case.place))?;
         }
-        let failures = self.errors.iter().map(|error| format!("{TOOL} reported: {error}"));
-        document.findings.extend(failures.map(|message| Finding::new("tool-error", Severity::Fail, message)));
+        for error in &self.errors {
+            document.findings.push(tool_error(&document, error));
+        }
         if self.waived > 0 {
             let severity = if self.devices.len() > 1 { Severity::Unmeasured } else { Severity::Note };
-            let cause = "as it does without two GPUs that have peer access";
-            let message = format!("{TOOL} waived {} of its tests, {cause}", self.waived);
-            document.findings.push(Finding::new("waived", severity, message));
+            document.findings.push(Finding::new(severity, Facts::Waived { tool: TOOL.into(), tests: self.waived }));
         }
-        if self.devices.iter().all(|device| !device.id.contains('@')) {
+        if self.devices.iter().all(|device| device.id.location().is_none()) {
             gpus::forget_repeated_addresses(&mut self.devices);
         }
         document.source.version = self.version;
@@ -93,17 +92,13 @@ impl Run {
     }
 
     fn add(&self, case: &TestOutput, document: &mut Document) -> Result<(), String> {
-        let mut leave_out = |why: &str| {
-            document.findings.push(Finding::new(
-                "left-out",
-                Severity::Note,
-                format!("{} is left out: {why}", case.name),
-            ));
+        let mut leave_out = |why| {
+            document.findings.push(Finding::new(Severity::Note, Facts::LeftOut { test: case.name.clone(), why }));
         };
         match testcase::Testcase::named(&case.name) {
-            None => leave_out("p2pbench does not know what its figures mean"),
+            None => leave_out(LeftOutBecause::UnknownTest),
             Some(_) if case.name == "device_to_device_latency_sm" && self.is_older_than(8) => {
-                leave_out("before version 0.8 it measured host memory, not the other GPU");
+                leave_out(LeftOutBecause::MeasuredHostMemory);
             }
             Some(testcase) => document.results.extend(testcase.rows(&case.grids, &self.devices)?),
         }

@@ -1,12 +1,14 @@
 //! What each of nvbandwidth's tests measures. Its name decides: the arrows in its headings often oppose the data.
 
 use super::{Grid, TOOL, width};
-use crate::model::{Access, Device, Engine, HOST, Measurement, Pattern, Route, Settings, Test, Timing};
+use crate::model::{
+    Access, BandwidthSpec, CaseKey, Device, Endpoint, Engine, Figures, LatencySpec, Pattern, Route, Row, Spec, Timing,
+};
 use std::collections::HashSet;
 
 /// The way that the data goes, for the cell in a row and a column.
 #[derive(Clone, Copy, PartialEq)]
-enum Flow {
+enum Direction {
     RowToColumn,
     ColumnToRow,
     HostToColumn,
@@ -16,17 +18,17 @@ enum Flow {
     WithinColumn,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Testcase {
-    test: Test,
-    flow: Flow,
-    settings: Settings,
+    direction: Direction,
+    /// `None` for a test of latency.
+    copy: Option<BandwidthSpec>,
     is_multinode: bool,
 }
 
 impl Testcase {
     pub fn named(name: &str) -> Option<Self> {
-        use {Access::*, Flow::*};
+        use {Access::*, Direction::*};
         let is_multinode = name.starts_with("multinode_");
         let name = name.trim_start_matches("multinode_");
         let (name, engine) = match name.rsplit_once('_')? {
@@ -34,7 +36,7 @@ impl Testcase {
             (name, "sm") => (name, Engine::Kernel),
             _ => return None,
         };
-        let (flow, pattern, access) = match &*name.replace("_bidirectional", "").replace("_memcpy", "") {
+        let (direction, pattern, access) = match &*name.replace("_bidirectional", "").replace("_memcpy", "") {
             "host_to_device" => (HostToColumn, Some(Pattern::Host), Read),
             "device_to_host" => (ColumnToHost, Some(Pattern::Host), Write),
             "host_to_all" => (HostToColumn, Some(Pattern::HostAll), Read),
@@ -53,49 +55,44 @@ impl Testcase {
             "device_to_device_latency" => (RowToColumn, None, Read),
             _ => return None,
         };
-        let settings = Settings {
-            method: Some(TOOL.into()),
-            engine: pattern.and(Some(engine)),
-            pattern,
+        let copy = pattern.map(|pattern| BandwidthSpec {
+            engine: Some(engine),
+            pattern: Some(pattern),
             access: Some(access),
             both_ways: name.contains("bidirectional").then_some(true),
-            summed: matches!(flow, OthersToColumn | ColumnToOthers).then_some(true),
-            ..Settings::default()
-        };
-        Some(Self {
-            test: if pattern.is_some() { Test::Bandwidth } else { Test::Latency },
-            flow,
-            settings,
-            is_multinode,
-        })
+            summed: matches!(direction, OthersToColumn | ColumnToOthers),
+        });
+        Some(Self { direction, copy, is_multinode })
     }
 
     pub fn is_between_pairs(&self) -> bool {
-        matches!(self.flow, Flow::RowToColumn | Flow::ColumnToRow)
+        matches!(self.direction, Direction::RowToColumn | Direction::ColumnToRow)
     }
 
-    pub fn rows(&self, grids: &[Grid], devices: &[Device]) -> Result<Vec<Measurement>, String> {
-        let is_two_way_pair = self.is_between_pairs() && self.settings.both_ways.is_some();
-        let summed = || Self { settings: Settings { summed: Some(true), ..self.settings.clone() }, ..self.clone() };
+    pub fn rows(&self, grids: &[Grid], devices: &[Device]) -> Result<Vec<Row>, String> {
+        let is_two_way_pair = self.is_between_pairs() && self.copy.is_some_and(|copy| copy.both_ways.is_some());
+        let summed = || Self { copy: self.copy.map(|copy| BandwidthSpec { summed: true, ..copy }), ..*self };
         match grids {
             // Before 0.6 the kernel tests printed only the sum, and the copy engine's only one direction.
-            [sum] if is_two_way_pair && self.settings.engine == Some(Engine::Kernel) => summed().cells(sum, devices),
+            [sum] if is_two_way_pair && self.copy.and_then(|copy| copy.engine) == Some(Engine::Kernel) => {
+                summed().cells(sum, devices)
+            }
             [grid] => self.cells(grid, devices),
             [first, second, sum] if is_two_way_pair => {
                 // On one node even the write test has the column's GPU send first.
-                let flows = match self.flow {
-                    Flow::RowToColumn if self.is_multinode => [Flow::RowToColumn, Flow::ColumnToRow],
-                    _ => [Flow::ColumnToRow, Flow::RowToColumn],
+                let directions = match self.direction {
+                    Direction::RowToColumn if self.is_multinode => [Direction::RowToColumn, Direction::ColumnToRow],
+                    _ => [Direction::ColumnToRow, Direction::RowToColumn],
                 };
                 // Each half of the two matrices has both directions of every pair. In 0.10 one is only a mirror.
                 let mut rows = Vec::new();
                 for is_upper in [true, false] {
-                    for (flow, grid) in flows.into_iter().zip([first, second]) {
-                        rows.extend(Self { flow, ..self.clone() }.cells(&half(grid, is_upper), devices)?);
+                    for (direction, grid) in directions.into_iter().zip([first, second]) {
+                        rows.extend(Self { direction, ..*self }.cells(&half(grid, is_upper), devices)?);
                     }
                 }
                 let mut seen = HashSet::new();
-                rows.retain(|row| seen.insert(row.devices.clone()));
+                rows.retain(|row| seen.insert(row.key.parties.clone()));
                 rows.extend(summed().cells(sum, devices)?);
                 Ok(rows)
             }
@@ -103,7 +100,7 @@ impl Testcase {
         }
     }
 
-    fn cells(&self, grid: &Grid, devices: &[Device]) -> Result<Vec<Measurement>, String> {
+    fn cells(&self, grid: &Grid, devices: &[Device]) -> Result<Vec<Row>, String> {
         if width(grid) != devices.len() {
             return Err(format!("{} columns for {} devices", width(grid), devices.len()));
         }
@@ -123,24 +120,27 @@ impl Testcase {
         Ok(rows)
     }
 
-    fn row(&self, row: &str, column: &str, devices: &[Device], figure: f64) -> Measurement {
-        let others = devices.iter().map(|device| &*device.id).filter(|&id| id != column);
-        let (ids, route) = match self.flow {
-            Flow::RowToColumn | Flow::ColumnToRow if row == column => (vec![row, row], Route::Local),
-            Flow::RowToColumn => (vec![row, column], Route::Peer),
-            Flow::ColumnToRow => (vec![column, row], Route::Peer),
-            Flow::HostToColumn => (vec![HOST, column], Route::Host),
-            Flow::ColumnToHost => (vec![column, HOST], Route::Host),
-            Flow::OthersToColumn => (others.chain([column]).collect(), Route::Peer),
-            Flow::ColumnToOthers => ([column].into_iter().chain(others).collect(), Route::Peer),
-            Flow::WithinColumn => (vec![column, column], Route::Local),
+    fn row(&self, row: &Endpoint, column: &Endpoint, devices: &[Device], figure: f64) -> Row {
+        let others = devices.iter().map(|device| &device.id).filter(|&id| id != column);
+        let (ids, route) = match self.direction {
+            Direction::RowToColumn | Direction::ColumnToRow if row == column => (vec![row, row], Route::Local),
+            Direction::RowToColumn => (vec![row, column], Route::Peer),
+            Direction::ColumnToRow => (vec![column, row], Route::Peer),
+            Direction::HostToColumn => (vec![&Endpoint::HostMemory, column], Route::Host),
+            Direction::ColumnToHost => (vec![column, &Endpoint::HostMemory], Route::Host),
+            Direction::OthersToColumn => (others.chain([column]).collect(), Route::Peer),
+            Direction::ColumnToOthers => ([column].into_iter().chain(others).collect(), Route::Peer),
+            Direction::WithinColumn => (vec![column, column], Route::Local),
         };
-        let ids = ids.into_iter().map(String::from).collect();
-        let blank = Measurement::new(self.test, ids, Some(route), None, self.settings.clone());
-        match self.test {
-            Test::Latency => Measurement { time_ns: Some(Timing { mean: Some(figure), ..Timing::default() }), ..blank },
-            _ => Measurement { gb_per_s: Some(figure), ..blank },
-        }
+        let (spec, figures) = match self.copy {
+            Some(copy) => (Spec::Bandwidth(copy), Figures { gb_per_s: Some(figure), ..Figures::default() }),
+            None => (
+                Spec::Latency(LatencySpec { is_read: true, ..LatencySpec::default() }),
+                Figures { time_ns: Some(Timing::only_mean(figure)), ..Figures::default() },
+            ),
+        };
+        let key = CaseKey::new(spec, ids.into_iter().cloned().collect(), Some(route), None);
+        Row::new(CaseKey { method: Some(TOOL.into()), ..key }, Ok(figures))
     }
 }
 

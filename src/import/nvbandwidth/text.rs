@@ -5,7 +5,7 @@ use super::{Grid, Run, TestOutput, check_sum, described};
 use crate::import::matrix::{counts_from_zero, two_decimals};
 use crate::import::paste::Line;
 use crate::import::pattern;
-use crate::model::{Device, Document};
+use crate::model::{Device, DeviceId, Document, Endpoint, Location, Vendor};
 use std::collections::HashSet;
 
 pub fn read_text(lines: &[Line]) -> Result<Option<Document>, String> {
@@ -62,8 +62,10 @@ fn read_remark(run: &mut Run, lines: &[Line], at: usize) -> Result<(), String> {
         let index = line.integer(&found[1])?;
         list(run, line, index, described(index, &found[2]))?;
     } else if let Some(found) = pattern!(r"^Process +(\d+) \((\S+)\): device (\d+): (.+)").captures(&line.text) {
-        let device = described(line.integer(&found[3])?, &found[4]);
-        list(run, line, line.integer(&found[1])?, Device { id: format!("{}@{}", device.id, &found[2]), ..device })?;
+        let index = line.integer(&found[3])?;
+        let location = Location { node: Some(found[2].into()), ..Location::default() };
+        let id = Endpoint::located(DeviceId { vendor: Vendor::Cuda, index }, location);
+        list(run, line, line.integer(&found[1])?, Device { id, ..described(index as usize, &found[4]) })?;
     } else if line.text.starts_with("Waived:") || line.text.starts_with("Waiving ") {
         run.waived += 1;
     } else if error.is_match(&line.text) && run.errors.len() < 10 {

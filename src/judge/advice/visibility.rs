@@ -1,39 +1,44 @@
 //! The variables that give a job exactly some GPUs.
 
+use crate::model::{DeviceId, Endpoint, Vendor};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 const ROCR: &str = "ROCR_VISIBLE_DEVICES";
 
-/// `ids` are of one vendor, and numbered under `environment`. The line takes the place of the last mask that the runtime
+/// `gpus` are of one vendor, and numbered under `environment`. The result replaces the last mask that the runtime
 /// applied, and repeats whatever else the numbers depend on.
-pub fn line(ids: &[String], environment: &BTreeMap<String, String>) -> String {
+pub fn variables(gpus: &[Endpoint], environment: &BTreeMap<String, String>) -> Vec<(String, String)> {
     let value = |name: &str| environment.get(name).filter(|value| !value.is_empty());
-    let (mask, context) = if ids.iter().all(|id| id.starts_with("cuda:")) {
+    let (mask, context) = if gpus.iter().all(|gpu| gpu.vendor() == Some(Vendor::Cuda)) {
         (CUDA, Some("CUDA_DEVICE_ORDER"))
     } else {
         // HIP applies the first of these two that is set, to what ROCR's has left.
         let inner = ["HIP_VISIBLE_DEVICES", CUDA].into_iter().find(|name| value(name).is_some());
         (inner.unwrap_or(ROCR), inner.and(Some(ROCR)))
     };
-    let outer_name = |id: &String| {
-        let index = id.split_once(':').map_or(&**id, |(_, index)| index);
-        let masked = value(mask).zip(index.parse().ok()).and_then(|(mask, index)| mask.split(',').nth(index));
-        masked.unwrap_or(index).trim().to_owned()
+    let outer_name = |DeviceId { index, .. }| {
+        let masked = value(mask).and_then(|mask| mask.split(',').nth(index as usize));
+        masked.map_or(index.to_string(), |name| name.trim().into())
     };
     let repeated = context.and_then(|name| Some((name, value(name)?.clone())));
-    let assignments = repeated.into_iter().chain([(mask, ids.iter().map(outer_name).join(","))]);
-    assignments.map(|(name, value)| format!("{name}={}", shell_words::quote(&value))).join(" ")
+    let assignments =
+        repeated.into_iter().chain([(mask, gpus.iter().filter_map(Endpoint::id).map(outer_name).join(","))]);
+    assignments.map(|(name, value)| (name.into(), value)).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{BestSet, Facts, Finding, Severity};
 
     fn line_for(ids: &str, environment: &[(&str, &str)]) -> String {
-        let ids: Vec<_> = ids.split(' ').map(String::from).collect();
-        line(&ids, &environment.iter().map(|&(name, value)| (name.into(), value.into())).collect())
+        let ids: Vec<_> = ids.split(' ').map(Endpoint::from).collect();
+        let variables =
+            variables(&ids, &environment.iter().map(|&(name, value)| (name.into(), value.into())).collect());
+        let best = Some(BestSet { sets_measured: 1, slowest_ratio: None, route: None, variables });
+        Finding::new(Severity::Note, Facts::BestGpus { size: 2, best }).wording().advice.unwrap()
     }
 
     #[test]

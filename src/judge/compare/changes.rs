@@ -1,14 +1,14 @@
 //! What differs between two results besides their figures.
 
 use super::devices::Pairing;
-use crate::model::{Change, Device, Document, Link, LinkClass, MatchedCase, Outcome, Severity};
+use crate::model::{Change, Device, Document, Judgement, Link, LinkClass, MatchedCase, Severity};
 use crate::units;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-type Facts = BTreeMap<String, String>;
+type Properties = BTreeMap<String, String>;
 
 pub fn between(before: &Document, after: &Document, pairing: &Pairing, cases: &[MatchedCase]) -> Vec<Change> {
-    // One tool's silence on what another records is no change.
+    // A property that only one of two tools records has not changed.
     let is_one_tool = before.source.tool == after.source.tool;
     let mut changes = differing(host_facts(before), host_facts(after), is_one_tool);
     changes.extend(gpu_changes(pairing, is_one_tool));
@@ -21,7 +21,7 @@ fn change(subject: String, before: Option<String>, after: Option<String>) -> Cha
     Change { subject, before, after, regression: false }
 }
 
-fn differing(before: Facts, after: Facts, absence_counts: bool) -> Vec<Change> {
+fn differing(before: Properties, after: Properties, absence_counts: bool) -> Vec<Change> {
     let subjects: BTreeSet<_> = before.keys().chain(after.keys()).collect();
     let changes =
         subjects.into_iter().map(|name| change(name.clone(), before.get(name).cloned(), after.get(name).cloned()));
@@ -29,11 +29,11 @@ fn differing(before: Facts, after: Facts, absence_counts: bool) -> Vec<Change> {
     changes.filter(|change| change.before != change.after && counts(change)).collect()
 }
 
-fn known<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Facts {
+fn known<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Properties {
     facts.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }
 
-fn host_facts(document: &Document) -> Facts {
+fn host_facts(document: &Document) -> Properties {
     let source = &document.source;
     let host = &document.host;
     let mut facts = known([
@@ -45,11 +45,11 @@ fn host_facts(document: &Document) -> Facts {
     facts.extend(host.drivers.iter().map(|(name, version)| (format!("{name} version"), version.clone())));
     facts.extend(host.environment.iter().map(|(name, value)| (format!("variable {name}"), value.clone())));
     let suspicions = document.findings.iter().filter(|finding| finding.severity == Severity::Suspicion);
-    facts.extend(suspicions.map(|finding| (format!("finding {}", finding.kind), "present".into())));
+    facts.extend(suspicions.map(|finding| (format!("finding {}", finding.kind_name()), "present".into())));
     facts
 }
 
-fn gpu_facts(gpu: &Device) -> Facts {
+fn gpu_facts(gpu: &Device) -> Properties {
     known([
         ("model", Some(gpu.name.clone()).filter(|name| !name.is_empty())),
         ("memory", gpu.memory_bytes.map(units::size)),
@@ -67,8 +67,8 @@ fn gpu_facts(gpu: &Device) -> Facts {
 fn gpu_changes(pairing: &Pairing, is_one_tool: bool) -> Vec<Change> {
     let mut changes = Vec::new();
     let mut alike = Vec::new();
-    let label = |gpu: &Device| gpu.address_or_id().to_string();
-    for &[before, after] in pairing.pairs.iter().filter(|pair| pair.iter().flatten().all(|device| device.is_gpu())) {
+    let label = |gpu: &Device| gpu.address_or_id();
+    for &[before, after] in pairing.pairs.iter().filter(|pair| pair.iter().flatten().all(|device| device.id.is_gpu())) {
         if let Some((before, after)) = before.zip(after) {
             alike.extend(
                 differing(gpu_facts(before), gpu_facts(after), false).into_iter().map(|fact| (label(before), fact)),
@@ -79,7 +79,7 @@ fn gpu_changes(pairing: &Pairing, is_one_tool: bool) -> Vec<Change> {
         let [before, after] = [before, after].map(|gpu| gpu.map(|_| "present".to_string()));
         changes.push(Change { regression: is_one_tool && after.is_none(), ..change(subject, before, after) });
     }
-    let gpus = pairing.pairs.iter().filter_map(|&[before, after]| before.zip(after)).filter(|(gpu, _)| gpu.is_gpu());
+    let gpus = pairing.pairs.iter().filter_map(|&[before, after]| before.zip(after)).filter(|(gpu, _)| gpu.id.is_gpu());
     let paired: Vec<_> = gpus.collect();
     let by_position = &paired[paired.len() - pairing.by_position..];
     let [before, after] = [0, 1].map(|side| {
@@ -113,7 +113,7 @@ fn link_changes(before: &Document, after: &Document, pairing: &Pairing) -> impl 
         let owner = format!("{} to {}", old.from, old.to);
         let is_known = old.class != LinkClass::Unknown && new.class != LinkClass::Unknown;
         if is_known && (old.class != new.class || old.lanes.zip(new.lanes).is_some_and(|(old, new)| old != new)) {
-            let class = change("class".into(), Some(old.kind()), Some(new.kind()));
+            let class = change("class".into(), Some(old.kind().to_string()), Some(new.kind().to_string()));
             changes.push((owner.clone(), Change { regression: is_narrower(new, old), ..class }));
         }
         if let Some((had, has)) = old.peer_access.zip(new.peer_access).filter(|(had, has)| had != has) {
@@ -132,16 +132,19 @@ fn is_narrower(new: &Link, old: &Link) -> bool {
 /// The settings that set unlike cases of one tool apart, and the algorithms that were chosen differently.
 fn setting_changes(cases: &[MatchedCase]) -> Vec<Change> {
     let mut changes = BTreeSet::new();
-    for case in cases.iter().filter(|case| case.before.settings.method == case.after.settings.method) {
+    for case in cases.iter().filter(|case| case.before.key.method == case.after.key.method) {
         let [before, after] = [&case.before, &case.after].map(|row| {
-            let mut facts = if case.outcome == Outcome::Unlike { row.settings.by_name() } else { Facts::new() };
-            facts.extend(known([("route", row.route.map(|route| route.to_string()))]));
+            let settings = if case.judgement == Judgement::Unlike { row.key.settings() } else { Vec::new() };
+            let mut facts: Properties =
+                settings.iter().map(|setting| (setting.axis().to_string(), setting.to_string())).collect();
+            facts.extend(known([("route", row.key.route.map(|route| route.to_string()))]));
             facts.extend(known([("algorithm", row.details.algorithm.clone().filter(|_| case.ratio.is_some()))]));
             facts
         });
         let found = differing(before, after, true).into_iter();
-        changes
-            .extend(found.map(|found| (format!("{} {}", case.before.test, found.subject), found.before, found.after)));
+        changes.extend(
+            found.map(|found| (format!("{} {}", case.before.test(), found.subject), found.before, found.after)),
+        );
     }
     changes.into_iter().map(|(subject, before, after)| change(subject, before, after)).collect()
 }

@@ -1,15 +1,15 @@
 //! Which device of one result is which of the other. An index proves nothing: it changes with the environment.
 
-use crate::model::{Device, Document};
+use crate::model::{Device, Document, Endpoint};
 use std::collections::HashMap;
 
 /// Gives a device the same number on both sides, and a number of its own to one that only one side has.
 pub struct Pairing<'a> {
     /// A device of each side, or of one.
     pub pairs: Vec<[Option<&'a Device>; 2]>,
-    /// How many GPUs nothing but their position pairs.
+    /// How many GPUs were paired only by their position.
     pub by_position: usize,
-    numbers: [HashMap<&'a str, usize>; 2],
+    numbers: [HashMap<&'a Endpoint, usize>; 2],
 }
 
 type Identity = fn(&Device) -> Option<&String>;
@@ -24,22 +24,23 @@ impl<'a> Pairing<'a> {
         }
         pairing.by_position = gpus[0].len().min(gpus[1].len());
         pairing.pair_in_order(gpus);
-        pairing.pair_in_order([before, after].map(|side| side.devices.iter().filter(|core| !core.is_gpu()).collect()));
+        pairing
+            .pair_in_order([before, after].map(|side| side.devices.iter().filter(|core| !core.id.is_gpu()).collect()));
         pairing
     }
 
     /// Host memory, which is no device, is `None` on both sides.
-    pub fn before(&self, id: &str) -> Option<usize> {
+    pub fn before(&self, id: &Endpoint) -> Option<usize> {
         self.numbers[0].get(id).copied()
     }
 
-    pub fn after(&self, id: &str) -> Option<usize> {
+    pub fn after(&self, id: &Endpoint) -> Option<usize> {
         self.numbers[1].get(id).copied()
     }
 
     fn add(&mut self, pair: [Option<&'a Device>; 2]) {
         for (numbers, device) in self.numbers.iter_mut().zip(pair) {
-            numbers.extend(device.map(|device| (device.id.as_str(), self.pairs.len())));
+            numbers.extend(device.map(|device| (&device.id, self.pairs.len())));
         }
         self.pairs.push(pair);
     }
@@ -56,7 +57,7 @@ impl<'a> Pairing<'a> {
             }
         }
         for (devices, numbers) in left.iter_mut().zip(&self.numbers) {
-            devices.retain(|device| !numbers.contains_key(device.id.as_str()));
+            devices.retain(|device| !numbers.contains_key(&device.id));
         }
     }
 

@@ -2,14 +2,16 @@
 
 mod changes;
 mod devices;
-mod outcome;
+mod judgement;
 mod unlike;
 
-use super::repeats::{self, Case};
-use crate::model::{COMPARISON_FORMAT, Comparison, Document, MatchedCase, Measurement, Outcome, Side, Status, Verdict};
+use super::{noise, repeats};
+use crate::model::{COMPARISON_FORMAT, ComparedFile, Comparison, ComparisonSummary, Document, Ground, Judgement};
+use crate::model::{MatchedCase, Row, Status, Verdict};
 use devices::Pairing;
 use std::borrow::Cow;
 use std::collections::HashMap;
+use strum::VariantArray;
 
 /// Samples of one run share its clocks and its placement, so their spread says little of the next run's median.
 /// This is wide enough for that drift.
@@ -20,10 +22,10 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
     let pairing = Pairing::new(before.1, after.1);
     let old = repeats::merged(&before.1.results);
     let new = repeats::merged(&after.1.results);
-    let old_cases: Vec<_> = old.iter().map(|row| Case::of(row, |id| pairing.before(id))).collect();
-    let new_cases: Vec<_> = new.iter().map(|row| Case::of(row, |id| pairing.after(id))).collect();
-    let places: HashMap<_, _> = new_cases.iter().zip(0..).collect();
-    let mut partners: Vec<Option<usize>> = old_cases.iter().map(|case| places.get(case).copied()).collect();
+    let old_cases: Vec<_> = old.iter().map(|row| row.key.renamed(|id| pairing.before(id))).collect();
+    let new_cases: Vec<_> = new.iter().map(|row| row.key.renamed(|id| pairing.after(id))).collect();
+    let indices: HashMap<_, _> = new_cases.iter().zip(0..).collect();
+    let mut partners: Vec<Option<usize>> = old_cases.iter().map(|case| indices.get(case).copied()).collect();
     unlike::add_partners(&old_cases, &new_cases, &mut partners);
 
     let mut unclaimed: Vec<_> = new.iter().map(Some).collect();
@@ -31,86 +33,92 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
     let mut only_before = Vec::new();
     for ((row, case), partner) in old.iter().zip(&old_cases).zip(partners) {
         let Some(partner) = partner else {
-            only_before.push(Measurement::clone(row));
+            only_before.push(Row::clone(row));
             continue;
         };
         unclaimed[partner] = None;
-        cases.push(outcome::judge(row, &new[partner], unlike::differences(case, &new_cases[partner]), tolerance));
+        cases.push(judgement::judge(row, &new[partner], unlike::differences(case, &new_cases[partner]), tolerance));
     }
-    let mut comparison = Comparison {
-        format: COMPARISON_FORMAT.into(),
+    let comparison = Comparison {
+        format: COMPARISON_FORMAT,
         verdict: Verdict::Unmeasured,
-        summary: String::new(),
+        summary: ComparisonSummary::default(),
         tolerance,
-        before: side(before),
-        after: side(after),
+        before: describe(before),
+        after: describe(after),
         changes: changes::between(before.1, after.1, &pairing, &cases),
         cases,
         only_before,
         only_after: unclaimed.into_iter().flatten().cloned().map(Cow::into_owned).collect(),
     };
-    let (verdict, cause) = conclude(&comparison, after.1);
-    comparison.summary = [counts(&comparison), cause].into_iter().flatten().collect::<Vec<_>>().join("; ");
-    Comparison { verdict, ..comparison }
+    let (verdict, grounds) = conclude(&comparison, after.1);
+    let count = |&judgement| (judgement, comparison.cases.iter().filter(|case| case.judgement == judgement).count());
+    let summary = ComparisonSummary {
+        counts: Judgement::VARIANTS.iter().map(count).collect(),
+        only_before: comparison.only_before.len(),
+        only_after: comparison.only_after.len(),
+        grounds,
+    };
+    Comparison { verdict, summary, ..comparison }
 }
 
-fn side((file, document): (&str, &Document)) -> Side {
-    let Document { source, host, complete, verdict, .. } = document;
-    let (host, started) = (host.name.clone(), host.started.clone());
-    Side { file: file.into(), source: source.clone(), host, started, complete: *complete, verdict: *verdict }
+fn describe((file, document): (&str, &Document)) -> ComparedFile {
+    ComparedFile {
+        file: file.into(),
+        source: document.source.clone(),
+        host: document.host.name.clone(),
+        started: document.host.started.clone(),
+        complete: document.complete,
+        verdict: document.verdict,
+    }
 }
 
-fn counts(comparison: &Comparison) -> Option<String> {
-    let outcomes = [Outcome::Worse, Outcome::Better, Outcome::Same, Outcome::Unclear, Outcome::Unlike];
-    let count = |outcome| comparison.cases.iter().filter(|case| case.outcome == outcome).count();
-    let one_sided = [(comparison.only_before.len(), "only before"), (comparison.only_after.len(), "only after")];
-    let counts = outcomes.map(|outcome| (count(outcome), outcome.to_string()));
-    let counts = counts.into_iter().chain(one_sided.map(|(count, words)| (count, words.into())));
-    let counts: Vec<_> =
-        counts.filter(|(count, _)| *count > 0).map(|(count, words)| format!("{count} {words}")).collect();
-    (!counts.is_empty()).then(|| counts.join(", "))
-}
-
-fn conclude(comparison: &Comparison, after: &Document) -> (Verdict, Option<String>) {
-    match (regression(comparison, after), gap(comparison, after)) {
-        (Some(cause), _) => (Verdict::Fail, Some(cause)),
-        (None, Some(cause)) => (Verdict::Unmeasured, Some(cause)),
-        (None, None) if comparison.cases.is_empty() => (Verdict::Pass, Some("no GPU or link was lost".into())),
-        (None, None) => {
-            let unjudged = comparison.cases.iter().map(|case| repeats::unsteadiness(&case.after));
-            (Verdict::Pass, unjudged.reduce(Option::and).flatten().map(String::from))
+fn conclude(comparison: &Comparison, after: &Document) -> (Verdict, Vec<Ground>) {
+    let regressions = regressions(comparison);
+    if !regressions.is_empty() {
+        return (Verdict::Fail, regressions);
+    }
+    let file = comparison.after.file.clone();
+    let own = Ground::OwnVerdict { file, verdict: after.verdict, summary: after.summary.clone().into() };
+    match (after.verdict, gap(comparison)) {
+        (Verdict::Fail, _) | (Verdict::Unmeasured, None) => (after.verdict, vec![own]),
+        (_, Some(gap)) => (Verdict::Unmeasured, vec![gap]),
+        (Verdict::Pass, None) if comparison.cases.is_empty() => (Verdict::Pass, vec![Ground::NothingLost]),
+        (Verdict::Pass, None) => {
+            let unjudged = comparison.cases.iter().map(|case| noise::unbounded(&case.after.key));
+            (Verdict::Pass, unjudged.reduce(Option::and).flatten().map(Ground::NotJudged).into_iter().collect())
         }
     }
 }
 
-fn regression(comparison: &Comparison, after: &Document) -> Option<String> {
+/// The case that got worst, and the first GPU or link that was lost.
+fn regressions(comparison: &Comparison) -> Vec<Ground> {
     let slowdown = |case: &&MatchedCase| case.ratio.map_or(f64::INFINITY, |ratio| ratio.ln().abs());
-    let worse = comparison.cases.iter().filter(|case| case.outcome == Outcome::Worse);
-    let worst = worse.rev().max_by(|one, other| slowdown(one).total_cmp(&slowdown(other))).map(outcome::describe);
-    let lost = comparison.changes.iter().find(|change| change.regression).map(|change| {
-        let [before, after] = [&change.before, &change.after].map(|fact| fact.as_deref().unwrap_or("absent"));
-        format!("{} was {before} and is {after}", change.subject)
-    });
-    let own = (after.verdict == Verdict::Fail).then(|| format!("{} fails: {}", comparison.after.file, after.summary));
-    match (worst, lost) {
-        (Some(worst), Some(lost)) => Some(format!("{worst}; {lost}")),
-        (worst, lost) => worst.or(lost).or(own),
+    let worse = comparison.cases.iter().filter(|case| case.judgement == Judgement::Worse);
+    let worst = worse.rev().max_by(|one, other| slowdown(one).total_cmp(&slowdown(other)));
+    let lost = comparison.changes.iter().find(|change| change.regression);
+    worst.map(as_ground).into_iter().chain(lost.cloned().map(Ground::Hardware)).collect()
+}
+
+fn as_ground(matched: &MatchedCase) -> Ground {
+    let case = matched.after.key.clone();
+    match (matched.metric, matched.before_figure, matched.after_figure) {
+        (Some(metric), Some(before), Some(after)) => Ground::Slower { case, metric, before, after },
+        _ => Ground::Lost { case, note: matched.note.clone() },
     }
 }
 
 /// What keeps a comparison without a regression from being a pass.
-fn gap(comparison: &Comparison, after: &Document) -> Option<String> {
+fn gap(comparison: &Comparison) -> Option<Ground> {
     let cases = &comparison.cases;
     let has_results = !(cases.is_empty() && comparison.only_before.is_empty() && comparison.only_after.is_empty());
-    let is_dropped = |case: &&MatchedCase| case.before.status == Status::Ok && case.after.status == Status::Skipped;
-    let is_compared = |case: &MatchedCase| case.outcome != Outcome::Unlike && case.after.status == Status::Ok;
+    let is_dropped = |case: &&MatchedCase| case.before.result.is_ok() && case.after.status() == Status::Skipped;
+    let is_compared = |case: &MatchedCase| case.judgement != Judgement::Unlike && case.after.result.is_ok();
     if let Some(side) = [&comparison.after, &comparison.before].into_iter().find(|side| !side.complete) {
-        Some(format!("{} is incomplete", side.file))
+        Some(Ground::Incomplete { file: side.file.clone() })
     } else if let Some(case) = cases.iter().find(is_dropped) {
-        Some(outcome::describe(case))
-    } else if has_results && !cases.iter().any(is_compared) {
-        Some("no case was measured in the same way on both sides, so nothing is judged".into())
+        Some(as_ground(case))
     } else {
-        (after.verdict == Verdict::Unmeasured).then(|| format!("{}: {}", comparison.after.file, after.summary))
+        (has_results && !cases.iter().any(is_compared)).then_some(Ground::NothingAlike)
     }
 }

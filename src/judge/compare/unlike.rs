@@ -1,17 +1,17 @@
-//! Sets beside each other cases that ask the same question and were measured in different ways.
+//! Pairs up cases that ask the same question and were measured in different ways.
 
-use crate::judge::repeats;
-use crate::model::{Access, Settings, Test};
-use crate::units;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use crate::model::{Axis, CaseKey, MethodDifference, Setting, Spec, Test};
+use std::collections::HashMap;
+use strum::VariantArray;
 
-type Case<'a> = repeats::Case<'a, Option<usize>>;
+/// With the numbers that `Pairing` gives its devices.
+type PairedKey = CaseKey<Option<usize>>;
 
 /// Past this many pairings of one question, the rows are left to their own sides.
 const MOST_CANDIDATES: usize = 100_000;
 
 /// Finds partners among the `new` cases that have none, for the `old` that have none: the most similar first.
-pub fn add_partners(old: &[Case], new: &[Case], partners: &mut [Option<usize>]) {
+pub fn add_partners(old: &[PairedKey], new: &[PairedKey], partners: &mut [Option<usize>]) {
     let mut is_taken = vec![false; new.len()];
     partners.iter().flatten().for_each(|&partner| is_taken[partner] = true);
     let mut questions: HashMap<_, [Vec<usize>; 2]> = HashMap::new();
@@ -34,57 +34,57 @@ pub fn add_partners(old: &[Case], new: &[Case], partners: &mut [Option<usize>]) 
     }
 }
 
-/// What no difference of method can bridge: a sum never stands beside one direction, nor a pair beside a crowd.
-fn question<'a>(case: &'a Case) -> impl std::hash::Hash + Eq + use<'a> {
-    let Settings { mechanism, ref contract, pattern, both_ways, summed, under_load, .. } = *case.settings;
-    let crowd = pattern.filter(|pattern| pattern.is_contended());
-    let size = case.size_bytes.filter(|_| case.test.is_collective());
-    let flags = [both_ways, summed, under_load].map(Option::unwrap_or_default);
-    (case.test, &case.devices, size, mechanism, contract, crowd, flags)
+/// What two cases must share to be shown side by side: a sum never stands beside one direction, nor a lone transfer
+/// beside a contended one.
+fn question(key: &PairedKey) -> impl std::hash::Hash + Eq + use<'_> {
+    let spec = &key.spec;
+    let size = key.size_bytes.filter(|_| key.test().is_collective());
+    let ccl_check = if let Spec::CclCheck(spec) = spec { Some(spec.check) } else { None };
+    let contention = spec.pattern().filter(|pattern| pattern.is_contended());
+    let modes = [spec.is_both_ways(), spec.is_sum(), spec.is_under_load()];
+    (key.test(), &*key.parties, size, spec.mechanism(), ccl_check, contention, modes)
+}
+
+/// Each axis on which the two differ, with its value on either side.
+fn differing_settings<E>(old: &CaseKey<E>, new: &CaseKey<E>) -> impl Iterator<Item = [Option<Setting>; 2]> + use<E> {
+    let sides = [old.settings(), new.settings()];
+    let values =
+        move |&axis: &Axis| sides.each_ref().map(|side| side.iter().find(|setting| setting.axis() == axis).cloned());
+    Axis::VARIANTS.iter().map(values).filter(|[old, new]| old != new)
 }
 
 /// A tool that prints no size times the smallest transfer for latency, and a large one for bandwidth.
-fn distance(old: &Case, new: &Case) -> Option<(usize, u64)> {
+fn distance(old: &PairedKey, new: &PairedKey) -> Option<(usize, u64)> {
     let by_size = match (old.size_bytes, new.size_bytes) {
         (old, new) if old == new => 0,
-        (Some(size), None) | (None, Some(size)) if old.test == Test::Bandwidth => u64::MAX - size,
+        (Some(size), None) | (None, Some(size)) if old.test() == Test::Bandwidth => u64::MAX - size,
         (Some(size), None) | (None, Some(size)) => size,
         _ => return None,
     };
     // Another route is another path, which matters more than any setting.
     let by_route = if old.route.zip(new.route).is_some_and(|(old, new)| old != new) { 100 } else { 0 };
-    let [old, new] = [old, new].map(|case| case.settings.by_name());
-    let differs = |name: &&String| old.get(*name) != new.get(*name);
-    Some((by_route + old.keys().filter(differs).count() + new.keys().filter(differs).count(), by_size))
+    Some((by_route + differing_settings(old, new).flatten().flatten().count(), by_size))
 }
 
-/// How two cases differ, in words; `None` if they are one case.
-pub fn differences(old: &Case, new: &Case) -> Option<String> {
+/// How two cases differ; `None` if they are one case.
+pub fn differences(old: &PairedKey, new: &PairedKey) -> Option<Vec<MethodDifference>> {
     if old == new {
         return None;
     }
-    let is_one_tool = old.settings.method == new.settings.method;
-    let [old, new] = [old, new].map(facts);
-    let words = old.keys().chain(new.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(|name| {
-        // Another tool is silent on most of our settings, which is no news.
-        let (old, new) = match (old.get(name), new.get(name)) {
-            (old, new) if old == new => return None,
-            (None, _) | (_, None) if !is_one_tool => return None,
-            (old, new) => (old.map_or("unset", String::as_str), new.map_or("unset", String::as_str)),
-        };
-        Some(format!("{name}: {old} against {new}"))
-    });
-    Some(words.collect::<Vec<_>>().join("; "))
-}
-
-fn facts(case: &Case) -> BTreeMap<String, String> {
-    let mut facts = case.settings.by_name();
-    facts.entry("method".into()).or_insert(env!("CARGO_PKG_NAME").into());
-    facts.extend(case.route.map(|route| ("route".into(), route.to_string())));
-    facts.extend(case.size_bytes.map(|size| ("size".into(), units::size(size))));
-    if case.test == Test::Latency {
-        let span = if case.settings.access == Some(Access::Read) { "a read's round trip" } else { "one way" };
-        facts.insert("timed".into(), span.into());
-    }
-    facts
+    // Another tool states few of our settings, so one that only a single side has is no difference.
+    let is_one_tool = old.method == new.method;
+    let counts = |stated: [bool; 2]| is_one_tool || stated == [true; 2];
+    let is_method = |sides: &[Option<Setting>; 2]| sides.iter().flatten().any(|setting| setting.axis() == Axis::Method);
+    let settings =
+        differing_settings(old, new).filter(|sides| is_method(sides) || counts(sides.each_ref().map(Option::is_some)));
+    let routes = [old.route, new.route];
+    let sizes = [old.size_bytes, new.size_bytes];
+    let reads = [old, new].map(|key| key.spec.is_read_latency());
+    let others = [
+        (routes[0] != routes[1] && counts(routes.map(|route| route.is_some())))
+            .then_some(MethodDifference::Route(routes)),
+        (sizes[0] != sizes[1] && counts(sizes.map(|size| size.is_some()))).then_some(MethodDifference::Size(sizes)),
+        (reads[0] != reads[1]).then_some(MethodDifference::IsRead(reads)),
+    ];
+    Some(settings.map(MethodDifference::Setting).chain(others.into_iter().flatten()).collect())
 }

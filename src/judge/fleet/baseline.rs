@@ -1,8 +1,8 @@
-//! What is usual for each case. A figure is set against those of the same GPUs' places and the same kind of link on
+//! What is usual for each case. A figure is compared with those of the same GPU positions and the same kind of link on
 //! other nodes, because even links of one class differ by where they sit.
 
-use super::digest::{Build, Digest, Figure, FleetCase, LinkKind, NodePosition};
-use crate::model::{FleetClass, Link, Metric, Route};
+use super::digest::{Digest, Figure, FleetCase};
+use crate::model::{Build, ClassKey, ClassPath, FleetClass, LinkKind, Metric, Problem};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// With this many nodes, their spread says how much healthy ones differ.
@@ -29,7 +29,6 @@ struct Usual {
 /// A figure that had others to be set against.
 pub struct Judged<'a> {
     pub case: &'a FleetCase,
-    pub metric: Metric,
     /// How far it is on the bad side of the median, as a fraction; `None` where that is within bounds.
     pub lag: Option<f64>,
 }
@@ -51,45 +50,47 @@ impl<'a> Baselines<'a> {
             common.entry(&case.build).or_default().push(number);
         }
         let usual = values.into_iter().filter(|(_, values)| values.len() > 1);
-        let usual =
-            usual.filter_map(|(key, values)| Some((key, Usual::of(values, Metric::for_test(cases[key.0].test)?))));
+        let usual = usual.filter_map(|(key, values)| Some((key, Usual::of(values, cases[key.0].key.test().metric()?))));
         Self { cases, tolerance, usual: usual.collect(), holders, common, builds }
     }
 
     pub fn judge(&self, digest: &Digest) -> Vec<Judged<'a>> {
         let judge = |figure: &Figure| {
             let case = Some(&self.cases[figure.case]).filter(|case| case.is_steady)?;
-            let metric = Metric::for_test(case.test)?;
+            let metric = case.key.test().metric()?;
             let usual = self.usual.get(&(figure.case, figure.link))?;
             let behind = (figure.value? - usual.median) * if metric.more_is_better() { -1.0 } else { 1.0 };
             let allowed = ((self.tolerance.max(figure.drift) + 1e-9) * usual.median).max(OUTLYING * usual.deviation);
-            Some(Judged { case, metric, lag: (behind > allowed && usual.median > 0.0).then(|| behind / usual.median) })
+            Some(Judged { case, lag: (behind > allowed && usual.median > 0.0).then(|| behind / usual.median) })
         };
         digest.figures.iter().filter_map(judge).collect()
     }
 
     /// Why the node's figures do not show that it is as good as the others.
-    pub fn gap(&self, digest: &Digest) -> Option<String> {
+    pub fn gap(&self, digest: &Digest) -> Option<Problem> {
         let own: HashSet<_> = digest.figures.iter().map(|figure| figure.case).collect();
         let common = self.common.get(&digest.build).into_iter().flatten();
         let lacking: Vec<_> = common.filter(|case| !own.contains(case)).map(|&case| &self.cases[case]).collect();
-        let has_company = self.builds.values().sum::<usize>() > 1;
-        if let Some(first) = lacking.iter().min_by_key(|case| (case.test, case.size_bytes)) {
-            let such_as = first.test.of_size(first.size_bytes);
-            Some(format!("it lacks {} of the results that others have, such as {such_as}", lacking.len()))
-        } else if has_company && self.builds[&digest.build] == 1 {
-            Some(format!("no other node has {} to set it against", gpus(&digest.build)))
-        } else if has_company && !own.is_empty() && own.iter().all(|&case| self.holders[case] == 1) {
-            Some("no other node measured the same cases".into())
+        let has_others = self.builds.values().sum::<usize>() > 1;
+        if let Some(first) = lacking.iter().min_by_key(|case| (case.key.test(), case.key.size_bytes)) {
+            Some(Problem::LacksResults {
+                count: lacking.len(),
+                test: first.key.test(),
+                size_bytes: first.key.size_bytes,
+            })
+        } else if has_others && self.builds[&digest.build] == 1 {
+            Some(Problem::OnlyOfItsBuild(digest.build.clone()))
+        } else if has_others && !own.is_empty() && own.iter().all(|&case| self.holders[case] == 1) {
+            Some(Problem::NoSharedCase)
         } else {
             let is_shared = |figure: &&Figure| figure.value.is_some() && self.holders[figure.case] > 1;
             let shared = digest.figures.iter().filter(is_shared);
             let alone = shared.filter(|figure| !self.usual.contains_key(&(figure.case, figure.link))).count();
-            (alone > 0).then(|| format!("{alone} of its results are over a kind of link that no other node has there"))
+            (alone > 0).then_some(Problem::OnlyOfItsLinks { results: alone })
         }
     }
 
-    /// The figures of all places together, for each case and kind of link.
+    /// The figures of all positions together, for each case and kind of link.
     pub fn classes(&self, digests: &[&Digest], names: &[&str]) -> Vec<FleetClass> {
         let mut figures: HashMap<_, Vec<(f64, usize)>> = HashMap::new();
         for (node, digest) in digests.iter().enumerate() {
@@ -99,19 +100,24 @@ impl<'a> Baselines<'a> {
         }
         let mut classes: BTreeMap<_, Vec<(f64, usize)>> = BTreeMap::new();
         for ((case, link), figures) in figures {
-            let case = &self.cases[case];
-            let key =
-                (&case.build.models, case.test, &case.settings, path(case, link), case.size_bytes, name(case, link));
-            classes.entry(key).or_default().extend(figures);
+            let FleetCase { build, key, .. } = &self.cases[case];
+            let class = ClassKey {
+                build: build.clone(),
+                test: key.test(),
+                settings: key.settings(),
+                path: ClassPath::of(key, link),
+                size_bytes: key.size_bytes,
+            };
+            classes.entry(class).or_default().extend(figures);
         }
-        let class = |((_, test, .., name), mut figures): ((_, _, _, _, _, String), Vec<(f64, usize)>)| {
-            let metric = Metric::for_test(test)?;
+        let class = |(key, mut figures): (ClassKey, Vec<(f64, usize)>)| {
+            let metric = key.test.metric()?;
             figures.sort_by(|one, other| best_first(metric, one.0, other.0).then(other.1.cmp(&one.1)));
             let nodes = figures.iter().map(|&(_, node)| node).collect::<HashSet<_>>().len();
             let best = figures.first()?.0;
             let &(worst, node) = figures.last()?;
             let median = figures[(figures.len() - 1) / 2].0;
-            Some(FleetClass { name, metric, nodes, median, best, worst, worst_node: names[node].into() })
+            Some(FleetClass { key, metric, nodes, median, best, worst, worst_node: names[node].into() })
         };
         classes.into_iter().filter_map(class).collect()
     }
@@ -131,30 +137,4 @@ impl Usual {
 
 fn best_first(metric: Metric, one: f64, other: f64) -> std::cmp::Ordering {
     if metric.more_is_better() { other.total_cmp(&one) } else { one.total_cmp(&other) }
-}
-
-fn gpus(build: &Build) -> String {
-    format!("{} x {}", build.gpus, if build.models.is_empty() { "GPU" } else { &build.models })
-}
-
-fn path(case: &FleetCase, link: Option<LinkKind>) -> String {
-    match (&case.places[..], case.route, link) {
-        ([NodePosition::Host, ..], ..) => "from host memory".into(),
-        ([.., NodePosition::Host], ..) => "to host memory".into(),
-        (_, Some(Route::Local), _) => "same GPU, not a link".into(),
-        (_, Some(Route::Host), _) => "via host memory".into(),
-        (_, _, Some((class, lanes))) => Link::kind_of(class, lanes),
-        (places, ..) => format!("{} GPUs", places.iter().collect::<HashSet<_>>().len()),
-    }
-}
-
-fn name(case: &FleetCase, link: Option<LinkKind>) -> String {
-    let settings = case.settings.by_name().into_iter().filter(|(_, value)| value != "false");
-    let settings = settings.map(|(name, value)| match value.parse::<f64>() {
-        _ if value == "true" => name.replace('_', " "),
-        Ok(_) => format!("{name} {value}"),
-        Err(_) => value,
-    });
-    let parts = [case.test.of_size(case.size_bytes), path(case, link)].into_iter().chain(settings);
-    parts.chain([gpus(&case.build)]).collect::<Vec<_>>().join(", ")
 }

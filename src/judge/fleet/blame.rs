@@ -1,8 +1,8 @@
-//! Turns a node's many lagging figures into the few sentences that name the GPU or the link at fault.
+//! Turns a node's many lagging figures into the few problems that name the GPU or the link at fault.
 
 use super::baseline::Judged;
-use super::digest::{Digest, NodePosition};
-use crate::model::{Metric, Route, Test};
+use super::digest::Digest;
+use crate::model::{CaseSite, LinkSet, NodePosition, Parties, Problem, Route, Test};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,34 +10,33 @@ use std::collections::{BTreeMap, BTreeSet};
 const NAMED: usize = 3;
 
 /// For each direction between two GPUs that was judged, its worst lag.
-type Links = BTreeMap<(usize, usize), Option<f64>>;
+type LinkLags = BTreeMap<(usize, usize), Option<f64>>;
 
-pub fn explain(digest: &Digest, judged: &[Judged]) -> Vec<String> {
+pub fn explain(digest: &Digest, judged: &[Judged]) -> Vec<Problem> {
     let lagging: BTreeSet<_> =
-        judged.iter().filter(|figure| figure.lag.is_some()).map(|figure| figure.case.test).collect();
+        judged.iter().filter(|figure| figure.lag.is_some()).map(|figure| figure.case.key.test()).collect();
     let mut tests = Vec::from_iter(lagging);
     tests.sort_by_key(|&test| Reverse(test == Test::Bandwidth));
     let of_test = |test| {
         let (links, others): (Vec<_>, Vec<_>) =
-            judged.iter().filter(|figure| figure.case.test == test).partition(|figure| ends(figure).is_some());
-        [explain_links(digest, &links), explain_others(digest, others)].concat()
+            judged.iter().filter(|figure| figure.case.key.test() == test).partition(|figure| ends(figure).is_some());
+        [explain_links(digest, test, &links), explain_others(digest, test, &others)].concat()
     };
     tests.into_iter().flat_map(of_test).collect()
 }
 
 fn ends(figure: &Judged) -> Option<(usize, usize)> {
-    let is_pairwise = matches!(figure.case.test, Test::Bandwidth | Test::Latency | Test::Signal);
-    match figure.case.places[..] {
-        [NodePosition::Gpu(from), NodePosition::Gpu(to)] if is_pairwise && from != to => Some((from, to)),
+    match figure.case.key.parties {
+        Parties::Pair([NodePosition::Gpu(from), NodePosition::Gpu(to)]) if from != to => Some((from, to)),
         _ => None,
     }
 }
 
 /// A sum of both directions does not show which one lags, so it counts only where no single direction does.
-fn worst_lags(figures: &[&Judged]) -> Links {
-    let is_sum = |figure: &Judged| figure.case.settings.summed == Some(true);
+fn worst_lags(figures: &[&Judged]) -> LinkLags {
+    let is_sum = |figure: &Judged| figure.case.key.spec.is_sum();
     let by_sums = figures.iter().all(|figure| is_sum(figure) || figure.lag.is_none());
-    let mut links = Links::new();
+    let mut links = LinkLags::new();
     for figure in figures.iter().filter(|figure| is_sum(figure) == by_sums) {
         let (from, to) = ends(figure).expect("it is of a link");
         for direction in [Some((from, to)), by_sums.then_some((to, from))].into_iter().flatten() {
@@ -48,71 +47,68 @@ fn worst_lags(figures: &[&Judged]) -> Links {
     links
 }
 
-fn explain_links(digest: &Digest, figures: &[&Judged]) -> Vec<String> {
+fn explain_links(digest: &Digest, test: Test, figures: &[&Judged]) -> Vec<Problem> {
     let links = worst_lags(figures);
-    let Some(&example) = figures.first() else { return Vec::new() };
+
     let mut left: BTreeMap<_, _> = links.iter().filter_map(|(&ends, lag)| Some((ends, (*lag)?))).collect();
-    let mut sentences = Vec::new();
-    let mut blame = |subject: String, is_among: &dyn Fn(usize, usize) -> bool| {
+    let mut problems = Vec::new();
+    let mut blame = |set: LinkSet, is_among: &dyn Fn(usize, usize) -> bool| {
         let group: Vec<_> = links.iter().filter(|((from, to), _)| is_among(*from, *to)).collect();
         let lags = group.iter().map(|(_, lag)| **lag).collect::<Option<Vec<_>>>();
         // Two GPUs that lag towards each other do not show which of them is at fault.
         let gpus: BTreeSet<_> = group.iter().flat_map(|((from, to), _)| [from, to]).collect();
-        let is_news = group.iter().filter(|(ends, _)| left.contains_key(ends)).count() > 1;
-        if let Some(mut lags) = lags.filter(|_| gpus.len() > 2 && is_news) {
+        let is_unexplained = group.iter().filter(|(ends, _)| left.contains_key(ends)).count() > 1;
+        if let Some(mut lags) = lags.filter(|_| gpus.len() > 2 && is_unexplained) {
             lags.sort_by(f64::total_cmp);
-            sentences.push(sentence(&subject, example, lags[lags.len() / 2]));
+            problems.push(Problem::SlowLinks { links: set, test, lag: lags[lags.len() / 2] });
             left.retain(|&(from, to), _| !is_among(from, to));
         }
     };
-    blame("every link".into(), &|_, _| true);
+    blame(LinkSet::All, &|_, _| true);
     for (gpu, name) in digest.gpus.iter().enumerate() {
-        blame(format!("every link of {name}"), &|from, to| from == gpu || to == gpu);
+        blame(LinkSet::Of(name.clone()), &|from, to| from == gpu || to == gpu);
     }
     for (gpu, name) in digest.gpus.iter().enumerate() {
-        blame(format!("every link from {name}"), &|from, _| from == gpu);
-        blame(format!("every link into {name}"), &|_, to| to == gpu);
+        blame(LinkSet::From(name.clone()), &|from, _| from == gpu);
+        blame(LinkSet::Into(name.clone()), &|_, to| to == gpu);
     }
     let single = |((from, to), lag): ((usize, usize), f64)| {
-        (lag, sentence(&format!("the link from {} to {}", digest.gpus[from], digest.gpus[to]), example, lag))
+        let links = LinkSet::One { from: digest.gpus[from].clone(), to: digest.gpus[to].clone() };
+        (lag, Problem::SlowLinks { links, test, lag })
     };
-    sentences.extend(worst_few(left.into_iter().map(single).collect(), example.case.test));
-    sentences
+    problems.extend(worst_few(left.into_iter().map(single).collect(), test));
+    problems
 }
 
-/// `every link of 0000:5c:00.0 is 18% below its class`, which is said of bandwidth unless it names another test.
-fn sentence(subject: &str, figure: &Judged, lag: f64) -> String {
-    let test = Some(figure.case.test).filter(|&test| test != Test::Bandwidth).map(|test| format!(" in {test}"));
-    format!("{subject} is {}{}", behind(figure.metric, lag), test.unwrap_or_default())
-}
-
-fn behind(metric: Metric, lag: f64) -> String {
-    format!("{:.0}% {} its class", lag * 100.0, if metric.more_is_better() { "below" } else { "slower than" })
-}
-
-fn explain_others(digest: &Digest, figures: Vec<&Judged>) -> Vec<String> {
-    let name = |place: &NodePosition| match *place {
-        NodePosition::Gpu(gpu) => digest.gpus[gpu].as_str(),
-        NodePosition::Core(_) | NodePosition::Host => "host memory",
+fn explain_others(digest: &Digest, test: Test, figures: &[&Judged]) -> Vec<Problem> {
+    let name = |position: &NodePosition| match *position {
+        NodePosition::Gpu(gpu) => Some(digest.gpus[gpu].clone()),
+        NodePosition::Core(_) | NodePosition::Host => None,
     };
     let explain = |figure: &&Judged| {
-        let case = figure.case;
-        let who = match &case.places[..] {
-            [gpu, ..] if case.route == Some(Route::Local) => format!("within {}", name(gpu)),
-            [from, to] if matches!(case.test, Test::Bandwidth | Test::Latency) => {
-                format!("from {} to {}", name(from), name(to))
+        let key = &figure.case.key;
+        let among = match (&key.parties, key.parties.first()) {
+            (_, Some(gpu)) if key.route == Some(Route::Local) => CaseSite::Within(name(gpu)),
+            (Parties::Pair([from, to]), _) => CaseSite::Between { from: name(from), to: name(to) },
+            (all, _) => {
+                CaseSite::Among { gpus: all.iter().filter(|position| **position != NodePosition::Host).count() }
             }
-            places => format!("among {} GPUs", places.iter().filter(|place| **place != NodePosition::Host).count()),
         };
         let lag = figure.lag?;
-        Some((lag, format!("{} {who} is {}", case.test.of_size(case.size_bytes), behind(figure.metric, lag))))
+        Some((lag, Problem::SlowCase { test, size_bytes: key.size_bytes, among, lag }))
     };
-    figures.first().map_or(Vec::new(), |first| worst_few(figures.iter().filter_map(explain).collect(), first.case.test))
+    worst_few(figures.iter().filter_map(explain).collect(), test)
 }
 
-fn worst_few(mut lags: Vec<(f64, String)>, test: Test) -> Vec<String> {
+fn worst_few(mut lags: Vec<(f64, Problem)>, test: Test) -> Vec<Problem> {
     lags.sort_by(|one, other| other.0.total_cmp(&one.0));
-    lags.dedup_by(|one, other| one.1 == other.1);
-    let more = (lags.len() > NAMED).then(|| format!("{test} lags in {} more", lags.len() - NAMED));
-    lags.into_iter().take(NAMED).map(|(_, sentence)| sentence).chain(more).collect()
+    // Cases that differ only in their settings would read alike.
+    lags.dedup_by(|one, other| match (&one.1, &other.1) {
+        (Problem::SlowCase { size_bytes, among, .. }, Problem::SlowCase { size_bytes: size, among: site, .. }) => {
+            (size_bytes, among) == (size, site)
+        }
+        _ => false,
+    });
+    let more = (lags.len() > NAMED).then(|| Problem::MoreSlowCases { test, count: lags.len() - NAMED });
+    lags.into_iter().take(NAMED).map(|(_, problem)| problem).chain(more).collect()
 }

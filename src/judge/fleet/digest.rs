@@ -1,36 +1,17 @@
 //! The little that is kept of each node's result, so that thousands fit in memory.
 
-use crate::judge::drift;
-use crate::judge::repeats::{self, Case};
-use crate::model::{Device, Document, LinkClass, Measurement, Metric, Route, Settings, Status, Test, Verdict};
+use crate::judge::{noise, repeats};
+use crate::model::{
+    Build, CaseKey, Device, Document, Endpoint, LinkClass, LinkKind, NodePosition, Row, Summary, Verdict,
+};
+use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
-
-/// A device by its place in the node, which is what it shares with its counterparts on other nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum NodePosition {
-    /// The position in PCI order.
-    Gpu(usize),
-    Core(usize),
-    Host,
-}
-
-/// Nodes are set against each other only where this is equal.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Build {
-    /// The models of its GPUs.
-    pub models: String,
-    pub gpus: usize,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FleetCase {
     pub build: Build,
-    pub test: Test,
-    pub places: Vec<NodePosition>,
-    pub route: Option<Route>,
-    pub size_bytes: Option<u64>,
-    pub settings: Settings,
+    pub key: CaseKey<NodePosition>,
     pub is_steady: bool,
 }
 
@@ -55,8 +36,6 @@ impl Catalogue {
     }
 }
 
-pub type LinkKind = (LinkClass, Option<u32>);
-
 pub struct Figure {
     /// Its number in the catalogue.
     pub case: usize,
@@ -71,7 +50,7 @@ pub struct Digest {
     pub(super) host: Option<String>,
     pub(super) complete: bool,
     pub(super) verdict: Verdict,
-    pub(super) summary: String,
+    pub(super) summary: Summary,
     pub(super) build: Build,
     /// What to call each GPU, in PCI order.
     pub(super) gpus: Vec<String>,
@@ -87,16 +66,16 @@ pub struct Digest {
 impl Digest {
     pub fn new(document: &Document, catalogue: &Catalogue) -> Self {
         let gpus = Device::in_pci_order(document.gpus());
-        let models: BTreeSet<_> = gpus.iter().map(|gpu| gpu.name.as_str()).collect();
-        let build = Build { models: Vec::from_iter(models).join(" and "), gpus: gpus.len() };
-        let cores = document.devices.iter().filter(|device| !device.is_gpu());
-        let places =
+        let models = gpus.iter().map(|gpu| gpu.name.clone()).sorted().dedup().collect();
+        let build = Build { models, gpus: gpus.len() };
+        let cores = document.devices.iter().filter(|device| !device.id.is_gpu());
+        let positions =
             gpus.iter().copied().zip((0..).map(NodePosition::Gpu)).chain(cores.zip((0..).map(NodePosition::Core)));
-        let places: HashMap<_, _> = places.map(|(device, place)| (&device.id, place)).collect();
+        let positions: HashMap<_, _> = positions.map(|(device, position)| (&device.id, position)).collect();
         let mut fabric = BTreeMap::new();
         for link in document.links.iter().filter(|link| link.class.is_fabric()) {
-            if let Some(&NodePosition::Gpu(from)) = places.get(&link.from) {
-                fabric.entry((link.class, link.lanes)).or_insert_with(|| vec![0; gpus.len()])[from] += 1;
+            if let Some(&NodePosition::Gpu(from)) = positions.get(&link.from) {
+                fabric.entry(link.kind()).or_insert_with(|| vec![0; gpus.len()])[from] += 1;
             }
         }
         let access = document.links.iter().filter_map(|link| link.peer_access);
@@ -105,12 +84,12 @@ impl Digest {
             complete: document.complete,
             verdict: document.verdict,
             summary: document.summary.clone(),
-            gpus: gpus.iter().map(|gpu| gpu.address_or_id().into()).collect(),
+            gpus: gpus.iter().map(|gpu| gpu.address_or_id()).collect(),
             uuids: gpus.iter().filter_map(|gpu| gpu.uuid.clone()).collect(),
             fabric,
             denied: access.map(|is_granted| usize::from(!is_granted)).reduce(|sum, one| sum + one),
             knows_links: document.links.iter().any(|link| link.class != LinkClass::Unknown),
-            figures: figures(document, &build, &places, catalogue),
+            figures: figures(document, &build, &positions, catalogue),
             build,
         }
     }
@@ -119,33 +98,29 @@ impl Digest {
 fn figures(
     document: &Document,
     build: &Build,
-    places: &HashMap<&String, NodePosition>,
+    positions: &HashMap<&Endpoint, NodePosition>,
     catalogue: &Catalogue,
 ) -> Vec<Figure> {
     let links: HashMap<_, _> = document.links.iter().map(|link| ((&link.from, &link.to), link)).collect();
     let mut rows = repeats::merged(&document.results);
-    rows.retain(|row| row.status == Status::Ok);
-    let case = |row: &Measurement| FleetCase {
+    rows.retain(|row| row.result.is_ok());
+    let case = |row: &Row| FleetCase {
         build: build.clone(),
-        test: row.test,
-        places: Case::of(row, |id| places.get(id).copied().unwrap_or(NodePosition::Host)).devices,
-        route: row.route,
-        size_bytes: row.size_bytes,
-        settings: row.settings.clone(),
-        is_steady: repeats::unsteadiness(row).is_none(),
+        key: row.key.renamed(|id| positions.get(id).copied().unwrap_or(NodePosition::Host)),
+        is_steady: noise::unbounded(&row.key).is_none(),
     };
     let numbers = catalogue.numbers(rows.iter().map(|row| case(row)).collect());
-    let figure = |(row, case): (&Measurement, usize)| {
-        let link = match &row.devices[..] {
+    let figure = |(row, case): (&Row, usize)| {
+        let link = match &row.key.parties[..] {
             [from, to] => links.get(&(from, to)).filter(|link| link.class != LinkClass::Unknown),
             _ => None,
         };
-        let value = Metric::for_test(row.test).and_then(|metric| metric.of(row));
+
         Figure {
             case,
-            link: link.map(|link| (link.class, link.lanes)),
-            value,
-            drift: drift::of(row).map_or(0.0, |drift| drift.share),
+            link: link.map(|link| link.kind()),
+            value: row.figure(),
+            drift: noise::drift(row).map_or(0.0, |drift| drift.share),
         }
     };
     rows.iter().map(|row| &**row).zip(numbers).map(figure).collect()

@@ -1,25 +1,25 @@
 //! GPUs, links and peer access that a node lacks and most nodes with its model of GPU have.
 
-use super::Problem;
-use super::digest::{Digest, LinkKind};
-use crate::model::{Link, Verdict};
+use super::digest::Digest;
+use crate::model::{LinkKind, Problem};
 use std::collections::{BTreeMap, HashMap};
 
 /// The problems of each node.
 pub fn problems(digests: &[&Digest]) -> Vec<Vec<Problem>> {
-    let mut kin: HashMap<&str, Vec<&Digest>> = HashMap::new();
-    digests.iter().for_each(|digest| kin.entry(&digest.build.models).or_default().push(digest));
-    let usual: HashMap<_, _> = kin.iter().map(|(&models, kin)| (models, Usual::of(kin))).collect();
+    let mut by_model: HashMap<&[String], Vec<&Digest>> = HashMap::new();
+    digests.iter().for_each(|digest| by_model.entry(&digest.build.models).or_default().push(digest));
+    let usual: HashMap<_, _> =
+        by_model.iter().map(|(&models, by_model)| (models, UsualHardware::of(by_model))).collect();
     // A node that has lost every GPU has no model either.
-    let whole_fleet = Usual::of(digests);
+    let whole_fleet = UsualHardware::of(digests);
     let problem = |digest: &&Digest| {
         let usual = if digest.gpus.is_empty() { &whole_fleet } else { &usual[&*digest.build.models] };
-        usual.shortfalls(digest).into_iter().map(|words| (Verdict::Fail, words)).collect()
+        usual.shortfalls(digest)
     };
     digests.iter().map(problem).collect()
 }
 
-struct Usual<'a> {
+struct UsualHardware<'a> {
     gpus: usize,
     /// A node with the commonest fabric.
     wired: Option<&'a Digest>,
@@ -35,14 +35,14 @@ fn commonest<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
 
 /// The lanes that leave the GPUs for which `counts` holds; a link of unknown width is one.
 fn lanes(digest: &Digest, counts: impl Fn(usize) -> bool) -> usize {
-    let of_kind = |((_, lanes), links): (&LinkKind, &Vec<usize>)| {
+    let of_kind = |(kind, links): (&LinkKind, &Vec<usize>)| {
         let links: usize = links.iter().enumerate().filter(|&(gpu, _)| counts(gpu)).map(|(_, links)| links).sum();
-        links * lanes.unwrap_or(1) as usize
+        links * kind.lanes.unwrap_or(1) as usize
     };
     digest.fabric.iter().map(of_kind).sum()
 }
 
-impl<'a> Usual<'a> {
+impl<'a> UsualHardware<'a> {
     fn of(digests: &[&'a Digest]) -> Self {
         let gpus = commonest(digests.iter().map(|digest| digest.gpus.len())).unwrap_or(0);
         let whole = || digests.iter().copied().filter(|digest| digest.gpus.len() == gpus);
@@ -56,20 +56,20 @@ impl<'a> Usual<'a> {
         }
     }
 
-    fn shortfalls(&self, digest: &Digest) -> Vec<String> {
+    fn shortfalls(&self, digest: &Digest) -> Vec<Problem> {
         if digest.gpus.len() < self.gpus {
-            return vec![format!("it has {} of the {} GPUs that others have", digest.gpus.len(), self.gpus)];
+            return vec![Problem::FewerGpus { own: digest.gpus.len(), usual: self.gpus }];
         }
         if digest.gpus.len() > self.gpus {
             return Vec::new();
         }
         let denied = digest.denied.zip(self.denied).filter(|(own, usual)| own > usual);
-        let denied = denied.map(|(own, usual)| format!("{own} links lack peer access, against {usual} on other nodes"));
+        let denied = denied.map(|(own, usual)| Problem::PeerAccessDenied { own, usual });
         self.wired.and_then(|usual| narrower_fabric(digest, usual)).into_iter().chain(denied).collect()
     }
 }
 
-fn narrower_fabric(digest: &Digest, usual: &Digest) -> Option<String> {
+fn narrower_fabric(digest: &Digest, usual: &Digest) -> Option<Problem> {
     if !digest.knows_links || lanes(digest, |_| true) >= lanes(usual, |_| true) {
         return None;
     }
@@ -77,8 +77,7 @@ fn narrower_fabric(digest: &Digest, usual: &Digest) -> Option<String> {
     let gpu = (0..digest.gpus.len()).rev().max_by_key(lost)?;
     let [own, usual] = [digest, usual].map(|digest| {
         let kinds = digest.fabric.iter().filter(|(_, links)| links[gpu] > 0);
-        let kinds = kinds.map(|(&(class, lanes), links)| format!("{} to {}", Link::kind_of(class, lanes), links[gpu]));
-        kinds.reduce(|all, kind| format!("{all} and {kind}")).unwrap_or("NVLink or xGMI to none".into())
+        kinds.map(|(&kind, links)| (kind, links[gpu])).collect()
     });
-    Some(format!("{} has {own} of its peers, and on other nodes {usual}", digest.gpus[gpu]))
+    Some(Problem::NarrowerFabric { gpu: digest.gpus[gpu].clone(), own, usual })
 }

@@ -1,9 +1,8 @@
 //! What a limit criteria of a figure.
 
-use crate::model::{Measurement, Metric, Test};
+use crate::model::{Bound, BoundKind};
 use crate::units::{self, GIB, MIB};
 use clap::Args;
-use std::fmt;
 
 #[derive(Args, Clone, Debug)]
 pub struct Bounds {
@@ -59,97 +58,19 @@ fn parse_lag(text: &str) -> Result<f64, String> {
     if fraction < 1.0 { Ok(fraction) } else { Err("it must be below 100%".into()) }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
-pub enum Figure {
-    #[strum(to_string = "min-bandwidth")]
-    Bandwidth,
-    #[strum(to_string = "min-algbw")]
-    Algbw,
-    #[strum(to_string = "min-busbw")]
-    Busbw,
-    #[strum(to_string = "min-signal-rate")]
-    SignalRate,
-    #[strum(to_string = "max-p50")]
-    P50,
-    #[strum(to_string = "max-p99")]
-    P99,
-    #[strum(to_string = "max-p999")]
-    P999,
-    /// How far a link's speed is below that of its equals.
-    #[strum(to_string = "max-lag")]
-    Lag,
-}
-
-impl Figure {
-    pub fn exists_in(self, test: Test) -> bool {
-        let is_collective = matches!(test, Test::Collective(_));
-        match self {
-            Self::Bandwidth => test == Test::Bandwidth,
-            Self::Algbw | Self::Busbw => is_collective,
-            Self::SignalRate => test == Test::Signal,
-            Self::P50 | Self::P99 | Self::P999 => true,
-            Self::Lag => !is_collective,
-        }
-    }
-
-    pub fn of(self, row: &Measurement, lag: Option<f64>) -> Option<f64> {
-        match self {
-            Self::Bandwidth | Self::Algbw => row.gb_per_s,
-            Self::Busbw => row.bus_gb_per_s,
-            Self::SignalRate => row.signals_per_s,
-            Self::P50 => row.time_ns?.p50,
-            Self::P99 => row.time_ns?.p99,
-            Self::P999 => row.time_ns?.p999,
-            Self::Lag => lag,
-        }
-    }
-
-    /// Greater is worse.
-    pub fn badness(self, figure: f64) -> f64 {
-        if matches!(self, Self::P50 | Self::P99 | Self::P999 | Self::Lag) { figure } else { -figure }
-    }
-
-    pub fn text(self, figure: f64) -> String {
-        match self {
-            Self::Bandwidth | Self::Algbw | Self::Busbw => Metric::GbPerS.text(figure),
-            Self::SignalRate => Metric::SignalsPerS.text(figure),
-            Self::P50 | Self::P99 | Self::P999 => Metric::TimeNs.text(figure),
-            Self::Lag => format!("{:.1}%", figure * 100.0),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Bound {
-    pub figure: Figure,
-    pub value: f64,
-}
-
-impl Bound {
-    pub fn allows(self, figure: f64) -> bool {
-        self.figure.badness(figure) <= self.figure.badness(self.value)
-    }
-}
-
-impl fmt::Display for Bound {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{} {}", self.figure, self.figure.text(self.value))
-    }
-}
-
 impl Bounds {
     pub fn each(&self) -> impl Iterator<Item = Bound> {
         let all = [
-            (Figure::Bandwidth, self.min_bandwidth),
-            (Figure::Algbw, self.min_algbw),
-            (Figure::Busbw, self.min_busbw),
-            (Figure::SignalRate, self.min_signal_rate),
-            (Figure::P50, self.max_p50),
-            (Figure::P99, self.max_p99),
-            (Figure::P999, self.max_p999),
-            (Figure::Lag, self.max_lag),
+            (BoundKind::MinBandwidth, self.min_bandwidth),
+            (BoundKind::MinAlgbw, self.min_algbw),
+            (BoundKind::MinBusbw, self.min_busbw),
+            (BoundKind::MinSignalRate, self.min_signal_rate),
+            (BoundKind::MaxP50, self.max_p50),
+            (BoundKind::MaxP99, self.max_p99),
+            (BoundKind::MaxP999, self.max_p999),
+            (BoundKind::MaxLag, self.max_lag),
         ];
-        all.into_iter().filter_map(|(figure, value)| Some(Bound { figure, value: value? }))
+        all.into_iter().filter_map(|(kind, value)| Some(Bound { kind, value: value? }))
     }
 }
 

@@ -1,26 +1,22 @@
-//! A profile's limits, held against its results. Whatever a limit could not be held against is never a pass.
+//! A profile's limits, held against its results. A result that a limit covers and cannot judge is never a pass.
 
 mod bound;
+mod evaluation;
 mod gpus;
-mod outcome;
 mod scope;
 
-pub use gpus::Census;
+pub use gpus::judge_gpu_count;
 
 use super::lagging;
-use super::routes::Twins;
-use crate::model::{Document, Finding, Status};
-use bound::{Bound, Bounds, Figure};
+use super::routes::PeerRouteRows;
+use crate::model::{Between, Bound, BoundKind, Document, Finding, Untested};
+use bound::Bounds;
 use clap::Args;
+use evaluation::{Evaluation, Tried};
 use itertools::Itertools;
-use outcome::{Outcome, Tried};
-use scope::{Between, Fit, Scope};
+use scope::{Fit, Scope};
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-
-pub const MET: &str = "limit-met";
-pub const MISSED: &str = "limit-missed";
-const UNMEASURED: &str = "limit-unmeasured";
 
 #[derive(Args, Clone, Debug)]
 pub struct Limit {
@@ -35,12 +31,12 @@ impl Limit {
     pub fn checked(self) -> Result<Self, String> {
         let scope = &self.scope;
         let test = self.scope.test;
-        let needs_links = scope.names_a_link() || self.bounds.each().any(|bound| bound.figure == Figure::Lag);
+        let needs_links = scope.names_a_link() || self.bounds.each().any(|bound| bound.kind == BoundKind::MaxLag);
         if self.bounds.each().next().is_none() {
             return Err("the limit sets no bound, such as min-bandwidth, min-busbw or max-p99".into());
         }
-        if let Some(bound) = self.bounds.each().find(|bound| !bound.figure.exists_in(test)) {
-            return Err(format!("{} does not apply to {test}", bound.figure));
+        if let Some(bound) = self.bounds.each().find(|bound| !bound.kind.applies_to(test)) {
+            return Err(format!("{} does not apply to {test}", bound.kind));
         }
         if needs_links && scope.between() != Between::Gpus {
             return Err("class, lanes and max-lag are for links between GPUs".into());
@@ -50,8 +46,12 @@ impl Limit {
 
     /// How many of a document's rows it is about, measured or not.
     pub fn reach(&self, document: &Document) -> usize {
-        let twins = Twins::among(&document.results);
-        document.results.iter().filter(|row| !matches!(self.scope.fit(row, document, &twins), Fit::Outside)).count()
+        let by_peer = PeerRouteRows::among(&document.results);
+        document
+            .results
+            .iter()
+            .filter(|row| !matches!(self.scope.fit(&row.key, document, &by_peer), Fit::Outside))
+            .count()
     }
 }
 
@@ -64,7 +64,7 @@ impl fmt::Display for Limit {
 /// A document, with what every limit needs to know about it.
 struct Evidence<'a> {
     document: &'a Document,
-    twins: Twins<'a>,
+    by_peer: PeerRouteRows<'a>,
     lags: HashMap<usize, f64>,
     /// From a row's index to that of its second try.
     second_tries: HashMap<usize, usize>,
@@ -74,38 +74,44 @@ impl<'a> Evidence<'a> {
     fn of(document: &'a Document) -> Self {
         let rows = document.results.iter().enumerate();
         let second_tries = rows.filter_map(|(index, row)| Some((row.details.second_try_of?, index))).collect();
-        Self { document, twins: Twins::among(&document.results), lags: lagging::shortfalls(document), second_tries }
+        Self {
+            document,
+            by_peer: PeerRouteRows::among(&document.results),
+            lags: lagging::shortfalls(document),
+            second_tries,
+        }
     }
 
-    fn figure(&self, index: usize, figure: Figure) -> Option<f64> {
+    fn figure(&self, index: usize, kind: BoundKind) -> Option<f64> {
         let row = &self.document.results[index];
-        figure.of(row, self.lags.get(&index).copied()).filter(|_| row.status == Status::Ok && row.verified)
+        kind.figure_of(row, self.lags.get(&index).copied()).filter(|_| row.is_verified())
     }
 
-    fn hold(&self, scope: &'a Scope, bound: Bound) -> Outcome<'a> {
-        let mut outcome = Outcome { scope, bound, document: self.document, tried: Vec::new(), unmeasured: Vec::new() };
+    fn evaluate(&self, scope: &'a Scope, bound: Bound) -> Evaluation<'a> {
+        let mut evaluation =
+            Evaluation { scope, bound, document: self.document, tried: Vec::new(), untested: Vec::new() };
         for (index, row) in
             self.document.results.iter().enumerate().filter(|(_, row)| row.details.second_try_of.is_none())
         {
-            let figure = |index| Some((index, self.figure(index, bound.figure)?));
-            match (scope.fit(row, self.document, &self.twins), figure(index)) {
+            let figure = |index| Some((index, self.figure(index, bound.kind)?));
+            match (scope.fit(&row.key, self.document, &self.by_peer), figure(index)) {
                 (Fit::Outside, _) => {}
-                (Fit::Doubtful(why), _) => outcome.unmeasured.push((row, why)),
+                (Fit::Doubtful(why), _) => evaluation.untested.push((row, why)),
                 (Fit::Inside, None) => {
-                    let no_equal = "no other link is known to be of its class and width";
-                    outcome.unmeasured.push((row, row.reason.as_deref().unwrap_or(no_equal)));
+                    let why = row.fault().map_or(Untested::NoEqualLink, |fault| Untested::Fault(fault.reason.clone()));
+                    evaluation.untested.push((row, why));
                 }
                 (Fit::Inside, Some(first)) => {
                     let second = self.second_tries.get(&index).and_then(|&second| figure(second));
-                    outcome.tried.push(Tried { row, first, second });
+                    evaluation.tried.push(Tried { row, first, second });
                 }
             }
         }
-        outcome
+        evaluation
     }
 
-    fn outcomes(&self, limits: &'a [Limit]) -> impl Iterator<Item = Outcome<'a>> {
-        limits.iter().flat_map(move |limit| limit.bounds.each().map(move |bound| self.hold(&limit.scope, bound)))
+    fn evaluations(&self, limits: &'a [Limit]) -> impl Iterator<Item = Evaluation<'a>> {
+        limits.iter().flat_map(move |limit| limit.bounds.each().map(move |bound| self.evaluate(&limit.scope, bound)))
     }
 }
 
@@ -114,7 +120,7 @@ pub fn missed(limits: &[Limit], document: &Document) -> BTreeSet<usize> {
     if limits.is_empty() {
         return BTreeSet::new();
     }
-    Evidence::of(document).outcomes(limits).flat_map(|outcome| outcome.rows_past_bound()).collect()
+    Evidence::of(document).evaluations(limits).flat_map(|evaluation| evaluation.rows_past_bound()).collect()
 }
 
 /// Marks each row that is past a bound, and adds a finding on each bound. A second try stands in place of the first.
@@ -124,9 +130,9 @@ pub fn judge(limits: &[Limit], document: &mut Document) {
     }
     let mut findings = Vec::<Finding>::new();
     let mut marks = Vec::new();
-    for outcome in Evidence::of(document).outcomes(limits) {
-        marks.extend(outcome.rows_past_bound().into_iter().map(|index| (index, outcome.bound)));
-        findings.extend(outcome.findings());
+    for evaluation in Evidence::of(document).evaluations(limits) {
+        marks.extend(evaluation.rows_past_bound().into_iter().map(|index| (index, evaluation.bound)));
+        findings.extend(evaluation.findings());
     }
     for (index, bound) in marks {
         document.results[index].details.missed_limit.get_or_insert(bound.to_string());

@@ -1,54 +1,30 @@
 //! Which results a limit is about.
 
-use crate::judge::routes::Twins;
-use crate::model::{
-    Access, Algo, Document, Dtype, Engine, Launch, LinkClass, Measurement, Memory, Op, Order, Packet, Pattern, Route,
-    Settings, Test,
-};
+use crate::judge::routes::PeerRouteRows;
+use crate::model::*;
 use crate::units;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 use std::fmt;
 use std::ops::RangeInclusive;
+use strum::IntoEnumIterator;
 
 /// A collective's size is rounded down to give each rank whole vectors of this many bytes.
 const ROUNDING_PER_RANK: u64 = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, strum::Display)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Between {
-    /// Every rank on a GPU of its own
-    Gpus,
-    /// A GPU and host memory, or a GPU and a core
-    GpuAndHost,
-    SameGpu,
-    Cores,
-}
-
-impl Between {
-    pub fn phrase(self) -> &'static str {
-        match self {
-            Self::Gpus => "between GPUs",
-            Self::GpuAndHost => "between a GPU and the host",
-            Self::SameGpu => "within a GPU",
-            Self::Cores => "between CPU cores",
-        }
-    }
-
-    fn of(row: &Measurement, document: &Document) -> Self {
-        let gpus = row.devices.iter().filter(|id| document.device(id).is_some_and(|device| device.is_gpu())).count();
-        match gpus {
-            0 => Self::Cores,
-            _ if gpus < row.devices.len() => Self::GpuAndHost,
-            2.. if row.route != Some(Route::Local) && row.devices.iter().all_unique() => Self::Gpus,
-            _ => Self::SameGpu,
-        }
+fn between(key: &CaseKey) -> Between {
+    match key.parties.iter().filter(|endpoint| endpoint.is_gpu()).count() {
+        0 => Between::Cores,
+        gpus if gpus < key.parties.len() => Between::GpuAndHost,
+        2.. if key.route != Some(Route::Local) && key.parties.iter().all_unique() => Between::Gpus,
+        _ => Between::SameGpu,
     }
 }
 
+/// Any test that has a figure and that p2pbench runs.
 fn parse_test(text: &str) -> Result<Test, String> {
     let collectives = Op::value_variants().iter().map(|&op| Test::Collective(op));
-    let mut tests = [Test::Latency, Test::Signal, Test::Bandwidth].into_iter().chain(collectives);
+    let mut tests = Test::iter().filter(|test| test.metric().is_some()).chain(collectives);
     tests.clone().find(|test| test.to_string() == text).ok_or_else(|| format!("there are {}", tests.join(", ")))
 }
 
@@ -109,8 +85,8 @@ pub struct Scope {
 pub enum Fit {
     Outside,
     Inside,
-    /// It may be one of the limit's, or should have been, but its figure cannot stand for it.
-    Doubtful(&'static str),
+    /// The limit may cover it, but cannot be judged by its figure.
+    Doubtful(Untested),
 }
 
 impl Scope {
@@ -127,58 +103,72 @@ impl Scope {
         self.class.is_some() || self.lanes.is_some()
     }
 
-    fn settings(&self) -> Settings {
-        let Self { algo, dtype, memory, launch, engine, access, pattern, order, packet, window, channels, .. } = *self;
-        let [both_ways, summed, under_load] =
-            [self.both_ways, self.summed, self.under_load].map(|on| on.then_some(true));
-        let named = Settings { algo, dtype, memory, launch, engine, access, pattern, order, ..Default::default() };
-        Settings { packet, window, channels, both_ways, summed, under_load, ..named }
+    /// Those that a result must have.
+    fn settings(&self) -> impl Iterator<Item = Setting> {
+        let named = [
+            self.algo.map(Setting::Algo),
+            self.dtype.map(Setting::Dtype),
+            self.memory.map(Setting::Memory),
+            self.launch.map(Setting::Launch),
+            self.engine.map(Setting::Engine),
+            self.access.map(Setting::Access),
+            self.pattern.map(Setting::Pattern),
+            self.order.map(Setting::Order),
+            self.packet.map(Setting::Packet),
+            self.window.map(Setting::Window),
+            self.channels.map(Setting::Channels),
+            self.both_ways.then_some(Setting::BothWays(true)),
+            self.summed.then_some(Setting::Summed(true)),
+            self.under_load.then_some(Setting::UnderLoad(true)),
+        ];
+        named.into_iter().flatten()
     }
 
     /// A sum, a share of a busy link and a round trip are other quantities, which a limit must ask for.
-    fn is_about(&self, row: &Measurement) -> bool {
-        let settings = &row.settings;
-        let is_alone = !settings.pattern.is_some_and(Pattern::is_contended);
-        let is_round_trip = row.test == Test::Latency && settings.access == Some(Access::Read);
-        let modes = [settings.both_ways, settings.summed, settings.under_load].map(|mode| mode == Some(true));
-        row.test == self.test
-            && modes == [self.both_ways, self.summed, self.under_load]
-            && (is_alone || self.pattern.is_some())
-            && (!is_round_trip || self.access.is_some())
-            && self.ranks.map_or(settings.subset.is_none(), |ranks| ranks == row.devices.len())
-            && self.route.is_none_or(|route| row.route == Some(route))
-            && self.covers_size(row)
-            && self.covers_settings(row)
+    fn is_about(&self, key: &CaseKey) -> bool {
+        let spec = &key.spec;
+        key.test() == self.test
+            && [spec.is_both_ways(), spec.is_sum(), spec.is_under_load()]
+                == [self.both_ways, self.summed, self.under_load]
+            && (!spec.is_contended() || self.pattern.is_some())
+            && (!spec.is_read_latency() || self.access.is_some())
+            && self.ranks.map_or(!key.is_subset, |ranks| ranks == key.parties.len())
+            && self.route.is_none_or(|route| key.route == Some(route))
+            && self.covers_size(key)
+            && self.covers_settings(key)
     }
 
-    fn covers_settings(&self, row: &Measurement) -> bool {
-        let access = row.settings.access.or((row.test == Test::Latency).then_some(Access::Write));
-        let actual = Settings { access, ..row.settings.clone() }.by_name();
-        self.settings().by_name().iter().all(|(name, wanted)| actual.get(name) == Some(wanted))
+    fn covers_settings(&self, key: &CaseKey) -> bool {
+        let mut actual = key.settings();
+        // A latency names its access only if it is a read.
+        if matches!(key.spec, Spec::Latency(spec) if !spec.is_read) {
+            actual.push(Setting::Access(Access::Write));
+        }
+        self.settings().all(|wanted| actual.contains(&wanted))
     }
 
-    fn covers_size(&self, row: &Measurement) -> bool {
-        let is_cut_up = matches!(row.test, Test::Collective(op) if op.has_pieces());
-        let unit = if is_cut_up { ROUNDING_PER_RANK * row.devices.len() as u64 } else { 1 };
+    fn covers_size(&self, key: &CaseKey) -> bool {
+        let has_pieces = key.spec.collective().is_some_and(|spec| spec.op.has_pieces());
+        let unit = if has_pieces { ROUNDING_PER_RANK * key.parties.len() as u64 } else { 1 };
         let covers = |sizes: &RangeInclusive<u64>, size| {
             sizes.contains(&size) || size > 0 && size == sizes.start() / unit * unit
         };
-        self.sizes.as_ref().is_none_or(|sizes| row.size_bytes.is_some_and(|size| covers(sizes, size)))
+        self.sizes.as_ref().is_none_or(|sizes| key.size_bytes.is_some_and(|size| covers(sizes, size)))
     }
 
-    pub fn fit(&self, row: &Measurement, document: &Document, twins: &Twins) -> Fit {
-        if !self.is_about(row) || Between::of(row, document) != self.between() {
+    pub fn fit(&self, key: &CaseKey, document: &Document, by_peer: &PeerRouteRows) -> Fit {
+        if !self.is_about(key) || between(key) != self.between() {
             return Fit::Outside;
         }
-        let is_fallback = self.route.is_none() && row.route == Some(Route::Host);
-        if is_fallback && twins.by_peer(row).is_some() {
+        let is_fallback = self.route.is_none() && key.route == Some(Route::Host);
+        if is_fallback && by_peer.twin_of(key).is_some() {
             return Fit::Outside;
         }
         if !self.names_a_link() {
             return Fit::Inside;
         }
         let mut fit = Fit::Inside;
-        for [from, to] in row.devices.iter().array_combinations() {
+        for [from, to] in key.parties.iter().array_combinations() {
             let link = document.link(from, to);
             let class =
                 link.map(|link| link.class).filter(|&class| class != LinkClass::Unknown || self.class == Some(class));
@@ -188,16 +178,16 @@ impl Scope {
             if agreement.contains(&Some(Some(false))) {
                 return Fit::Outside;
             } else if agreement.contains(&Some(None)) {
-                fit = Fit::Doubtful("the class or width of its link is unknown");
+                fit = Fit::Doubtful(Untested::UnknownLink);
             }
         }
-        if is_fallback { Fit::Doubtful("it went through the host, not over the link") } else { fit }
+        if is_fallback { Fit::Doubtful(Untested::WentThroughHost) } else { fit }
     }
 
-    /// Where there are results that it would cover, if it did not ask for other ends.
+    /// A value of `between` with which it would cover some result.
     pub fn other_ends(&self, document: &Document) -> Option<Between> {
-        let ends = document.results.iter().filter(|row| self.is_about(row)).map(|row| Between::of(row, document));
-        ends.into_iter().find(|&ends| ends != self.between())
+        let keys = document.results.iter().map(|row| &row.key);
+        keys.filter(|key| self.is_about(key)).map(between).find(|&ends| ends != self.between())
     }
 }
 
@@ -217,7 +207,7 @@ impl fmt::Display for Scope {
             self.route.map(|route| format!("{route} route")),
             self.ranks.map(|ranks| format!("{ranks} ranks")),
         ];
-        let terms = own.into_iter().flatten().chain(Settings::in_words([&self.settings()])).join(", ");
+        let terms = own.into_iter().flatten().chain(settings_in_words(self.settings())).join(", ");
         if terms.is_empty() { self.test.fmt(out) } else { write!(out, "{} ({terms})", self.test) }
     }
 }

@@ -2,21 +2,21 @@
 
 use super::facets::{self, Facets};
 use super::failures::{self, figure_or_status};
-use super::matrix::{self, Layout};
-use super::{Rows, distinct, grouped, paths, rounds};
-use crate::model::{Document, Measurement, Status};
+use super::matrix::{self, Arrangement};
+use super::{RowSet, distinct, grouped, paths, rounds};
+use crate::model::{Axis, Document, Row};
 use crate::render::page::{Block, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 use crate::units::three_digits;
 use std::cmp::Reverse;
 
-fn rate(row: &Measurement) -> String {
-    shown(row.gb_per_s.map(three_digits))
+fn rate(row: &Row) -> String {
+    shown(row.gb_per_s().map(three_digits))
 }
 
-pub fn section(document: &Document, rows: &Rows) -> Section {
+pub fn section(document: &Document, rows: &RowSet) -> Section {
     let facets = Facets::of(document, rows);
-    let layout = Layout::of(rows);
+    let layout = Arrangement::of(rows);
     let headlines = layout.headlines(Reverse);
     let mut blocks = Vec::new();
     for matrix in &headlines {
@@ -34,12 +34,12 @@ pub fn section(document: &Document, rows: &Rows) -> Section {
 }
 
 /// For each size and kind of path, how the pairs range.
-fn ranges(document: &Document, section: &Facets, rows: &Rows) -> Block {
+fn ranges(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     let facets = Facets::of(document, rows).within(section);
-    let measured = rows.iter().copied().filter(|row| row.status == Status::Ok && row.gb_per_s.is_some());
-    let mut lines = grouped(measured, |row| (&row.settings, row.size_bytes, paths::path(document, row)));
+    let measured = rows.iter().copied().filter(|row| row.gb_per_s().is_some());
+    let mut lines = grouped(measured, |row| (row.key.settings(), row.key.size_bytes, paths::path(document, row)));
     for line in &mut lines {
-        line.sort_by(|a, b| a.gb_per_s.unwrap_or(0.0).total_cmp(&b.gb_per_s.unwrap_or(0.0)));
+        line.sort_by(|a, b| a.gb_per_s().unwrap_or(0.0).total_cmp(&b.gb_per_s().unwrap_or(0.0)));
     }
     let mut table = TableOf::new(&lines);
     table.key("", |line| counted(line.len(), "pair"));
@@ -51,36 +51,36 @@ fn ranges(document: &Document, section: &Facets, rows: &Rows) -> Block {
     table.captioned(facets.shared())
 }
 
-fn lists(document: &Document, section: &Facets, rows: &Rows) -> Vec<Block> {
+fn lists(document: &Document, section: &Facets, rows: &RowSet) -> Vec<Block> {
     let many = distinct(rows.iter().filter_map(|row| paths::subject(row))).len() > 2;
-    let has_column = |row: &Measurement| many && paths::subject(row).is_some();
+    let has_column = |row: &Row| many && paths::subject(row).is_some();
     let tables = grouped(rows.iter().copied(), |row| {
-        (has_column(row).then_some(row.devices.len() > 2), row.settings.both_ways == Some(true), &row.settings.method)
+        (has_column(row).then_some(row.key.parties.len() > 2), row.key.spec.is_both_ways(), &row.key.method)
     });
-    let table = |rows: &Vec<&Measurement>| {
-        let rows = grouped(rows.iter().copied(), |row| row.settings.pattern).concat();
+    let table = |rows: &Vec<&Row>| {
+        let rows = grouped(rows.iter().copied(), |row| row.key.spec.pattern()).concat();
         if has_column(rows[0]) { by_device(document, section, &rows) } else { list(document, section, &rows) }
     };
     tables.iter().map(table).collect()
 }
 
-fn transfer(who: String, row: &Measurement) -> String {
-    joined([who.as_str(), if row.settings.summed == Some(true) { "summed" } else { "" }], ", ")
+fn transfer(who: String, row: &Row) -> String {
+    joined([who.as_str(), if row.key.spec.is_sum() { "summed" } else { "" }], ", ")
 }
 
 /// A line for each case, and a column for each device that it was run on.
-fn by_device(document: &Document, section: &Facets, rows: &Rows) -> Block {
-    let facets = Facets::of(document, rows).within(section).without("summed");
-    let shape = |row: &Measurement| transfer(shown(paths::each(row)), row);
+fn by_device(document: &Document, section: &Facets, rows: &RowSet) -> Block {
+    let facets = Facets::of(document, rows).within(section).without(Axis::Summed);
+    let shape = |row: &Row| transfer(shown(paths::each(row)), row);
     let numbered = rounds(rows);
     let lines = grouped(&numbered, |&(row, round)| {
-        (shape(row), &row.settings, row.size_bytes, paths::path(document, row), round)
+        (shape(row), row.key.settings(), row.key.size_bytes, paths::path(document, row), round)
     });
     let mut table = TableOf::new(&lines);
     table.key("", |line| shape(line[0].0) + if line[0].1 > 0 { ", again" } else { "" });
     facets.add_columns(&mut table, |line| line[0].0);
     for device in distinct(rows.iter().filter_map(|row| paths::subject(row))) {
-        table.figure(0, device, |line| {
+        table.figure(0, &device.to_string(), |line| {
             let row = line.iter().map(|(row, _)| row).find(|row| paths::subject(row) == Some(device));
             row.map(|row| figure_or_status(row, rate(row))).unwrap_or_default()
         });
@@ -88,17 +88,17 @@ fn by_device(document: &Document, section: &Facets, rows: &Rows) -> Block {
     table.captioned(joined(["GB/s", &facets.shared()], " · "))
 }
 
-fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
-    let facets = Facets::of(document, rows).within(section).without("summed");
+fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
+    let facets = Facets::of(document, rows).within(section).without(Axis::Summed);
     // The time that 99% of the samples stay under is the rate that 99% of them reach.
-    let tail = |row: &Measurement| {
-        let timing = row.time_ns.filter(|_| row.status == Status::Ok)?;
-        Some(three_digits(row.gb_per_s? * timing.p50? / timing.p99.filter(|&ns| ns > 0.0)?))
+    let tail = |row: &Row| {
+        let timing = row.time_ns()?;
+        Some(three_digits(row.gb_per_s()? * timing.p50? / timing.p99.filter(|&ns| ns > 0.0)?))
     };
     let mut table = TableOf::new(rows);
     table.key("", |row| transfer(paths::who_and_try(row), row));
     facets.add_columns(&mut table, |row| row);
-    table.figure(0, "GB/s", |row| figure_or_status(row, matrix::marked(document, row, rate(row))));
+    table.figure(0, "GB/s", |row| figure_or_status(row, matrix::marked(row, rate(row))));
     table.figure(1, "at p99", |row| shown(tail(row)));
     table.captioned(facets.shared())
 }

@@ -1,37 +1,42 @@
-//! Whether data arrives intact: pairs by mechanism, and the promises of NCCL or RCCL.
+//! Whether data arrives intact: pairs by mechanism, and the checks of NCCL or RCCL.
 
 use super::failures::{self, status_cell};
-use super::{Rows, distinct, grouped, matrix, paths};
-use crate::model::{Document, Measurement, Mechanism, Status};
+use super::{RowSet, distinct, grouped, matrix, paths};
+use crate::model::{CclCheck, Document, Mechanism, Row, Spec, Status};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 
 /// More pairs than this with the same outcome share one line.
 const MOST_LISTED: usize = 2;
 
-pub fn sections(document: &Document, rows: &Rows) -> Vec<Section> {
-    let kinds = grouped(rows.iter().copied(), |row| row.settings.contract.is_some());
-    let section = |rows: &Vec<&Measurement>| match rows[0].settings.contract {
-        Some(_) => contracts(document, rows),
+pub fn sections(document: &Document, rows: &RowSet) -> Vec<Section> {
+    let kinds = grouped(rows.iter().copied(), |row| ccl_check(row).is_some());
+    let section = |rows: &Vec<&Row>| match ccl_check(rows[0]) {
+        Some(_) => ccl_checks(document, rows),
         None => mechanisms(document, rows),
     };
     kinds.iter().map(section).collect()
 }
 
-fn contracts(document: &Document, rows: &Rows) -> Section {
+fn ccl_check(row: &Row) -> Option<CclCheck> {
+    if let Spec::CclCheck(spec) = row.key.spec { Some(spec.check) } else { None }
+}
+
+fn ccl_checks(document: &Document, rows: &RowSet) -> Section {
     let mut table = TableOf::new(rows);
-    table.key("contract", |row| shown(row.settings.contract.as_ref()));
-    table.word(0, "status", |row| status_cell(row.status));
-    table.add(Kind::Prose, 0, "seen", |row| shown(row.reason.as_ref().or(row.details.note.as_ref())));
+    table.key("contract", |row| shown(ccl_check(row)));
+    table.word(0, "status", |row| status_cell(row.status()));
+    table
+        .add(Kind::Prose, 0, "seen", |row| shown(row.fault().map(|fault| &fault.reason).or(row.details.note.as_ref())));
     let libraries = distinct(rows.iter().filter_map(|row| row.details.algorithm.clone()));
-    let ranks = joined([counted(rows[0].devices.len(), "rank"), paths::who(rows[0])], " on ");
+    let ranks = joined([counted(rows[0].key.parties.len(), "rank"), paths::who(rows[0])], " on ");
     let about = joined(libraries.into_iter().chain([ranks, paths::path(document, rows[0])]), " · ");
     Section::new("Library check", about, vec![table.captioned("")])
 }
 
 /// A failure if there is one; else `ok` only where nothing was left out.
-fn worst<'a>(rows: impl Iterator<Item = &'a &'a Measurement>) -> Option<Status> {
-    rows.map(|row| row.status)
+fn worst<'a>(rows: impl Iterator<Item = &'a &'a Row>) -> Option<Status> {
+    rows.map(|row| row.status())
         .max_by_key(|&status| (status.is_failure(), status != Status::Ok, status == Status::Corrupt))
 }
 
@@ -53,29 +58,29 @@ fn brief_cell(status: Status) -> Cell {
     if status == Status::Unsupported { Cell { text: "n/a".into(), ..cell } } else { cell }
 }
 
-struct Line {
+struct PairLine {
     who: String,
     path: String,
     outcomes: Vec<Option<Status>>,
 }
 
-fn mechanisms(document: &Document, rows: &Rows) -> Section {
-    let mut mechanisms = distinct(rows.iter().map(|row| row.settings.mechanism));
+fn mechanisms(document: &Document, rows: &RowSet) -> Section {
+    let mut mechanisms = distinct(rows.iter().map(|row| row.key.spec.mechanism()));
     mechanisms.sort_unstable();
-    let pairs = grouped(rows.iter().copied(), |row| &row.devices);
-    let line = |pair: &Vec<&Measurement>| {
-        let direct = pair.iter().find(|row| row.settings.mechanism != Some(Mechanism::HostRoute)).unwrap_or(&pair[0]);
+    let pairs = grouped(rows.iter().copied(), |row| &row.key.parties);
+    let line = |pair: &Vec<&Row>| {
+        let direct = pair.iter().find(|row| row.key.spec.mechanism() != Some(Mechanism::HostRoute)).unwrap_or(&pair[0]);
         let outcome =
-            |mechanism: &Option<Mechanism>| worst(pair.iter().filter(|row| row.settings.mechanism == *mechanism));
-        Line {
+            |mechanism: &Option<Mechanism>| worst(pair.iter().filter(|row| row.key.spec.mechanism() == *mechanism));
+        PairLine {
             who: paths::who(direct),
             path: paths::path(document, direct),
             outcomes: mechanisms.iter().map(outcome).collect(),
         }
     };
-    let each: Vec<Line> = pairs.iter().map(line).collect();
+    let each: Vec<PairLine> = pairs.iter().map(line).collect();
     let alike = grouped(&each, |line| (&line.path, &line.outcomes));
-    let mut lines: Vec<(String, &Line)> = Vec::new();
+    let mut lines: Vec<(String, &PairLine)> = Vec::new();
     for group in &alike {
         match group.len() {
             ..=MOST_LISTED => lines.extend(group.iter().map(|line| (line.who.clone(), *line))),
@@ -92,7 +97,7 @@ fn mechanisms(document: &Document, rows: &Rows) -> Section {
         table.word(0, heading(*mechanism), |(_, line)| line.outcomes[index].map(brief_cell).unwrap_or_default());
     }
     let mut blocks = vec![table.captioned("")];
-    let hides_failures = |group: &Vec<&Line>| {
+    let hides_failures = |group: &Vec<&PairLine>| {
         group.len() > MOST_LISTED && group[0].outcomes.iter().flatten().any(|status| status.is_failure())
     };
     if alike.len() > 1 && alike.iter().any(hides_failures) {
@@ -103,7 +108,7 @@ fn mechanisms(document: &Document, rows: &Rows) -> Section {
     Section::new("Check", joined(["does data arrive intact?", shared], " · "), blocks)
 }
 
-fn worst_by_pair(document: &Document, pairs: &[Vec<&Measurement>]) -> Block {
+fn worst_by_pair(document: &Document, pairs: &[Vec<&Row>]) -> Block {
     let cells = pairs.iter().filter_map(|pair| Some((paths::ends(pair[0])?, brief_cell(worst(pair.iter())?))));
     matrix::grid(document, "the worst outcome of each pair".into(), "from \\ to", &cells.collect())
 }

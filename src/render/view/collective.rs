@@ -1,11 +1,11 @@
 //! A collective at each size: one way of running it in full, or several side by side.
 
-use super::curve::{self, Point};
-use super::facets::{self, Facets};
+use super::curve;
+use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
-use super::{Rows, distinct, grouped, paths, rounds};
-use crate::model::{Document, Measurement, Status};
+use super::{RowSet, distinct, grouped, paths, rounds};
+use crate::model::{CurveSummary, Document, Row};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use crate::units::{self, three_digits};
@@ -14,60 +14,53 @@ use std::collections::BTreeMap;
 const UNIT: TimeUnit = TimeUnit::MICROSECONDS;
 
 /// A size, and how many times it had been measured before.
-type Step = (Option<u64>, u32);
+type SizeAndRound = (Option<u64>, u32);
 
 /// One way of running the operation: an algorithm, a plan or a library's mode.
 struct Variant<'a> {
     name: String,
-    rows: Vec<&'a Measurement>,
-    steps: BTreeMap<Step, Spread<'a>>,
+    rows: Vec<&'a Row>,
+    steps: BTreeMap<SizeAndRound, Spread<'a>>,
 }
 
 impl<'a> Variant<'a> {
-    fn new(name: String, rows: Vec<&'a Measurement>) -> Self {
-        let step = |(row, round): (&'a Measurement, u32)| {
-            ((row.size_bytes, round), Spread::of(row, String::new(), String::new()))
-        };
+    fn new(name: String, rows: Vec<&'a Row>) -> Self {
+        let step =
+            |(row, round): (&'a Row, u32)| ((row.key.size_bytes, round), Spread::of(row, String::new(), String::new()));
         Self { name, steps: rounds(&rows).into_iter().map(step).collect(), rows }
     }
 
     /// A cell that is blank unless this step was measured.
-    fn cell(&self, step: &Step, text: impl Fn(&Spread) -> String) -> String {
-        shown(self.steps.get(step).filter(|line| line.row.status == Status::Ok).map(text))
+    fn cell(&self, step: &SizeAndRound, text: impl Fn(&Spread) -> String) -> String {
+        shown(self.steps.get(step).filter(|line| line.row.result.is_ok()).map(text))
     }
 
-    fn typical_ns(&self, step: &Step) -> Option<f64> {
+    fn typical_ns(&self, step: &SizeAndRound) -> Option<f64> {
         self.steps.get(step)?.timing.typical()
     }
 
-    fn add_time(&self, table: &mut TableOf<Step>) {
+    fn add_time(&self, table: &mut TableOf<SizeAndRound>) {
         let title = format!("{} {}", spread::typical_name(&self.rows), UNIT.name);
         let cell = |line: &Spread| figure_or_status(line.row, UNIT.show(line.timing.typical()));
         table.figure(0, &title, |step| self.steps.get(step).map(cell).unwrap_or_default());
     }
-
-    fn points(&self) -> Vec<Point> {
-        let first_round = self.steps.iter().filter(|((_, round), line)| *round == 0 && line.row.status == Status::Ok);
-        let point = |line: &Spread| {
-            Some(Point { size: line.row.size_bytes?, ns: line.timing.typical(), gb_per_s: line.row.bus_gb_per_s })
-        };
-        first_round.filter_map(|(_, line)| point(line)).collect()
-    }
 }
 
-pub fn sections(document: &Document, rows: &Rows) -> Vec<Section> {
-    let alike = grouped(rows.iter().copied(), |row| (&row.devices, row.settings.dtype, row.settings.reduce));
+pub fn sections(document: &Document, rows: &RowSet) -> Vec<Section> {
+    let alike = grouped(rows.iter().copied(), |row| {
+        (&row.key.parties, row.key.spec.collective().map(|spec| (spec.dtype, spec.reduce)))
+    });
     alike.iter().map(|rows| section(document, rows)).collect()
 }
 
-fn section(document: &Document, rows: &Rows) -> Section {
-    let facets = Facets::of(document, rows).without("size").without("path");
-    let two_routes = distinct(rows.iter().filter_map(|row| row.route)).len() > 1;
-    let name = |row: &Measurement| {
-        let route = shown(row.route.filter(|_| two_routes).map(|route| format!("{route} route")));
+fn section(document: &Document, rows: &RowSet) -> Section {
+    let facets = Facets::of(document, rows).without(FacetName::Size).without(FacetName::Path);
+    let two_routes = distinct(rows.iter().filter_map(|row| row.key.route)).len() > 1;
+    let name = |row: &Row| {
+        let route = shown(row.key.route.filter(|_| two_routes).map(|route| format!("{route} route")));
         Some(joined([route, facets.label(row)], ", ")).filter(|name| !name.is_empty()).unwrap_or("default".into())
     };
-    let alike = grouped(rows.iter().copied(), |row| (&row.settings, row.route));
+    let alike = grouped(rows.iter().copied(), |row| (row.key.settings(), row.key.route));
     let variants: Vec<Variant> = alike.into_iter().map(|rows| Variant::new(name(rows[0]), rows)).collect();
     let mut steps = distinct(variants.iter().flat_map(|variant| variant.steps.keys().copied()));
     steps.sort_unstable();
@@ -78,16 +71,17 @@ fn section(document: &Document, rows: &Rows) -> Section {
         several => side_by_side(&mut table, several),
     }
     let mut blocks = vec![table.captioned("")];
-    blocks
-        .extend(variants.iter().filter(|_| steps.len() > 1).filter_map(|variant| summary(variant, &variants, &steps)));
+    blocks.extend(
+        variants.iter().filter(|_| steps.len() > 1).filter_map(|variant| summary(document, variant, &variants, &steps)),
+    );
     blocks.extend(failures::reasons(document, rows));
     blocks.extend(curve::charts(document, &[("", rows)]));
-    let ranks = joined([counted(rows[0].devices.len(), "rank"), paths::who(rows[0])], " on ");
+    let ranks = joined([counted(rows[0].key.parties.len(), "rank"), paths::who(rows[0])], " on ");
     let crossed = joined(distinct(rows.iter().map(|row| paths::path(document, row))), " or ");
     let batching = facets::batching(rows, "operations");
     let about = [ranks, crossed, facets.shared(), "rates in GB/s".into(), batching, facets::verification(rows)];
 
-    Section::new(super::heading(rows[0].test), joined(about, " · "), blocks)
+    Section::new(super::heading(rows[0].test()), joined(about, " · "), blocks)
 }
 
 fn rate(gb_per_s: Option<f64>) -> String {
@@ -98,7 +92,7 @@ fn algorithm(line: &Spread) -> String {
     shown(line.row.details.algorithm.as_ref())
 }
 
-fn in_full(table: &mut TableOf<Step>, variant: &Variant) {
+fn in_full(table: &mut TableOf<SizeAndRound>, variant: &Variant) {
     let slowest = |line: &Spread| {
         let details = &line.row.details;
         let lag = shown(details.slowest_lag_ns.map(|ns| format!("(+{})", units::time(ns))));
@@ -110,24 +104,26 @@ fn in_full(table: &mut TableOf<Step>, variant: &Variant) {
     table.figure(0, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
     table.figure(8, "max", |step| variant.cell(step, |line| UNIT.show(line.timing.max)));
     table.add(Kind::Bars, 2, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
-    table.figure(0, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s)));
-    table.figure(0, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s)));
+    table.figure(0, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s())));
+    table.figure(0, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s())));
     table.word(1, "algorithm", |step| variant.cell(step, algorithm));
-    table.word(3, "verified", |step| variant.cell(step, |line| if line.row.verified { "yes" } else { "no" }.into()));
+    table.word(3, "verified", |step| {
+        variant.cell(step, |line| if line.row.is_verified() { "yes" } else { "no" }.into())
+    });
     table.figure(4, "enqueue µs", |step| variant.cell(step, |line| UNIT.show(line.row.details.enqueue_ns)));
     table.word(5, "slowest rank", |step| variant.cell(step, slowest));
     table.figure(10, "batch", |step| variant.cell(step, |line| shown(line.timing.batch)));
 }
 
-fn side_by_side(table: &mut TableOf<Step>, variants: &[Variant]) {
+fn side_by_side(table: &mut TableOf<SizeAndRound>, variants: &[Variant]) {
     let first = &variants[0];
     for (index, variant) in variants.iter().enumerate() {
         table.under(&variant.name);
         variant.add_time(table);
         table.figure(2, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
         table.add(Kind::Bars, 4, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
-        table.figure(5, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s)));
-        table.figure(1, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s)));
+        table.figure(5, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s())));
+        table.figure(1, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s())));
         if algorithms(variant).len() > 1 {
             table.word(3, "algorithm", |step| variant.cell(step, algorithm));
         }
@@ -141,12 +137,14 @@ fn algorithms(variant: &Variant) -> Vec<String> {
     distinct(variant.rows.iter().filter_map(|row| row.details.algorithm.clone()))
 }
 
-fn ratio(variant: &Variant, first: &Variant, step: &Step) -> Option<f64> {
+fn ratio(variant: &Variant, first: &Variant, step: &SizeAndRound) -> Option<f64> {
     Some(variant.typical_ns(step)? / first.typical_ns(step)?).filter(|ratio| ratio.is_normal())
 }
 
-fn summary(variant: &Variant, all: &[Variant], steps: &[Step]) -> Option<Block> {
-    let mut parts = curve::summary(&variant.points(), "busbw");
+fn summary(document: &Document, variant: &Variant, all: &[Variant], steps: &[SizeAndRound]) -> Option<Block> {
+    let case = variant.rows[0].key.without_size();
+    let mut parts =
+        document.curves.iter().find(|curve| curve.case == case).map(CurveSummary::phrases).unwrap_or_default();
     if all.len() == 1 {
         return (!parts.is_empty()).then(|| Block::item(Cell::toned("summary", Tone::Plain), parts.join("; ")));
     }

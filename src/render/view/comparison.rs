@@ -1,9 +1,9 @@
 //! One result against another: what changed, each matched case, and what only one side has.
 
-use super::facets::Facets;
+use super::facets::{FacetName, Facets};
 use super::failures::{self, figure_or_status};
-use super::{Rows, curve, distinct, grouped, heading, matrix, paths, percent, spread};
-use crate::model::{Comparison, Document, MatchedCase, Measurement, Outcome, Side, Test};
+use super::{RowSet, curve, distinct, grouped, heading, matrix, paths, percent, spread};
+use crate::model::{CaseNote, ComparedFile, Comparison, Document, Judgement, MatchedCase, Row, Test};
 use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use std::collections::BTreeMap;
@@ -19,8 +19,8 @@ pub fn page(comparison: &Comparison) -> Page {
     let document = &Document::new(comparison.after.source.clone());
     let mut sections = vec![sides(comparison)];
     sections.extend((!comparison.changes.is_empty()).then(|| changes(comparison)));
-    let mut tests = grouped(&comparison.cases, |case| case.after.test);
-    tests.sort_by_key(|cases| cases[0].after.test);
+    let mut tests = grouped(&comparison.cases, |case| case.after.test());
+    tests.sort_by_key(|cases| cases[0].after.test());
     sections.extend(tests.iter().map(|cases| test(document, cases)));
     sections.extend(unmatched(document, "Only before", &comparison.only_before));
     sections.extend(unmatched(document, "Only after", &comparison.only_after));
@@ -31,12 +31,12 @@ pub fn page(comparison: &Comparison) -> Page {
         findings: None,
         coverage: format!("{} on both sides, {alone} on only one", counted(comparison.cases.len(), "case")),
         verdict: comparison.verdict,
-        summary: comparison.summary.clone(),
+        summary: comparison.summary.to_string(),
     }
 }
 
 fn sides(comparison: &Comparison) -> Section {
-    let sides: [(&str, &Side); 2] = [("before", &comparison.before), ("after", &comparison.after)];
+    let sides: [(&str, &ComparedFile); 2] = [("before", &comparison.before), ("after", &comparison.after)];
     let mut table = TableOf::new(&sides);
     table.key("", |(name, _)| name.to_string());
     table.add(Kind::Prose, 0, "file", |(_, side)| side.file.clone());
@@ -60,12 +60,12 @@ fn changes(comparison: &Comparison) -> Section {
     Section::new("Changes", "", vec![table.captioned("")])
 }
 
-fn tone(outcome: Outcome) -> Tone {
+fn tone(outcome: Judgement) -> Tone {
     match outcome {
-        Outcome::Worse => Tone::Bad,
-        Outcome::Better => Tone::Good,
-        Outcome::Same => Tone::Plain,
-        Outcome::Unclear | Outcome::Unlike => Tone::Doubtful,
+        Judgement::Worse => Tone::Bad,
+        Judgement::Better => Tone::Good,
+        Judgement::Same => Tone::Plain,
+        Judgement::Unclear | Judgement::Unlike => Tone::Doubtful,
     }
 }
 
@@ -73,7 +73,7 @@ fn ratio(case: &MatchedCase) -> String {
     shown(case.ratio.map(times))
 }
 
-fn afters<'a>(cases: &Cases<'a>) -> Vec<&'a Measurement> {
+fn afters<'a>(cases: &Cases<'a>) -> Vec<&'a Row> {
     cases.iter().map(|case| &case.after).collect()
 }
 
@@ -81,34 +81,35 @@ fn test(document: &Document, cases: &Cases) -> Section {
     let before: Vec<_> = cases.iter().map(|case| &case.before).collect();
     let after = afters(cases);
     let facets = Facets::of(document, &after);
-    let alike = grouped(cases.iter().copied(), |case| (&case.after.settings, case.after.size_bytes, case.after.route));
+    let alike = grouped(cases.iter().copied(), |case| {
+        (case.after.key.settings(), case.after.key.size_bytes, case.after.key.route)
+    });
     let mut blocks = table(&facets, &alike);
-    let varied = |cases: &&Vec<&MatchedCase>| cases.iter().any(|case| case.outcome != cases[0].outcome);
+    let varied = |cases: &&Vec<&MatchedCase>| cases.iter().any(|case| case.judgement != cases[0].judgement);
     let large = alike.iter().filter(|cases| cases.len() > MOST_LISTED && cases[0].metric.is_some());
     blocks.extend(large.filter(varied).filter_map(|cases| ratios(document, &facets, cases)));
     blocks.extend(notes(document, &after, cases));
     blocks.extend(curve::charts(document, &[("before", &before), ("after", &after)]));
-    if after[0].test == Test::Latency {
+    if after[0].test() == Test::Latency {
         blocks.extend(overlays(&facets, &alike));
     }
     let direction =
         cases[0].metric.map(|metric| if metric.more_is_better() { "more is better" } else { "less is better" });
-    let latencies = after.iter().filter(|row| row.test == Test::Latency);
+    let latencies = after.iter().filter(|row| row.test() == Test::Latency);
     let meaning = distinct(latencies.map(|row| super::latency::meaning(row))).join(", or ");
-    let one_party = after.iter().all(|row| row.devices == after[0].devices);
+    let one_party = after.iter().all(|row| row.key.parties == after[0].key.parties);
     let who = if one_party { paths::who(after[0]) } else { String::new() };
-    Section::new(heading(after[0].test), joined([shown(direction), meaning, who, facets.shared()], " · "), blocks)
+    Section::new(heading(after[0].test()), joined([shown(direction), meaning, who, facets.shared()], " · "), blocks)
 }
 
 /// A line stands for one case, or for many by the one whose ratio is their median.
 fn table(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
     let mut lines: Vec<(String, &MatchedCase)> = Vec::new();
     let mut abridged = false;
-    for mut cases in alike
-        .iter()
-        .flat_map(|cases| grouped(cases.iter().copied(), |case| (case.outcome, case.before.status, case.after.status)))
-    {
-        let unremarkable = cases[0].metric.is_none() && cases[0].outcome == Outcome::Same;
+    for mut cases in alike.iter().flat_map(|cases| {
+        grouped(cases.iter().copied(), |case| (case.judgement, case.before.status(), case.after.status()))
+    }) {
+        let unremarkable = cases[0].metric.is_none() && cases[0].judgement == Judgement::Same;
         if cases.len() > if unremarkable { 1 } else { MOST_LISTED } {
             cases.sort_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
             lines.push((counted(cases.len(), "pair"), cases[cases.len() / 2]));
@@ -117,29 +118,29 @@ fn table(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
             lines.extend(cases.iter().map(|case| (paths::who(&case.after), *case)));
         }
     }
-    let figure = |case: &MatchedCase, row: &Measurement, figure: Option<f64>| {
+    let figure = |case: &MatchedCase, row: &Row, figure: Option<f64>| {
         figure_or_status(
             row,
-            case.metric.zip(figure).map_or(row.status.to_string(), |(metric, figure)| metric.text(figure)),
+            case.metric.zip(figure).map_or(row.status().to_string(), |(metric, figure)| metric.text(figure)),
         )
     };
     let mut table = TableOf::new(&lines);
-    if alike.iter().flatten().any(|case| case.after.devices != alike[0][0].after.devices) {
+    if alike.iter().flatten().any(|case| case.after.key.parties != alike[0][0].after.key.parties) {
         table.key("", |(who, _)| who.clone());
     }
     facets.add_columns(&mut table, |(_, case)| &case.after);
     table.figure(0, "before", |(_, case)| figure(case, &case.before, case.before_figure));
     table.figure(0, "after", |(_, case)| figure(case, &case.after, case.after_figure));
     table.figure(0, "ratio", |(_, case)| ratio(case));
-    table.word(0, "", |(_, case)| Cell::toned(case.outcome, tone(case.outcome)));
+    table.word(0, "", |(_, case)| Cell::toned(case.judgement, tone(case.judgement)));
     let note = abridged.then(|| Block::Note("a line for many pairs shows the one with the median ratio".into()));
     [table.captioned("")].into_iter().chain(note).collect()
 }
 
 fn ratios(document: &Document, facets: &Facets, cases: &Cases) -> Option<Block> {
     let cell = |case: &MatchedCase| {
-        let text = if case.ratio.is_some() { ratio(case) } else { case.outcome.to_string() };
-        Cell::toned(text, tone(case.outcome))
+        let text = if case.ratio.is_some() { ratio(case) } else { case.judgement.to_string() };
+        Cell::toned(text, tone(case.judgement))
     };
     let cells: BTreeMap<_, _> = cases.iter().filter_map(|case| Some((paths::ends(&case.after)?, cell(case)))).collect();
     let caption = joined(["ratios", &facets.label(&cases[0].after)], " · ");
@@ -147,13 +148,15 @@ fn ratios(document: &Document, facets: &Facets, cases: &Cases) -> Option<Block> 
 }
 
 /// Each reason for an outcome once, with the cases that it explains.
-fn notes(document: &Document, all: &Rows, cases: &Cases) -> Vec<Block> {
-    let noted = grouped(cases.iter().copied().filter(|case| case.note.is_some()), |case| (case.outcome, &case.note));
+fn notes(document: &Document, all: &RowSet, cases: &Cases) -> Vec<Block> {
+    let noted = grouped(cases.iter().copied().filter(|case| case.note.is_some()), |case| {
+        (case.judgement, case.note.as_ref().map(CaseNote::to_string))
+    });
     let item = |same: &Vec<&MatchedCase>| {
         let which =
             if same.len() == cases.len() { String::new() } else { failures::which(document, all, &afters(same)) };
         Block::item(
-            Cell::toned(same[0].outcome, tone(same[0].outcome)),
+            Cell::toned(same[0].judgement, tone(same[0].judgement)),
             joined([which, shown(same[0].note.as_ref())], ": "),
         )
     };
@@ -164,14 +167,14 @@ fn notes(document: &Document, all: &Rows, cases: &Cases) -> Vec<Block> {
 fn overlays(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
     let mut groups: Vec<_> = alike
         .iter()
-        .flat_map(|cases| grouped(cases.iter().copied().filter(|case| case.ratio.is_some()), |case| case.outcome))
+        .flat_map(|cases| grouped(cases.iter().copied().filter(|case| case.ratio.is_some()), |case| case.judgement))
         .collect();
-    groups.sort_by_key(|cases| cases[0].outcome);
+    groups.sort_by_key(|cases| cases[0].judgement);
     let overlay = |cases: &Cases| {
         let who = if let [only] = cases {
             paths::who(&only.after)
         } else {
-            format!("{} judged {}", counted(cases.len(), "pair"), cases[0].outcome)
+            format!("{} judged {}", counted(cases.len(), "pair"), cases[0].judgement)
         };
         let label = |side| joined([side, who.as_str(), &facets.label(&cases[0].after)], ", ");
         let before: Vec<_> = cases.iter().map(|case| &case.before).collect();
@@ -185,16 +188,16 @@ fn overlays(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
     sets.filter_map(overlay).take(MOST_OVERLAYS).collect()
 }
 
-fn unmatched(document: &Document, title: &str, rows: &[Measurement]) -> Option<Section> {
-    let item = |rows: &Vec<&Measurement>| {
+fn unmatched(document: &Document, title: &str, rows: &[Row]) -> Option<Section> {
+    let item = |rows: &Vec<&Row>| {
         let sizes = failures::sizes(rows);
-        let facets = Facets::of(document, rows).without("size").shared();
+        let facets = Facets::of(document, rows).without(FacetName::Size).shared();
         let text = joined(
             [counted(rows.len(), "case"), paths::pair_list(rows), failures::size_list(&sizes, &sizes), facets],
             " · ",
         );
-        Block::item(rows[0].test.to_string().into(), text)
+        Block::item(rows[0].test().to_string().into(), text)
     };
-    let groups = grouped(rows, |row| (row.test, &row.settings));
+    let groups = grouped(rows, |row| (row.test(), row.key.settings()));
     (!rows.is_empty()).then(|| Section::new(title, "", failures::abridged(groups.iter().map(item), groups.len())))
 }

@@ -1,78 +1,112 @@
 //! How figures were taken, in words. What all rows share is said once; what differs becomes a column.
 
-use super::{Rows, distinct, paths};
-use crate::model::{Document, Measurement, Status, Test};
+use super::{RowSet, distinct, paths};
+use crate::model::{Access, Algo, Axis, Document, Engine, Packet, Pattern, Row, Setting, Test};
 use crate::render::page::TableOf;
 use crate::render::text::{joined, shown};
 use crate::units;
 
-/// The order in which facets are said. Any other setting follows these.
-const ORDER: &str = "path size pattern summed both_ways engine access algo plan dtype reduce under_load packet order";
+/// Something about a row that a table may have to say.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum FacetName {
+    Path,
+    Size,
+    Setting(Axis),
+}
+
+/// The order in which settings are said, after the path and the size. Any other follows these.
+const ORDER: [Axis; 12] = [
+    Axis::Pattern,
+    Axis::Summed,
+    Axis::BothWays,
+    Axis::Engine,
+    Axis::Access,
+    Axis::Algo,
+    Axis::Plan,
+    Axis::Dtype,
+    Axis::Reduce,
+    Axis::UnderLoad,
+    Axis::Packet,
+    Axis::Order,
+];
+
+impl From<Axis> for FacetName {
+    fn from(axis: Axis) -> Self {
+        Self::Setting(axis)
+    }
+}
+
+impl FacetName {
+    fn position(self) -> usize {
+        match self {
+            Self::Path => 0,
+            Self::Size => 1,
+            Self::Setting(axis) => 2 + ORDER.iter().position(|&known| known == axis).unwrap_or(ORDER.len()),
+        }
+    }
+
+    fn heading(self) -> String {
+        match self {
+            Self::Path => "path".into(),
+            Self::Size => "size".into(),
+            Self::Setting(axis) => axis.name().trim_end_matches("_ns").replace('_', " "),
+        }
+    }
+}
 
 #[derive(Clone, PartialEq)]
 struct Facet {
-    name: String,
+    name: FacetName,
     /// Under a heading.
     value: String,
     /// In a sentence.
     phrase: String,
 }
 
-/// For settings whose spelling as a flag would not explain itself. Empty where there is nothing to say.
-fn own_words(test: Test, name: &str, value: &str) -> Option<&'static str> {
-    Some(match (name, value) {
-        ("under_load", "true") => "under load",
-        ("under_load", _) => "idle",
-        ("both_ways", "true") => "both ways at once",
-        ("summed", "true") => "summed",
-        ("in_place", "true") => "in place",
-        ("in_place", _) => "out of place",
-        ("both_ways" | "summed", _) | ("algo", "plan") => "",
-        ("access", _) if test == Test::Latency => {
-            if value == "read" {
-                "read"
-            } else {
-                ""
-            }
-        }
-        ("access", "read") => "receiver reads",
-        ("access", _) => "sender writes",
-        ("engine", "copy") => "copy engine",
-        ("engine", _) => "copy kernel",
-        ("packet", "none") => "data then flag",
-        ("pattern", "pairs") => "one pair at a time",
-        ("pattern", "host") => "one GPU at a time",
-        ("pattern", "within") => "within a device",
-        ("pattern", "host-all") => "all GPUs at once",
-        _ => return None,
-    })
-}
-
-fn setting(test: Test, name: &str, plain: &str) -> Facet {
-    let value = match (name, plain) {
-        ("delay_ns", _) => shown(plain.parse().ok().map(units::time)),
-        (_, "true") => "yes".into(),
-        (_, "false") => "no".into(),
-        _ => plain.into(),
+/// A setting in a sentence. Empty where there is nothing to say.
+fn phrase(test: Test, setting: &Setting, value: &str) -> String {
+    let words = match setting {
+        Setting::UnderLoad(true) => "under load",
+        Setting::BothWays(true) => "both ways at once",
+        Setting::Summed(true) => "summed",
+        Setting::InPlace(true) => "in place",
+        Setting::InPlace(false) => "out of place",
+        Setting::BothWays(false) | Setting::Algo(Algo::Plan) => "",
+        Setting::Access(Access::Read) if test == Test::Latency => "read",
+        Setting::Access(Access::Read) => "receiver reads",
+        Setting::Access(Access::Write) => "sender writes",
+        Setting::Engine(Engine::Copy) => "copy engine",
+        Setting::Engine(Engine::Kernel) => "copy kernel",
+        Setting::Packet(Packet::None) => "data then flag",
+        Setting::Packet(_) => return format!("{} packets", value.to_uppercase()),
+        Setting::Pattern(Pattern::Pairs) => "one pair at a time",
+        Setting::Pattern(Pattern::Host) => "one GPU at a time",
+        Setting::Pattern(Pattern::Within) => "within a device",
+        Setting::Pattern(Pattern::HostAll) => "all GPUs at once",
+        Setting::Algo(_) | Setting::Dtype(_) | Setting::Reduce(_) | Setting::Pattern(_) => value,
+        Setting::Mechanism(_) | Setting::Contract(_) | Setting::Method(_) => value,
+        Setting::Order(_) | Setting::Memory(_) | Setting::Launch(_) => return format!("{value} {}", setting.axis()),
+        _ => return format!("{} {value}", FacetName::from(setting.axis()).heading()),
     };
-    let phrase = own_words(test, name, plain).map(String::from).unwrap_or_else(|| match name {
-        "algo" | "dtype" | "reduce" | "pattern" | "mechanism" | "contract" | "method" => value.clone(),
-        "order" | "memory" | "launch" => format!("{value} {name}"),
-        "packet" => format!("{} packets", value.to_uppercase()),
-        _ => format!("{} {value}", heading(name)),
-    });
-    Facet { name: name.into(), value, phrase }
+    words.into()
 }
 
-fn heading(name: &str) -> String {
-    name.trim_end_matches("_ns").replace('_', " ")
+fn of_setting(test: Test, setting: &Setting) -> Facet {
+    let value = match (setting, setting.switch()) {
+        (Setting::DelayNs(ns), _) => units::time(*ns as f64),
+        (_, Some(on)) => if on { "yes" } else { "no" }.into(),
+        _ => setting.to_string(),
+    };
+    Facet { name: setting.axis().into(), phrase: phrase(test, setting, &value), value }
 }
 
-fn facets(document: &Document, row: &Measurement) -> Vec<Facet> {
-    let said = |name: &str, value: String| Facet { name: name.into(), phrase: value.clone(), value };
-    let mut facets =
-        vec![said("path", paths::path(document, row)), said("size", shown(row.size_bytes.map(units::size)))];
-    facets.extend(row.settings.by_name().iter().map(|(name, value)| setting(row.test, name, value)));
+fn facets(document: &Document, row: &Row) -> Vec<Facet> {
+    let plain = |name, value: String| Facet { name, phrase: value.clone(), value };
+    let mut facets = vec![
+        plain(FacetName::Path, paths::path(document, row)),
+        plain(FacetName::Size, shown(row.key.size_bytes.map(units::size))),
+    ];
+    facets.extend(row.key.settings().iter().map(|setting| of_setting(row.test(), setting)));
     facets.retain(|facet| !facet.phrase.is_empty());
     facets
 }
@@ -81,28 +115,29 @@ fn facets(document: &Document, row: &Measurement) -> Vec<Facet> {
 pub struct Facets<'a> {
     document: &'a Document,
     shared: Vec<Facet>,
-    varying: Vec<String>,
+    varying: Vec<FacetName>,
 }
 
 impl<'a> Facets<'a> {
-    pub fn of(document: &'a Document, rows: &Rows) -> Self {
+    pub fn of(document: &'a Document, rows: &RowSet) -> Self {
         let all: Vec<Vec<Facet>> = rows.iter().map(|row| facets(document, row)).collect();
-        let mut names = distinct(all.iter().flatten().map(|facet| &facet.name));
-        names.sort_by_key(|name| ORDER.split(' ').position(|known| known == *name).unwrap_or(usize::MAX));
+        let mut names = distinct(all.iter().flatten().map(|facet| facet.name));
+        names.sort_by_key(|name| name.position());
         let mut divided = Self { document, shared: Vec::new(), varying: Vec::new() };
         for name in names {
-            match all[0].iter().find(|facet| &facet.name == name) {
+            match all[0].iter().find(|facet| facet.name == name) {
                 Some(first) if all.iter().all(|facets| facets.contains(first)) => divided.shared.push(first.clone()),
-                _ => divided.varying.push(name.clone()),
+                _ => divided.varying.push(name),
             }
         }
         divided
     }
 
     /// Leaves out a facet that is shown some other way.
-    pub fn without(mut self, name: &str) -> Self {
+    pub fn without(mut self, name: impl Into<FacetName>) -> Self {
+        let name = name.into();
         self.shared.retain(|facet| facet.name != name);
-        self.varying.retain(|varying| varying != name);
+        self.varying.retain(|&varying| varying != name);
         self
     }
 
@@ -117,24 +152,26 @@ impl<'a> Facets<'a> {
     }
 
     /// What tells this row from the others.
-    pub fn label(&self, row: &Measurement) -> String {
+    pub fn label(&self, row: &Row) -> String {
         let own = facets(self.document, row);
-        let find = |name: &String| own.iter().find(|facet| &facet.name == name);
+        let find = |&name: &FacetName| own.iter().find(|facet| facet.name == name);
         joined(self.varying.iter().filter_map(find).map(|facet| &facet.phrase), ", ")
     }
 
-    pub fn add_columns<'r, Row>(&self, table: &mut TableOf<'r, Row>, row: impl Fn(&'r Row) -> &'r Measurement) {
-        for name in &self.varying {
-            let value = |line| facets(self.document, row(line)).into_iter().find(|facet| &facet.name == name);
-            let absent = if ["under_load", "both_ways", "summed"].contains(&name.as_str()) { "no" } else { "" };
-            table.key(&heading(name), |line| value(line).map_or(absent.into(), |facet| facet.value));
+    pub fn add_columns<'r, Line>(&self, table: &mut TableOf<'r, Line>, row: impl Fn(&'r Line) -> &'r Row) {
+        for &name in &self.varying {
+            let value = |line| facets(self.document, row(line)).into_iter().find(|facet| facet.name == name);
+            let is_off_when_absent =
+                matches!(name, FacetName::Setting(Axis::UnderLoad | Axis::BothWays | Axis::Summed));
+            let absent = if is_off_when_absent { "no" } else { "" };
+            table.key(&name.heading(), |line| value(line).map_or(absent.into(), |facet| facet.value));
         }
     }
 }
 
 /// What a sample is, where it is not a single operation.
-pub fn batching(rows: &Rows, operations: &str) -> String {
-    let batches = || rows.iter().filter_map(|row| row.time_ns?.batch);
+pub fn batching(rows: &RowSet, operations: &str) -> String {
+    let batches = || rows.iter().filter_map(|row| row.time_ns()?.batch);
     match batches().min().zip(batches().max()) {
         Some((least, most)) if least < most => format!("a sample is the mean of {least} to {most} {operations}"),
         Some((_, all @ 2..)) => format!("a sample is the mean of {all} {operations}"),
@@ -142,9 +179,9 @@ pub fn batching(rows: &Rows, operations: &str) -> String {
     }
 }
 
-pub fn verification(rows: &Rows) -> String {
-    let measured = || rows.iter().filter(|row| row.status == Status::Ok);
-    match (measured().filter(|row| row.verified).count(), measured().count()) {
+pub fn verification(rows: &RowSet) -> String {
+    let measured = || rows.iter().filter(|row| row.result.is_ok());
+    match (measured().filter(|row| row.is_verified()).count(), measured().count()) {
         (_, 0) => String::new(),
         (0, _) => "not verified".into(),
         (verified, all) if verified == all => "verified".into(),

@@ -1,8 +1,8 @@
-//! Rows that have no figure: their status, and each reason once.
+//! RowSet that have no figure: their status, and each reason once.
 
-use super::facets::Facets;
-use super::{Rows, distinct, grouped, paths};
-use crate::model::{Document, Measurement, Status};
+use super::facets::{FacetName, Facets};
+use super::{RowSet, distinct, grouped, paths};
+use crate::model::{Document, Row, Status};
 use crate::render::page::{Block, Cell, Tone};
 use crate::render::text::{joined, shown, some_of};
 use crate::units;
@@ -21,39 +21,39 @@ pub fn status_cell(status: Status) -> Cell {
 }
 
 /// A row's figure, or its status where it is not `ok`.
-pub fn figure_or_status(row: &Measurement, figure: impl Into<Cell>) -> Cell {
-    if row.status == Status::Ok { figure.into() } else { status_cell(row.status) }
+pub fn figure_or_status(row: &Row, figure: impl Into<Cell>) -> Cell {
+    if row.result.is_ok() { figure.into() } else { status_cell(row.status()) }
 }
 
-pub fn reasons(document: &Document, rows: &Rows) -> Vec<Block> {
-    let failed = rows.iter().copied().filter(|row| row.status != Status::Ok);
-    let mut groups = grouped(failed, |row| (row.status, &row.reason));
-    groups.sort_by_key(|group| !group[0].status.is_failure());
-    let item = |group: &Vec<&Measurement>| {
-        let text = joined([which(document, rows, group), shown(group[0].reason.as_ref())], ": ");
-        Block::item(status_cell(group[0].status), text)
+pub fn reasons(document: &Document, rows: &RowSet) -> Vec<Block> {
+    let failed = rows.iter().copied().filter(|row| row.result.is_err());
+    let mut groups = grouped(failed, |row| (row.status(), row.fault().map(|fault| &fault.reason)));
+    groups.sort_by_key(|group| !group[0].is_failure());
+    let item = |group: &Vec<&Row>| {
+        let text = joined([which(document, rows, group), shown(group[0].fault())], ": ");
+        Block::item(status_cell(group[0].status()), text)
     };
     abridged(groups.iter().map(item), groups.len())
 }
 
 /// Names `some` of `all` the rows by what tells them from the rest.
-pub fn which(document: &Document, all: &Rows, some: &Rows) -> String {
-    let facets = Facets::of(document, all).without("path").without("size");
-    let one_party = all.iter().all(|row| row.devices == all[0].devices);
+pub fn which(document: &Document, all: &RowSet, some: &RowSet) -> String {
+    let facets = Facets::of(document, all).without(FacetName::Path).without(FacetName::Size);
+    let one_party = all.iter().all(|row| row.key.parties == all[0].key.parties);
     let who = if one_party { String::new() } else { paths::pair_list(some) };
     let every_size = sizes(all);
-    let case = |rows: &Vec<&Measurement>| {
+    let case = |rows: &Vec<&Row>| {
         let sizes = if every_size.len() > 1 { size_list(&sizes(rows), &every_size) } else { String::new() };
         joined([facets.label(rows[0]), sizes], ", ")
     };
-    let cases = distinct(grouped(some.iter().copied(), |row| &row.settings).iter().map(case));
+    let cases = distinct(grouped(some.iter().copied(), |row| row.key.settings()).iter().map(case));
     let separator = if cases.iter().any(|case| case.contains(',')) { "; " } else { ", " };
     let cases = if cases.len() <= 6 { joined(&cases, separator) } else { some_of(&cases, 2) };
     if who.is_empty() || cases.is_empty() { who + &cases } else { format!("{who} ({cases})") }
 }
 
-pub fn sizes(rows: &Rows) -> Vec<u64> {
-    rows.iter().filter_map(|row| row.size_bytes).sorted().dedup().collect()
+pub fn sizes(rows: &RowSet) -> Vec<u64> {
+    rows.iter().filter_map(|row| row.key.size_bytes).sorted().dedup().collect()
 }
 
 /// A range, where that leaves out none of `every` size.

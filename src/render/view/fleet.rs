@@ -1,6 +1,6 @@
 //! Each node against its fleet: what is usual, and who falls short of it.
 
-use crate::model::{Fleet, FleetNode, Verdict};
+use crate::model::{Fleet, FleetNode, Problem, Verdict};
 use crate::render::page::{Block, Cell, Kind, Page, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, some_of};
 
@@ -19,13 +19,13 @@ pub fn page(fleet: &Fleet) -> Page {
         findings: Some(nodes(fleet)),
         coverage: String::new(),
         verdict: fleet.verdict,
-        summary: fleet.summary.clone(),
+        summary: fleet.summary.to_string(),
     }
 }
 
 fn classes(fleet: &Fleet) -> Section {
     let mut table = TableOf::new(&fleet.classes);
-    table.add(Kind::Prose, 0, "case", |class| class.name.clone());
+    table.add(Kind::Prose, 0, "case", |class| class.key.to_string());
     table.figure(2, "nodes", |class| class.nodes.to_string());
     table.figure(0, "median", |class| class.metric.text(class.median));
     table.figure(1, "best", |class| class.metric.text(class.best));
@@ -40,7 +40,7 @@ fn nodes(fleet: &Fleet) -> Section {
     let item = |node: &&FleetNode| {
         let more = node.problems.len().saturating_sub(MOST_PROBLEMS);
         let more = if more > 0 { format!("and {more} more") } else { String::new() };
-        let problems = joined(node.problems.iter().take(MOST_PROBLEMS).chain([&more]), "; ");
+        let problems = joined(node.problems.iter().take(MOST_PROBLEMS).map(Problem::to_string).chain([more]), "; ");
         Block::item(Cell::toned(node.verdict, node.verdict.into()), joined([&node.name, &problems], ": "))
     };
     let mut blocks: Vec<Block> = others.iter().map(item).collect();

@@ -1,10 +1,10 @@
 //! Latency: percentiles and histograms for a few pairs; a matrix and the merged tail for many.
 
 use super::facets::{self, Facets};
-use super::matrix::Layout;
+use super::matrix::Arrangement;
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
-use super::{Rows, failures, grouped, paths};
-use crate::model::{Access, Document, Measurement, Status};
+use super::{RowSet, failures, grouped, paths};
+use crate::model::{Document, Row};
 use crate::render::page::{Block, Distributions, Drawing, Kind, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 use crate::units;
@@ -12,19 +12,19 @@ use crate::units;
 /// Up to this many rows each get a full histogram; more get a small one in the table.
 const MOST_HISTOGRAMS: usize = 4;
 
-pub fn sections(document: &Document, rows: &Rows) -> Vec<Section> {
-    let kinds = grouped(rows.iter().copied(), |row| (row.settings.access == Some(Access::Read), &row.settings.method));
+pub fn sections(document: &Document, rows: &RowSet) -> Vec<Section> {
+    let kinds = grouped(rows.iter().copied(), |row| (row.key.spec.is_read_latency(), &row.key.method));
     kinds.iter().map(|rows| section(document, rows)).collect()
 }
 
-fn section(document: &Document, rows: &Rows) -> Section {
+fn section(document: &Document, rows: &RowSet) -> Section {
     let facets = Facets::of(document, rows);
-    let layout = Layout::of(rows);
+    let layout = Arrangement::of(rows);
     let unit = TimeUnit::fitting(rows);
     let mut blocks = Vec::new();
     for matrix in layout.headlines(|size| size) {
         let what = format!("{} in {}", spread::typical_name(&matrix.rows), unit.name);
-        let figure = |row: &Measurement| unit.show(spread::typical_ns(row));
+        let figure = |row: &Row| unit.show(spread::typical_ns(row));
         blocks.extend(matrix.blocks(document, &facets, (&what, "initiator"), figure));
     }
     blocks.extend(tails(document, &facets, &layout, unit));
@@ -36,28 +36,28 @@ fn section(document: &Document, rows: &Rows) -> Section {
     Section::new("Latency", joined(about, " · "), blocks)
 }
 
-pub fn meaning(row: &Measurement) -> &'static str {
-    match (row.settings.access, &row.settings.method) {
-        (Some(Access::Read), _) => "a whole round trip",
+pub fn meaning(row: &Row) -> &'static str {
+    match (row.key.spec.is_read_latency(), &row.key.method) {
+        (true, _) => "a whole round trip",
         (_, Some(_)) => "as the other tool defines it",
         (_, None) => "one way (round trip halved)",
     }
 }
 
 /// All the pairs of each kind of path together, and the pair with the longest tail.
-fn tails(document: &Document, section: &Facets, layout: &Layout, unit: TimeUnit) -> Vec<Block> {
-    let measured: Vec<&Measurement> = layout.paired().into_iter().filter(|row| row.status == Status::Ok).collect();
+fn tails(document: &Document, section: &Facets, layout: &Arrangement, unit: TimeUnit) -> Vec<Block> {
+    let measured: Vec<&Row> = layout.paired().into_iter().filter(|row| row.result.is_ok()).collect();
     let facets = Facets::of(document, &measured).within(section);
     let mut lines = Vec::new();
     for matrix in &layout.matrices {
-        let measured = matrix.rows.iter().copied().filter(|row| row.status == Status::Ok);
+        let measured = matrix.rows.iter().copied().filter(|row| row.result.is_ok());
         for rows in grouped(measured, |row| paths::path(document, row)) {
             let who = counted(rows.len(), "pair");
             lines.extend(Spread::merged(&rows, who.clone(), joined([who, facets.label(rows[0])], ", ")));
         }
     }
     let mut blocks = table(&facets, lines, unit, false);
-    let p99 = |row: &Measurement| row.time_ns.and_then(|timing| timing.p99);
+    let p99 = |row: &Row| row.time_ns().and_then(|timing| timing.p99);
     let worst = measured.iter().filter_map(|row| Some((row, p99(row)?))).max_by(|a, b| a.1.total_cmp(&b.1));
     blocks.extend(worst.map(|(row, ns)| {
         let which = joined([paths::who(row), facets.label(row)], ", ");
@@ -66,9 +66,9 @@ fn tails(document: &Document, section: &Facets, layout: &Layout, unit: TimeUnit)
     blocks
 }
 
-fn list(document: &Document, section: &Facets, layout: &Layout, unit: TimeUnit) -> Vec<Block> {
+fn list(document: &Document, section: &Facets, layout: &Arrangement, unit: TimeUnit) -> Vec<Block> {
     let facets = Facets::of(document, &layout.listed).within(section);
-    let by_pair = grouped(layout.listed.iter().copied(), |row| &row.devices).concat();
+    let by_pair = grouped(layout.listed.iter().copied(), |row| &row.key.parties).concat();
     let line =
         |row| Spread::of(row, paths::who_and_try(row), joined([paths::who_and_try(row), facets.label(row)], ", "));
     let few = layout.matrices.is_empty() && by_pair.len() <= MOST_HISTOGRAMS;

@@ -1,7 +1,7 @@
 //! The devices, and the links between them.
 
 use super::{matrix, paths};
-use crate::model::{Device, Document, Link, LinkClass, Pcie};
+use crate::model::{Document, Link, LinkClass, Pcie};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{joined, shown};
 use crate::units::{self, GIB};
@@ -20,7 +20,7 @@ fn devices(document: &Document, in_full: bool) -> Section {
     // `topo` is asked for these details, so there a narrow screen cuts the table in pieces and drops nothing.
     let spare = |order| if in_full { 0 } else { order };
     let mut table = TableOf::new(&document.devices);
-    table.key("", |device| device.id.clone());
+    table.key("", |device| device.id.to_string());
     table.add(Kind::Prose, 0, "name", |device| device.name.clone());
     table.word(0, "PCI address", |device| shown(device.pci.as_ref()));
     table.word(spare(5), "arch", |device| shown(device.architecture.as_ref()));
@@ -40,8 +40,11 @@ fn devices(document: &Document, in_full: bool) -> Section {
     if !document.host.environment.is_empty() {
         blocks.push(Block::Note(format!("environment: {}", joined(environment, " "))));
     }
-    let about =
-        if document.devices.iter().any(Device::is_gpu) { "" } else { "CPU cores only; no figure here is a GPU's" };
+    let about = if document.devices.iter().any(|device| device.id.is_gpu()) {
+        ""
+    } else {
+        "CPU cores only; no figure here is a GPU's"
+    };
     Section::new("Devices", about, blocks)
 }
 
@@ -72,7 +75,7 @@ fn links(document: &Document) -> Section {
         let tone = if link.peer_access == Some(false) { Tone::Doubtful } else { Tone::Plain };
         Cell::toned(format!("{mark}{}", meaning(link).0), tone)
     };
-    let cells = document.links.iter().map(|link| ((link.from.as_str(), link.to.as_str()), cell(link))).collect();
+    let cells = document.links.iter().map(|link| ((&link.from, &link.to), cell(link))).collect();
     let codes = document.links.iter().map(meaning);
     let mark = document.links.iter().any(denied).then(|| (DENIED_MARK.into(), "the driver denies peer access".into()));
     let mut blocks = vec![matrix::grid(document, String::new(), "from \\ to", &cells)];

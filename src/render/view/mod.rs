@@ -20,26 +20,25 @@ mod subsets;
 
 use super::page::{Block, Cell, Item, Page, Section, Tone};
 use super::text::{joined, shown};
-use crate::model::{Document, Finding, Measurement, Severity, Test};
+use crate::model::{Document, Finding, Row, Severity, Test, Wording};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-type Rows<'a> = [&'a Measurement];
+type RowSet<'a> = [&'a Row];
 
 pub fn page(document: &Document) -> Page {
     let mut sections = machine::sections(document);
-    let (of_subsets, others): (Vec<_>, Vec<_>) =
-        document.results.iter().partition(|row| row.settings.subset == Some(true));
-    let mut tests = grouped(others, |row| row.test);
-    tests.sort_by_key(|rows| rows[0].test);
+    let (of_subsets, others): (Vec<_>, Vec<_>) = document.results.iter().partition(|row| row.key.is_subset);
+    let mut tests = grouped(others, |row| row.test());
+    tests.sort_by_key(|rows| rows[0].test());
     for rows in &tests {
-        match rows[0].test {
+        match rows[0].test() {
             Test::Check => sections.extend(check::sections(document, rows)),
             Test::Latency => sections.extend(latency::sections(document, rows)),
             Test::Signal => sections.push(signal::section(document, rows)),
             Test::Bandwidth => sections.push(bandwidth::section(document, rows)),
-            Test::Collective(_) | Test::Rooted(_) => sections.extend(collective::sections(document, rows)),
+            Test::Collective(_) => sections.extend(collective::sections(document, rows)),
         }
     }
     sections.extend((!of_subsets.is_empty()).then(|| subsets::section(document, &of_subsets)));
@@ -48,9 +47,9 @@ pub fn page(document: &Document) -> Page {
         origin: origin(document),
         sections,
         findings: findings(&document.findings),
-        coverage: joined([document.coverage.as_str(), unfinished], "; "),
+        coverage: joined([&document.coverage.to_string(), unfinished], "; "),
         verdict: document.verdict,
-        summary: document.summary.clone(),
+        summary: document.summary.to_string(),
     }
 }
 
@@ -76,14 +75,15 @@ fn findings(findings: &[Finding]) -> Option<Section> {
             Severity::Suspicion | Severity::Unmeasured => Tone::Doubtful,
             Severity::Fail => Tone::Bad,
         };
-        let named = finding.devices.iter().any(|device| finding.message.contains(device));
-        let devices = if named { String::new() } else { paths::device_list(&finding.devices) };
-        let text = joined([&devices, &finding.message], ": ");
+        let Wording { message, advice } = finding.wording();
+        let devices =
+            if finding.message_omits_devices() { paths::device_list(&finding.devices) } else { String::new() };
+        let text = joined([devices, message], ": ");
         // Findings of one kind in a row give their advice once, at the end.
         let is_repeated = worst_first
             .get(index + 1)
-            .is_some_and(|next| (&next.kind, &next.advice) == (&finding.kind, &finding.advice));
-        let advice = finding.advice.clone().filter(|_| !is_repeated);
+            .is_some_and(|next| next.kind_name() == finding.kind_name() && next.wording().advice == advice);
+        let advice = advice.filter(|_| !is_repeated);
         Block::Item(Item { label: Cell::toned(finding.severity, tone), text, advice })
     };
     (!findings.is_empty()).then(|| Section::new("Findings", "", worst_first.iter().enumerate().map(item).collect()))
@@ -102,12 +102,9 @@ pub fn grouped<'a, T, K: Ord>(items: impl IntoIterator<Item = &'a T>, key: impl 
 }
 
 /// Each row, with how many times its case was measured before.
-fn rounds<'a>(rows: &Rows<'a>) -> Vec<(&'a Measurement, u32)> {
+fn rounds<'a>(rows: &RowSet<'a>) -> Vec<(&'a Row, u32)> {
     let mut seen = BTreeMap::new();
-    let number = |&row: &&'a Measurement| {
-        let case = (&row.settings, row.size_bytes, &row.devices, row.route);
-        (row, *seen.entry(case).and_modify(|count| *count += 1).or_insert(0))
-    };
+    let number = |&row: &&'a Row| (row, *seen.entry(&row.key).and_modify(|count| *count += 1).or_insert(0));
     rows.iter().map(number).collect()
 }
 

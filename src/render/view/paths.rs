@@ -1,82 +1,87 @@
 //! Names for who took part in a measurement and what lay between them.
 
-use super::{Rows, distinct};
-use crate::model::{Device, Document, HOST, Link, LinkClass, Measurement, Pattern, Route};
+use super::{RowSet, distinct};
+use crate::model::{Document, Endpoint, Link, LinkClass, Parties, Pattern, Route, Row};
 use crate::render::text::{counted, joined, shown, some_of};
 
 /// `cuda:0 → cuda:1`, or the like for more devices.
-pub fn who(row: &Measurement) -> String {
-    let settings = &row.settings;
-    let summed = settings.summed == Some(true);
-    let arrow = if summed && settings.both_ways == Some(true) { "↔" } else { "→" };
-    let gpus = |ids: &[String]| match ids {
-        [only] => only.clone(),
-        _ if ids.iter().any(|id| Device::is_core(id)) => counted(ids.len(), "device"),
-        _ => counted(ids.len(), "GPU"),
+pub fn who(row: &Row) -> String {
+    who_with(row, Endpoint::to_string)
+}
+
+fn who_with(row: &Row, name: impl Fn(&Endpoint) -> String) -> String {
+    let spec = &row.key.spec;
+    let arrow = if spec.is_sum() && spec.is_both_ways() { "↔" } else { "→" };
+    let some = |all: &[Endpoint]| match all {
+        [only] => name(only),
+        _ => counted(all.len(), if all.iter().any(Endpoint::is_core) { "device" } else { "GPU" }),
     };
-    match (row.devices.as_slice(), settings.pattern) {
-        (ranks, _) if row.test.is_collective() || settings.contract.is_some() => device_list(ranks),
-        (all, Some(Pattern::AllToAll)) if summed => format!("among {}", gpus(all)),
-        ([from, to], _) => format!("{from} {arrow} {to}"),
-        ([from, rest @ ..], pattern) if from == HOST || pattern == Some(Pattern::OneToAll) => {
-            format!("{from} {arrow} {}", gpus(rest))
+    match &row.key.parties {
+        Parties::Ranks(all) if spec.is_sum() && spec.pattern() == Some(Pattern::AllToAll) => {
+            format!("among {}", some(all))
         }
-        ([rest @ .., to], pattern) if to == HOST || pattern == Some(Pattern::AllToOne) => {
-            format!("{} {arrow} {to}", gpus(rest))
-        }
-        (all, _) => device_list(all),
+        Parties::Ranks(all) => device_list(all),
+        Parties::Pair([from, to]) => format!("{} {arrow} {}", name(from), name(to)),
+        Parties::FanOut(all) => format!("{} {arrow} {}", name(&all[0]), some(&all[1..])),
+        Parties::FanIn(all) => format!("{} {arrow} {}", some(&all[..all.len() - 1]), name(&all[all.len() - 1])),
     }
 }
 
 /// The one device that a row is about, where the other end is host memory, itself or all the others.
-pub fn subject(row: &Measurement) -> Option<&str> {
-    let subject = match (row.devices.as_slice(), row.settings.pattern) {
-        ([from, to], _) if from == HOST || from == to => to,
-        ([from, to], _) if to == HOST => from,
-        ([hub, _, _, ..], Some(Pattern::OneToAll)) | ([.., _, _, hub], Some(Pattern::AllToOne)) => hub,
+pub fn subject(row: &Row) -> Option<&Endpoint> {
+    let subject = match (&row.key.parties[..], &row.key.parties) {
+        ([from, to], _) if from.is_host_memory() || from == to => to,
+        ([from, Endpoint::HostMemory], _) => from,
+        ([hub, ..], Parties::FanOut(_)) | ([.., hub], Parties::FanIn(_)) => hub,
         _ => return None,
     };
-    Some(subject.as_str()).filter(|id| !id.is_empty())
+    Some(subject).filter(|subject| !subject.is_host_memory())
 }
 
 /// `host → each`: who took part, whichever device the subject is.
-pub fn each(row: &Measurement) -> Option<String> {
-    let named = who(row).replacen(subject(row)?, "each", 1);
-    Some(if row.devices[0] == row.devices[1] { "within each".into() } else { named })
+pub fn each(row: &Row) -> Option<String> {
+    let subject = subject(row)?;
+    if row.key.parties[0] == row.key.parties[1] {
+        return Some("within each".into());
+    }
+    Some(who_with(row, |endpoint| if endpoint == subject { "each".into() } else { endpoint.to_string() }))
 }
 
 /// For a list in which a row may stand beside its second try.
-pub fn who_and_try(row: &Measurement) -> String {
+pub fn who_and_try(row: &Row) -> String {
     who(row) + if row.details.second_try_of.is_some() { ", again" } else { "" }
 }
 
 /// `cuda:0, cuda:2`, or `cuda:0 to cuda:7`.
-pub fn device_list(ids: &[String]) -> String {
-    let ids = distinct(ids.iter().cloned());
-    let run = ids.first().and_then(|first| first.split_once(':')).and_then(|(kind, index)| {
-        let numbered = (index.parse::<u16>().ok()?..u16::MAX).map(|index| format!("{kind}:{index}"));
-        numbered.take(ids.len()).eq(ids.iter().cloned()).then(|| format!("{} to {}", ids[0], ids[ids.len() - 1]))
-    });
-    run.filter(|_| ids.len() > 2).unwrap_or_else(|| some_of(&ids, 7))
+pub fn device_list<'a>(devices: impl IntoIterator<Item = &'a Endpoint>) -> String {
+    let devices = distinct(devices);
+    let follows = |one: &Endpoint, next: &Endpoint| match (one, next) {
+        (Endpoint::Device { id, location: None }, Endpoint::Device { id: next, location: None }) => {
+            id.vendor == next.vendor && id.index.checked_add(1) == Some(next.index)
+        }
+        _ => false,
+    };
+    match &devices[..] {
+        [first, _, .., last] if devices.windows(2).all(|pair| follows(pair[0], pair[1])) => {
+            format!("{first} to {last}")
+        }
+        _ => some_of(&devices.iter().map(|device| device.to_string()).collect::<Vec<_>>(), 7),
+    }
 }
 
 /// Names a set of pairs: each where they are few, else by what they have in common.
-pub fn pair_list(rows: &Rows) -> String {
+pub fn pair_list(rows: &RowSet) -> String {
     let names = distinct(rows.iter().map(|row| who(row)));
-    let devices = distinct(rows.iter().flat_map(|row| &row.devices));
+    let devices = distinct(rows.iter().flat_map(|row| row.key.parties.iter()));
     if names.len() <= 4 || !rows.iter().all(|row| ends(row).is_some()) {
         return some_of(&names, 4);
     }
     if names.len() == devices.len() * (devices.len() - 1) {
-        return format!(
-            "all {} pairs of {}",
-            names.len(),
-            device_list(&devices.into_iter().cloned().collect::<Vec<_>>())
-        );
+        return format!("all {} pairs of {}", names.len(), device_list(devices));
     }
-    match devices.iter().find(|device| rows.iter().all(|row| row.devices.contains(device))) {
+    match devices.iter().find(|device| rows.iter().all(|row| row.key.parties.contains(device))) {
         Some(common) => {
-            let side = |end: usize| rows.iter().all(|row| row.devices[end] == **common);
+            let side = |end: usize| rows.iter().all(|row| row.key.parties[end] == **common);
             let relation = if side(0) {
                 "from"
             } else if side(1) {
@@ -91,23 +96,27 @@ pub fn pair_list(rows: &Rows) -> String {
 }
 
 /// The two ends of a row that belongs in a matrix.
-pub fn ends(row: &Measurement) -> Option<(&str, &str)> {
-    match row.devices.as_slice() {
-        [from, to] if from != to && from != HOST && to != HOST && row.route != Some(Route::Local) => Some((from, to)),
+pub fn ends(row: &Row) -> Option<(&Endpoint, &Endpoint)> {
+    match &row.key.parties[..] {
+        [from, to]
+            if from != to && !from.is_host_memory() && !to.is_host_memory() && row.key.route != Some(Route::Local) =>
+        {
+            Some((from, to))
+        }
         _ => None,
     }
 }
 
 /// What the data crossed, in words.
-pub fn path(document: &Document, row: &Measurement) -> String {
-    let devices = distinct(&row.devices);
-    let cores = devices.iter().filter(|id| Device::is_core(id)).count();
-    let has_host = devices.iter().any(|id| *id == HOST);
+pub fn path(document: &Document, row: &Row) -> String {
+    let devices = distinct(row.key.parties.iter());
+    let cores = devices.iter().filter(|id| id.is_core()).count();
+    let has_host = devices.iter().any(|id| id.is_host_memory());
     if cores > 0 && cores + usize::from(has_host) == devices.len() {
         return if cores == 1 { "one CPU core, no GPU" } else { "CPU cores, no GPU" }.into();
     }
-    let one_gpu = devices.len() == 1 && row.devices.len() > 1;
-    let between = match row.route {
+    let one_gpu = devices.len() == 1 && row.key.parties.len() > 1;
+    let between = match row.key.route {
         Some(Route::Local) => return "same GPU, not a link".into(),
         Some(Route::Host) if one_gpu => return "same GPU, via host memory".into(),
         _ if one_gpu => return "same GPU, not a link".into(),
@@ -121,13 +130,13 @@ pub fn path(document: &Document, row: &Measurement) -> String {
                 None => document.links.iter().filter(among).collect(),
             };
             if links.iter().all(|link| link.class == LinkClass::Unknown) {
-                shown(row.route)
+                shown(row.key.route)
             } else {
                 distinct(links.into_iter().map(link_name)).join(" + ")
             }
         }
     };
-    let shared = cores == 0 && devices.len() < row.devices.len();
+    let shared = cores == 0 && devices.len() < row.key.parties.len();
     joined([between.as_str(), if shared { "some ranks share a GPU" } else { "" }], ", ")
 }
 
@@ -150,10 +159,10 @@ pub fn link_code(link: &Link) -> String {
     format!("{class}{}", shown(link.lanes))
 }
 
-pub fn path_code(document: &Document, row: &Measurement) -> String {
+pub fn path_code(document: &Document, row: &Row) -> String {
     match ends(row) {
-        _ if row.involves_a_core() => "CPU".into(),
-        _ if row.route == Some(Route::Host) => "HOST".into(),
+        _ if row.key.involves_a_core() => "CPU".into(),
+        _ if row.key.route == Some(Route::Host) => "HOST".into(),
         ends => {
             let link = ends.and_then(|(from, to)| document.link(from, to));
             shown(link.filter(|link| link.class != LinkClass::Unknown).map(link_code))

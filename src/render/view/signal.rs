@@ -1,24 +1,24 @@
 //! Signals a second, by window, channels and order.
 
-use super::facets::{self, Facets};
+use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
-use super::matrix::Layout;
+use super::matrix::Arrangement;
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
-use super::{Rows, paths};
-use crate::model::{Document, Measurement};
+use super::{RowSet, paths};
+use crate::model::{Document, Row};
 use crate::render::page::{Block, Kind, Section, TableOf};
 use crate::render::text::{joined, shown};
 use crate::units::three_digits;
 
 const RATE: &str = "M signals/s";
 
-fn millions(row: &Measurement) -> String {
-    shown(row.signals_per_s.map(|rate| three_digits(rate / 1e6)))
+fn millions(row: &Row) -> String {
+    shown(row.signals_per_s().map(|rate| three_digits(rate / 1e6)))
 }
 
-pub fn section(document: &Document, rows: &Rows) -> Section {
-    let facets = Facets::of(document, rows).without("size");
-    let layout = Layout::of(rows);
+pub fn section(document: &Document, rows: &RowSet) -> Section {
+    let facets = Facets::of(document, rows).without(FacetName::Size);
+    let layout = Arrangement::of(rows);
     let mut blocks = Vec::new();
     for matrix in &layout.matrices {
         blocks.extend(matrix.blocks(document, &facets, (RATE, "sender"), millions));
@@ -32,8 +32,8 @@ pub fn section(document: &Document, rows: &Rows) -> Section {
     Section::new("Signals", joined(about, " · "), blocks)
 }
 
-fn list(document: &Document, section: &Facets, rows: &Rows) -> Block {
-    let facets = Facets::of(document, rows).within(section).without("size");
+fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
+    let facets = Facets::of(document, rows).within(section).without(FacetName::Size);
     let lines: Vec<Spread> = rows.iter().map(|row| Spread::of(row, paths::who_and_try(row), String::new())).collect();
     let unit = TimeUnit::fitting(rows);
     let mut table = TableOf::new(&lines);

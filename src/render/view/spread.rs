@@ -1,8 +1,8 @@
 //! The times of one row, or of several merged, as the columns of a table.
 
-use super::Rows;
+use super::RowSet;
 use super::failures::figure_or_status;
-use crate::model::{Measurement, Samples, Status, Timing};
+use crate::model::{Row, Samples, Timing};
 use crate::render::bins::sparkline;
 use crate::render::page::{Distribution, TableOf};
 use crate::render::text::shown;
@@ -18,7 +18,7 @@ impl TimeUnit {
     pub const MICROSECONDS: Self = Self { name: "µs", ns: 1e3 };
 
     /// One unit for a whole table, so that its digits line up.
-    pub fn fitting(rows: &Rows) -> Self {
+    pub fn fitting(rows: &RowSet) -> Self {
         let slow = rows.iter().filter_map(|row| typical_ns(row)).any(|ns| ns >= 1e4);
         if slow { Self::MICROSECONDS } else { Self { name: "ns", ns: 1.0 } }
     }
@@ -28,16 +28,16 @@ impl TimeUnit {
     }
 }
 
-fn timing(row: &Measurement) -> Timing {
-    row.time_ns.filter(|_| row.status == Status::Ok).unwrap_or_default()
+fn timing(row: &Row) -> Timing {
+    row.time_ns().unwrap_or_default()
 }
 
-pub fn typical_ns(row: &Measurement) -> Option<f64> {
+pub fn typical_ns(row: &Row) -> Option<f64> {
     timing(row).typical()
 }
 
 /// What `typical_ns` is for these rows: an imported result may have only a mean.
-pub fn typical_name(rows: &Rows) -> &'static str {
+pub fn typical_name(rows: &RowSet) -> &'static str {
     let timed = || rows.iter().map(|row| timing(row)).filter(|timing| timing.typical().is_some());
     match (timed().any(|timing| timing.p50.is_some()), timed().any(|timing| timing.p50.is_none())) {
         (true, true) => "p50 or mean",
@@ -47,10 +47,10 @@ pub fn typical_name(rows: &Rows) -> &'static str {
 }
 
 /// Every sample of the rows, unless one of them that has figures has no histogram.
-pub fn distribution(rows: &Rows, label: String) -> Option<Distribution> {
+pub fn distribution(rows: &RowSet, label: String) -> Option<Distribution> {
     let mut all = Distribution { label, samples: Samples::default(), resolution_ns: 0.0 };
-    for row in rows.iter().filter(|row| row.status == Status::Ok) {
-        all.samples.merge(&Samples::decode(row.histogram.as_ref()?).ok()?);
+    for row in rows.iter().filter(|row| row.result.is_ok()) {
+        all.samples.merge(&row.samples()?);
         let batch = timing(row).batch.unwrap_or(1).max(1) as f64;
         all.resolution_ns = all.resolution_ns.max(row.details.clock_resolution_ns.unwrap_or(0.0) / batch);
     }
@@ -59,19 +59,19 @@ pub fn distribution(rows: &Rows, label: String) -> Option<Distribution> {
 
 pub struct Spread<'a> {
     /// The first row, which stands for the others in all but devices and figures.
-    pub row: &'a Measurement,
+    pub row: &'a Row,
     pub who: String,
     pub timing: Timing,
     pub distribution: Option<Distribution>,
 }
 
 impl<'a> Spread<'a> {
-    pub fn of(row: &'a Measurement, who: String, label: String) -> Self {
+    pub fn of(row: &'a Row, who: String, label: String) -> Self {
         Self { row, who, timing: timing(row), distribution: distribution(&[row], label) }
     }
 
     /// Percentiles of the merged histograms; percentiles themselves cannot be merged.
-    pub fn merged(rows: &Rows<'a>, who: String, label: String) -> Option<Self> {
+    pub fn merged(rows: &RowSet<'a>, who: String, label: String) -> Option<Self> {
         let distribution = distribution(rows, label)?;
         Some(Self { row: rows[0], who, timing: distribution.samples.timing(1), distribution: Some(distribution) })
     }
@@ -83,7 +83,7 @@ impl<'a> Spread<'a> {
 
 pub const SPARKLINE_TITLE: &str = "min to p99";
 
-pub fn add_percentiles(table: &mut TableOf<Spread>, rows: &Rows, unit: TimeUnit) {
+pub fn add_percentiles(table: &mut TableOf<Spread>, rows: &RowSet, unit: TimeUnit) {
     table.figure(3, "min", |line| unit.show(line.timing.min));
     let typical = format!("{} {}", typical_name(rows), unit.name);
     table.figure(0, &typical, |line| figure_or_status(line.row, unit.show(line.timing.typical())));

@@ -1,23 +1,24 @@
 //! Sets of GPUs that each ran a collective by themselves, ranked.
 
-use super::facets::{self, Facets};
+use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
-use super::{Rows, grouped, paths};
-use crate::model::{Document, Measurement};
+use super::{RowSet, grouped, paths};
+use crate::model::{Axis, Document, Row};
 use crate::render::page::{Block, Section, TableOf};
 use crate::render::text::{joined, shown};
 use crate::units::{self, three_digits};
+use itertools::Itertools;
 
 const BEST_SHOWN: usize = 4;
 
-fn median_ns(row: &Measurement) -> Option<f64> {
-    row.time_ns?.typical()
+fn median_ns(row: &Row) -> Option<f64> {
+    row.time_ns()?.typical()
 }
 
-pub fn section(document: &Document, rows: &Rows) -> Section {
-    let facets = Facets::of(document, rows).without("path").without("subset");
+pub fn section(document: &Document, rows: &RowSet) -> Section {
+    let facets = Facets::of(document, rows).without(FacetName::Path).without(Axis::Subset);
     let rankings =
-        grouped(rows.iter().copied(), |row| (row.devices.len(), row.test, row.size_bytes, facets.label(row)));
+        grouped(rows.iter().copied(), |row| (row.key.parties.len(), row.test(), row.key.size_bytes, facets.label(row)));
     let mut blocks: Vec<_> = rankings.iter().filter_map(|rows| ranking(document, &facets, rows)).collect();
     blocks.extend(failures::reasons(document, rows));
     let about = ["each set alone, with all of its GPUs busy".into(), facets.shared(), facets::verification(rows)];
@@ -25,7 +26,7 @@ pub fn section(document: &Document, rows: &Rows) -> Section {
 }
 
 /// The best few and the worst.
-fn ranking(document: &Document, facets: &Facets, rows: &Rows) -> Option<Block> {
+fn ranking(document: &Document, facets: &Facets, rows: &RowSet) -> Option<Block> {
     let mut ranked: Vec<_> = rows.iter().filter_map(|&row| Some((median_ns(row)?, row))).collect();
     ranked.sort_by(|one, other| one.0.total_cmp(&other.0));
     let first = ranked.first()?.1;
@@ -34,12 +35,12 @@ fn ranking(document: &Document, facets: &Facets, rows: &Rows) -> Option<Block> {
         ranked.into_iter().enumerate().filter(|&(place, _)| place < BEST_SHOWN || place + 1 == count).collect();
     let mut table = TableOf::new(&lines);
     table.figure(0, "place", |(place, _)| (place + 1).to_string());
-    table.key("GPUs", |(_, (_, row))| row.devices.join(" "));
+    table.key("GPUs", |(_, (_, row))| row.key.parties.iter().join(" "));
     table.figure(0, "p50", |(_, (ns, row))| figure_or_status(row, units::time(*ns)));
-    table.figure(0, "busbw GB/s", |(_, (_, row))| shown(row.bus_gb_per_s.map(three_digits)));
+    table.figure(0, "busbw GB/s", |(_, (_, row))| shown(row.bus_gb_per_s().map(three_digits)));
     table.word(1, "path", |(_, (_, row))| paths::path(document, row));
-    Some(
-        table
-            .captioned(joined([format!("{} on {} GPUs", first.test, first.devices.len()), facets.label(first)], " · ")),
-    )
+    Some(table.captioned(joined(
+        [format!("{} on {} GPUs", first.test(), first.key.parties.len()), facets.label(first)],
+        " · ",
+    )))
 }

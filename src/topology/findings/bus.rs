@@ -1,19 +1,13 @@
 //! Findings about PCIe: the IOMMU, access control, BARs and widths.
 
 use super::{alike, suspicion_if};
-use crate::model::{Finding, LinkClass, Severity};
+use crate::model::{Endpoint, Facts, Finding, LinkClass, Severity};
 use crate::topology::address::Address;
 use crate::topology::gpu::Gpu;
 use crate::topology::links::Pair;
 use crate::topology::pci::Hop;
-use crate::units::{self, MIB};
+use crate::units::MIB;
 use std::collections::{BTreeMap, BTreeSet};
-
-pub const IOMMU: &str = "translating-iommu";
-pub const ACS: &str = "acs-redirect";
-pub const ACS_UNKNOWN: &str = "acs-unknown";
-pub const SMALL_BAR: &str = "small-bar";
-const NARROW_LINK: &str = "narrow-link";
 
 /// The size of a BAR that was never resized.
 const LEGACY_BAR: u64 = 256 * MIB;
@@ -25,13 +19,8 @@ pub fn findings(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
 fn iommu(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
     // Only NVLink bypasses it: ROCm asks for passthrough with xGMI too.
     let matters = pairs.iter().any(|pair| pair.class != LinkClass::Nvlink);
-    let finding = |(mode, ids): (String, Vec<&str>)| {
-        let message = format!(
-            "the IOMMU translates addresses (mode {mode}) for {}, which can drop or corrupt peer writes over PCIe",
-            ids.join(", ")
-        );
-        let advice = "boot with iommu=pt on the kernel's command line, or turn the IOMMU off in the firmware";
-        Finding::new(IOMMU, suspicion_if(matters), message).about(ids).advising(advice)
+    let finding = |(mode, ids): (String, Vec<&Endpoint>)| {
+        Finding::new(suspicion_if(matters), Facts::TranslatingIommu { mode }).about(ids)
     };
     alike(gpus, |gpu| gpu.iommu_mode.clone().filter(|mode| mode.starts_with("DMA"))).into_iter().map(finding).collect()
 }
@@ -40,7 +29,7 @@ fn iommu(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
 #[derive(Default)]
 struct Crossings<'a> {
     bridges: BTreeSet<Address>,
-    ids: BTreeSet<&'a str>,
+    ids: BTreeSet<&'a Endpoint>,
     below_one_switch: bool,
 }
 
@@ -57,21 +46,12 @@ fn acs(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
         }
     }
     let finding = |(state, crossings): (Option<bool>, Crossings)| {
-        let bridges = crossings.bridges.iter().map(Address::to_string).collect::<Vec<_>>().join(", ");
+        let bridges = crossings.bridges.iter().map(Address::to_string).collect();
         let finding = match state {
             Some(false) => return None,
             // Between root ports the traffic passes the CPU in any case.
-            Some(true) => {
-                let message = format!("ACS redirects peer traffic through the CPU at these bridges: {bridges}");
-                Finding::new(ACS, suspicion_if(crossings.below_one_switch), message).advising(
-                    "turn ACS off in the firmware, or until the next boot with `setpci -s BRIDGE ECAP_ACS+6.w=0`; \
-                     virtual machines need it on",
-                )
-            }
-            None => {
-                let message = format!("it takes root to tell whether ACS redirects peer traffic at {bridges}");
-                Finding::new(ACS_UNKNOWN, Severity::Note, message).advising("run `p2pbench topo` as root on the host")
-            }
+            Some(true) => Finding::new(suspicion_if(crossings.below_one_switch), Facts::AcsRedirect { bridges }),
+            None => Finding::new(Severity::Note, Facts::AcsUnknown { bridges }),
         };
         Some(finding.about(gpus.iter().map(Gpu::id).filter(|id| crossings.ids.contains(id))))
     };
@@ -85,22 +65,15 @@ fn small_bars(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
         let matters = pairs.iter().any(|pair| pair.to.id() == gpu.id() && pair.over_pcie());
         memory.map_or(bar <= LEGACY_BAR, |memory| bar < memory).then_some((bar, memory, matters))
     };
-    let finding = |((bar, memory, matters), ids): ((u64, Option<u64>, bool), Vec<&str>)| {
-        let against = memory.map(|memory| format!(" for {} of memory", units::size(memory))).unwrap_or_default();
-        let message = format!(
-            "the BAR of {} is only {}{against}, so peers over PCIe may be refused or reach just a part",
-            ids.join(", "),
-            units::size(bar)
-        );
-        let advice = "turn on Above 4G Decoding and Resizable BAR in the firmware; some cards need a newer VBIOS";
-        Finding::new(SMALL_BAR, suspicion_if(matters), message).about(ids).advising(advice)
+    let finding = |((bar_bytes, memory_bytes, matters), ids): (_, Vec<&Endpoint>)| {
+        Finding::new(suspicion_if(matters), Facts::SmallBar { bar_bytes, memory_bytes }).about(ids)
     };
     alike(gpus, small).into_iter().map(finding).collect()
 }
 
 /// Width only: an idle GPU lowers its link's speed to save power.
 fn narrow_links(gpus: &[Gpu]) -> Vec<Finding> {
-    let mut links: BTreeMap<Address, (Hop, bool, Vec<&str>)> = BTreeMap::new();
+    let mut links: BTreeMap<Address, (Hop, bool, Vec<&Endpoint>)> = BTreeMap::new();
     for gpu in gpus {
         for (height, hop) in gpu.hops().into_iter().enumerate() {
             links.entry(hop.lower_end).or_insert((hop, height == 0, Vec::new())).2.push(gpu.id());
@@ -109,16 +82,10 @@ fn narrow_links(gpus: &[Gpu]) -> Vec<Finding> {
     links.into_values().filter_map(|(hop, own, ids)| narrow_link(&hop, own, ids)).collect()
 }
 
-fn narrow_link(hop: &Hop, own: bool, ids: Vec<&str>) -> Option<Finding> {
-    let (width, most) = hop.working_width.zip(hop.state.max_width).filter(|(width, most)| width < most)?;
-    let whose = if own { "of".into() } else { format!("of switch {}, above", hop.lower_end) };
-    let fact = format!("the PCIe link {whose} {} runs at x{width} of x{most}", ids.join(", "));
-    let finding = if hop.port_width.is_some_and(|port| port <= width) {
-        Finding::new(NARROW_LINK, Severity::Note, format!("{fact}, which is all that its slot offers"))
-            .advising("use a wider slot, or look at how the firmware shares lanes among the slots")
-    } else {
-        Finding::new(NARROW_LINK, Severity::Suspicion, fact)
-            .advising("if it stays so under load, reseat the card and its riser, and look at the slot's wiring")
-    };
-    Some(finding.about(ids))
+fn narrow_link(hop: &Hop, own: bool, ids: Vec<&Endpoint>) -> Option<Finding> {
+    let (width, max_width) = hop.working_width.zip(hop.state.max_width).filter(|(width, most)| width < most)?;
+    let switch = (!own).then(|| hop.lower_end.to_string());
+    let limited_by_slot = hop.port_width.is_some_and(|port| port <= width);
+    let facts = Facts::NarrowLink { switch, width, max_width, limited_by_slot };
+    Some(Finding::new(suspicion_if(!limited_by_slot), facts).about(ids))
 }

@@ -1,51 +1,20 @@
 //! Findings about the GPUs themselves: their fabric ports, their partitions and who else uses them.
 
-use super::alike;
-use crate::model::{Finding, Severity};
+use super::{alike, suspicion_if};
+use crate::model::{Endpoint, Facts, Finding, Severity};
 use crate::topology::gpu::Gpu;
 use crate::topology::nvml::Port;
 
-pub const MISSING_NVLINK: &str = "missing-nvlink";
-pub const MISSING_XGMI: &str = "missing-xgmi";
-pub const MIG: &str = "mig-slice";
-pub const EXCLUSIVE: &str = "exclusive-gpu";
-const BUSY: &str = "busy-gpu";
-
 pub fn findings(gpus: &[Gpu]) -> Vec<Finding> {
-    let plain = |kind, severity, applies: &dyn Fn(&Gpu) -> bool, fact: &str, advice: &str| {
+    let where_true = |severity, facts, applies: &dyn Fn(&Gpu) -> bool| {
         let ids: Vec<_> = gpus.iter().filter(|gpu| applies(gpu)).map(Gpu::id).collect();
-        let finding = Finding::new(kind, severity, fact.replace("{}", &ids.join(", "))).advising(advice);
-        (!ids.is_empty()).then(|| finding.about(ids))
+        (!ids.is_empty()).then(|| Finding::new(severity, facts).about(ids))
     };
     let simple = [
-        plain(
-            MISSING_XGMI,
-            Severity::Suspicion,
-            &|gpu| left_out_of_hive(gpu, gpus),
-            "no xGMI hive holds {}, while other GPUs of the same model are in one",
-            "reseat the Infinity Fabric bridge, and look for xGMI errors in `dmesg`",
-        ),
-        plain(
-            MIG,
-            Severity::Note,
-            &|gpu| gpu.mig_profile().is_some(),
-            "MIG is on for {}: a slice has no NVLink and no peer access to other GPUs",
-            "to test the links, use whole GPUs (`nvidia-smi -mig 0`)",
-        ),
-        plain(
-            EXCLUSIVE,
-            Severity::Note,
-            &|gpu| gpu.card.as_ref().is_some_and(|card| card.exclusive),
-            "only one process at a time may use {} (compute mode EXCLUSIVE_PROCESS)",
-            "for two processes on one GPU, start MPS or run `nvidia-smi -c DEFAULT`",
-        ),
-        plain(
-            BUSY,
-            Severity::Suspicion,
-            &|gpu| gpu.device.other_processes.is_some_and(|count| count > 0),
-            "other processes are computing on {}, which can lower rates and lengthen tails",
-            "measure again when the GPUs are idle",
-        ),
+        where_true(Severity::Suspicion, Facts::MissingXgmi, &|gpu| left_out_of_hive(gpu, gpus)),
+        where_true(Severity::Note, Facts::MigSlice, &|gpu| gpu.mig_profile().is_some()),
+        where_true(Severity::Note, Facts::ExclusiveGpu, &|gpu| gpu.card.as_ref().is_some_and(|card| card.exclusive)),
+        where_true(Severity::Suspicion, Facts::BusyGpu, &|gpu| gpu.device.other_processes > Some(0)),
     ];
     missing_nvlinks(gpus).into_iter().chain(simple.into_iter().flatten()).collect()
 }
@@ -68,18 +37,8 @@ fn missing_nvlinks(gpus: &[Gpu]) -> Vec<Finding> {
         let most = same_model.filter_map(links_up).max()?;
         (up < most || up == 0).then_some((up, most))
     };
-    let finding = |((up, most), ids): ((usize, usize), Vec<&str>)| {
-        let names = ids.join(", ");
-        let finding = if most == 0 {
-            let message = format!("no NVLink is up on {names}, so their peer traffic takes PCIe");
-            Finding::new(MISSING_NVLINK, Severity::Note, message)
-                .advising("fit or reseat the NVLink bridges; with NVSwitch, see that nvidia-fabricmanager runs")
-        } else {
-            let message = format!("{up} NVLinks are up on {names}, against {most} on another GPU of the same model");
-            Finding::new(MISSING_NVLINK, Severity::Suspicion, message)
-                .advising("see `nvidia-smi nvlink --status` and the Xid lines of `dmesg`; reseat a bridge")
-        };
-        finding.about(ids)
+    let finding = |((up, most), ids): (_, Vec<&Endpoint>)| {
+        Finding::new(suspicion_if(most > 0), Facts::MissingNvlink { up, most }).about(ids)
     };
     alike(gpus, shortfall).into_iter().map(finding).collect()
 }

@@ -1,12 +1,12 @@
 //! Settings that break or slow peer access. None is proof of a fault, so none fails a run.
 
-pub mod bus;
-pub mod cards;
+mod bus;
+mod cards;
 pub mod environment;
 
 use super::gpu::Gpu;
 use super::links::Pair;
-use crate::model::{Finding, Severity};
+use crate::model::{Endpoint, Finding, Severity};
 
 pub(super) fn all(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
     let mut findings = bus::findings(gpus, pairs);
@@ -19,9 +19,9 @@ fn suspicion_if(matters: bool) -> Severity {
     if matters { Severity::Suspicion } else { Severity::Note }
 }
 
-/// The GPUs of which `describe` says something, gathered by what it says, so that eight alike make one finding.
-fn alike<T: PartialEq>(gpus: &[Gpu], describe: impl Fn(&Gpu) -> Option<T>) -> Vec<(T, Vec<&str>)> {
-    let mut groups: Vec<(T, Vec<&str>)> = Vec::new();
+/// Groups the GPUs by what `describe` gives for them, so that eight with the same fault make one finding.
+fn alike<T: PartialEq>(gpus: &[Gpu], describe: impl Fn(&Gpu) -> Option<T>) -> Vec<(T, Vec<&Endpoint>)> {
+    let mut groups: Vec<(T, Vec<&Endpoint>)> = Vec::new();
     for (said, gpu) in gpus.iter().filter_map(|gpu| Some((describe(gpu)?, gpu))) {
         match groups.iter_mut().find(|(known, _)| *known == said) {
             Some((_, ids)) => ids.push(gpu.id()),

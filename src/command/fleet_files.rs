@@ -1,0 +1,72 @@
+//! Finds and reads the files of a fleet.
+
+use crate::import::{self, ReadError};
+use crate::judge::fleet::{Catalogue, Digest, NodeFile};
+use crate::text;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, io, thread};
+
+/// Each thread holds one whole file and its document.
+const MOST_THREADS: usize = 8;
+/// What `--output` writes beside a result, and what a job writes beside its log.
+const NOT_RESULTS: [&str; 8] = ["csv", "html", "md", "hlog", "prom", "toml", "sh", "err"];
+
+/// Every file once, with each folder replaced by the results in it. A `hostfile` among them is no result.
+pub fn list(paths: &[PathBuf], hostfile: Option<&Path>) -> Result<Vec<PathBuf>, String> {
+    let mut files = Vec::new();
+    for path in paths {
+        let explain = |error: io::Error| format!("{}: {error}", path.display());
+        if !text::is_stdin(path) && fs::metadata(path).map_err(explain)?.is_dir() {
+            files.extend(results_in(path).map_err(explain)?);
+        } else {
+            files.push(path.clone());
+        }
+    }
+    let mut seen: HashSet<_> = hostfile.and_then(|path| path.canonicalize().ok()).into_iter().collect();
+    files.retain(|file| seen.insert(file.canonicalize().unwrap_or(file.clone())));
+    Ok(files)
+}
+
+/// A node that wrote both `node1.json` and `node1.txt` wrote one result.
+fn results_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let has_extension = |file: &Path, wanted| file.extension().is_some_and(|found| found.eq_ignore_ascii_case(wanted));
+    let is_hidden = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    files.retain(|file| {
+        file.is_file() && !is_hidden(file) && !NOT_RESULTS.iter().any(|kind| has_extension(file, *kind))
+    });
+    let saved: HashSet<_> =
+        files.iter().filter(|file| has_extension(file, "json")).map(|file| file.with_extension("")).collect();
+    files.retain(|file| has_extension(file, "json") || !saved.contains(&file.with_extension("")));
+    files.sort();
+    Ok(files)
+}
+
+/// `None` for the report of an earlier `compare`.
+fn read_one(path: &Path, catalogue: &Catalogue) -> Option<NodeFile> {
+    let digest = match import::read(path) {
+        Ok(document) => Ok(Digest::new(&document, catalogue)),
+        Err(ReadError::Report) => return None,
+        Err(error) => Err(error.in_file(path)),
+    };
+    Some(NodeFile { file: text::name(path), digest })
+}
+
+/// In the order given, without the reports of an earlier `compare`.
+pub fn read(files: &[PathBuf], catalogue: &Catalogue) -> Vec<NodeFile> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let indices =
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&at| at < files.len());
+        indices.filter_map(|at| Some((at, read_one(&files[at], catalogue)?))).collect::<Vec<_>>()
+    };
+    let count = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let mut entries: Vec<_> = thread::scope(|scope| {
+        let threads: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().expect("reading a file does not panic")).collect()
+    });
+    entries.sort_by_key(|&(at, _)| at);
+    entries.into_iter().map(|(_, entry)| entry).collect()
+}

@@ -1,0 +1,110 @@
+//! `run`, and the run with no command.
+
+use super::CommonOptions;
+use crate::error::Error;
+use crate::group::RunDirs;
+use crate::interrupt;
+use crate::model::{Facts, Finding, Severity, Verdict};
+use crate::profile::{Overrides, Profile, ProfileText, built_in, plan_steps};
+use crate::render::{self, Format, PlannedCase, Screen};
+use crate::run::long_run::{self, RepeatOptions};
+use crate::run::{Criteria, Job, Report, Runner, Workload, print_only};
+use crate::select::MAX_LOCAL_RANKS;
+use crate::suite::Case;
+use clap::{Args, value_parser};
+use std::path::{Path, PathBuf};
+
+const DEFAULT_PROFILE: &str = "quick";
+
+#[derive(Args)]
+pub struct RunCommand {
+    /// A built-in name, or a TOML file of at most 64 KiB; - is standard input
+    #[arg(required_unless_present = "list")]
+    profile: Option<PathBuf>,
+
+    /// List the built-in profiles
+    #[arg(long, exclusive = true)]
+    list: bool,
+
+    /// Print the profile, to start one of your own from
+    #[arg(long, conflicts_with = "dry_run")]
+    print: bool,
+
+    /// Show the cases and what each limit covers, and measure nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    flags: Overrides<RunOptions>,
+}
+
+/// What the keys at the top of a profile can be.
+#[derive(Args)]
+pub struct RunOptions {
+    #[command(flatten)]
+    common: CommonOptions,
+
+    /// Pass only if exactly this many GPUs are tested
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_LOCAL_RANKS), help_heading = "Profile")]
+    expect_gpus: Option<u64>,
+
+    /// End by saying whether peer access helps, and which GPUs are best together
+    #[arg(long, help_heading = "Profile")]
+    advise: bool,
+
+    #[command(flatten)]
+    repeat: RepeatOptions,
+}
+
+pub fn by_default(flags: &Overrides<RunOptions>) -> Result<Verdict, Error> {
+    start(&ProfileText::find(Path::new(DEFAULT_PROFILE)).map_err(Error::Usage)?, flags, false)
+}
+
+pub fn run(run: &RunCommand) -> Result<Verdict, Error> {
+    let Some(argument) = &run.profile else {
+        let lines = built_in::questions().map(|(name, question)| format!("{name:<14} {question}\n"));
+        return print_only(&lines.collect::<String>());
+    };
+    let source = ProfileText::find(argument).map_err(Error::Usage)?;
+    if run.print { print_only(&source.text) } else { start(&source, &run.flags, run.dry_run) }
+}
+
+fn start(source: &ProfileText, flags: &Overrides<RunOptions>, is_dry: bool) -> Result<Verdict, Error> {
+    let Profile { options, steps, limits } = Profile::parse(source, flags).map_err(Error::Usage)?;
+    let RunOptions { mut common, expect_gpus, advise, repeat } = options;
+    let criteria = Criteria { limits, gpus: expect_gpus.map(|gpus| gpus as usize), advise };
+    let log = repeat.take_log(&mut common.report.output)?;
+    interrupt::catch();
+    let mut report = Report::open(&common.report)?;
+    let mut job = common.plan(|selection| {
+        let (cases, mut findings) = plan_steps(&steps, selection, &common.devices)?;
+        findings.extend(selection.untested_gpus().filter(|_| criteria.has_limits()));
+        Ok(Workload { cases, findings })
+    })?;
+    job.document.profile = Some(source.name.clone());
+    if is_dry {
+        return dry_run(&job, &criteria, common.report.format);
+    }
+    if !job.cases.iter().any(|case| case.refusal.is_none())
+        && job.document.findings.iter().all(|finding| finding.severity < Severity::Unmeasured)
+    {
+        job.document.findings.push(Finding::new(Severity::Unmeasured, Facts::NothingMeasured));
+    }
+    let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
+    let mut runner = Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria)?;
+    match repeat.duration.zip(log) {
+        None => runner.run_once(&mut report),
+        Some((duration, log)) => long_run::run(&mut runner, &mut report, &log, duration, repeat.interval),
+    }
+}
+
+fn dry_run(job: &Job, criteria: &Criteria, format: Format) -> Result<Verdict, Error> {
+    let planned = |case: &Case| PlannedCase {
+        ranks: case.template.ranks.clone(),
+        keys: case.keys(),
+        optional: case.optional,
+        refusal: case.refusal.clone(),
+    };
+    let cases: Vec<_> = job.cases.iter().map(planned).collect();
+    print_only(&render::dry_run(&job.document, &cases, &criteria.limits, criteria.gpus, format, &Screen::stdout()))
+}

@@ -1,0 +1,42 @@
+//! The command of any one test, such as `latency` or `sweep`.
+
+use super::CommonOptions;
+use super::join::{self, JoinOptions};
+use crate::error::Error;
+use crate::group::RunDirs;
+use crate::interrupt;
+use crate::model::Verdict;
+use crate::render::Format;
+use crate::run::{Criteria, Report, Runner, Workload};
+use crate::select::Selection;
+use crate::suite::{Request, TestCommand};
+
+pub struct TestRun {
+    pub command: &'static TestCommand,
+    pub request: Box<dyn Request>,
+    pub common: CommonOptions,
+    pub join: Option<JoinOptions>,
+}
+
+impl TestRun {
+    pub fn run(&self) -> Result<Verdict, Error> {
+        interrupt::catch();
+        let common = &self.common;
+        if let Some(JoinOptions { join: Some(folder), wait }) = &self.join {
+            return join::run(common, folder, *wait, |selection| self.workload(selection));
+        }
+        let mut report = Report::open(&common.report)?;
+        let job = common.plan(|selection| self.workload(selection))?;
+        let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
+        Runner::new(&job, &dirs.folders, None, common.processes.timeout, &Criteria::default())?.run_once(&mut report)
+    }
+
+    fn workload(&self, selection: &Selection) -> Result<Workload, Error> {
+        let mut workload = Workload::of(&[&*self.request], selection)?;
+        if self.common.report.format == Format::NcclTests {
+            workload.cases.extend(self.request.in_place_cases(selection)?);
+        }
+        workload.findings.extend(selection.untested_gpus().filter(|_| self.command.covers_the_machine));
+        Ok(workload)
+    }
+}

@@ -1,0 +1,90 @@
+//! Better, worse, the same or unclear, for one case.
+
+use crate::judge::noise;
+use crate::model::{CaseNote, Judgement, MatchedCase, MethodDifference, Metric, Noise, Row, Status};
+use std::ops::RangeInclusive;
+
+/// Consecutive samples are correlated, so a run is never counted as more than this many independent ones.
+/// Its median is then known to within its quartiles.
+const MOST_INDEPENDENT_SAMPLES: u64 = 16;
+
+/// `differences` says how the two were measured differently, if they were.
+pub fn judge(before: &Row, after: &Row, differences: Option<Vec<MethodDifference>>, tolerance: f64) -> MatchedCase {
+    let metric = before.test().metric();
+    let [before_figure, after_figure] = [before, after].map(Row::figure);
+    let ratio = before_figure.zip(after_figure).map(|(before, after)| after / before).filter(|ratio| ratio.is_finite());
+    let (judgement, note) = match (metric, ratio) {
+        _ if differences.is_some() => (Judgement::Unlike, differences.map(CaseNote::MeasuredDifferently)),
+        _ if before.result.is_err() || after.result.is_err() => by_status(before, after),
+        (None, _) => (Judgement::Same, None),
+        (Some(_), None) => (Judgement::Unclear, Some(CaseNote::NoRatio)),
+        (Some(metric), Some(ratio)) => by_figures(before, after, metric, ratio, tolerance),
+    };
+    MatchedCase {
+        before: before.clone(),
+        after: after.clone(),
+        metric,
+        before_figure,
+        after_figure,
+        ratio,
+        judgement,
+        note,
+    }
+}
+
+fn by_status(before: &Row, after: &Row) -> (Judgement, Option<CaseNote>) {
+    let judgement = match (before.status(), after.status()) {
+        (before, after) if before == after => Judgement::Same,
+        (before, after) if after.is_failure() && !before.is_failure() => Judgement::Worse,
+        (Status::Ok, Status::Unsupported) => Judgement::Worse,
+        (before, Status::Ok) if before != Status::Skipped => Judgement::Better,
+        _ => Judgement::Unclear,
+    };
+    let reason = after.fault().or(before.fault()).map(|fault| fault.reason.clone());
+    (judgement, Some(CaseNote::Statuses { before: before.status(), after: after.status(), reason }))
+}
+
+fn by_figures(before: &Row, after: &Row, metric: Metric, ratio: f64, tolerance: f64) -> (Judgement, Option<CaseNote>) {
+    // A change of exactly the tolerance must not hang on the last bit of a division.
+    if (ratio - 1.0).abs() <= tolerance + 1e-9 {
+        return (Judgement::Same, longer_tail(before, after));
+    }
+    let slowdown = if metric.more_is_better() { ratio.recip() } else { ratio };
+    let doubt = if spread(before).contains(&slowdown) || spread(after).contains(&slowdown.recip()) {
+        Some(Noise::SampleSpread)
+    } else {
+        is_within_one_tick(before, after).then_some(Noise::ClockTick)
+    };
+    let change = 1.0 - ratio.min(ratio.recip());
+    let drift = [before, after].into_iter().filter_map(noise::drift).find(|drift| change <= drift.share);
+    match noise::unbounded(&before.key).or(doubt).or(drift.map(|drift| drift.cause)) {
+        Some(doubt) => (Judgement::Unclear, Some(CaseNote::Noise(doubt))),
+        None if slowdown > 1.0 => (Judgement::Worse, None),
+        None => (Judgement::Better, None),
+    }
+}
+
+/// Where the true median time may lie, in multiples of the measured one.
+fn spread(row: &Row) -> RangeInclusive<f64> {
+    let Some(samples) = row.samples() else {
+        return 1.0..=1.0;
+    };
+    // The 95% interval of a median: two standard errors of its rank.
+    let reach = (samples.count().clamp(4, MOST_INDEPENDENT_SAMPLES) as f64).sqrt().recip();
+    let [low, median, high] = [0.5 - reach, 0.5, 0.5 + reach].map(|quantile| samples.quantile_ns(quantile));
+    low / median..=high / median
+}
+
+fn is_within_one_tick(before: &Row, after: &Row) -> bool {
+    let tick = |row: &Row| Some(row.details.clock_resolution_ns? / row.time_ns()?.batch? as f64);
+
+    let gap = before.median_ns().zip(after.median_ns()).map(|(before, after)| (after - before).abs());
+    gap.zip(tick(before).or(tick(after))).is_some_and(|(gap, tick)| gap > 0.0 && gap <= tick)
+}
+
+/// Tails vary too much between runs to fail on, but one that has doubled is worth a look.
+fn longer_tail(before: &Row, after: &Row) -> Option<CaseNote> {
+    let p99 = |row: &Row| row.time_ns().filter(|time| time.samples >= Some(1000))?.p99;
+    let (before, after) = p99(before).zip(p99(after)).filter(|(before, after)| *after > 2.0 * before)?;
+    Some(CaseNote::LongerTail { before_p99_ns: before, after_p99_ns: after })
+}

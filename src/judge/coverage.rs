@@ -1,0 +1,51 @@
+//! Which GPUs and links a document's results cover.
+
+use crate::model::{Coverage, Document, Endpoint, FindingKind, GpuCounts, LinksTested, Route, Row};
+use itertools::Itertools;
+
+fn tried(document: &Document) -> impl Iterator<Item = &Row> {
+    document.results.iter().filter(|row| row.status().was_tried())
+}
+
+fn gpus_of(row: &Row) -> impl Iterator<Item = &Endpoint> {
+    row.key.parties.iter().filter(|endpoint| endpoint.is_gpu())
+}
+
+fn joins_two_gpus(row: &Row) -> bool {
+    !gpus_of(row).all_equal()
+}
+
+pub fn gpus_tested(document: &Document) -> usize {
+    tried(document).flat_map(gpus_of).unique().count()
+}
+
+/// For our own results, on a machine with these `gpus`.
+pub fn measured(document: &Document, gpus: GpuCounts) -> Coverage {
+    let tested = gpus_tested(document);
+    if tested == 0 && gpus.installed == 0 {
+        return Coverage::CpuCoresOnly;
+    }
+    let routes: Vec<_> = tried(document).filter(|row| joins_two_gpus(row)).map(|row| row.key.route).unique().collect();
+    let links = match routes[..] {
+        [] => LinksTested::None,
+        [Some(Route::Host)] => LinksTested::HostRouteOnly,
+        _ => LinksTested::Direct,
+    };
+    Coverage::Measured { gpus, tested, links }
+}
+
+/// For another tool's output.
+pub fn imported(document: &Document) -> Coverage {
+    let Document { results, findings, .. } = document;
+    let gpus = document.devices.len();
+    if results.is_empty() && document.complete && findings.iter().all(|finding| finding.kind() != FindingKind::Waived) {
+        return Coverage::ImportedTopology { gpus };
+    }
+    Coverage::Imported {
+        tool: document.source.tool.clone(),
+        gpus,
+        crosses_a_link: results.iter().any(|row| row.key.route != Some(Route::Local) && joins_two_gpus(row)),
+        results: results.len(),
+        checked: results.iter().filter(|row| row.is_verified()).count(),
+    }
+}

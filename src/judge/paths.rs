@@ -1,0 +1,51 @@
+//! What the rows of `check` show about peer access and the host route.
+
+use crate::model::{BrokenPeerAccess, Document, Endpoint, Mechanism, Parties, Route, Row, Status, VerifiedPaths};
+use itertools::Itertools;
+
+fn checks(document: &Document) -> impl Iterator<Item = &Row> + Clone {
+    document.results.iter().filter(|row| row.key.spec.mechanism().is_some())
+}
+
+fn by_mechanism(document: &Document, mechanism: Mechanism) -> impl Iterator<Item = &Row> + Clone {
+    document.results.iter().filter(move |row| row.key.spec.mechanism() == Some(mechanism))
+}
+
+/// For a run in which nothing failed. `None` if it checked nothing.
+pub fn verified(document: &Document) -> Option<VerifiedPaths> {
+    let pairs = |route, status| {
+        let rows = checks(document).filter(|row| row.key.route == Some(route) && row.status() == status);
+        rows.map(|row| &row.key.parties).unique().count()
+    };
+    let paths = VerifiedPaths {
+        granted: pairs(Route::Peer, Status::Ok),
+        denied: pairs(Route::Peer, Status::Unsupported),
+        local: pairs(Route::Local, Status::Ok) > 0,
+        host: pairs(Route::Host, Status::Ok) > 0,
+    };
+    (paths.granted + paths.denied > 0 || paths.local || paths.host).then_some(paths)
+}
+
+/// `None` unless `row` is a check between two GPUs that failed.
+pub fn broken_peer_access(document: &Document, row: &Row) -> Option<BrokenPeerAccess> {
+    let is_broken = |row: &&Row| row.is_failure() && row.key.route == Some(Route::Peer);
+    let mechanism = row.key.spec.mechanism().filter(|_| is_broken(&row))?;
+    let Parties::Pair(pair) = &row.key.parties else { return None };
+    let pairs: Vec<_> = checks(document).filter(is_broken).map(|row| &row.key.parties).unique().collect();
+    let is_in_all = |device: &&Endpoint| pairs.iter().all(|pair| pair.contains(device));
+    let controls = || by_mechanism(document, Mechanism::HostRoute);
+    let host_route_works = if controls().any(Row::is_failure) {
+        Some(false)
+    } else {
+        (controls().map(Row::status).all_equal_value() == Ok(Status::Ok)).then_some(true)
+    };
+    Some(BrokenPeerAccess {
+        mechanism,
+        pair: pair.clone(),
+        status: row.status(),
+        failing_pairs: pairs.len(),
+        untried_pairs: by_mechanism(document, Mechanism::Ipc).filter(|row| row.status() == Status::Skipped).count(),
+        common_device: pair.iter().filter(is_in_all).exactly_one().ok().cloned(),
+        host_route_works,
+    })
+}

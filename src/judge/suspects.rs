@@ -1,0 +1,75 @@
+//! Which findings may explain a failed measurement.
+
+use crate::model::{Cause, Document, Finding, FindingKind, Hint, Link, LinkClass, Route, Row, Severity};
+use itertools::Itertools;
+
+/// Which transfers a setting can break.
+#[derive(Clone, Copy)]
+enum Reach {
+    /// To host memory or to a peer, unless NVLink carries it.
+    Bus,
+    /// To a peer over PCIe.
+    PeerOverPcie,
+    Peer,
+    /// To any memory opened through an IPC handle.
+    Mapped,
+    Any,
+}
+
+/// What can explain wrong data, a stall or a refusal, likeliest first. Other findings only cost speed.
+const CAUSES: [(FindingKind, Reach); 9] = [
+    (FindingKind::MigSlice, Reach::Peer),
+    (FindingKind::TranslatingIommu, Reach::Bus),
+    (FindingKind::AcsRedirect, Reach::PeerOverPcie),
+    (FindingKind::SmallBar, Reach::PeerOverPcie),
+    (FindingKind::MissingNvlink, Reach::Peer),
+    (FindingKind::MissingXgmi, Reach::Peer),
+    (FindingKind::EnvironmentIpc, Reach::Mapped),
+    (FindingKind::ExclusiveGpu, Reach::Any),
+    (FindingKind::AcsUnknown, Reach::PeerOverPcie),
+];
+
+/// ROCm has two ways to share memory and has changed its default, and a driver may have only one of them.
+const HIP_IPC_CALLS: [&str; 3] = ["hipIpcGetMemHandle", "hipIpcOpenMemHandle", "hipIpcCloseMemHandle"];
+
+/// The findings that may explain why `row` failed, likeliest first.
+fn suspects<'a>(findings: &'a [Finding], row: &Row, links: &[Link]) -> Vec<&'a Finding> {
+    let parties = &row.key.parties;
+    let crossed = || links.iter().filter(|link| parties.contains(&link.from) && parties.contains(&link.to));
+    let all_are = |test: fn(LinkClass) -> bool| crossed().next().is_some() && crossed().all(|link| test(link.class));
+    // A library picks its own route, which is the peer route where that exists.
+    let route = row.key.route.unwrap_or(Route::Peer);
+    let reaches = |reach| match (reach, route) {
+        (Reach::Any, _) | (Reach::Peer, Route::Peer) | (Reach::Bus, Route::Host) => true,
+        (Reach::Mapped, _) => route != Route::Host,
+        (Reach::Bus, Route::Peer) => !all_are(|class| class == LinkClass::Nvlink),
+        (Reach::PeerOverPcie, Route::Peer) => !all_are(LinkClass::is_fabric),
+        _ => false,
+    };
+    let of_kind = |(kind, _)| {
+        findings.iter().filter(move |finding| finding.kind() == kind && finding.bears_on(|id| parties.contains(id)))
+    };
+    CAUSES.into_iter().filter(|&(_, reach)| reaches(reach)).flat_map(of_kind).collect()
+}
+
+/// Raises to suspicions those `notes` on the machine that may explain a failure, and adds them to the findings.
+pub fn add_to(document: &mut Document, notes: &[Finding]) {
+    for row in document.results.iter().filter(|row| row.is_failure()) {
+        for note in suspects(notes, row, &document.links) {
+            let suspicion = Finding { severity: Severity::Suspicion, ..note.clone() };
+            if !document.findings.contains(&suspicion) {
+                document.findings.push(suspicion);
+            }
+        }
+    }
+}
+
+/// What to try after the failure of `row`.
+pub fn hint(document: &Document, row: &Row) -> Option<Hint> {
+    if matches!(&row.fault()?.cause, Some(Cause::Call { name, .. }) if HIP_IPC_CALLS.contains(&name.as_str())) {
+        return Some(Hint::IpcMode(document.host.environment.get(Hint::IPC_MODE).cloned()));
+    }
+    let suspects = suspects(&document.findings, row, &document.links);
+    let kinds = suspects.iter().map(|finding| finding.kind()).unique().collect();
+    Some(Hint::Suspects { likeliest: Finding::clone(suspects.first()?).into(), kinds })
+}

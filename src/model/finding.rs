@@ -1,0 +1,315 @@
+//! What was noticed about the machine or the run, other than a measurement.
+
+use super::{CaseKey, Endpoint, GpuCounts, LimitResults, LinkClass, LinkKind, Metric, MissedLimit, Route, Status};
+use super::{Test, UnmeasuredLimit, Vendor, Verdict, wire};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::borrow::Borrow;
+use std::collections::BTreeMap;
+use strum::{Display, EnumDiscriminants, EnumString};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "wire::Finding", into = "wire::Finding")]
+pub struct Finding {
+    pub facts: Facts,
+    pub severity: Severity,
+    /// The devices that it is about; none means the whole machine.
+    pub devices: Vec<Endpoint>,
+    /// In a long run, the interval in which it first appeared, unless that was the first.
+    pub interval: Option<u64>,
+    /// A finding from a file keeps the words that it was saved with.
+    pub saved: Option<Wording>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wording {
+    pub message: String,
+    /// The next thing to try.
+    pub advice: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Severity {
+    /// Worth knowing.
+    Note,
+    /// May break or slow a link; leaves the verdict alone.
+    Suspicion,
+    /// Something that was asked for could not be measured.
+    Unmeasured,
+    /// Fails the run.
+    Fail,
+}
+
+/// A finding's kind, with its subjects and figures. The names of variants and fields are those of the JSON.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, EnumDiscriminants)]
+#[serde(tag = "kind", content = "facts", rename_all = "kebab-case")]
+#[strum_discriminants(name(FindingKind), derive(Display, EnumString, Hash), strum(serialize_all = "kebab-case"))]
+pub enum Facts {
+    // The machine's settings and links
+    TranslatingIommu {
+        mode: String,
+    },
+    AcsRedirect {
+        bridges: Vec<String>,
+    },
+    AcsUnknown {
+        bridges: Vec<String>,
+    },
+    SmallBar {
+        bar_bytes: u64,
+        memory_bytes: Option<u64>,
+    },
+    /// `switch` is the PCI address of a switch above the GPUs, where the narrow link is not a card's own.
+    NarrowLink {
+        switch: Option<String>,
+        width: u32,
+        max_width: u32,
+        limited_by_slot: bool,
+    },
+    /// `most` is the count on the best GPU of the same model.
+    MissingNvlink {
+        up: usize,
+        most: usize,
+    },
+    MissingXgmi,
+    MigSlice,
+    ExclusiveGpu,
+    BusyGpu,
+    PeerAccessDenied {
+        from: Endpoint,
+        to: Endpoint,
+        class: LinkClass,
+        pairs: usize,
+    },
+    Environment(Variable),
+    EnvironmentIpc(Variable),
+
+    // What could not be seen or used
+    NoNvml {
+        reason: String,
+    },
+    NoKfd,
+    NoPciSysfs,
+    /// The runtime of a vendor that has no GPU here failed.
+    Runtime {
+        vendor: Vendor,
+        reason: String,
+    },
+    GpusUnusable {
+        vendor: Vendor,
+        count: usize,
+        reason: String,
+        masks: BTreeMap<String, String>,
+    },
+    GpusUntested {
+        tested: usize,
+        #[serde(flatten)]
+        gpus: GpuCounts,
+    },
+
+    // The run
+    CpuPartner {
+        gpu: Endpoint,
+        core: Endpoint,
+    },
+    SidesDiffer {
+        gpus: Option<GpusSeen>,
+        variables: Vec<VariableBySide>,
+    },
+    StepLeftOut {
+        step: String,
+        reason: String,
+    },
+    NothingMeasured,
+    CutShort {
+        reason: String,
+    },
+    PassUnmeasured {
+        case: CaseKey,
+        reason: String,
+    },
+
+    // The results
+    /// Of the worst case on one direction of a link: its figure, and that of other links of its kind.
+    LaggingLink {
+        case: CaseKey,
+        link: LinkKind,
+        metric: Metric,
+        figure: f64,
+        usual: f64,
+    },
+    LimitMet(LimitResults),
+    LimitMetAtSecondTry(LimitResults),
+    LimitMissed(MissedLimit),
+    LimitUnmeasured(UnmeasuredLimit),
+    PeerAccessAdvice(PeerAccessEffect),
+    BestGpus {
+        size: usize,
+        best: Option<BestSet>,
+    },
+
+    // Files that were read
+    ToolError {
+        tool: String,
+        error: String,
+    },
+    Waived {
+        tool: String,
+        tests: usize,
+    },
+    LeftOut {
+        test: String,
+        why: LeftOutBecause,
+    },
+    UnknownLinks {
+        tool: String,
+        links: usize,
+    },
+    /// GPUs were matched by order, because the topology or else the measurement has no PCI addresses.
+    TopologyJoined {
+        tool: String,
+        measurement_has_addresses: bool,
+    },
+    AlteredFile(Alteration),
+
+    /// From a file that gives no facts for this kind, or a kind that this release does not know.
+    #[serde(skip)]
+    Unparsed {
+        kind: String,
+        facts: Option<serde_json::Value>,
+    },
+}
+
+/// An environment variable that changes what is measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+    pub effect: VariableEffect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum VariableEffect {
+    BlockingLaunches,
+    BlockingCopies,
+    NoCopyEngine,
+    NoPeerCopyEngine,
+    NoCclPeerAccess,
+    NoCclSharedMemory,
+    DmaBufIpc,
+    LegacyIpc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GpusSeen {
+    pub ping: usize,
+    pub pong: usize,
+    pub both: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VariableBySide {
+    pub name: String,
+    pub ping: Option<String>,
+    pub pong: Option<String>,
+}
+
+/// How the peer route compares with the host route.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "effect", rename_all = "kebab-case")]
+pub enum PeerAccessEffect {
+    Helps { gains: Vec<Gain> },
+    Hurts { gains: Vec<Gain> },
+    Mixed { gains: Vec<Gain> },
+    Negligible { gains: Vec<Gain> },
+    Broken { case: CaseKey, status: Status },
+    Unknown { why: NotCompared },
+}
+
+/// The range of one test's speed by the peer route, in multiples of its speed by the host route.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gain {
+    pub test: Test,
+    pub least: f64,
+    pub most: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NotCompared {
+    OneGpu,
+    OneRoute,
+    AllDenied,
+    SomeDenied,
+}
+
+/// The finding's devices are the set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BestSet {
+    pub sets_measured: usize,
+    /// The slowest set's time over this one's; `None` where all are within `BestSet::EQUAL`.
+    pub slowest_ratio: Option<f64>,
+    pub route: Option<Route>,
+    /// The environment variables that give a job exactly these GPUs.
+    pub variables: Vec<(String, String)>,
+}
+
+impl BestSet {
+    /// Sets this close to the best are its equals.
+    pub const EQUAL: f64 = 1.03;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LeftOutBecause {
+    UnknownTest,
+    MeasuredHostMemory,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Alteration {
+    /// `count` results disagree with their histograms. `first_index` counts from 0.
+    Histograms {
+        count: usize,
+        first_index: usize,
+        first_case: CaseKey,
+    },
+    Verdict {
+        stated_verdict: Verdict,
+    },
+}
+
+impl Finding {
+    pub fn new(severity: Severity, facts: Facts) -> Self {
+        Self { facts, severity, devices: Vec::new(), interval: None, saved: None }
+    }
+
+    pub fn about(self, devices: impl IntoIterator<Item = impl Borrow<Endpoint>>) -> Self {
+        Self { devices: devices.into_iter().map(|device| device.borrow().clone()).collect(), ..self }
+    }
+
+    /// Known even for a finding that was saved without its facts.
+    pub fn kind(&self) -> FindingKind {
+        match &self.facts {
+            Facts::Unparsed { kind, .. } => kind.parse().unwrap_or(FindingKind::Unparsed),
+            known => known.into(),
+        }
+    }
+
+    /// The kind as scripts see it, such as `small-bar`.
+    pub fn kind_name(&self) -> String {
+        match &self.facts {
+            Facts::Unparsed { kind, .. } => kind.clone(),
+            _ => self.kind().to_string(),
+        }
+    }
+
+    /// Whether it is about the whole machine, or about a device for which `is_among` holds.
+    pub fn bears_on(&self, is_among: impl FnMut(&Endpoint) -> bool) -> bool {
+        self.devices.is_empty() || self.devices.iter().any(is_among)
+    }
+}

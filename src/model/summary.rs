@@ -1,0 +1,130 @@
+//! A document's last two lines, as data: why it has its verdict, and what that verdict covers.
+
+use super::{CaseKey, Endpoint, Endurance, Fault, Finding, FindingKind, Mechanism, Status};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Summary {
+    /// As a saved file words it.
+    Saved(String),
+    /// A pass: what `check` verified, and how many other results there are.
+    Verified {
+        paths: Option<VerifiedPaths>,
+        results: usize,
+    },
+    /// The first result that has the verdict, and how many more have it.
+    Result {
+        case: CaseKey,
+        fault: Fault,
+        others: usize,
+        hint: Option<Hint>,
+    },
+    BrokenPeerAccess(BrokenPeerAccess, Option<Hint>),
+    Finding(Box<Finding>),
+    Unfinished,
+    /// A pass of `topo`.
+    Topology {
+        devices: usize,
+        suspicions: usize,
+    },
+    Imported {
+        tool: String,
+        content: ImportedContent,
+    },
+    DryRun {
+        cases: usize,
+        results: usize,
+    },
+    /// `problem` is the summary of the merged results, unless they pass.
+    LongRun {
+        endurance: Endurance,
+        problem: Option<Box<Summary>>,
+    },
+}
+
+/// The paths on which `check` found the data intact.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct VerifiedPaths {
+    /// Ordered pairs with peer access.
+    pub granted: usize,
+    /// Ordered pairs to which the driver denies it.
+    pub denied: usize,
+    pub local: bool,
+    pub host: bool,
+}
+
+/// The first failure of `check` between two GPUs, and how far the failures reach.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BrokenPeerAccess {
+    pub mechanism: Mechanism,
+    pub pair: [Endpoint; 2],
+    pub status: Status,
+    pub failing_pairs: usize,
+    pub untried_pairs: usize,
+    /// The only device that is in every failing pair.
+    pub common_device: Option<Endpoint>,
+    /// `None` unless the host route failed somewhere, or worked everywhere.
+    pub host_route_works: Option<bool>,
+}
+
+/// What to try after a failure.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hint {
+    /// HIP could not share memory, with this value of the variable `IPC_MODE`.
+    IpcMode(Option<String>),
+    /// The findings that may explain it: the likeliest, and the kinds of all.
+    Suspects { likeliest: Box<Finding>, kinds: Vec<FindingKind> },
+}
+
+impl Hint {
+    pub const IPC_MODE: &str = "HSA_ENABLE_IPC_MODE_LEGACY";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ImportedContent {
+    Topology,
+    Measurements,
+    /// Only a part of the tool's output.
+    Excerpt,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Coverage {
+    Unstated,
+    /// As a saved file words it.
+    Saved(String),
+    CpuCoresOnly,
+    Measured {
+        gpus: GpuCounts,
+        tested: usize,
+        links: LinksTested,
+    },
+    Topology(GpuCounts),
+    /// The topology of a copied sysfs.
+    CapturedTree(PathBuf),
+    ImportedTopology {
+        gpus: usize,
+    },
+    Imported {
+        tool: String,
+        gpus: usize,
+        crosses_a_link: bool,
+        results: usize,
+        checked: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct GpuCounts {
+    /// Those that a runtime shows to this process.
+    pub visible: usize,
+    /// Those in the machine, usable or not.
+    pub installed: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LinksTested {
+    None,
+    HostRouteOnly,
+    Direct,
+}

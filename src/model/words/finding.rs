@@ -1,0 +1,293 @@
+//! Each finding's message, and the next thing to try.
+
+use super::clause;
+use crate::model::*;
+use crate::units::{self, three_digits};
+use itertools::Itertools;
+use std::fmt::{Display, Formatter, Result};
+
+const P2P_OFF: &str = "NCCL_P2P_DISABLE=1";
+
+fn say(message: impl ToString) -> Wording {
+    Wording { message: message.to_string(), advice: None }
+}
+
+impl Wording {
+    fn advising(self, advice: impl ToString) -> Self {
+        Self { advice: Some(advice.to_string()), ..self }
+    }
+
+    fn in_interval(self, number: Option<u64>) -> Self {
+        let when = number.map(|number| format!("in interval {number}: ")).unwrap_or_default();
+        Self { message: when + &self.message, ..self }
+    }
+}
+
+impl Finding {
+    pub fn wording(&self) -> Wording {
+        self.saved.clone().unwrap_or_else(|| wording(&self.facts, &self.devices).in_interval(self.interval))
+    }
+
+    /// Notes the interval of a long run in which it first appeared.
+    pub fn first_seen_in(self, interval: Option<u64>) -> Self {
+        Self { interval, saved: self.saved.map(|saved| saved.in_interval(interval)), ..self }
+    }
+
+    /// Whether its message leaves the devices out, so that a report must list them beside it.
+    pub fn message_omits_devices(&self) -> bool {
+        use FindingKind::*;
+        match &self.facts {
+            Facts::LimitMissed(MissedLimit::Bound(results)) => results.message_omits_devices(),
+            Facts::LimitMetAtSecondTry(results) => results.message_omits_devices(),
+            _ => matches!(self.kind(), AcsRedirect | AcsUnknown | NoNvml | NoKfd | NoPciSysfs | Unparsed),
+        }
+    }
+}
+
+impl LimitResults {
+    fn message_omits_devices(&self) -> bool {
+        self.worst_case.parties.len() > 2 && self.common_gpu.is_none()
+    }
+}
+
+impl Display for Finding {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        out.write_str(&self.wording().message)
+    }
+}
+
+fn wording(facts: &Facts, devices: &[Endpoint]) -> Wording {
+    let devices = devices.iter().join(", ");
+    match facts {
+        Facts::TranslatingIommu { mode } => say(format!(
+            "the IOMMU translates addresses (mode {mode}) for {devices}, \
+             which can drop or corrupt peer writes over PCIe"
+        ))
+        .advising("boot with iommu=pt on the kernel's command line, or turn the IOMMU off in the firmware"),
+        Facts::AcsRedirect { bridges } => {
+            say(format!("ACS redirects peer traffic through the CPU at these bridges: {}", bridges.join(", ")))
+                .advising(
+                    "turn ACS off in the firmware, or until the next boot with `setpci -s BRIDGE ECAP_ACS+6.w=0`; \
+                 virtual machines need it on",
+                )
+        }
+        Facts::AcsUnknown { bridges } => {
+            say(format!("it takes root to tell whether ACS redirects peer traffic at {}", bridges.join(", ")))
+                .advising("run `p2pbench topo` as root on the host")
+        }
+        Facts::SmallBar { bar_bytes, memory_bytes } => {
+            let bar = units::size(*bar_bytes);
+            let memory = clause(" for ", memory_bytes.map(|bytes| units::size(bytes) + " of memory"));
+            say(format!(
+                "the BAR of {devices} is only {bar}{memory}, so peers over PCIe may be refused or reach just a part"
+            ))
+            .advising("turn on Above 4G Decoding and Resizable BAR in the firmware; some cards need a newer VBIOS")
+        }
+        Facts::NarrowLink { switch, width, max_width, limited_by_slot } => {
+            let whose = clause(" switch ", switch.as_ref().map(|address| format!("{address}, above")));
+            let fact = format!("the PCIe link of{whose} {devices} runs at x{width} of x{max_width}");
+            if *limited_by_slot {
+                say(fact + ", which is all that its slot offers")
+                    .advising("use a wider slot, or look at how the firmware shares lanes among the slots")
+            } else {
+                say(fact)
+                    .advising("if it stays so under load, reseat the card and its riser, and look at the slot's wiring")
+            }
+        }
+        Facts::MissingNvlink { most: 0, .. } => {
+            say(format!("no NVLink is up on {devices}, so their peer traffic takes PCIe"))
+                .advising("fit or reseat the NVLink bridges; with NVSwitch, see that nvidia-fabricmanager runs")
+        }
+        Facts::MissingNvlink { up, most } => {
+            say(format!("{up} NVLinks are up on {devices}, against {most} on another GPU of the same model"))
+                .advising("see `nvidia-smi nvlink --status` and the Xid lines of `dmesg`; reseat a bridge")
+        }
+        Facts::MissingXgmi => {
+            say(format!("no xGMI hive holds {devices}, while other GPUs of the same model are in one"))
+                .advising("reseat the Infinity Fabric bridge, and look for xGMI errors in `dmesg`")
+        }
+        Facts::MigSlice => {
+            say(format!("MIG is on for {devices}: a slice has no NVLink and no peer access to other GPUs"))
+                .advising("to test the links, use whole GPUs (`nvidia-smi -mig 0`)")
+        }
+        Facts::ExclusiveGpu => {
+            say(format!("only one process at a time may use {devices} (compute mode EXCLUSIVE_PROCESS)"))
+                .advising("for two processes on one GPU, start MPS or run `nvidia-smi -c DEFAULT`")
+        }
+        Facts::BusyGpu => {
+            say(format!("other processes are computing on {devices}, which can lower rates and lengthen tails"))
+                .advising("measure again when the GPUs are idle")
+        }
+        Facts::PeerAccessDenied { from, to, class, pairs } => {
+            let more = if *pairs > 2 { format!(" ({pairs} ordered pairs in all)") } else { String::new() };
+            say(format!("the driver denies peer access from {from} to {to}, although {class} joins them{more}"))
+                .advising(
+                    "look for the GPU driver's errors in `dmesg`; with NVSwitch, see that nvidia-fabricmanager runs",
+                )
+        }
+        Facts::Environment(Variable { name, value, effect })
+        | Facts::EnvironmentIpc(Variable { name, value, effect }) => {
+            say(format!("{name}={value} {effect}")).advising(format!("unset {name}, unless your jobs run with it too"))
+        }
+
+        Facts::NoNvml { reason } => say(format!("NVLinks cannot be counted and may be missed: {reason}")).advising(
+            "run `p2pbench topo` on the machine; in a container, add `utility` to NVIDIA_DRIVER_CAPABILITIES",
+        ),
+        Facts::NoKfd => say("xGMI links cannot be seen: sysfs has no KFD topology for these GPUs")
+            .advising("run `p2pbench topo` on the host, with the amdgpu driver loaded"),
+        Facts::NoPciSysfs => {
+            say("PCIe bridges, ACS and the IOMMU cannot be seen: sysfs lacks the PCI tree of these GPUs")
+                .advising("run `p2pbench topo` on the host")
+        }
+        Facts::Runtime { vendor, reason } => say(format!("{}: {reason}", vendor.maker())),
+        Facts::GpusUnusable { vendor, count, reason, masks } => {
+            let maker = vendor.maker();
+            let gpus = if *count == 1 { format!("{maker} GPU") } else { format!("{count} {maker} GPUs") };
+            let unusable = say(format!("this machine's {gpus} cannot be used: {reason}"));
+            if masks.is_empty() {
+                return unusable.advising("install or repair the driver, or give this container the GPUs");
+            }
+            let masks = masks.iter().map(|(name, value)| format!("{name}={value:?}")).join(" ");
+            unusable.advising(format!("see whether {masks} hides them"))
+        }
+        Facts::GpusUntested { tested, gpus } => untested_gpus(*tested, *gpus),
+
+        Facts::CpuPartner { gpu, core } => {
+            say(format!("there is one GPU and no MPS, so {gpu} faces a CPU core, {core}"))
+        }
+        Facts::SidesDiffer { gpus, variables } => {
+            let gpus = gpus.map(|GpusSeen { ping, pong, both }| {
+                format!("of the GPUs, ping sees {ping}, pong {pong}, and both {both}")
+            });
+            say(gpus.into_iter().chain(variables.iter().map(VariableBySide::to_string)).join("; ")).advising(
+                "if they cannot open each other's memory, make both GPUs visible to both, or use --route host",
+            )
+        }
+        Facts::StepLeftOut { step, reason } => say(format!("{step} was left out: {reason}")),
+        Facts::NothingMeasured => say("nothing in the profile can be measured on these devices"),
+        Facts::CutShort { reason } => say(format!("the run was cut short: {reason}")),
+        Facts::PassUnmeasured { case, reason } => say(format!("{case} was not measured in every pass: {reason}")),
+
+        Facts::LaggingLink { case, link, metric, figure, usual } => {
+            let [figure, usual] = [figure, usual].map(|figure| metric.text(*figure));
+            let pair = case.parties.iter().join(" to ");
+            say(format!("{} from {pair} is {figure}, against {usual} on other {link} links", case.test())).advising(
+                "measure again on an idle machine; if it stays, see `p2pbench topo` and reseat the card or its bridge",
+            )
+        }
+        Facts::LimitMet(results) => say(results.sentence("met by")),
+        Facts::LimitMetAtSecondTry(results) => say(results.sentence("missed only at first by")),
+        Facts::LimitMissed(missed) => say(missed),
+        Facts::LimitUnmeasured(limit) => Wording { advice: limit.advice(), ..say(limit) },
+        Facts::PeerAccessAdvice(effect) => peer_access(effect),
+        Facts::BestGpus { size, best: None } => say(format!("no set of {size} GPUs ran without a fault")),
+        Facts::BestGpus { size, best: Some(best) } => best_gpus(*size, best, &devices),
+
+        Facts::ToolError { tool, error } => say(format!("{tool} reported: {error}")),
+        Facts::Waived { tool, tests } => {
+            say(format!("{tool} waived {tests} of its tests, as it does without two GPUs that have peer access"))
+        }
+        Facts::LeftOut { test, why: LeftOutBecause::UnknownTest } => {
+            say(format!("{test} is left out: p2pbench does not know what its figures mean"))
+        }
+        Facts::LeftOut { test, why: LeftOutBecause::MeasuredHostMemory } => {
+            say(format!("{test} is left out: before version 0.8 it measured host memory, not the other GPU"))
+        }
+        Facts::UnknownLinks { tool, links } => say(format!("{tool} could not tell the class of {links} links")),
+        Facts::TopologyJoined { tool, measurement_has_addresses: true } => {
+            say(format!("{tool} prints no PCI addresses; its GPUs were taken to be in PCI order"))
+        }
+        Facts::TopologyJoined { tool, measurement_has_addresses: false } => {
+            say(format!("the measurement has no PCI addresses; its GPUs were taken to be in {tool}'s order"))
+        }
+        Facts::AlteredFile(Alteration::Histograms { count, first_index, first_case }) => say(format!(
+            "{count} results do not agree with their histograms, the first being result {} ({first_case})",
+            first_index + 1
+        )),
+        Facts::AlteredFile(Alteration::Verdict { stated_verdict }) => {
+            say(format!("the file gives its verdict as {stated_verdict}, which its contents contradict"))
+        }
+        Facts::Unparsed { kind, .. } => say(kind),
+    }
+}
+
+fn untested_gpus(tested: usize, GpuCounts { visible, installed }: GpuCounts) -> Wording {
+    if tested == 0 {
+        say("no GPU was tested, since this machine has none").advising("name CPU cores with --devices to test those")
+    } else if visible < installed {
+        say(format!("only {visible} of this machine's {installed} GPUs can be seen, so the rest were not tested"))
+            .advising("make them all visible, or name the ones that you mean with --devices")
+    } else {
+        say(format!("only {tested} of this machine's {visible} GPUs were tested"))
+            .advising("leave out --ranks and --gpus, or name the ones that you mean with --devices")
+    }
+}
+
+fn peer_access(effect: &PeerAccessEffect) -> Wording {
+    let measured = |verb: &str, gains: &[Gain]| {
+        let range = |(index, gain): (usize, &Gain)| {
+            let runs = if index == 0 { " runs" } else { "" };
+            format!("{}{runs} at {}", gain.test, [gain.least, gain.most].map(three_digits).iter().dedup().join(" to "))
+        };
+        say(format!(
+            "peer access {verb}: {} times the host route's speed",
+            gains.iter().enumerate().map(range).join(" and ")
+        ))
+    };
+    match effect {
+        PeerAccessEffect::Helps { gains } => measured("helps", gains),
+        PeerAccessEffect::Negligible { gains } => measured("makes little difference", gains),
+        PeerAccessEffect::Hurts { gains } => measured("hurts", gains).advising(P2P_OFF),
+        PeerAccessEffect::Mixed { gains } => measured("helps in some cases and hurts in others", gains)
+            .advising(format!("your job with and without {P2P_OFF}")),
+        PeerAccessEffect::Broken { case, status } => {
+            say(format!("peer access cannot be trusted here: {case}: {status}")).advising(P2P_OFF)
+        }
+        PeerAccessEffect::Unknown { why } => say(format!("whether peer access helps is not known: {why}")),
+    }
+}
+
+fn best_gpus(size: usize, best: &BestSet, devices: &str) -> Wording {
+    let standing = match (best.sets_measured, best.slowest_ratio) {
+        (1, _) => "it is the only such set that ran".into(),
+        (count, None) => format!("all {count} sets that ran are within {:.0}%", (BestSet::EQUAL - 1.0) * 100.0),
+        (count, Some(ratio)) => format!("the slowest of {count} sets takes {ratio:.2} times as long"),
+    };
+    let route = if best.route == Some(Route::Host) { ", through the host" } else { "" };
+    let line = best.variables.iter().map(|(name, value)| format!("{name}={}", shell_words::quote(value))).join(" ");
+    say(format!("the best {size} GPUs under simultaneous load are {devices}{route}; {standing}")).advising(line)
+}
+
+impl Display for NotCompared {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        out.write_str(match self {
+            Self::OneGpu => "that takes two GPUs",
+            Self::OneRoute => "no collective was measured by both routes",
+            Self::AllDenied => "the driver grants none, so all traffic goes through the host",
+            Self::SomeDenied => "the driver grants it only between some of these GPUs; name those with --devices",
+        })
+    }
+}
+
+impl Display for VariableBySide {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        let [ping, pong] =
+            [&self.ping, &self.pong].map(|value| value.as_ref().map_or("unset".into(), |value| format!("{value:?}")));
+        write!(out, "{} is {ping} for ping and {pong} for pong", self.name)
+    }
+}
+
+impl Display for VariableEffect {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        out.write_str(match self {
+            Self::BlockingLaunches => "makes every launch wait, so nothing is queued or overlapped",
+            Self::BlockingCopies => "makes every copy wait, so nothing is queued or overlapped",
+            Self::NoCopyEngine => "has kernels do the copy engine's work",
+            Self::NoPeerCopyEngine => "has kernels do the copy engine's work between GPUs",
+            Self::NoCclPeerAccess => "keeps NCCL and RCCL off the peer links, though not p2pbench's own tests",
+            Self::NoCclSharedMemory => "keeps NCCL and RCCL off shared host memory",
+            Self::DmaBufIpc => "shares memory by DMA-BUF, which older drivers cannot",
+            Self::LegacyIpc => "shares memory the old way, which some drivers have dropped",
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! What `compare` says of a fleet.
+
+use super::clause;
+use crate::model::*;
+use itertools::Itertools;
+use std::fmt::{Display, Formatter, Result};
+
+impl Display for FleetSummary {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        write!(out, "{} of {} pass", self.passing, self.nodes)?;
+        self.worst.iter().try_for_each(|(node, problem)| write!(out, "; {node}: {problem}"))?;
+        match self.nodes - self.passing - self.worst.len() {
+            0 => Ok(()),
+            more => write!(out, "; and {more} more"),
+        }
+    }
+}
+
+impl Display for Problem {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        match self {
+            Self::Unreadable(cause) => out.write_str(cause),
+            Self::Absent => out.write_str("wrote no result"),
+            Self::Incomplete => out.write_str("its result is incomplete"),
+            Self::OwnVerdict { verdict, summary } => match &**summary {
+                Summary::Saved(words) if words.is_empty() => write!(out, "its own verdict is {verdict}"),
+                summary => summary.fmt(out),
+            },
+            Self::SameNodeAs { file } => write!(out, "it is the same node as {file}"),
+            Self::FewerGpus { own, usual } => write!(out, "it has {own} of the {usual} GPUs that others have"),
+            Self::PeerAccessDenied { own, usual } => {
+                write!(out, "{own} links lack peer access, against {usual} on other nodes")
+            }
+            Self::NarrowerFabric { gpu, own, usual } => {
+                write!(out, "{gpu} has {} of its peers, and on other nodes {}", fabric(own), fabric(usual))
+            }
+            // Bandwidth goes without saying.
+            Self::SlowLinks { links, test, lag } => {
+                write!(
+                    out,
+                    "{links} is {}{}",
+                    behind(*test, *lag),
+                    clause(" in ", (*test != Test::Bandwidth).then_some(test))
+                )
+            }
+            Self::SlowCase { test, size_bytes, among, lag } => {
+                write!(out, "{} {among} is {}", test.of_size(*size_bytes), behind(*test, *lag))
+            }
+            Self::MoreSlowCases { test, count } => write!(out, "{test} lags in {count} more"),
+            Self::LacksResults { count, test, size_bytes } => {
+                write!(out, "it lacks {count} of the results that others have, such as {}", test.of_size(*size_bytes))
+            }
+            Self::OnlyOfItsBuild(build) => write!(out, "no other node has {build} to set it against"),
+            Self::NoSharedCase => out.write_str("no other node measured the same cases"),
+            Self::OnlyOfItsLinks { results } => {
+                write!(out, "{results} of its results are over a kind of link that no other node has there")
+            }
+        }
+    }
+}
+
+fn fabric(peers: &[(LinkKind, usize)]) -> String {
+    if peers.is_empty() {
+        return "NVLink or xGMI to none".into();
+    }
+    peers.iter().map(|(kind, count)| format!("{kind} to {count}")).join(" and ")
+}
+
+fn behind(test: Test, lag: f64) -> String {
+    let side = if test.metric().is_some_and(Metric::more_is_better) { "below" } else { "slower than" };
+    format!("{:.0}% {side} its class", lag * 100.0)
+}
+
+impl Display for LinkSet {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        match self {
+            Self::All => write!(out, "every link"),
+            Self::Of(gpu) => write!(out, "every link of {gpu}"),
+            Self::From(gpu) => write!(out, "every link from {gpu}"),
+            Self::Into(gpu) => write!(out, "every link into {gpu}"),
+            Self::One { from, to } => write!(out, "the link from {from} to {to}"),
+        }
+    }
+}
+
+impl Display for CaseSite {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        let name = |end: &Option<String>| end.clone().unwrap_or("host memory".into());
+        match self {
+            Self::Within(device) => write!(out, "within {}", name(device)),
+            Self::Between { from, to } => write!(out, "from {} to {}", name(from), name(to)),
+            Self::Among { gpus } => write!(out, "among {gpus} GPUs"),
+        }
+    }
+}
+
+impl Display for Build {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        let models = self.models.join(" and ");
+        write!(out, "{} x {}", self.gpus, if models.is_empty() { "GPU" } else { &models })
+    }
+}
+
+impl Display for ClassPath {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        match self {
+            Self::Gpus(count) => write!(out, "{count} GPUs"),
+            Self::FromHost => write!(out, "from host memory"),
+            Self::Link(kind) => kind.fmt(out),
+            Self::SameGpu => write!(out, "same GPU, not a link"),
+            Self::ToHost => write!(out, "to host memory"),
+            Self::ViaHost => write!(out, "via host memory"),
+        }
+    }
+}
+
+impl Display for ClassKey {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        write!(out, "{}, {}", self.test.of_size(self.size_bytes), self.path)?;
+        for setting in &self.settings {
+            let name = setting.axis().name();
+            match (setting, setting.switch()) {
+                (_, Some(false)) => {}
+                (_, Some(true)) => write!(out, ", {}", name.replace('_', " "))?,
+                (Setting::DelayNs(_) | Setting::Window(_) | Setting::Channels(_), _) => {
+                    write!(out, ", {name} {setting}")?
+                }
+                _ => write!(out, ", {setting}")?,
+            }
+        }
+        write!(out, ", {}", self.build)
+    }
+}

@@ -1,0 +1,16 @@
+//! The sentences for everything in the model. They are only ever printed or saved, and never read back to decide.
+
+mod case;
+mod comparison;
+mod curve;
+mod finding;
+mod fleet;
+mod limit;
+mod summary;
+
+pub use case::settings_in_words;
+
+/// `prefix` and the value, or nothing.
+fn clause(prefix: &str, value: Option<impl std::fmt::Display>) -> String {
+    value.map(|value| format!("{prefix}{value}")).unwrap_or_default()
+}

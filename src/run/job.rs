@@ -1,0 +1,56 @@
+//! A job: the cases to run, and what is known about the machine beforehand.
+
+use crate::error::Error;
+use crate::model::{Document, Finding, FlagMemory, GpuCounts, Route, Severity, Source};
+use crate::select::Selection;
+use crate::suite::{Case, Request};
+use serde::{Deserialize, Serialize};
+
+/// What a command or a profile asks for.
+#[derive(Default)]
+pub struct Workload {
+    pub cases: Vec<Case>,
+    pub findings: Vec<Finding>,
+}
+
+impl Workload {
+    pub fn of(requests: &[&dyn Request], selection: &Selection) -> Result<Self, Error> {
+        let cases = requests.iter().map(|request| request.cases(selection)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { cases: cases.concat(), findings: Vec::new() })
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    /// The machine and what is known to be wrong with it, without results.
+    pub document: Document,
+    pub cases: Vec<Case>,
+    pub flag_memory: Option<FlagMemory>,
+    pub gpus: GpuCounts,
+    /// Notes on the machine that are reported only if they may explain a failure.
+    pub notes: Vec<Finding>,
+}
+
+impl Job {
+    pub fn new(selection: &Selection, Workload { cases, findings }: Workload) -> Self {
+        let machine = selection.machine;
+        let mut document = Document::new(Source::this_program());
+        document.host = machine.host.clone();
+        for slot in selection.ranks.iter().chain(cases.iter().flat_map(|case| &case.slots)) {
+            if document.device(slot.device.endpoint()).is_none() {
+                document.devices.push(slot.device.record.clone());
+            }
+        }
+        document.links = machine.links_within(&document);
+        let mut on_machine = machine.findings_about(&document);
+        // Broken peer access does not fail a run that was told not to use it.
+        if selection.route == Some(Route::Host) {
+            on_machine.retain(|finding| finding.severity != Severity::Fail);
+        }
+        let is_always_reported = |finding: &Finding| finding.severity > Severity::Note || finding.devices.is_empty();
+        let (reported, notes) = on_machine.into_iter().partition(is_always_reported);
+        document.findings = [selection.findings.clone(), findings, reported].concat();
+        log::debug!("planned {} cases on {} devices", cases.len(), document.devices.len());
+        Self { document, cases, flag_memory: selection.flag_memory, gpus: machine.gpu_counts(), notes }
+    }
+}

@@ -1,0 +1,113 @@
+//! `--duration`: a profile again and again, on the same workers.
+
+use super::interval_log::IntervalLog;
+use super::{Report, Runner};
+use crate::error::Error;
+use crate::judge::endurance::{PassTotals, RunTotals};
+use crate::machine::host_name;
+use crate::model::{Document, Verdict};
+use crate::units;
+use clap::Args;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+const LONGEST_DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
+const DEFAULT_INTERVALS: u32 = 60;
+
+#[derive(Args)]
+#[command(next_help_heading = "Profile")]
+pub struct RepeatOptions {
+    /// Repeat for this long. Each interval is logged to an --output that ends in .jsonl, or else to such a file beside
+    /// the first --output, or in this folder
+    #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
+    pub duration: Option<Duration>,
+
+    /// How much of a long run goes into one record; at least one pass [default: 1m, or a 60th of a shorter run]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
+    pub interval: Option<Duration>,
+}
+
+fn now() -> String {
+    humantime::format_rfc3339_millis(SystemTime::now()).to_string()
+}
+
+impl RepeatOptions {
+    /// Where a long run's log goes. One that is among `outputs` is taken out of them.
+    pub fn take_log(&self, outputs: &mut Vec<PathBuf>) -> Result<Option<PathBuf>, Error> {
+        let is_log =
+            |path: &mut PathBuf| path.extension().is_some_and(|end| end.eq_ignore_ascii_case(IntervalLog::EXTENSION));
+        let mut logs: Vec<_> = outputs.extract_if(.., is_log).collect();
+        let refuse = |why: &str| Err(Error::Usage(why.into()));
+        match (self.duration, logs.len()) {
+            (None, 0) if self.interval.is_none() => Ok(None),
+            (None, _) => refuse("--interval and an --output that ends in .jsonl go with --duration"),
+            (Some(_), 0) => {
+                let here = || format!("p2pbench-{{host}}-{}.json", now()[..19].replace(':', "")).into();
+                Ok(Some(outputs.first().cloned().unwrap_or_else(here).with_extension(IntervalLog::EXTENSION)))
+            }
+            (Some(_), 1) => Ok(logs.pop()),
+            (Some(_), _) => refuse("only one --output can end in .jsonl"),
+        }
+    }
+}
+
+/// Whole passes, until `end`.
+fn gather(runner: &mut Runner, end: Instant) -> (PassTotals, Result<(), Error>) {
+    let mut sum = PassTotals::default();
+    loop {
+        let started = now();
+        let (pass, mut ended) = runner.pass(None);
+        if ended.is_ok() && !pass.results.iter().any(|row| row.status().was_tried()) {
+            ended = Err(Error::Unmeasured("the run ends early, since no case could be measured".into()));
+        }
+        sum.add_pass(pass, started, now());
+        if ended.is_err() || Instant::now() >= end {
+            return (sum, ended);
+        }
+    }
+}
+
+fn progress_line(record: &Document) -> String {
+    let interval = record.interval.as_ref().expect("it is an interval's record");
+    let cause = if record.verdict == Verdict::Pass { String::new() } else { format!("; {}", record.summary) };
+    let stretch = &interval.stretch;
+    let verdict = record.verdict;
+    format!("{} interval {}: {verdict}; {}{cause}", stretch.ended, interval.number, stretch)
+}
+
+/// The other outputs hold the merged results so far, so each is rewritten at a size that does not grow.
+pub fn run(
+    runner: &mut Runner,
+    report: &mut Report,
+    log: &Path,
+    duration: Duration,
+    interval: Option<Duration>,
+) -> Result<Verdict, Error> {
+    let mut log = IntervalLog::create(log, &host_name()).map_err(Error::Usage)?;
+    report.outputs.save(&runner.blank()).map_err(Error::Usage)?;
+    runner.notify(&format!(
+        "running for {}; each interval is added to {}",
+        units::duration(duration),
+        log.path.display()
+    ));
+    let interval = interval.unwrap_or(LONGEST_DEFAULT_INTERVAL.min(duration / DEFAULT_INTERVALS));
+    let end = Instant::now() + duration;
+    let mut totals = RunTotals::default();
+    let mut number = 0;
+    loop {
+        number += 1;
+        let (sum, ended) = gather(runner, end.min(Instant::now() + interval));
+        let last = ended.is_ok() && Instant::now() >= end;
+        let record = sum.into_interval(number, last, ended.is_ok());
+        let ended = ended.and(log.append(&record).map_err(Error::Failed));
+        runner.notify(&progress_line(&record));
+        totals.add(record).expect("the intervals are in order");
+        let mut whole = totals.document().expect("it has an interval");
+        if last || ended.is_err() {
+            runner.close(&mut whole);
+            return ended.and(report.finish(&whole)).map(|()| whole.verdict);
+        }
+        // An error is ignored here: the last save reports it if it lasts.
+        report.outputs.save_if_due(&whole).ok();
+    }
+}

@@ -1,0 +1,76 @@
+//! What earlier cases showed about paths and devices, so that what is dead is not waited for again and again.
+
+use crate::error::Fault;
+use crate::model::{Endpoint, Route, Status};
+use crate::suite::Case;
+use itertools::Itertools;
+use std::collections::{HashMap, HashSet};
+
+/// A device that has stalled with this many partners, and worked with none, is given up.
+const STALLS_TO_GIVE_UP: usize = 2;
+
+/// Two devices, in either assignment, and the route between them.
+type Path = ([Endpoint; 2], Option<Route>);
+
+#[derive(Default)]
+pub struct History {
+    /// With the title of the case that failed.
+    failed: HashMap<Path, String>,
+    /// Those of the failed that had to be waited for.
+    stalled: HashSet<Path>,
+    /// Where a whole case ran to its end.
+    answered: HashSet<Path>,
+}
+
+fn paths(case: &Case) -> impl Iterator<Item = Path> {
+    let route = case.template.route;
+    let endpoints = case.slots.iter().map(|slot| slot.device.endpoint());
+    endpoints.array_combinations().map(move |[one, other]| ([one.min(other).clone(), one.max(other).clone()], route))
+}
+
+/// A process that was lost says nothing about the path that it was measuring.
+fn blames_path(case: &Case, status: Status) -> bool {
+    matches!(status, Status::Corrupt | Status::Timeout) && case.task.judges_path()
+}
+
+impl History {
+    /// `statuses` are those of the rows that the ranks delivered, and `fault` is what ended the case early.
+    pub fn note(&mut self, case: &Case, statuses: &[Status], fault: Option<&Fault>) {
+        if case.slots.len() != 2 {
+            return;
+        }
+        let ending = fault.map(|fault| fault.status);
+        let is_blamed = statuses.iter().chain(&ending).any(|&status| blames_path(case, status));
+        for path in paths(case) {
+            if is_blamed {
+                self.failed.entry(path.clone()).or_insert_with(|| case.title());
+            }
+            if ending.is_none() {
+                self.answered.insert(path);
+            } else if is_blamed && ending == Some(Status::Timeout) {
+                self.stalled.insert(path);
+            }
+        }
+    }
+
+    /// Why `case` should not be tried.
+    pub fn objection(&self, case: &Case) -> Option<Fault> {
+        if self.failed.is_empty() {
+            return None;
+        }
+        let objection = |path: Path| {
+            let is_dead = self.stalled.contains(&path) || path.0.iter().any(|end| self.is_given_up(end, path.1));
+            match self.failed.get(&path).filter(|_| !case.task.probes_path()) {
+                Some(title) => Some(format!("this path failed earlier, in {title}")),
+                None => is_dead.then(|| "not tried after the stalls of these devices on this route".into()),
+            }
+        };
+        paths(case).find_map(objection).map(Fault::not_tried)
+    }
+
+    fn is_given_up(&self, device: &Endpoint, route: Option<Route>) -> bool {
+        let count =
+            |paths: &HashSet<Path>| paths.iter().filter(|path| path.1 == route && path.0.contains(device)).count();
+        count(&self.stalled) >= STALLS_TO_GIVE_UP && count(&self.answered) == 0
+    }
+}

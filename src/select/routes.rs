@@ -1,0 +1,125 @@
+//! The route that a set of ranks takes, and what is known about it beforehand.
+
+use super::{RankSlot, Selection};
+use crate::backend::DeviceInfo;
+use crate::collective::Links;
+use crate::error::Fault;
+use crate::model::{FlagMemory, KeyTemplate, Route, Vendor};
+use itertools::Itertools;
+use std::time::Duration;
+
+/// Ranks, with the route between them.
+#[derive(Clone)]
+pub struct Routed {
+    pub slots: Vec<RankSlot>,
+    pub route: Route,
+    pub links: Links,
+    /// Why that route cannot be taken.
+    pub refusal: Option<Fault>,
+    flag_memory: Option<FlagMemory>,
+}
+
+fn device_pairs(slots: &[RankSlot]) -> impl Iterator<Item = (&DeviceInfo, &DeviceInfo)> {
+    let devices = |first: usize| slots[first..].iter().map(|slot| &slot.device);
+    devices(0).enumerate().flat_map(move |(index, one)| devices(index + 1).map(move |other| (one, other)))
+}
+
+impl Selection<'_> {
+    /// Why these two cannot map each other's memory.
+    fn obstacle(&self, one: &DeviceInfo, other: &DeviceInfo) -> Option<String> {
+        let denied = |from, to| self.machine.link(from, to).is_some_and(|link| link.peer_access == Some(false));
+        let both = format!("{} and {}", one.endpoint(), other.endpoint());
+        if !one.is_gpu() || !other.is_gpu() {
+            Some(format!("{both} are not two GPUs"))
+        } else if one.id.vendor != other.id.vendor {
+            Some(format!("{both} are from different vendors"))
+        } else if one.id.vendor == Vendor::Cuda && one.shares_package(other) && !one.is(other) {
+            Some(format!("{both} are MIG slices"))
+        } else {
+            (denied(one, other) || denied(other, one)).then(|| format!("the driver denies peer access between {both}"))
+        }
+    }
+
+    fn links(&self, slots: &[RankSlot], route: Route) -> Links {
+        let on_fabric = |one, other| self.machine.link(one, other).is_some_and(|link| link.class.is_fabric());
+        let on_bus: Vec<_> =
+            device_pairs(slots).filter(|(one, other)| !one.is(other) && !on_fabric(one, other)).collect();
+        let is_ordered = |device: &DeviceInfo| device.abilities.orders_pcie_writes;
+        match route {
+            Route::Host => Links::Bus,
+            _ if on_bus.is_empty() => Links::Fabric,
+            _ if on_bus.iter().all(|(one, other)| is_ordered(one) && is_ordered(other)) => Links::Bus,
+            _ => Links::Unordered,
+        }
+    }
+
+    /// By the route that the user forced, or else the best there is.
+    pub fn route(&self, slots: &[RankSlot]) -> Routed {
+        self.route_by(slots, self.route)
+    }
+
+    pub fn route_by(&self, slots: &[RankSlot], forced: Option<Route>) -> Routed {
+        if self.spans_nodes {
+            let refusal = Fault::unsupported("between nodes only NCCL or RCCL carries the data; use --algo ccl");
+            return Routed::apart(slots, Route::Host).refusing(Some(refusal));
+        }
+        let obstacle = device_pairs(slots).find_map(|(one, other)| self.obstacle(one, other));
+        // If any two ranks share a GPU, the figure is not that of a link.
+        let mapped = if device_pairs(slots).any(|(one, other)| one.is(other)) { Route::Local } else { Route::Peer };
+        let route = forced.unwrap_or(if obstacle.is_some() { Route::Host } else { mapped });
+        log::debug!(
+            "{}: {route} route{}",
+            slots.iter().map(|slot| slot.device.endpoint()).join(" "),
+            obstacle.as_ref().map(|why| format!("; {why}")).unwrap_or_default()
+        );
+        let refusal = match route {
+            Route::Host => None,
+            _ if obstacle.is_some() => obstacle,
+            Route::Peer if mapped == Route::Local => Some("it needs every rank on a GPU of its own".into()),
+            Route::Local if mapped == Route::Peer => Some("it needs two ranks on one GPU".into()),
+            Route::Peer | Route::Local => None,
+        };
+        // GPUs of two architectures may each use their own kind, and then the row names none.
+        let kinds = slots.iter().filter_map(|slot| slot.device.abilities.flag_memory);
+        let flag_memory = kinds.map(|kind| self.flag_memory.unwrap_or(kind)).all_equal_value().ok();
+        Routed {
+            slots: slots.to_vec(),
+            route,
+            links: self.links(slots, route),
+            refusal: refusal.map(|why| Fault::unsupported(format!("no {route} route: {why}"))),
+            flag_memory: flag_memory.filter(|_| route != Route::Host),
+        }
+    }
+
+    /// The pairs for a test that times their messages.
+    pub fn timed_pairs(&self) -> Vec<Routed> {
+        let route = |pair: &[RankSlot; 2]| {
+            let on_one_core = !pair[0].device.is_gpu() && pair[0].device.is(&pair[1].device);
+            let why = "both ranks are on one core, which would measure the scheduler; this needs two cores";
+            self.route(pair).refusing(on_one_core.then(|| Fault::unsupported(why)))
+        };
+        self.pairs.iter().map(route).collect()
+    }
+
+    /// How long to sample each pair, so that many pairs still take only seconds.
+    pub fn pair_time_budget(&self, longest: Duration) -> Duration {
+        (longest * 12 / self.pairs.len().max(1) as u32).clamp(longest / 5, longest)
+    }
+}
+
+impl Routed {
+    /// Ranks that run side by side and exchange nothing.
+    pub fn apart(slots: &[RankSlot], route: Route) -> Self {
+        Self { slots: slots.to_vec(), route, links: Links::Bus, refusal: None, flag_memory: None }
+    }
+
+    /// An earlier refusal is kept.
+    pub fn refusing(self, refusal: Option<Fault>) -> Self {
+        Self { refusal: self.refusal.or(refusal), ..self }
+    }
+
+    pub fn key_template(&self) -> KeyTemplate {
+        let ranks = self.slots.iter().map(|slot| slot.device.endpoint().clone()).collect();
+        KeyTemplate { ranks, route: Some(self.route), flag_memory: self.flag_memory, is_subset: false }
+    }
+}

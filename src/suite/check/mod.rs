@@ -1,0 +1,80 @@
+//! `check`: its flags, and the cases that they make.
+
+mod ccl;
+mod ordering;
+mod task;
+mod transfer;
+
+pub use ccl::CclChecks;
+pub use task::Check;
+
+use super::{Case, Joining, Request, Task, TestCommand};
+use crate::collective::Links;
+use crate::error::{Error, Fault};
+use crate::model::Route;
+use crate::select::{RankSlot, Routed, Selection};
+use ccl::CclOptions;
+use clap::Args;
+
+pub const COMMAND: TestCommand = TestCommand {
+    joining: Joining::With("ccl"),
+    covers_the_machine: true,
+    ..TestCommand::new::<CheckOptions>(
+        "check",
+        "Whether data arrives intact, for every ordered pair and mechanism",
+        &["p2pbench check --devices 0,1", "p2pbench check --ccl"],
+    )
+};
+
+/// Every mechanism between every ordered pair.
+#[derive(Args, Clone, Debug, Default)]
+pub struct CheckOptions {
+    #[command(flatten)]
+    pub library: CclOptions,
+}
+
+impl Request for CheckOptions {
+    fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        if self.library.ccl {
+            return self.library.cases(selection);
+        }
+        let mut pairs = selection.pairs.clone();
+        // A lone GPU is paired with a core in one direction only.
+        let reversed = selection.pairs.iter().map(|[from, to]| [to.clone(), from.clone()]);
+        pairs.extend(reversed.filter(|pair| pair[0].device != pair[1].device && !selection.pairs.contains(pair)));
+        Ok(pairs.iter().flat_map(|pair| cases_of(selection, pair)).collect())
+    }
+}
+
+/// With a CPU core at one end, the direct route already goes through host memory, and needs no control.
+fn cases_of(selection: &Selection, pair: &[RankSlot; 2]) -> Vec<Case> {
+    if pair.iter().any(|slot| !slot.device.is_gpu()) {
+        return vec![direct(selection, selection.route(pair))];
+    }
+    let same_gpu = pair[0].device.is(&pair[1].device);
+    let is_exclusive = selection.machine.is_exclusive(pair[0].device.endpoint());
+    let refusal = (same_gpu && is_exclusive && !pair[0].device.abilities.processes_overlap)
+        .then(|| Fault::unsupported("the GPU's compute mode admits only one process"));
+    let by = |route| selection.route_by(pair, Some(route)).refusing(refusal.clone());
+    match selection.route {
+        Some(Route::Host) => vec![control(selection, by(Route::Host))],
+        Some(forced) => vec![direct(selection, by(forced))],
+        None => {
+            let mapped = if same_gpu { Route::Local } else { Route::Peer };
+            vec![direct(selection, by(mapped)), control(selection, by(Route::Host))]
+        }
+    }
+}
+
+/// A route that is known beforehand not to exist leaves the verdict alone, unless `--route` asked for it.
+fn case(selection: &Selection, pair: &Routed, check: Check) -> Case {
+    Case { optional: pair.refusal.is_some() && selection.route.is_none(), ..Case::new(pair, Task::Check(check)) }
+}
+
+fn direct(selection: &Selection, pair: Routed) -> Case {
+    case(selection, &pair, Check::Direct { route: pair.route, in_packets: pair.links == Links::Unordered })
+}
+
+fn control(selection: &Selection, pair: Routed) -> Case {
+    case(selection, &pair, Check::ThroughHost)
+}

@@ -1,0 +1,167 @@
+//! Whether data from rank 0 arrives intact at rank 1, by each mechanism in turn.
+//!
+//! Wrong or missing data fails one row, and the next mechanism is still tried. Only a fault that leaves the ranks
+//! unable to go on, such as a stuck device, ends the case.
+
+use super::ordering::OrderingTest;
+use super::transfer::{self, Mover};
+use crate::backend::{Address, Purpose};
+use crate::error::{Fault, Outcome};
+use crate::model::{CaseKey, CheckSpec, Figures, KeyTemplate, Mechanism, Packet, Route, Row, Spec};
+use crate::rank::{Rank, Rows};
+use crate::suite::Measure;
+use crate::units::{KIB, MIB};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+pub const SENDER: usize = 0;
+pub const RECEIVER: usize = 1;
+
+/// The rows of `Check::Direct`, in the order in which they run: a read from a dead link is likelier to hang.
+const DIRECT_MECHANISMS: [Mechanism; 5] =
+    [Mechanism::Ipc, Mechanism::CopyEngine, Mechanism::KernelWrite, Mechanism::KernelRead, Mechanism::Ordering];
+
+const BYTES_PER_MULTIPROCESSOR: u64 = 128 * KIB;
+const MOST_DEVICE_BYTES: u64 = 16 * MIB;
+/// Pinning is slow, and shared host memory can be scarce.
+const MOST_HOST_BYTES: u64 = MIB;
+const ORDERING_BUDGET: Duration = Duration::from_millis(40);
+const CONTROL_ORDERING_BUDGET: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Check {
+    /// One rank touches the other's memory. `in_packets` is for links that promise no order outside a packet.
+    Direct { route: Route, in_packets: bool },
+    /// The control: the data passes through host memory, as a library's does without peer access.
+    ThroughHost,
+}
+
+/// How one mechanism did, where the ranks can go on either way.
+pub type Trial = Result<Passed, Fault>;
+
+pub struct Passed {
+    pub bytes: u64,
+    pub note: Option<String>,
+}
+
+/// Deadlines well short of `--timeout`, since a machine can have dozens of dead pairs and these steps are small.
+#[derive(Clone, Copy)]
+pub struct Deadlines {
+    set_up: Duration,
+    opening: Duration,
+    transfer: Duration,
+}
+
+impl Deadlines {
+    fn within(timeout: Duration) -> Self {
+        let share = |divisor| (timeout / divisor).max(timeout.min(Duration::from_secs(1)));
+        Self { set_up: timeout, opening: share(5), transfer: share(10) }
+    }
+}
+
+impl Check {
+    fn key(self, template: &KeyTemplate, mechanism: Mechanism) -> CaseKey {
+        let in_packets = mechanism == Mechanism::Ordering && matches!(self, Self::Direct { in_packets: true, .. });
+        template
+            .key(Spec::Check(CheckSpec { mechanism: Some(mechanism), packet: in_packets.then_some(Packet::Ll8) }), None)
+    }
+}
+
+impl Measure for Check {
+    fn keys(&self, template: &KeyTemplate) -> Vec<CaseKey> {
+        match self {
+            Self::Direct { .. } => DIRECT_MECHANISMS.map(|mechanism| self.key(template, mechanism)).into(),
+            Self::ThroughHost => vec![self.key(template, Mechanism::HostRoute)],
+        }
+    }
+
+    fn run(&self, rank: &Rank, rows: &Rows) -> Outcome {
+        let deadlines = Deadlines::within(rank.group.timeout());
+        let deliver = |mechanism, trial: Trial| {
+            let figures = trial.as_ref().map(|_| Figures { verified: true, ..Figures::default() });
+            let mut row = Row::new(self.key(rows.template, mechanism), figures.map_err(Clone::clone));
+            if let Ok(Passed { bytes, note }) = trial {
+                row.details.bytes_verified = Some(bytes);
+                row.details.note = note;
+            }
+            rows.deliver(row);
+        };
+        match *self {
+            Self::Direct { route, in_packets } => direct(rank, route, in_packets, deadlines, deliver),
+            Self::ThroughHost => through_host(rank, deadlines).map(|trial| deliver(Mechanism::HostRoute, trial)),
+        }
+    }
+
+    /// It is the test of IPC between processes.
+    fn needs_processes(&self) -> bool {
+        true
+    }
+
+    fn probes_path(&self) -> bool {
+        true
+    }
+}
+
+/// Enough for every multiprocessor to take part, as far as the memory allows.
+fn buffer_bytes(rank: &Rank, route: Route) -> Outcome<u64> {
+    let wanted = u64::from(fewest_multiprocessors(rank).max(2)) * BYTES_PER_MULTIPROCESSOR;
+    let most = if route == Route::Host { MOST_HOST_BYTES } else { MOST_DEVICE_BYTES };
+    let room = rank.room(Purpose::Private)? / 4 / BYTES_PER_MULTIPROCESSOR * BYTES_PER_MULTIPROCESSOR;
+    Ok(wanted.min(most).min(room).max(BYTES_PER_MULTIPROCESSOR))
+}
+
+/// Such as "writes from cuda:0 to cuda:1".
+pub fn traffic(rank: &Rank, noun: &str) -> String {
+    format!("{noun} from {} to {}", rank.devices[SENDER].endpoint(), rank.devices[RECEIVER].endpoint())
+}
+
+pub fn fewest_multiprocessors(rank: &Rank) -> u32 {
+    rank.devices.iter().map(|device| device.abilities.multiprocessors).min().unwrap_or(1)
+}
+
+/// Memory of `owner`, as this rank sees it. Only the other rank opens it, so that a failure has a direction.
+pub fn offer(rank: &Rank, owner: usize, bytes: u64, route: Route, deadlines: Deadlines) -> Outcome<Address> {
+    rank.group.set_timeout(if route == Route::Host { deadlines.set_up } else { deadlines.opening })?;
+    let addresses = rank.share(if rank.index() == owner { bytes } else { 0 }, route)?;
+    rank.group.set_timeout(deadlines.transfer)?;
+    Ok(addresses[owner])
+}
+
+fn direct(
+    rank: &Rank,
+    route: Route,
+    in_packets: bool,
+    deadlines: Deadlines,
+    deliver: impl Fn(Mechanism, Trial),
+) -> Outcome {
+    let bytes = buffer_bytes(rank, route)?;
+    let own = rank.allocate(bytes, Purpose::Private)?;
+
+    let inbox = offer(rank, RECEIVER, bytes, route, deadlines)?;
+    let note = format!("{} opened the memory of {}", rank.group.name(SENDER), rank.group.name(RECEIVER));
+    deliver(Mechanism::Ipc, Ok(Passed { bytes: 0, note: Some(note) }));
+    deliver(Mechanism::CopyEngine, transfer::push(rank, Mover::Engine, own, inbox, bytes)?);
+    deliver(Mechanism::KernelWrite, transfer::push(rank, Mover::Kernel, own, inbox, bytes)?);
+    let outbox = offer(rank, SENDER, bytes, route, deadlines)?;
+    deliver(Mechanism::KernelRead, transfer::pull(rank, outbox, own, bytes)?);
+    deliver(
+        Mechanism::Ordering,
+        OrderingTest::prepare(rank, deadlines)?.run(rank, inbox, in_packets, ORDERING_BUDGET)?,
+    );
+    Ok(())
+}
+
+fn through_host(rank: &Rank, deadlines: Deadlines) -> Outcome<Trial> {
+    let bytes = buffer_bytes(rank, Route::Host)?;
+    let own = rank.allocate(bytes, Purpose::Private)?;
+    let stage = offer(rank, RECEIVER, bytes, Route::Host, deadlines)?;
+    let mut moved = 0;
+    for mover in [Mover::Engine, Mover::Kernel] {
+        match transfer::relay(rank, mover, own, stage, bytes)? {
+            Ok(passed) => moved += passed.bytes,
+            failed => return Ok(failed),
+        }
+    }
+    let tested = OrderingTest::prepare(rank, deadlines)?.run(rank, stage, false, CONTROL_ORDERING_BUDGET)?;
+    Ok(tested.map(|passed| Passed { bytes: passed.bytes + moved, ..passed }))
+}

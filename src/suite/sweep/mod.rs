@@ -1,0 +1,237 @@
+//! `sweep`: its flags, and the cases that they make. The ranks run them in `crate::collective`.
+
+mod plan;
+mod task;
+
+pub use task::SweepTask;
+
+use super::options::{SampleOptions, Sizes, check_case_count, or_default};
+use super::{Case, Joining, Request, Task, TestCommand};
+use crate::collective::{Choice, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
+use crate::error::Error;
+use crate::model::{Algo, CollectiveSpec, Dtype, Launch, Memory, Op, Reduce, Register};
+use crate::select::{Routed, Selection};
+use crate::units::{self, GIB, KIB, MIB};
+use clap::{Args, value_parser};
+use itertools::{Itertools, iproduct};
+use plan::PlanOptions;
+use std::path::PathBuf;
+
+pub const COMMAND: TestCommand = TestCommand {
+    joining: Joining::Always,
+    takes_subsets: true,
+    ..TestCommand::new::<SweepOptions>(
+        "sweep",
+        "Time and bandwidth of allreduce, or another collective, at each size\n\n\
+         As in nccl-tests, algbw is the size over the time, and busbw scales that to what each link carries.",
+        &[
+            "p2pbench sweep --sizes 1K..1G --algo auto,ccl",
+            "p2pbench sweep -b 8 -e 128M -f 2 -g 8 --format nccl-tests",
+            "p2pbench sweep --plan allreduce.json --sizes 1M --algo ccl",
+            "srun -N 2 --ntasks-per-node 8 p2pbench sweep --join /shared/meet",
+        ],
+    )
+};
+
+/// nccl-tests' way of giving sizes.
+#[derive(Args, Clone, Debug, Default)]
+#[group(multiple = true, conflicts_with = "sizes")]
+pub struct RangeOptions {
+    /// The first size, as in nccl-tests
+    #[arg(short = 'b', long, alias = "minbytes", value_name = "SIZE", value_parser = units::parse_size)]
+    pub first: Option<u64>,
+
+    /// The last size, as in nccl-tests
+    #[arg(short = 'e', long, alias = "maxbytes", value_name = "SIZE", value_parser = units::parse_size)]
+    pub last: Option<u64>,
+
+    /// The factor from one size to the next [default: 2]
+    #[arg(short = 'f', long, alias = "stepfactor", value_name = "N")]
+    pub factor: Option<u64>,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct SweepOptions {
+    /// One size, a list, or a range that doubles (1K..1G) or takes other steps (1K..1Gx4)
+    /// [default: 1K..1G, or 1K..16M on CPU cores]
+    #[arg(long)]
+    pub sizes: Option<Sizes>,
+
+    #[command(flatten)]
+    pub range: RangeOptions,
+
+    /// The collective; a list measures each [default: allreduce]
+    #[arg(long, value_delimiter = ',')]
+    pub op: Vec<Op>,
+
+    /// The algorithm; a list puts them side by side [default: auto]
+    #[arg(long, value_delimiter = ',')]
+    pub algo: Vec<Algo>,
+
+    /// The type of the elements; a list measures each [default: f32]
+    #[arg(long, short = 'd', value_delimiter = ',')]
+    pub dtype: Vec<Dtype>,
+
+    /// How elements are combined; a list measures each [default: sum]
+    #[arg(long, short = 'o', value_delimiter = ',')]
+    pub reduce: Vec<Reduce>,
+
+    /// Let the output overwrite the input
+    #[arg(long)]
+    pub in_place: bool,
+
+    /// Where inputs and outputs live [default: device]
+    #[arg(long)]
+    pub memory: Option<Memory>,
+
+    /// Register the buffers with NCCL or RCCL
+    #[arg(long, value_name = "HOW", num_args = 0..=1, default_missing_value = "local")]
+    pub register: Option<Register>,
+
+    /// Replay a graph, or queue each operation by itself [default: graph]
+    #[arg(long)]
+    pub launch: Option<Launch>,
+
+    /// Operations in one sample, as far as memory allows [default: up to 100, by size]
+    #[arg(long, short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
+    pub batch: Option<u32>,
+
+    /// Untimed batches before the samples [default: 1]
+    #[arg(long, short = 'w', value_name = "N", value_parser = value_parser!(u32).range(..=10_000))]
+    pub warm_up: Option<u32>,
+
+    /// The most thread blocks for our kernels [default: one for each multiprocessor]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_BLOCKS as i64))]
+    pub blocks: Option<u32>,
+
+    #[command(flatten)]
+    pub sampling: SampleOptions,
+
+    /// Write every sample of each rank to DIR/rankN.csv
+    #[arg(long, value_name = "DIR")]
+    pub per_rank: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub plans: PlanOptions,
+}
+
+impl SweepOptions {
+    fn sizes(&self, selection: &Selection) -> Result<Vec<u64>, Error> {
+        if let Some(Sizes(sizes)) = &self.sizes {
+            return Ok(sizes.clone());
+        }
+        let RangeOptions { first, last, factor } = self.range;
+        let usual_last = if selection.ranks.iter().all(|slot| slot.device.is_gpu()) { GIB } else { 16 * MIB };
+        let last = last.unwrap_or(usual_last.max(first.unwrap_or(0)));
+        let sizes = units::size_range(first.unwrap_or(KIB.min(last)), last, factor.unwrap_or(2));
+        sizes.map_err(|problem| Error::Usage(format!("-b, -e and -f: {problem}")))
+    }
+
+    fn algos(&self, selection: &Selection) -> Result<Vec<Algo>, Error> {
+        let resolve = |algo| if algo == Algo::Auto && selection.spans_nodes { Algo::Ccl } else { algo };
+        let algos: Vec<_> = or_default(&self.algo, Algo::Auto).into_iter().map(resolve).unique().collect();
+        let ranks = selection.ranks.len();
+        let problem = if self.register.is_some() && !algos.contains(&Algo::Ccl) {
+            "--register goes with --algo ccl".into()
+        } else if algos.contains(&Algo::Plan) && self.plans.plan.is_none() {
+            "--algo plan is not an algorithm; name a plan with --plan".into()
+        } else if ranks > MAX_RANKS && !selection.spans_nodes && algos != [Algo::Ccl] {
+            format!("our kernels take up to {MAX_RANKS} ranks, not {ranks}; use --algo ccl, or fewer --ranks")
+        } else {
+            return Ok(algos);
+        };
+        Err(Error::Usage(problem))
+    }
+
+    fn case(&self, ranks: &Routed, spans_nodes: bool, algo: Algo, shapes: Vec<Shape>) -> Case {
+        let memory = self.memory.unwrap_or(Memory::Device);
+        let launch = self.launch.unwrap_or(Launch::Graph);
+        let Shape { op, dtype, reduce, in_place, .. } = shapes[0];
+        let register = self.register.filter(|_| algo == Algo::Ccl);
+        let spec = CollectiveSpec {
+            algo: Some(algo),
+            dtype: Some(dtype),
+            reduce: op.reduces().then_some(reduce),
+            in_place: Some(in_place),
+            memory: Some(memory),
+            launch: Some(launch),
+            register,
+            ..CollectiveSpec::of(op)
+        };
+
+        let method = match algo {
+            Algo::Ccl => Method::Library { register },
+            _ => Method::Own(Choice { algo, route: ranks.route, links: ranks.links, blocks: self.blocks }),
+        };
+        let sweep = Sweep {
+            shapes,
+            method,
+            memory,
+            launch,
+            batch: self.batch,
+            samples: self.sampling.samples,
+            warm_up: self.warm_up.unwrap_or(1),
+            spans_nodes,
+            per_rank: self.per_rank.clone(),
+        };
+        let task = Task::Sweep(SweepTask { spec, sweep });
+        if algo == Algo::Ccl { Case::by_library(ranks, task) } else { Case::new(ranks, task) }
+    }
+}
+
+impl Request for SweepOptions {
+    fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        match &self.plans.plan {
+            Some(path) => self.plan_cases(path, selection),
+            None => self.cases_by(selection, |routed, algo, shapes| {
+                vec![self.case(routed, selection.spans_nodes, algo, shapes)]
+            }),
+        }
+    }
+
+    fn in_place_cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        if self.in_place || self.plans.plan.is_some() {
+            return Ok(Vec::new());
+        }
+        let cases = Self { in_place: true, per_rank: None, ..self.clone() }.cases(selection)?;
+        // Not every operation has such a form.
+        Ok(cases.into_iter().map(|case| Case { optional: true, ..case }).collect())
+    }
+}
+
+impl SweepOptions {
+    /// Calls `cases` for each combination of the options that are lists.
+    fn cases_by(
+        &self,
+        selection: &Selection,
+        cases: impl Fn(&Routed, Algo, Vec<Shape>) -> Vec<Case>,
+    ) -> Result<Vec<Case>, Error> {
+        let sizes = self.sizes(selection)?;
+        let algos = self.algos(selection)?;
+        let dtypes = or_default(&self.dtype, Dtype::F32);
+        let ops = or_default(&self.op, Op::Allreduce);
+        let reduces = or_default(&self.reduce, Reduce::Sum);
+        check_case_count(&[sizes.len(), algos.len(), dtypes.len(), ops.len(), reduces.len()])?;
+        if let Some((size, dtype)) =
+            iproduct!(&sizes, &dtypes).find(|(size, dtype)| !size.is_multiple_of(dtype.bytes()))
+        {
+            return Err(Error::Usage(format!("--sizes: {size} B is not a whole number of {dtype} elements")));
+        }
+        if selection.route.is_some() && algos == [Algo::Ccl] {
+            return Err(Error::Usage("--route is for our kernels; the library picks its own".into()));
+        }
+        if selection.ranks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let routed = selection.route(&selection.ranks);
+        let ranks = selection.ranks.len();
+        let in_place = self.in_place;
+        let axes =
+            iproduct!(ops, dtypes, &reduces, algos).filter(|(op, _, reduce, _)| op.reduces() || **reduce == reduces[0]);
+        let case = |(op, dtype, &reduce, algo)| {
+            let shapes = sizes.iter().map(|&size| Shape { op, dtype, reduce, in_place, ranks, size }.fitted());
+            cases(&routed, algo, shapes.dedup_by(|one, next| one.size == next.size).collect())
+        };
+        Ok(axes.flat_map(case).collect())
+    }
+}
