@@ -31,6 +31,8 @@ fn the_stand_ins_object_to_each_broken_rule() {
         ("arguments", "takes 16 bytes of arguments, not 8"),
         ("queues", "share a hardware queue"),
         ("remote-atomic", "atomic on remote memory"),
+        ("no-wait", "before it waited for the previous launch"),
+        ("no-acquire", "went on without an acquire"),
         ("leave-early", "did not all reach one barrier"),
     ] {
         let found = violations(Gpu::amd(), rule);

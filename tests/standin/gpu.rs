@@ -19,6 +19,8 @@ pub struct Gpu {
     pub has_serial: bool,
     /// A MIG slice, or an AMD partition, of the package with this number. The first such GPU has that number itself.
     pub part_of: Option<usize>,
+    /// The processor socket that it hangs from, on a machine with several.
+    pub socket: Option<u32>,
 }
 
 impl Gpu {
@@ -33,6 +35,7 @@ impl Gpu {
             xgmi: false,
             has_serial: true,
             part_of: None,
+            socket: None,
         }
     }
 

@@ -23,6 +23,7 @@ pub use {
 
 use crate::common::TestEnv;
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -176,6 +177,15 @@ impl Machine {
 
     pub fn calls(&self, name: &str) -> Vec<Call> {
         self.log().into_iter().filter(|call| call.name == name).collect()
+    }
+
+    /// The bytes of data that kernels and copies have moved from one GPU, or `HOST`, to another. Packets count with
+    /// their flags where they are written, and not where they are polled.
+    pub fn bytes_moved(&self, from: usize, to: usize) -> u64 {
+        let mut count = [0; 8];
+        let ledger = fs::File::open(self.folder.path().join("ledger")).unwrap();
+        ledger.read_exact_at(&mut count, 8 * (from * (HOST + 1) + to) as u64).unwrap();
+        u64::from_ne_bytes(count)
     }
 
     /// The rules that were broken, for a test that expects some. Empties the log.

@@ -12,6 +12,9 @@ pub fn lay_out(gpus: &[Gpu]) -> Tree {
         let port = format!("00:{number:02x}.1");
         let card = format!("{:02x}:00.0", gpu.bus(number));
         tree.device(&[&port, &card], vendor, class).config_hidden(&port).set(&card, "numa_node", -1);
+        if let Some(socket) = gpu.socket {
+            tree.numa_node(socket, socket).set(&card, "numa_node", socket);
+        }
     }
     let amd = || (1..).zip(gpus.iter().enumerate()).filter(|(_, (_, gpu))| gpu.is_amd());
     for (node, (number, gpu)) in amd() {

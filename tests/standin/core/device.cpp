@@ -15,6 +15,7 @@ constexpr u32 REPEATS_BEFORE_IDLING = 64;
 struct Access {
   Access(Address at, u32 bytes) : block(*running), region(reach(block.context, at, bytes)), offset(at - region.base) {
     require_alignment(at, bytes);
+    if (block.fiber->is_early) block.violate("touched memory before it waited for the previous launch");
     if (is_local()) return;
     if (region.coarse) block.violate("touched a peer's coarse-grained memory, which is coherent only between kernels");
     block.held.before_access(pointer());
@@ -26,14 +27,23 @@ struct Access {
 
   // A read that is lost gives all ones, as on PCIe.
   void cross_inwards(Cargo cargo, void* value, u32 bytes) const {
+    if (cargo == Cargo::Data) block.bytes_read[region.home] += bytes;
     const Faults& faults = machine().on_link[KERNEL_READ][region.home][block.context.gpu.number];
     if (faults.empty()) return;
     if (cross(faults, cargo, offset, static_cast<char*>(value), bytes) == Fate::Lost) memset(value, 0xff, bytes);
   }
 
   Fate cross_outwards(Cargo cargo, void* value, u32 bytes) const {
+    if (cargo != Cargo::Flag) block.bytes_written[region.home] += bytes;
     const Faults& faults = machine().on_link[KERNEL_WRITE][block.context.gpu.number][region.home];
     return faults.empty() ? Fate::Arrives : cross(faults, cargo, offset, static_cast<char*>(value), bytes);
+  }
+
+  // Names this word with this value, alike in every process.
+  u64 key(u64 value) const {
+    constexpr u64 ODD = 0x9E3779B97F4A7C15;
+    const u64 place = ((region.bytes + region.home) * ODD + offset) * ODD;
+    return ((place ^ place >> 32) + value) * ODD | 1;
   }
 
   Block& block;
@@ -43,6 +53,20 @@ struct Access {
 
 // Counters and message numbers stay below 2^32 in any test.
 Cargo cargo_of(u64 flag) { return flag >> 32 ? Cargo::Packet : Cargo::Flag; }
+
+std::atomic<u64>& release_record(u64 key) {
+  auto& released = machine().ledger->released;
+  return released[(key >> 32) % std::size(released)];
+}
+
+void note_order(const Access& access, u64 value, Order order) {
+  u64 key = access.key(value);
+  if (order == Order::AcqRel) {
+    release_record(key) = key;
+  } else if (cargo_of(value) == Cargo::Flag) {
+    release_record(key).compare_exchange_strong(key, 0);
+  }
+}
 
 void note_poll(const Access& access, Address at, u64 stored) {
   Fiber& fiber = *access.block.fiber;
@@ -61,7 +85,13 @@ void note_poll(const Access& access, Address at, u64 stored) {
 u32 thread_id() { return running->fiber->thread; }
 u32 block_width() { return running->width; }
 bool block_barrier(bool votes, bool mine) { return running->barrier(votes, mine); }
-void fence() { running->held.release(thread_id()); }
+void acquire() { running->fiber->owes_acquire = false; }
+void wait_for_previous_launch() { running->fiber->is_early = false; }
+
+void fence() {
+  running->held.release(thread_id());
+  acquire();
+}
 
 void require_alignment(Address at, u32 bytes) {
   if (at & (bytes - 1)) running->violate("made a misaligned access of " + std::to_string(bytes) + " bytes");
@@ -70,6 +100,7 @@ void require_alignment(Address at, u32 bytes) {
 template <u32 BYTES>
 void read(Address from, void* value) {
   const Access access(from, BYTES);
+  access.block.require_acquired();
   copy_veiled(value, access.pointer(), BYTES, access.region.veil);
   if (!access.is_local()) access.cross_inwards(Cargo::Data, value, BYTES);
 }
@@ -95,10 +126,15 @@ ACCESSES_OF(4)
 ACCESSES_OF(8)
 ACCESSES_OF(16)
 
-u64 read_flag(Address from) {
+u64 read_flag(Address from, Order order) {
   const Access access(from, 8);
   const u64 stored = __atomic_load_n(access.word(), __ATOMIC_ACQUIRE);
   u64 value = stored ^ access.region.veil;
+  if (order == Order::AcqRel) {
+    acquire();
+  } else if (cargo_of(value) == Cargo::Flag && release_record(access.key(value)) == access.key(value)) {
+    access.block.fiber->owes_acquire = true;
+  }
   if (!access.is_local()) access.cross_inwards(cargo_of(value), &value, 8);
   note_poll(access, from, stored);
   return value;
@@ -108,7 +144,8 @@ void write_flag(Address to, u64 value, Order order) {
   const Access access(to, 8);
   Block& block = access.block;
   const Gpu& gpu = block.context.gpu;
-  if (order == Order::AcqRel) fence();
+  if (order == Order::AcqRel) block.held.release(thread_id());
+  note_order(access, value, order);
   block.held.pass_flag();
   block.progress();
   block.fiber->repeats = 0;

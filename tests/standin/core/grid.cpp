@@ -1,6 +1,7 @@
 #include "grid.h"
 
 #include <algorithm>
+#include <cstring>
 #include <thread>
 
 #include "stream.h"
@@ -13,6 +14,7 @@ thread_local Block* running = nullptr;
 struct Launch {
   const Function& function;
   const u32 blocks, threads;
+  const bool dependent;
   const void* args;
   std::atomic<u64> next_block{0};
   std::mutex lock{};
@@ -36,7 +38,8 @@ struct Launch {
   }
 };
 
-void queue_launch(void* handle, const Function& function, u32 blocks, u32 threads, const void* args, u64 args_bytes) {
+void queue_launch(void* handle, const Function& function, Grid grid, const void* args, u64 args_bytes) {
+  const u32 blocks = grid.blocks, threads = grid.threads;
   Stream& stream = stream_of(handle);
   require_current(function.context, "a kernel");
   const Gpu& gpu = function.context.gpu;
@@ -52,11 +55,11 @@ void queue_launch(void* handle, const Function& function, u32 blocks, u32 thread
   }
   std::vector<u64> copied(args_bytes / 8 + 1);
   __builtin_memcpy(copied.data(), args, args_bytes);
-  stream.push([&function, blocks, threads, shape, copied] {
+  stream.push([&function, grid, shape, copied] {
     for (const Fault* fault : announce(function.entry->name, &function.context.gpu, shape)) {
       if (fault->effect == Effect::Lost) return;
     }
-    Launch{function, blocks, threads, copied.data()}.run();
+    Launch{function, grid.blocks, grid.threads, grid.dependent, copied.data()}.run();
   });
 }
 
@@ -83,13 +86,21 @@ void Block::run_all() {
     held.land_all();
   }
   held.land_late(true);
+  for (int other = 0; other <= HOST; ++other) {
+    if (bytes_read[other]) machine().ledger->bytes_moved[other][context.gpu.number] += bytes_read[other];
+    if (bytes_written[other]) machine().ledger->bytes_moved[context.gpu.number][other] += bytes_written[other];
+  }
 }
 
 void Block::run_threads() {
   try {
     while (started < width) {
       fiber->thread = descending ? width - ++started : started++;
+      fiber->is_early = launch.dependent;
       launch.function.entry->body(launch.args);
+      // The next launch would otherwise wait only for this one, and not for the one before.
+      if (fiber->is_early) violate("ended without waiting for the previous launch");
+      require_acquired();
       progress();
     }
   } catch (Refusal refusal) {
@@ -151,6 +162,7 @@ void Block::open_barrier() {
 }
 
 bool Block::barrier(bool votes, bool mine) {
+  require_acquired();
   if (width == 1) return mine;
   ++arrived;
   voters += votes;
@@ -177,6 +189,12 @@ void Block::idle(const u64* word, u64 seen) {
   if (width > 1) return suspend(Fiber::Polling);
   rest();
   if (context.failure) throw Refusal{context.failure};
+}
+
+void Block::require_acquired() const {
+  // A plan says itself which waits are relaxed, and such a wait may see a later signal that was released.
+  if (!fiber->owes_acquire || strstr(launch.function.entry->name, "plan_")) return;
+  violate("read a released flag and went on without an acquire");
 }
 
 void Block::violate(const std::string& what) const {

@@ -10,7 +10,13 @@
 
 namespace standin {
 
-void queue_launch(void* stream, const Function& function, u32 blocks, u32 threads, const void* args, u64 args_bytes);
+struct Grid {
+  u32 blocks, threads;
+  // A programmatic dependent launch. It still runs after the kernel before, but each thread must wait for that one.
+  bool dependent = false;
+};
+
+void queue_launch(void* stream, const Function& function, Grid grid, const void* args, u64 args_bytes);
 
 struct Launch;
 
@@ -22,9 +28,13 @@ struct Fiber {
   struct {
     Address at;
     u64 value;
-  } polled[16] = {};
+  } polled[61] = {};
   u32 repeats = 0;
   bool has_idled = false;
+  // Whether the kernel before may still be running, as far as this thread knows.
+  bool is_early = false;
+  // Whether it has read a released flag, and not acquired since.
+  bool owes_acquire = false;
   ucontext_t registers;
   std::unique_ptr<char[]> stack;
 };
@@ -40,11 +50,15 @@ class Block {
   void idle(const u64* word, u64 seen);
   void progress() { naps = 0; }
   [[noreturn]] void violate(const std::string& what) const;
+  // Called wherever the running thread could use, or pass on, what a flag vouches for.
+  void require_acquired() const;
 
   Context& context;
   const u32 width;
   Fiber* fiber;
   HeldStores held;
+  // The bytes of data that it has read from, and written to, each other GPU and the host.
+  u64 bytes_read[HOST + 1] = {}, bytes_written[HOST + 1] = {};
 
  private:
   static void fiber_main();

@@ -28,6 +28,7 @@ void copy(const Context& context, Address to, Address from, u64 bytes) {
   const Region &target = reach(context, to, bytes), &source = reach(context, from, bytes);
   char* destination = target.data + (to - target.base);
   const char* origin = source.data + (from - source.base);
+  if (source.home != target.home) machine().ledger->bytes_moved[source.home][target.home] += bytes;
   const Faults& faults = machine().on_link[COPY_ENGINE][source.home][target.home];
   if (faults.empty()) return copy_veiled(destination, origin, bytes, source.veil ^ target.veil);
   std::vector<char> data(bytes);

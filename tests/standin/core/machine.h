@@ -74,6 +74,10 @@ enum Mechanism { IMPORT, COPY_ENGINE, KERNEL_READ, KERNEL_WRITE, MECHANISMS };
 
 // What all of the machine's processes see.
 struct Ledger {
+  // Data, but not bare flags, by where it came from and where it went. First, because tests/standin/mod.rs reads it.
+  std::atomic<u64> bytes_moved[HOST + 1][HOST + 1];
+  // A hash table of the flags that were stored with a release, by place and value.
+  std::atomic<u64> released[4096];
   struct Process {
     std::atomic<int> pid;
     std::atomic<u64> used_bytes[MAX_GPUS];

@@ -48,6 +48,11 @@ u64 args_bytes_in_ptx(std::string_view text, const std::string& name) {
   return at == ABSENT ? 0 : atoi(&text[at + parameter.size()]);
 }
 
+bool waits_in_ptx(std::string_view text, const std::string& name) {
+  const size_t start = text.find(".entry " + name + "(");
+  return start != ABSENT && text.find("griddepcontrol.wait", start) < text.find(".entry ", start + 1);
+}
+
 // A kernel's keys are sorted, so its arguments come before its name.
 u64 args_bytes_in_code_object(std::string_view image, const std::string& name) {
   const size_t at = image.find(packed(".name") + packed(name));
@@ -68,6 +73,7 @@ Function::Function(const Module& module, const char* name)
   require_current(module.context, "a module");
   const bool ptx = context.gpu.vendor == Vendor::Cuda;
   args_bytes = ptx ? args_bytes_in_ptx(module.image, name) : args_bytes_in_code_object(module.image, name);
+  waits_for_previous_launch = ptx && waits_in_ptx(module.image, name);
   if (!entry || args_bytes == 0) violate(NOT_FOUND, std::string("the module has no kernel named ") + name);
   if (args_bytes != entry->args_bytes) violate(INVALID_IMAGE, std::string(name) + " is older than its source");
 }

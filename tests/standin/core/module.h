@@ -19,6 +19,7 @@ struct Function : Object {
   const KernelEntry* entry;
   // As the GPU code states it.
   u64 args_bytes;
+  bool waits_for_previous_launch;
 };
 
 }  // namespace standin

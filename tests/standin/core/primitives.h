@@ -7,7 +7,7 @@ namespace cpu {
 #include "../../../kernels/cpu/primitives.h"
 }
 
-using cpu::allow_next_launch, cpu::await_earlier_launches;
+using cpu::allow_next_launch;
 using cpu::THREADS_GET_INTERRUPTED, cpu::block_count, cpu::block_id, cpu::float_to_half, cpu::half_to_float;
 using standin::block_width, standin::fine_ticks, standin::steady_ticks, standin::thread_id;
 
@@ -20,6 +20,7 @@ constexpr Order AFTER_EARLIER_LAUNCHES = Order::Relaxed;
 DEVICE void block_barrier() { standin::block_barrier(false, true); }
 DEVICE bool block_all(bool mine) { return standin::block_barrier(true, mine); }
 DEVICE void device_fence() { standin::fence(); }
+DEVICE void await_earlier_launches() { standin::wait_for_previous_launch(); }
 
 template <class T>
 DEVICE T load(Address from) {
@@ -34,9 +35,9 @@ DEVICE void store(Address to, T value) {
 DEVICE Vec16 load16(Address from) { return load<Vec16>(from); }
 DEVICE void store16(Address to, Vec16 value) { store(to, value); }
 
-template <Order>
+template <Order order>
 DEVICE u64 load_flag(Address from) {
-  return standin::read_flag(from);
+  return standin::read_flag(from, order);
 }
 template <Order order>
 DEVICE void store_flag(Address to, u64 value) {
@@ -44,8 +45,8 @@ DEVICE void store_flag(Address to, u64 value) {
 }
 DEVICE void load_flag_pair(Address from, u64& low, u64& high) {
   standin::require_alignment(from, 16);
-  low = standin::read_flag(from);
-  high = standin::read_flag(from + 8);
+  low = standin::read_flag(from, Order::Relaxed);
+  high = standin::read_flag(from + 8, Order::Relaxed);
 }
 DEVICE void store_flag_pair(Address to, u64 low, u64 high) {
   standin::require_alignment(to, 16);

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <iterator>
 
+#include "grid.h"
 #include "memory.h"
 #include "module.h"
 #include "primitives.h"
@@ -37,6 +38,9 @@ struct Args {
 
 static void misbehave(const void* block) {
   const Args& args = *static_cast<const Args*>(block);
+  if (rule != "no-wait") await_earlier_launches();
+  store_flag<Order::AcqRel>(args.own + 64, 1);
+  rule == "no-acquire" ? load_flag<Order::Relaxed>(args.own + 64) : load_flag<Order::AcqRel>(args.own + 64);
   store(args.peer + 8 * thread_id(), u64(1));
   if (rule == "leave-early" && thread_id() == 2) return;
   block_barrier();
@@ -60,7 +64,11 @@ static void run_kernel(Args args) {
   size_t bytes = sizeof args - (rule == "arguments" ? 8 : 0);
   void* extra[] = {(void*)1, &args, (void*)2, &bytes, (void*)3};
   if (rule == "wrong-device") hipSetDevice(2);
-  hipModuleLaunchKernel(function, 1, 1, 1, 4, 1, 1, 0, stream, nullptr, extra);
+  if (rule == "no-wait") {
+    standin::queue_launch(stream, *static_cast<standin::Function*>(function), {1, 4, true}, &args, bytes);
+  } else {
+    hipModuleLaunchKernel(function, 1, 1, 1, 4, 1, 1, 0, stream, nullptr, extra);
+  }
   static_cast<standin::Stream*>(stream)->finish();
 }
 
