@@ -1,6 +1,6 @@
 //! Our collectives on many GPUs, with real block barriers and late stores.
 
-use crate::standin::{ANY, Effect, Fault, Gpu, MIB, Machine, Via};
+use crate::standin::{ANY, Effect, Fabric, Fault, Gpu, MIB, Machine, Via};
 use crate::{LATENCY, OPS, SIGNAL, SWEEP, assert_route, assert_spoiled, wide};
 use p2pbench::model::{Route, Status};
 use std::time::Duration;
@@ -30,7 +30,7 @@ fn a_ninth_peer_is_unsupported_except_through_an_nvswitch_or_the_host() {
     let args = format!("{SWEEP} --sizes 1K");
     assert_spoiled(&machine.env().measure(&args, 3).results[0], Status::Unsupported, &["eight peers", "--route host"]);
     machine.env().verified(&format!("{args} --route host"));
-    let machine = Machine::nvidia(10).nvswitch();
+    let machine = Machine::nvidia(10).fabric(Fabric::Nvswitch);
     assert_route(&machine.env().verified(&args), Route::Peer);
 }
 

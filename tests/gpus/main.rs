@@ -3,15 +3,18 @@
 mod amd;
 mod bandwidth;
 mod ccl_check;
+mod clock;
 mod code;
 mod collectives;
 #[path = "../common/mod.rs"]
 mod common;
 mod devices;
+mod example;
 mod faults;
 mod joined;
 mod library;
 mod loaded;
+mod logging;
 mod pairs;
 mod real_hip;
 #[path = "../standin/mod.rs"]

@@ -15,7 +15,8 @@ pub fn built(name: &str) -> PathBuf {
 }
 
 fn build() -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("standin");
+    // Tests and examples both lie two folders below Cargo's target folder.
+    let folder = env::current_exe().unwrap().ancestors().nth(3).unwrap().join("tmp/standin");
     fs::create_dir_all(&folder).unwrap();
     let lock = File::create(folder.join("lock")).unwrap();
     lock.lock().unwrap();
@@ -71,7 +72,9 @@ fn compile(source: &str, folder: &Path) {
         return;
     }
     let mut command = compiler();
-    command.args(["-std=c++17", "-O1", "-Wall", "-Wextra", "-fPIC", "-fno-semantic-interposition", "-c", source]);
+    // Most of the tests' time goes to filling and verifying memory, and most of the compiler's to the other kernels.
+    command.arg(if source.starts_with("kernels") && !source.ends_with("data.cpp") { "-O1" } else { "-O2" });
+    command.args(["-std=c++17", "-Wall", "-Wextra", "-fPIC", "-fno-semantic-interposition", "-c", source]);
     command.args(["-Itests/standin/core", "-Ikernels/include", "-Ikernels/cpu", "-MMD", "-MT", "object", "-MF"]);
     make(command.arg(rule), &object);
 }

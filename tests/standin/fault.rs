@@ -27,7 +27,7 @@ pub enum Effect {
     WrongFlags,
     /// A kernel's flag arrives before the data that it vouches for.
     Overtaken,
-    /// Bytes a second, for each block or copy.
+    /// Bytes a second.
     Rate(u64),
     /// Added to each flag, copy or call.
     Latency(Duration),
@@ -74,6 +74,37 @@ impl Fault {
 
     pub fn once(self) -> Self {
         Self { times: 1, ..self }
+    }
+
+    /// `SITE FROM TO EFFECT [AMOUNT [AFTER [TIMES]]]`, where the site is a `Via`, a call or a kernel.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let words: Vec<_> = text.split_whitespace().collect();
+        let [site, _, _, effect, ..] = words[..] else { return Err("it needs SITE FROM TO EFFECT".into()) };
+        let number = |index: usize, default: u64| match words.get(index) {
+            Some(word) => word.parse().map_err(|_| format!("{word:?} is not a whole number")),
+            None => Ok(default),
+        };
+        let amount = number(4, 0)?;
+        let effect = match effect {
+            "Lost" => Effect::Lost,
+            "WrongData" => Effect::WrongData,
+            "WrongWord" => Effect::WrongWord(amount),
+            "WrongFlags" => Effect::WrongFlags,
+            "Overtaken" => Effect::Overtaken,
+            "Rate" if amount == 0 => return Err("a Rate needs its bytes a second".into()),
+            "Rate" => Effect::Rate(amount),
+            "Latency" => Effect::Latency(Duration::from_nanos(amount)),
+            "Hang" => Effect::Hang,
+            "Crash" => Effect::Crash,
+            "Error" => Effect::Error(amount as u32),
+            "Blocks" => Effect::Blocks,
+            _ => return Err(format!("{effect:?} is none of the effects in tests/standin/fault.rs")),
+        };
+        let [from, to] = [number(1, 0)? as usize, number(2, 0)? as usize];
+        if words.len() > 7 || from.max(to) > ANY {
+            return Err(format!("FROM and TO go up to {ANY}, and at most three numbers follow the effect"));
+        }
+        Ok(Self { site: site.into(), from, to, effect, after: number(5, 0)?, times: number(6, u64::MAX)? })
     }
 
     /// Its line in the description that core/machine.cpp reads.

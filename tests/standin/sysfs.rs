@@ -1,12 +1,13 @@
 //! The sysfs of a stand-in machine: each GPU under a root port of its own, and AMD's also in the KFD topology.
 
-use super::Gpu;
+use super::gpu::Gpu;
 use super::tree::{KFD, Tree};
 use itertools::Itertools;
 use std::fs;
+use std::path::Path;
 
-pub fn lay_out(gpus: &[Gpu]) -> Tree {
-    let tree = Tree::new();
+pub fn lay_out(gpus: &[Gpu], root: &Path) {
+    let tree = Tree::at(root);
     for (number, gpu) in gpus.iter().enumerate().filter(|(number, gpu)| gpu.part_of.unwrap_or(*number) == *number) {
         let (vendor, class) = if gpu.is_amd() { ("0x1002", "0x038000") } else { ("0x10de", "0x030200") };
         let port = format!("00:{number:02x}.1");
@@ -24,7 +25,6 @@ pub fn lay_out(gpus: &[Gpu]) -> Tree {
     for [one, other] in amd().filter(|(_, (_, gpu))| gpu.xgmi).map(|(node, _)| node).array_combinations() {
         tree.xgmi(one, other, 1, 1);
     }
-    tree
 }
 
 fn set_serial(tree: &Tree, node: u32, serial: u64) {

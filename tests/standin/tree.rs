@@ -8,15 +8,19 @@ use tempfile::TempDir;
 pub const GIB: u64 = 1 << 30;
 pub const KFD: &str = "devices/virtual/kfd/kfd";
 
-pub struct Tree(TempDir);
+pub struct Tree(Box<dyn AsRef<Path>>);
 
 impl Tree {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(Box::new(TempDir::new().unwrap()))
+    }
+
+    pub fn at(root: &Path) -> Self {
+        Self(Box::new(root.to_owned()))
     }
 
     pub fn root(&self) -> &Path {
-        self.0.path()
+        (*self.0).as_ref()
     }
 
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {

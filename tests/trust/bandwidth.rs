@@ -1,6 +1,6 @@
 //! `bandwidth` on the machines where other tools mislead.
 
-use crate::standin::{ANY, Effect, Fault, Gpu, MIB, Machine, Via};
+use crate::standin::{Effect, Fault, Gpu, MIB, Machine, Via};
 use p2pbench::model::{Engine, Pattern, Route, Status};
 
 const SMALL: &str = "bandwidth --sizes 256K --samples 3";
@@ -41,8 +41,6 @@ fn a_size_that_the_fuller_gpu_cannot_hold_is_skipped_with_the_reason() {
 
 #[test]
 fn a_link_that_lags_its_equals_is_marked_and_fails_nothing() {
-    let rates = [(ANY, ANY, 100 * MIB), (0, 2, MIB)];
-    let faults = rates.map(|(from, to, rate)| Fault::link(from, to, Via::CopyEngine, Effect::Rate(rate)));
-    let machine = faults.into_iter().fold(Machine::nvidia(3), Machine::with);
+    let machine = Machine::nvidia(3).with(Fault::link(0, 2, Via::CopyEngine, Effect::Rate(12_000_000_000)));
     machine.env().run(&format!("{SMALL} --pattern pairs")).expect(0).says("bandwidth from cuda:0 to cuda:2 is");
 }

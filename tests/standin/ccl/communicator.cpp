@@ -14,8 +14,10 @@ constexpr int MOST_RANKS = 64;
 // Holds one piece of a message from one rank to another.
 struct Mailbox {
   std::atomic<bool> full;
-  char label[119];
+  char label[111];
   u64 bytes;
+  // The sender's modelled time.
+  double sent_ns;
   char data[65536 - 128];
 };
 
@@ -106,8 +108,10 @@ bool Communicator::advance(Message& message, bool sending) {
     box.bytes = std::min<u64>(sizeof box.data, message.data->size() - message.moved);
     snprintf(box.label, sizeof box.label, "%s", message.label.c_str());
     memcpy(box.data, piece, box.bytes);
+    box.sent_ns = stream_ns;
   } else if (message.label == box.label) {
     memcpy(piece, box.data, box.bytes);
+    stream_ns = std::max(stream_ns, box.sent_ns);
   } else {
     violate(LAUNCH_FAILED, "one rank called " + message.label + " where another called " + box.label);
   }
@@ -118,6 +122,17 @@ bool Communicator::advance(Message& message, bool sending) {
   __atomic_fetch_add(bell, 1, __ATOMIC_SEQ_CST);
   wake(bell);
   return true;
+}
+
+void Communicator::spend_time_on(double bus_bytes) const {
+  constexpr double START_NS = 5000;
+  double gb_per_s = path(context.gpu.number, context.gpu.number).gb_per_s, ring_ns = 0;
+  for (int from = 0; from < ranks; ++from) {
+    const Path& link = path(meeting->members[from].gpu, meeting->members[(from + 1) % ranks].gpu);
+    gb_per_s = std::min(gb_per_s, link.gb_per_s);
+    ring_ns += link.latency_ns;
+  }
+  stream_ns += START_NS + ring_ns + bus_bytes / gb_per_s;
 }
 
 void Communicator::exchange(std::vector<Message> sends, std::vector<Message> receives) {

@@ -34,6 +34,8 @@ struct Communicator : Object {
   void check_members() const;
   // Returns when all have arrived, or the communicator is aborted.
   void exchange(std::vector<Message> sends, std::vector<Message> receives);
+  // Moves the modelled clock on, as for a ring that carries this much over each link.
+  void spend_time_on(double bus_bytes) const;
 
   Context& context = current();
   const int rank, ranks;

@@ -84,6 +84,10 @@ void perform_collective(const Operation& op) {
     in.push_back({peer, label_of(op), &incoming[peer]});
   }
   communicator.exchange(out, in);
+  const double pieces = op.shape == Shape::Allreduce   ? 2.0 * (ranks - 1) / ranks
+                        : op.shape == Shape::Broadcast ? 1
+                                                       : ranks - 1;
+  communicator.spend_time_on(pieces * piece_bytes(op));
   for (int peer = 1; peer < ranks && reduces(op); ++peer) reduce_into(incoming[0], incoming[peer], op);
   if (op.shape != Shape::Allgather) return deliver(op, 0, incoming[reduces(op) ? 0 : op.peer]);
   for (int peer = 0; peer < ranks; ++peer) deliver(op, peer * piece_bytes(op), incoming[peer]);
@@ -97,7 +101,11 @@ void perform_transfers(const std::vector<const Operation*>& transfers) {
     buffers[i] = op.shape == Shape::Send ? fetch(op, 0) : Bytes(piece_bytes(op));
     (op.shape == Shape::Send ? out : in).push_back({op.peer, label_of(op), &buffers[i]});
   }
-  transfers[0]->communicator->exchange(out, in);
+  Communicator& communicator = *transfers[0]->communicator;
+  communicator.exchange(out, in);
+  u64 sent = 0;
+  for (const Message& message : out) sent += message.peer == communicator.rank ? 0 : message.data->size();
+  communicator.spend_time_on(sent);
   for (size_t i = 0; i < transfers.size(); ++i) {
     if (transfers[i]->shape == Shape::Receive) deliver(*transfers[i], 0, buffers[i]);
   }

@@ -17,6 +17,8 @@ struct Context {
   std::atomic<int> failure{0};
   // AMD reads this from the environment as it starts.
   bool has_fine_grained_memory = true;
+  // By the modelled clock, the end of the latest work that any of its streams has finished.
+  std::atomic<double> finished_ns{0};
   std::mutex lock;
   std::vector<Stream*> streams;
   std::atomic<int> live_streams{0};

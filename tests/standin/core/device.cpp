@@ -1,6 +1,8 @@
 // A kernel's every access is checked, and crosses its link's faults.
 #include "device.h"
 
+#include <utility>
+
 #include "grid.h"
 #include "link.h"
 
@@ -25,30 +27,44 @@ struct Access {
   char* pointer() const { return region.data + offset; }
   u64* word() const { return reinterpret_cast<u64*>(pointer()); }
 
+  // The last odd bytes stay outside it, so that an aligned access which starts inside also ends there.
+  void open(Window& window, u32 bytes) const {
+    window = {region.base, region.bytes & ~15ull, region.data, window.bytes_used + bytes};
+  }
+
+  // Links are as fast both ways.
+  const Path& link() const { return block.links[region.home]; }
+
   // A read that is lost gives all ones, as on PCIe.
-  void cross_inwards(Cargo cargo, void* value, u32 bytes) const {
+  void cross_inwards(Cargo cargo, void* value, u32 bytes) {
     if (cargo == Cargo::Data) block.bytes_read[region.home] += bytes;
     const Faults& faults = machine().on_link[KERNEL_READ][region.home][block.context.gpu.number];
     if (faults.empty()) return;
-    if (cross(faults, cargo, offset, static_cast<char*>(value), bytes) == Fate::Lost) memset(value, 0xff, bytes);
+    if (cross(faults, cargo, offset, static_cast<char*>(value), bytes, slow) == Fate::Lost) memset(value, 0xff, bytes);
   }
 
-  Fate cross_outwards(Cargo cargo, void* value, u32 bytes) const {
+  Fate cross_outwards(Cargo cargo, void* value, u32 bytes) {
     if (cargo != Cargo::Flag) block.bytes_written[region.home] += bytes;
     const Faults& faults = machine().on_link[KERNEL_WRITE][block.context.gpu.number][region.home];
-    return faults.empty() ? Fate::Arrives : cross(faults, cargo, offset, static_cast<char*>(value), bytes);
+    return faults.empty() ? Fate::Arrives : cross(faults, cargo, offset, static_cast<char*>(value), bytes, slow);
+  }
+
+  Ledger::Arrival& arrival() const {
+    auto& arrivals = machine().ledger->arrivals;
+    return arrivals[((region.identity * 0x9E3779B97F4A7C15 >> 32) + offset / 8) % std::size(arrivals)];
   }
 
   // Names this word with this value, alike in every process.
   u64 key(u64 value) const {
     constexpr u64 ODD = 0x9E3779B97F4A7C15;
-    const u64 place = ((region.bytes + region.home) * ODD + offset) * ODD;
+    const u64 place = (region.identity * ODD + offset) * ODD;
     return ((place ^ place >> 32) + value) * ODD | 1;
   }
 
   Block& block;
   const Region& region;
   const u64 offset;
+  Slowdown slow;
 };
 
 // Counters and message numbers stay below 2^32 in any test.
@@ -66,6 +82,31 @@ void note_order(const Access& access, u64 value, Order order) {
   } else if (cargo_of(value) == Cargo::Flag) {
     release_record(key).compare_exchange_strong(key, 0);
   }
+}
+
+// Only the first look at a remote flag takes a round trip, since how often a wait looks depends on the host's speed.
+// Reads of consecutive flags overlap.
+void time_flag_read(const Access& access, Address at, u64 stored) {
+  BlockClock& clock = access.block.clock;
+  Fiber& fiber = *access.block.fiber;
+  const auto& last = fiber.polled[at / 8 % std::size(fiber.polled)];
+  const bool is_first_look = last.at != at;
+  if (!is_first_look && last.value == stored) return;
+  const bool is_remote = !access.is_local() && access.region.kind != Kind::Pinned;
+  const double one_way_ns = is_remote ? access.link().latency_ns + access.slow.latency_ns : 0;
+  const bool from_a_gpu = access.arrival().key == access.key(stored ^ access.region.veil);
+  const bool follows = at - std::exchange(fiber.last_remote_flag, at) - 1 < 16 * access.block.width;
+  if (is_remote && (is_first_look ? !follows : !from_a_gpu)) {
+    clock.now_ns += access.link().latency_ns + one_way_ns + access.slow.transfer_ns;
+  }
+  if (from_a_gpu) clock.advance_to(access.arrival().ns + one_way_ns);
+}
+
+void time_flag_write(const Access& access, u64 value, Order order) {
+  BlockClock& clock = access.block.clock;
+  clock.send(access.link(), 8, access.slow);
+  if (cargo_of(value) == Cargo::Flag) clock.now_ns += FLAG_STORE_NS + (order == Order::AcqRel ? RELEASE_NS : 0);
+  access.arrival() = {access.key(value), clock.done_ns() + access.link().latency_ns + access.slow.latency_ns};
 }
 
 void note_poll(const Access& access, Address at, u64 stored) {
@@ -97,51 +138,59 @@ void require_alignment(Address at, u32 bytes) {
   if (at & (bytes - 1)) running->violate("made a misaligned access of " + std::to_string(bytes) + " bytes");
 }
 
-template <u32 BYTES>
-void read(Address from, void* value) {
-  const Access access(from, BYTES);
-  access.block.require_acquired();
-  copy_veiled(value, access.pointer(), BYTES, access.region.veil);
-  if (!access.is_local()) access.cross_inwards(Cargo::Data, value, BYTES);
+__thread Window read_window, write_window;
+
+void close_windows() {
+  const Path& memory = running->links[running->context.gpu.number];
+  running->clock.receive(memory, read_window.bytes_used);
+  running->clock.send(memory, write_window.bytes_used);
+  read_window = write_window = {};
 }
 
-template <u32 BYTES>
-void write(Address to, const void* value) {
-  const Access access(to, BYTES);
-  if (access.is_local()) return copy_veiled(access.pointer(), value, BYTES, access.region.veil);
-  HeldStores::Store store{access.pointer(), BYTES, {}};
-  memcpy(store.data, value, BYTES);
-  const Fate fate = access.cross_outwards(Cargo::Data, store.data, BYTES);
-  copy_veiled(store.data, store.data, BYTES, access.region.veil);
+void read_checked(Address from, void* value, u32 bytes) {
+  Access access(from, bytes);
+  access.block.require_acquired();
+  copy_veiled(value, access.pointer(), bytes, access.region.veil);
+  if (access.is_local()) return access.open(read_window, bytes);
+  access.cross_inwards(Cargo::Data, value, bytes);
+  // In a collective, what the peers read in turn leaves beside this GPU's writes. So reads from a peer count as sent.
+  if (access.region.home == HOST) return access.block.clock.receive(access.link(), bytes, access.slow);
+  access.block.clock.send(access.link(), bytes, access.slow);
+}
+
+void write_checked(Address to, const void* value, u32 bytes) {
+  Access access(to, bytes);
+  if (access.is_local()) {
+    access.open(write_window, bytes);
+    return copy_veiled(access.pointer(), value, bytes, VEIL);
+  }
+  HeldStores::Store store{access.pointer(), bytes, {}};
+  memcpy(store.data, value, bytes);
+  const Fate fate = access.cross_outwards(Cargo::Data, store.data, bytes);
+  access.block.clock.send(access.link(), bytes, access.slow);
+  copy_veiled(store.data, store.data, bytes, access.region.veil);
   if (fate == Fate::Arrives) access.block.held.hold(access.block.fiber->thread, store);
   if (fate == Fate::Late) access.block.held.hold_late(store);
 }
 
-#define ACCESSES_OF(BYTES)                   \
-  template void read<BYTES>(Address, void*); \
-  template void write<BYTES>(Address, const void*);
-ACCESSES_OF(1)
-ACCESSES_OF(2)
-ACCESSES_OF(4)
-ACCESSES_OF(8)
-ACCESSES_OF(16)
-
 u64 read_flag(Address from, Order order) {
-  const Access access(from, 8);
+  Access access(from, 8);
   const u64 stored = __atomic_load_n(access.word(), __ATOMIC_ACQUIRE);
   u64 value = stored ^ access.region.veil;
   if (order == Order::AcqRel) {
     acquire();
   } else if (cargo_of(value) == Cargo::Flag && release_record(access.key(value)) == access.key(value)) {
     access.block.fiber->owes_acquire = true;
+    close_windows();
   }
   if (!access.is_local()) access.cross_inwards(cargo_of(value), &value, 8);
+  time_flag_read(access, from, stored);
   note_poll(access, from, stored);
   return value;
 }
 
 void write_flag(Address to, u64 value, Order order) {
-  const Access access(to, 8);
+  Access access(to, 8);
   Block& block = access.block;
   const Gpu& gpu = block.context.gpu;
   if (order == Order::AcqRel) block.held.release(thread_id());
@@ -152,9 +201,13 @@ void write_flag(Address to, u64 value, Order order) {
   if (cargo_of(value) == Cargo::Flag || access.offset % 4096 == 0) {
     jitter();
     const bool same_gpu = access.region.kind == Kind::Imported && access.region.home == gpu.number;
-    if (same_gpu && gpu.vendor == Vendor::Cuda && !machine().mps) sleep_ns(TIME_SLICE_NS);
+    if (same_gpu && gpu.vendor == Vendor::Cuda && !machine().mps) {
+      sleep_ns(TIME_SLICE_NS);
+      block.clock.now_ns += TIME_SLICE_NS;
+    }
   }
   if (!access.is_local() && access.cross_outwards(cargo_of(value), &value, 8) == Fate::Lost) return;
+  time_flag_write(access, value, order);
   __atomic_store_n(access.word(), value ^ access.region.veil, __ATOMIC_SEQ_CST);
   wake(access.word());
 }
@@ -172,9 +225,10 @@ u64 update(Address at, u64 operand, u64 (*combine)(u64, u64)) {
 }
 
 // Each GPU's clock has an origin of its own, and steps as its model's does.
-u64 steady_ticks() {
+u64 steady_ticks(const char* caller) {
   const Gpu& gpu = running->context.gpu;
-  const u64 ns = now_ns() + (u64(gpu.number) << 44);
+  const bool is_real = running->keeps_real_time || !strcmp(caller, "should_give_up");
+  const u64 ns = (is_real ? now_ns() : u64(running->clock.now_ns += CLOCK_READ_NS)) + (u64(gpu.number) << 44);
   if (gpu.vendor == Vendor::Cuda) return ns & ~31ull;
   return ns / (gpu.architecture == "gfx90a" ? 40 : 10);
 }
@@ -183,7 +237,7 @@ u64 steady_ticks() {
 u64 fine_ticks() {
   const Gpu& gpu = running->context.gpu;
   if (gpu.vendor == Vendor::Hip) return steady_ticks();
-  return now_ns() * (12 + gpu.number) / 8 + (u64(running_block.id % gpu.multiprocessors) << 40);
+  return u64(running->clock.now_ns) * (12 + gpu.number) / 8 + (u64(running_block.id % gpu.multiprocessors) << 40);
 }
 
 // For a wait on more words than a fiber remembers.

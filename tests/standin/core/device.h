@@ -8,10 +8,57 @@ u32 thread_id();
 u32 block_width();
 bool block_barrier(bool votes, bool mine);
 
+// Device memory is stored XORed with this, so that untouched pages read as rubbish at no cost.
+constexpr u64 VEIL = 0x5a5a5a5a5a5a5a5a;
+
+// Moves bytes between the host and a region, whose veil they lose or gain.
+inline void copy_veiled(void* to, const void* from, u64 bytes, u64 veil) {
+  u64 at = 0;
+  for (u64 word; at + 8 <= bytes; at += 8) {
+    __builtin_memcpy(&word, static_cast<const char*>(from) + at, 8);
+    word ^= veil;
+    __builtin_memcpy(static_cast<char*>(to) + at, &word, 8);
+  }
+  if (u32 word; at + 4 <= bytes) {
+    __builtin_memcpy(&word, static_cast<const char*>(from) + at, 4);
+    word ^= u32(veil);
+    __builtin_memcpy(static_cast<char*>(to) + at, &word, 4);
+    at += 4;
+  }
+  for (; at < bytes; ++at) static_cast<char*>(to)[at] = static_cast<const char*>(from)[at] ^ char(veil);
+}
+
+// The local allocation that the running thread last read, or wrote. An aligned access inside it needs no other check.
+struct Window {
+  Address base;
+  u64 bytes;
+  char* data;
+  // Not yet counted by the block's clock.
+  u64 bytes_used;
+
+  char* find(Address at, u32 length) {
+    if (at - base >= bytes || at & (length - 1)) return nullptr;
+    bytes_used += length;
+    return data + (at - base);
+  }
+};
+extern __thread Window read_window, write_window;
+void close_windows();
+
+void read_checked(Address from, void* value, u32 bytes);
+void write_checked(Address to, const void* value, u32 bytes);
+
 template <u32 BYTES>
-void read(Address from, void* value);
+inline void read(Address from, void* value) {
+  const char* local = read_window.find(from, BYTES);
+  local ? copy_veiled(value, local, BYTES, VEIL) : read_checked(from, value, BYTES);
+}
 template <u32 BYTES>
-void write(Address to, const void* value);
+inline void write(Address to, const void* value) {
+  char* local = write_window.find(to, BYTES);
+  local ? copy_veiled(local, value, BYTES, VEIL) : write_checked(to, value, BYTES);
+}
+
 u64 read_flag(Address from, Order order);
 void write_flag(Address to, u64 value, Order order);
 void require_alignment(Address at, u32 bytes);
@@ -20,7 +67,8 @@ void fence();
 void acquire();
 void wait_for_previous_launch();
 
-u64 steady_ticks();
+// By the modelled clock, unless the caller is judging a deadline.
+u64 steady_ticks(const char* caller = __builtin_FUNCTION());
 u64 fine_ticks();
 void back_off();
 

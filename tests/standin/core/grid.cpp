@@ -4,6 +4,7 @@
 #include <cstring>
 #include <thread>
 
+#include "device.h"
 #include "stream.h"
 #include "waiting.h"
 
@@ -16,6 +17,9 @@ struct Launch {
   const u32 blocks, threads;
   const bool dependent;
   const void* args;
+  const double start_ns = stream_ns + (dependent ? DEPENDENT_LAUNCH_NS : LAUNCH_NS);
+  double end_ns = start_ns;
+  PortTimes busy{};
   std::atomic<u64> next_block{0};
   std::mutex lock{};
   std::vector<std::thread> residents{};
@@ -35,6 +39,14 @@ struct Launch {
     next_block = blocks;
     guard.unlock();
     for (std::thread& other : others) other.join();
+    stream_ns = std::max(end_ns, start_ns + busy.longest());
+  }
+
+  // By the modelled clock all blocks start together, and share the GPU's ports.
+  void note_finished(const BlockClock& block) {
+    const std::lock_guard guard(lock);
+    end_ns = std::max(end_ns, block.done_ns());
+    busy.add(block.busy);
   }
 };
 
@@ -57,6 +69,7 @@ void queue_launch(void* handle, const Function& function, Grid grid, const void*
   __builtin_memcpy(copied.data(), args, args_bytes);
   stream.push([&function, grid, shape, copied] {
     for (const Fault* fault : announce(function.entry->name, &function.context.gpu, shape)) {
+      if (fault->effect == Effect::Latency) stream_ns += fault->amount;
       if (fault->effect == Effect::Lost) return;
     }
     Launch{function, grid.blocks, grid.threads, grid.dependent, copied.data()}.run();
@@ -67,14 +80,22 @@ void jitter() {
   if (machine().jitter_ns != 0 && random_below(4) == 0) sleep_ns(random_below(machine().jitter_ns));
 }
 
+static bool is_named(const Launch& launch, const char* name) { return !strcmp(launch.function.entry->name, name); }
+
 Block::Block(Launch& launch)
-    : context(launch.function.context), width(launch.threads), held(width), launch(launch), fibers(width) {}
+    : context(launch.function.context),
+      width(launch.threads),
+      held(width),
+      keeps_real_time(is_named(launch, "mark") || is_named(launch, "gate")),
+      launch(launch),
+      fibers(width) {}
 
 void Block::run_all() {
   running = this;
   for (u64 block; !context.failure && (block = launch.next_block++) < launch.blocks;) {
     running_block = {u32(block), launch.blocks};
     started = 0;
+    clock = BlockClock(launch.start_ns);
     descending = random_below(2);
     if (block < context.gpu.multiprocessors) jitter();
     if (width == 1) {
@@ -84,6 +105,8 @@ void Block::run_all() {
       schedule();
     }
     held.land_all();
+    close_windows();
+    launch.note_finished(clock);
   }
   held.land_late(true);
   for (int other = 0; other <= HOST; ++other) {
@@ -97,6 +120,7 @@ void Block::run_threads() {
     while (started < width) {
       fiber->thread = descending ? width - ++started : started++;
       fiber->is_early = launch.dependent;
+      close_windows();
       launch.function.entry->body(launch.args);
       // The next launch would otherwise wait only for this one, and not for the one before.
       if (fiber->is_early) violate("ended without waiting for the previous launch");
@@ -115,6 +139,7 @@ void Block::fiber_main() {
 void Block::resume(Fiber& next) {
   constexpr size_t STACK_BYTES = 96 << 10;
   fiber = &next;
+  close_windows();
   if (!next.stack) {
     next.stack.reset(new char[STACK_BYTES]);
     getcontext(&next.registers);

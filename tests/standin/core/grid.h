@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "clock.h"
 #include "held.h"
 #include "module.h"
 
@@ -30,6 +31,7 @@ struct Fiber {
     u64 value;
   } polled[61] = {};
   u32 repeats = 0;
+  Address last_remote_flag = 0;
   bool has_idled = false;
   // Whether the kernel before may still be running, as far as this thread knows.
   bool is_early = false;
@@ -57,6 +59,11 @@ class Block {
   const u32 width;
   Fiber* fiber;
   HeldStores held;
+  // To each GPU and the host.
+  const Path* const links = &path(context.gpu.number, 0);
+  BlockClock clock;
+  // Whether the kernel's purpose is to deal with the host, so that its clock must be the host's.
+  const bool keeps_real_time;
   // The bytes of data that it has read from, and written to, each other GPU and the host.
   u64 bytes_read[HOST + 1] = {}, bytes_written[HOST + 1] = {};
 

@@ -8,10 +8,13 @@
 namespace standin {
 namespace {
 
+// Reading a few words back is too brief to slow another copy.
+constexpr u64 LARGEST_CONTROL_COPY = 1024;
+
 // Sleeps now and then, so that the bytes take as long as the rate says.
-void throttle(u64 bytes, u64 bytes_per_s) {
+void throttle(double ns) {
   static thread_local double owed_ns = 0;
-  owed_ns += 1e9 * bytes / bytes_per_s;
+  owed_ns += ns;
   if (owed_ns < 100000) return;
   sleep_ns(owed_ns);
   owed_ns = 0;
@@ -24,18 +27,24 @@ Address on_device(Address address) {
   return mapped;
 }
 
-void copy(const Context& context, Address to, Address from, u64 bytes) {
+Slowdown move_bytes(const Context& context, Address to, Address from, u64 bytes) {
   const Region &target = reach(context, to, bytes), &source = reach(context, from, bytes);
   char* destination = target.data + (to - target.base);
   const char* origin = source.data + (from - source.base);
   if (source.home != target.home) machine().ledger->bytes_moved[source.home][target.home] += bytes;
   const Faults& faults = machine().on_link[COPY_ENGINE][source.home][target.home];
-  if (faults.empty()) return copy_veiled(destination, origin, bytes, source.veil ^ target.veil);
+  Slowdown slow;
+  if (faults.empty()) {
+    copy_veiled(destination, origin, bytes, source.veil ^ target.veil);
+    return slow;
+  }
   std::vector<char> data(bytes);
   copy_veiled(data.data(), origin, bytes, source.veil);
   const u64 offset = target.home == context.gpu.number ? from - source.base : to - target.base;
-  if (cross(faults, Cargo::Data, offset, data.data(), bytes) == Fate::Lost) return;
-  copy_veiled(destination, data.data(), bytes, target.veil);
+  if (cross(faults, Cargo::Data, offset, data.data(), bytes, slow) != Fate::Lost) {
+    copy_veiled(destination, data.data(), bytes, target.veil);
+  }
+  return slow;
 }
 
 }  // namespace
@@ -45,7 +54,7 @@ void spoil(char* data, u64 bytes) {
   for (u64 at = 1; at < bytes; at += 2) data[at] += 2;
 }
 
-Fate cross(const Faults& faults, Cargo cargo, u64 offset, char* data, u64 bytes) {
+Fate cross(const Faults& faults, Cargo cargo, u64 offset, char* data, u64 bytes, Slowdown& slow) {
   const u64 data_bytes = cargo == Cargo::Data ? bytes : cargo == Cargo::Packet ? 4 : 0;
   Fate fate = Fate::Arrives;
   for (const Fault* fault : faults) {
@@ -57,9 +66,10 @@ Fate cross(const Faults& faults, Cargo cargo, u64 offset, char* data, u64 bytes)
     if (effect == Effect::WrongData) spoil(data, data_bytes);
     if (effect == Effect::WrongWord && place < data_bytes) spoil(data + place, std::min<u64>(4, data_bytes - place));
     if (effect == Effect::WrongFlags && cargo != Cargo::Data) data[5] ^= 1;
-    if (effect == Effect::Rate) throttle(bytes, fault->amount);
-    if (effect == Effect::Latency && (cargo == Cargo::Flag || bytes > 16)) sleep_ns(fault->amount);
+    if (effect == Effect::Rate) slow.transfer_ns = std::max(slow.transfer_ns, 1e9 * bytes / fault->amount);
+    if (effect == Effect::Latency) slow.latency_ns += fault->amount;
   }
+  throttle(slow.transfer_ns + (cargo == Cargo::Flag || bytes > 16 ? slow.latency_ns : 0));
   return fate;
 }
 
@@ -68,10 +78,18 @@ void queue_copy(void* handle, Address to, Address from, u64 bytes) {
   if (bytes == 0) return;
   to = on_device(to);
   from = on_device(from);
-  reach(stream.context, to, bytes);
-  reach(stream.context, from, bytes);
+  const int receiver = reach(stream.context, to, bytes).home, sender = reach(stream.context, from, bytes).home;
   if (to < from + bytes && from < to + bytes) violate(INVALID_VALUE, "a copy's ends overlap");
-  stream.push([&context = stream.context, to, from, bytes] { copy(context, to, from, bytes); });
+  stream.push(
+      [=, &context = stream.context, number = stream.number] {
+        const Path& link = path(sender, receiver);
+        const double healthy_ns = bytes / link.gb_per_s * sharers(number, sender, receiver);
+        const Slowdown slow = move_bytes(context, to, from, bytes);
+        stream_ns += COPY_START_NS + slow.latency_ns + std::max(healthy_ns, slow.transfer_ns);
+      },
+      [&] {
+        if (bytes > LARGEST_CONTROL_COPY) claim(stream.number, sender, receiver);
+      });
 }
 
 }  // namespace standin

@@ -126,11 +126,16 @@ bool Machine::can_access(const Gpu& user, const Gpu& owner) const {
          !denied.count({user.number, owner.number});
 }
 
+std::vector<const Ledger::Process*> Machine::processes() const {
+  std::vector<const Ledger::Process*> all(std::min<u64>(ledger->process_count, std::size(ledger->processes)));
+  for (size_t i = 0; i < all.size(); ++i) all[i] = &ledger->processes[i];
+  return all;
+}
+
 u64 Machine::free_bytes(const Gpu& gpu) const {
   u64 used = 0;
-  for (u32 i = 0; i < std::min<u64>(ledger->process_count, std::size(ledger->processes)); ++i) {
-    const Ledger::Process& other = ledger->processes[i];
-    if (other.used_bytes[gpu.number] != 0 && kill(other.pid, 0) == 0) used += other.used_bytes[gpu.number];
+  for (const Ledger::Process* other : processes()) {
+    if (other->used_bytes[gpu.number] != 0 && kill(other->pid, 0) == 0) used += other->used_bytes[gpu.number];
   }
   return gpu.memory_bytes - std::min(used, gpu.memory_bytes);
 }

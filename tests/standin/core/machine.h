@@ -78,9 +78,22 @@ struct Ledger {
   std::atomic<u64> bytes_moved[HOST + 1][HOST + 1];
   // A hash table of the flags that were stored with a release, by place and value.
   std::atomic<u64> released[4096];
+  // When the latest flag at a place arrives, by the modelled clock. `key` names the place and the value.
+  struct Arrival {
+    u64 key;
+    double ns;
+  } arrivals[1 << 18];
+  // A stream's use of a path for copies, in the host's time.
+  struct Claim {
+    u32 stream;
+    int from, to;
+    u64 since_ns;
+    std::atomic<u64> until_ns;
+  };
   struct Process {
     std::atomic<int> pid;
     std::atomic<u64> used_bytes[MAX_GPUS];
+    Claim claims[2 * MAX_GPUS];
   };
   std::atomic<u32> process_count;
   std::atomic<u64> occasions[4096];
@@ -104,6 +117,8 @@ struct Machine {
   Ledger::Process* process;
   int log;
 
+  // Those that have started on the machine, dead or alive.
+  std::vector<const Ledger::Process*> processes() const;
   bool can_access(const Gpu& user, const Gpu& owner) const;
   u64 free_bytes(const Gpu& gpu) const;
 };

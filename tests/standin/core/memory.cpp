@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <fstream>
 
+#include "device.h"
 #include "stream.h"
 #include "waiting.h"
 
@@ -17,7 +19,7 @@ std::atomic<Region*> regions[MAX_REGIONS];
 
 namespace {
 
-constexpr u64 PREFACE_BYTES = 65536, IPC_GRANULE = 2 << 20, VEIL = 0x5a5a5a5a5a5a5a5a;
+constexpr u64 PREFACE_BYTES = 65536, IPC_GRANULE = 2 << 20;
 
 std::mutex& lock = *new std::mutex;
 std::map<const char*, Region*>& pinned = *new std::map<const char*, Region*>;
@@ -28,6 +30,7 @@ Address publish(Region* region) {
   const u64 number = ++count;
   if (number >= MAX_REGIONS) abort();
   region->base = u64(1 + getpid() % 127) << 56 | number << OFFSET_BITS;
+  if (region->identity == 0) region->identity = region->base;
   regions[number] = region;
   return region->base;
 }
@@ -35,6 +38,9 @@ Address publish(Region* region) {
 void map(Region& region, int file, u64 bytes) {
   void* start = mmap(nullptr, PREFACE_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (start == MAP_FAILED) throw Refusal{OUT_OF_MEMORY};
+  struct stat status;
+  fstat(file, &status);
+  region.identity = status.st_ino << 1;
   region.file = file;
   region.preface = static_cast<Preface*>(start);
   region.data = static_cast<char*>(start) + PREFACE_BYTES;
@@ -68,16 +74,22 @@ void check_peer(Context& context, const Gpu& owner) {
   if (!amd && others >= machine().most_peers) throw Refusal{TOO_MANY_PEERS};
 }
 
-// NVIDIA's driver pins no page that a disk backs.
-bool is_on_disk(const void* pointer) {
+// The file that is mapped at an address, if any.
+struct Backing {
+  u32 major_device = 0;
+  u64 inode = 0;
+};
+
+Backing backing_of(const void* pointer) {
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     u64 start, end;
-    u32 major;
-    const bool parsed = sscanf(line.c_str(), "%llx-%llx %*s %*s %x", &start, &end, &major) == 3;
-    if (parsed && start <= u64(pointer) && u64(pointer) < end) return major != 0;
+    Backing file;
+    const int fields =
+        sscanf(line.c_str(), "%llx-%llx %*s %*s %x:%*x %llu", &start, &end, &file.major_device, &file.inode);
+    if (fields == 4 && start <= u64(pointer) && u64(pointer) < end) return file;
   }
-  return false;
+  return {};
 }
 
 Region* pinned_overlapping(const char* start, u64 bytes) {
@@ -90,6 +102,7 @@ void pin(void* pointer, u64 bytes, Kind kind) {
   Region* region = new Region{kind, &current(), HOST};
   region->data = static_cast<char*>(pointer);
   region->bytes = bytes;
+  if (const u64 inode = backing_of(pointer).inode) region->identity = inode << 1 | 1;
   const std::lock_guard guard(lock);
   if (pinned_overlapping(region->data, bytes)) violate(ALREADY_REGISTERED, "pinned the same host memory twice");
   pinned[region->data] = region;
@@ -204,7 +217,8 @@ void* allocate_host(u64 bytes) {
 
 void register_host(void* pointer, u64 bytes) {
   if (!pointer || bytes == 0) violate(INVALID_VALUE, "pinned no bytes");
-  if (synchronized().gpu.vendor == Vendor::Cuda && is_on_disk(pointer)) throw Refusal{INVALID_VALUE};
+  // NVIDIA's driver pins no page that a disk backs.
+  if (synchronized().gpu.vendor == Vendor::Cuda && backing_of(pointer).major_device != 0) throw Refusal{INVALID_VALUE};
   announce("pin", &current().gpu, std::to_string(bytes));
   pin(pointer, bytes, Kind::Registered);
 }

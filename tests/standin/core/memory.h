@@ -24,9 +24,11 @@ struct Region {
   Preface* preface = nullptr;
   char* data = nullptr;
   u64 bytes = 0;
-  // Device memory is stored XORed with this, so that untouched pages read as rubbish at no cost.
+  // VEIL for device memory.
   u64 veil = 0;
   Address base = 0;
+  // The same in every process that maps this memory, and different for all other memory.
+  u64 identity = 0;
   std::atomic<u32> references{1};
 };
 

@@ -5,18 +5,20 @@
 #include <algorithm>
 #include <thread>
 
-#include "waiting.h"
+#include "clock.h"
 
 namespace standin {
 
+thread_local double stream_ns = 0;
 static thread_local u32 captures_of_thread = 0;
+static std::atomic<u32> stream_count{0};
 
 static int hardware_queues(Vendor vendor) {
   const char* chosen = getenv(vendor == Vendor::Cuda ? "CUDA_DEVICE_MAX_CONNECTIONS" : "GPU_MAX_HW_QUEUES");
   return chosen ? atoi(chosen) : vendor == Vendor::Cuda ? 8 : 4;
 }
 
-Stream::Stream() {
+Stream::Stream() : number(++stream_count) {
   if (++context.live_streams > hardware_queues(context.gpu.vendor)) {
     note_violation("two streams share a hardware queue, where they take turns");
   }
@@ -33,6 +35,7 @@ void Stream::serve() {
     if (queue.empty()) return;
     Work work = std::move(queue.front());
     queue.pop_front();
+    stream_ns = std::max(stream_ns, start_ns);
     guard.unlock();
     try {
       if (!context.failure) work();
@@ -41,14 +44,19 @@ void Stream::serve() {
     }
     work = nullptr;
     guard.lock();
-    ++finished;
+    if (++finished == queued) {
+      drop_claims(number);
+      context.finished_ns = std::max(context.finished_ns.load(), stream_ns);
+    }
     has_finished.notify_all();
   }
 }
 
-void Stream::push(Work work) {
+void Stream::push(Work work, const std::function<void()>& on_queued) {
   if (capture) return capture->work.push_back(std::move(work));
   const std::lock_guard guard(lock);
+  if (finished == queued) start_ns = context.finished_ns;
+  on_queued();
   queue.push_back(std::move(work));
   ++queued;
   has_work.notify_one();
@@ -60,7 +68,7 @@ void Stream::record(Event& event) {
   if (capture) return void(event.recorded = 0);
   static std::atomic<u64> records{0};
   push([&event, record = event.recorded = ++records] {
-    event.time_ns = now_ns();
+    event.time_ns = stream_ns;
     event.reached = record;
   });
 }

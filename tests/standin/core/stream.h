@@ -22,15 +22,17 @@ struct GraphInstance : Object {
 
 struct Event : Object {
   Context& context = current();
-  std::atomic<u64> recorded{0}, reached{0}, time_ns{0};
+  std::atomic<u64> recorded{0}, reached{0};
+  std::atomic<double> time_ns{0};
 };
 
 struct Stream : Object {
   Stream();
   Context& context = current();
+  const u32 number;
 
-  // Queues the work, or adds it to the graph that is being captured.
-  void push(Work work);
+  // Queues the work, or adds it to the graph that is being captured. `on_queued` is called only in the first case.
+  void push(Work work, const std::function<void()>& on_queued = [] {});
   void record(Event& event);
   bool is_idle();
   // Waits for what has been queued so far.
@@ -48,6 +50,8 @@ struct Stream : Object {
   std::condition_variable has_work, has_finished;
   std::deque<Work> queue;
   u64 queued = 0, finished = 0;
+  // By the modelled clock, when the queued work may begin.
+  double start_ns = 0;
   bool destroyed = false;
   Graph* capture = nullptr;
 };
