@@ -73,3 +73,12 @@ fn a_large_allreduce_reaches_the_links_rate_as_its_bus_bandwidth() {
     let rows = nvidia(3).env().verified("sweep --algo direct,ccl --sizes 9M --samples 1 --warm-up 0");
     assert_near(rows.iter().map(|row| row.bus_gb_per_s), &[24.8; 2]);
 }
+
+#[test]
+fn a_ring_through_the_host_and_a_window_of_signals_are_as_fast_on_every_pair() {
+    let machine = nvidia(3).without_peer_access();
+    let through_host = rates(&machine, "bandwidth --pattern pairs --sizes 4K --samples 2");
+    assert_near(through_host.clone(), &[through_host[0].unwrap(); 6]);
+    let signals = nvidia(3).env().verified("signal --samples 10");
+    assert_near(signals.iter().map(|row| row.signals_per_s), &[signals[0].signals_per_s.unwrap(); 6]);
+}

@@ -1,6 +1,7 @@
 // A kernel's every access is checked, and crosses its link's faults.
 #include "device.h"
 
+#include <optional>
 #include <utility>
 
 #include "grid.h"
@@ -12,6 +13,10 @@ namespace {
 // Without MPS, one process's kernel gets the GPU only when the other's time slice ends.
 constexpr u64 TIME_SLICE_NS = 2000000;
 constexpr u32 REPEATS_BEFORE_IDLING = 64;
+constexpr u64 ODD = 0x9E3779B97F4A7C15;
+
+// Counters and message numbers stay below 2^32 in any test.
+Cargo cargo_of(u64 flag) { return flag >> 32 ? Cargo::Packet : Cargo::Flag; }
 
 // One access by the running thread.
 struct Access {
@@ -49,14 +54,21 @@ struct Access {
     return faults.empty() ? Fate::Arrives : cross(faults, cargo, offset, static_cast<char*>(value), bytes, slow);
   }
 
-  Ledger::Arrival& arrival() const {
+  // Neighbouring packets get neighbouring entries, and a counter gets one for each value.
+  Ledger::Arrival& arrival_slot(u64 value) const {
     auto& arrivals = machine().ledger->arrivals;
-    return arrivals[((region.identity * 0x9E3779B97F4A7C15 >> 32) + offset / 8) % std::size(arrivals)];
+    const u64 row = (region.identity * ODD >> 32) + (cargo_of(value) == Cargo::Flag ? key(value) >> 32 : 0);
+    return arrivals[(row + offset / 8) % std::size(arrivals)];
+  }
+
+  // Nothing, unless a GPU wrote this value here.
+  std::optional<Ledger::Arrival> arrival_of(u64 value) const {
+    const Ledger::Arrival entry = arrival_slot(value);
+    return (entry.key ^ entry.previous) == key(value) ? std::optional(entry) : std::nullopt;
   }
 
   // Names this word with this value, alike in every process.
   u64 key(u64 value) const {
-    constexpr u64 ODD = 0x9E3779B97F4A7C15;
     const u64 place = (region.identity * ODD + offset) * ODD;
     return ((place ^ place >> 32) + value) * ODD | 1;
   }
@@ -66,9 +78,6 @@ struct Access {
   const u64 offset;
   Slowdown slow;
 };
-
-// Counters and message numbers stay below 2^32 in any test.
-Cargo cargo_of(u64 flag) { return flag >> 32 ? Cargo::Packet : Cargo::Flag; }
 
 std::atomic<u64>& release_record(u64 key) {
   auto& released = machine().ledger->released;
@@ -84,41 +93,56 @@ void note_order(const Access& access, u64 value, Order order) {
   }
 }
 
-// Only the first look at a remote flag takes a round trip, since how often a wait looks depends on the host's speed.
-// Reads of consecutive flags overlap.
-void time_flag_read(const Access& access, Address at, u64 stored) {
+// A writer may be far ahead in real time. So a reader gets the value that a counter has at its own modelled time, and
+// the next one if it already had that.
+u64 counter_in_time(const Access& access, u64 value, double now_ns, std::optional<u64> had) {
+  while (cargo_of(value) == Cargo::Flag && value != had) {
+    const auto arrival = access.arrival_of(value);
+    if (!arrival || arrival->ns <= now_ns || arrival->previous >= value || arrival->previous == had) break;
+    value = arrival->previous;
+  }
+  return value;
+}
+
+// Gives the value that the read sees. Only the first look at a remote flag takes a round trip, since how often a wait
+// looks depends on the host's speed. Reads of consecutive flags overlap.
+u64 time_flag_read(const Access& access, Address at, u64 latest) {
   BlockClock& clock = access.block.clock;
   Fiber& fiber = *access.block.fiber;
   const auto& last = fiber.polled[at / 8 % std::size(fiber.polled)];
-  const bool is_first_look = last.at != at;
-  if (!is_first_look && last.value == stored) return;
+  const auto had = last.at == at ? std::optional(last.value ^ access.region.veil) : std::nullopt;
+  if (had == latest) return latest;
   const bool is_remote = !access.is_local() && access.region.kind != Kind::Pinned;
-  const double one_way_ns = is_remote ? access.link().latency_ns + access.slow.latency_ns : 0;
-  const bool from_a_gpu = access.arrival().key == access.key(stored ^ access.region.veil);
+  const double one_way_ns = is_remote ? access.link().latency_ns : 0;
+  const u64 value = counter_in_time(access, latest, clock.now_ns - one_way_ns, had);
+  const auto arrival = access.arrival_of(value);
   const bool follows = at - std::exchange(fiber.last_remote_flag, at) - 1 < 16 * access.block.width;
-  if (is_remote && (is_first_look ? !follows : !from_a_gpu)) {
-    clock.now_ns += access.link().latency_ns + one_way_ns + access.slow.transfer_ns;
-  }
-  if (from_a_gpu) clock.advance_to(access.arrival().ns + one_way_ns);
+  if (had ? !arrival : !follows) clock.now_ns += 2 * one_way_ns;
+  if (arrival) clock.advance_to(arrival->ns + one_way_ns);
+  return value;
 }
 
 void time_flag_write(const Access& access, u64 value, Order order) {
   BlockClock& clock = access.block.clock;
   clock.send(access.link(), 8, access.slow);
   if (cargo_of(value) == Cargo::Flag) clock.now_ns += FLAG_STORE_NS + (order == Order::AcqRel ? RELEASE_NS : 0);
-  access.arrival() = {access.key(value), clock.done_ns() + access.link().latency_ns + access.slow.latency_ns};
+  const u64 previous = __atomic_load_n(access.word(), __ATOMIC_RELAXED) ^ access.region.veil;
+  const double ns = clock.done_ns() + access.link().latency_ns + access.slow.latency_ns;
+  if (previous != value) access.arrival_slot(value) = {access.key(value) ^ previous, previous, ns};
 }
 
-void note_poll(const Access& access, Address at, u64 stored) {
+// False if the thread had already read this value here.
+bool note_poll(const Access& access, Address at, u64 stored) {
   Fiber& fiber = *access.block.fiber;
   auto& last = fiber.polled[at / 8 % std::size(fiber.polled)];
   if (last.at == at && last.value == stored) {
     if (++fiber.repeats % REPEATS_BEFORE_IDLING == 0) access.block.idle(access.word(), stored);
-    return;
+    return false;
   }
   if (last.at == at) access.block.progress();
   last = {at, stored};
   fiber.repeats = 0;
+  return true;
 }
 
 }  // namespace
@@ -175,8 +199,8 @@ void write_checked(Address to, const void* value, u32 bytes) {
 
 u64 read_flag(Address from, Order order) {
   Access access(from, 8);
-  const u64 stored = __atomic_load_n(access.word(), __ATOMIC_ACQUIRE);
-  u64 value = stored ^ access.region.veil;
+  u64 value = time_flag_read(access, from, __atomic_load_n(access.word(), __ATOMIC_ACQUIRE) ^ access.region.veil);
+  const u64 stored = value ^ access.region.veil;
   if (order == Order::AcqRel) {
     acquire();
   } else if (cargo_of(value) == Cargo::Flag && release_record(access.key(value)) == access.key(value)) {
@@ -184,8 +208,7 @@ u64 read_flag(Address from, Order order) {
     close_windows();
   }
   if (!access.is_local()) access.cross_inwards(cargo_of(value), &value, 8);
-  time_flag_read(access, from, stored);
-  note_poll(access, from, stored);
+  if (note_poll(access, from, stored)) access.block.clock.now_ns += access.slow.latency_ns + access.slow.transfer_ns;
   return value;
 }
 

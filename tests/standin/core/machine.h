@@ -78,9 +78,12 @@ struct Ledger {
   std::atomic<u64> bytes_moved[HOST + 1][HOST + 1];
   // A hash table of the flags that were stored with a release, by place and value.
   std::atomic<u64> released[4096];
-  // When the latest flag at a place arrives, by the modelled clock. `key` names the place and the value.
+  // A hash table of when flags arrive, by the modelled clock.
   struct Arrival {
+    // Names the place and the value, XORed with `previous` so that a half-written entry matches nothing.
     u64 key;
+    // The value that it replaced.
+    u64 previous;
     double ns;
   } arrivals[1 << 18];
   // A stream's use of a path for copies, in the host's time.
