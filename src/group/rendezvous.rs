@@ -88,7 +88,7 @@ fn try_enter(path: &Path) -> io::Result<Option<File>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         other => other?,
     };
-    // Some cluster file systems have no locks at all, and then nobody removes anything by them either.
+    // Errors are ignored: on a file system without locks, no other run can lock the directory to remove it.
     let being_removed = matches!(folder.try_lock_shared(), Err(TryLockError::WouldBlock));
     Ok((!being_removed && is_still_at(&folder, path)).then_some(folder))
 }

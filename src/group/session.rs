@@ -49,7 +49,7 @@ fn lock_rank(folder: &Path, spec: &JoinSpec) -> Result<(File, bool), Error> {
     let path = lock_path(folder, spec.rank);
     let lock = File::options().read(true).append(true).create(true).open(&path);
     let lock = lock.map_err(|error| files::unwritable(&path, &error))?;
-    // A peer of the run before may be probing the lock, or its holder leaving.
+    // Retried, since a process of the previous run may hold the lock for a moment longer.
     let locked = poll(Duration::from_millis(300), || match lock.try_lock() {
         Err(TryLockError::WouldBlock) => interrupt::check().map(|()| None),
         other => Ok(Some(other.is_ok())),
@@ -149,7 +149,7 @@ impl PeerSession {
         combined
     }
 
-    /// Ends the run for all, who would otherwise wait for this process.
+    /// Tells the other processes that this one has failed, so that they stop waiting for it.
     pub fn abandon(&self, error: &Error) {
         self.heartbeat.report(match error.clone().about(self.group.name(self.group.rank())) {
             Error::Unmeasured(cause) => Fault::skipped(cause),
@@ -163,7 +163,7 @@ impl PeerSession {
         self.heartbeat.check()
     }
 
-    /// Invite after reporting: a launcher ends the whole job as soon as one rank exits with an error.
+    /// Call after reporting: a launcher ends the whole job as soon as one rank exits with an error.
     pub fn leave(self) {
         let leads = self.group.rank() == 0;
         if !self.group.exit_barrier("reported", self.group.timeout()) && !leads {

@@ -112,7 +112,7 @@ pub struct RunTotals {
     intervals: u64,
     latest: Option<Interval>,
     has_gap: bool,
-    /// With its errors and missed limits.
+    /// The interval with the most errors and missed limits, and their counts.
     most_faulty: Option<((u64, u64), WorstInterval)>,
     /// By a case's index in the sum: its longest median, and in which interval.
     slowest: HashMap<usize, (f64, u64, String)>,

@@ -28,7 +28,7 @@ pub fn sysfs_root() -> PathBuf {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Machine {
     pub host: Host,
-    /// Those that a runtime shows to this process.
+    /// The GPUs that a runtime shows to this process.
     pub gpus: Vec<DeviceInfo>,
     pub links: Vec<Link>,
     /// Settings that may break or slow the links.
@@ -95,7 +95,7 @@ impl Machine {
         self.links.iter().filter(is_within).cloned().collect()
     }
 
-    /// Those about the whole machine, and about the devices and links of `document`.
+    /// The findings about the whole machine, and about the devices and links of `document`.
     pub fn findings_about(&self, document: &Document) -> Vec<Finding> {
         let is_relevant = |finding: &&Finding| finding.bears_on(|id| document.device(id).is_some());
         denied_fabric(&document.links).into_iter().chain(self.findings.iter().filter(is_relevant).cloned()).collect()
@@ -139,7 +139,7 @@ impl Machine {
     }
 }
 
-/// PCIe cards often lack peer access by design, but NVLink and xGMI are there for nothing else.
+/// Denied peer access is normal between PCIe cards, but a fault where NVLink or xGMI joins the pair.
 fn denied_fabric(links: &[Link]) -> Option<Finding> {
     let denied: Vec<_> =
         links.iter().filter(|link| link.class.is_fabric() && link.peer_access == Some(false)).collect();

@@ -16,7 +16,7 @@ use std::time::Duration;
 #[derive(Serialize, Deserialize)]
 enum Answer {
     Inventory(Outcome<Inventory>),
-    /// Follows an inventory of NVIDIA GPUs, from the same process: it has woken their driver already.
+    /// NVML's answer. It comes from the process that listed the NVIDIA GPUs, which has already woken the driver.
     Nvml(Result<NvmlReport, String>),
 }
 

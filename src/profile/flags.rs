@@ -88,7 +88,7 @@ impl Grammar {
         }
     }
 
-    /// Those of `given` that this table takes, and those of `own` that they neither repeat nor rule out.
+    /// The command line's flags (`given`) that this table takes, then its own keys that those do not override.
     pub fn overridden(&self, mut own: Vec<Flag>, given: &[Flag]) -> Vec<Flag> {
         let given: Vec<_> = given.iter().filter(|flag| self.takes(&flag.name)).cloned().collect();
         let clash = |one: &Flag, other: &Flag| {

@@ -9,7 +9,7 @@ const WAVE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug)]
 pub struct StopRule {
-    /// Taken however long that lasts.
+    /// The least number of samples, however long they take.
     pub floor: u64,
     pub target: u64,
     /// After this, no more than the floor is taken.

@@ -113,7 +113,7 @@ impl Routed {
         Self { slots: slots.to_vec(), route, links: Links::Bus, refusal: None, flag_memory: None }
     }
 
-    /// An earlier refusal is kept.
+    /// Marks these ranks as unable to run, unless they already have a reason.
     pub fn refusing(self, refusal: Option<Fault>) -> Self {
         Self { refusal: self.refusal.or(refusal), ..self }
     }

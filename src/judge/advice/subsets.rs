@@ -21,7 +21,7 @@ fn candidates<'a>(rows: &[&'a Row], document: &Document) -> Vec<Candidate<'a>> {
     let of_set = |set| rows.iter().copied().filter(|row| &row.key.parties == set).collect::<Vec<_>>();
     let sets = rows.iter().map(|row| &row.key.parties).unique().filter(|set| !holds_a_bad_pair(set, document));
     let sound: Vec<_> = sets.map(of_set).filter(|rows| rows.iter().all(|row| row.median_ns().is_some())).collect();
-    // Sets compete whatever route and memory their GPUs force on them.
+    // Sets are compared even where their GPUs force different routes or kinds of memory.
     let case = |row: &Row| CaseKey { route: None, flag_memory: None, ..row.key.anonymous() };
     let mut best = HashMap::new();
     for (row, ns) in sound.iter().flatten().filter_map(|row| Some((row, row.median_ns()?))) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 /// Gives a device the same number on both sides, and a number of its own to one that only one side has.
 pub struct Pairing<'a> {
-    /// A device of each side, or of one.
+    /// A device in both results, or in only one.
     pub pairs: Vec<[Option<&'a Device>; 2]>,
     /// How many GPUs were paired only by their position.
     pub by_position: usize,

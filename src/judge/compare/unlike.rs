@@ -7,7 +7,7 @@ use strum::VariantArray;
 /// With the numbers that `Pairing` gives its devices.
 type PairedKey = CaseKey<Option<usize>>;
 
-/// Past this many pairings of one question, the rows are left to their own sides.
+/// With more candidate pairs than this, the rows are listed as unmatched instead.
 const MOST_CANDIDATES: usize = 100_000;
 
 /// Finds partners among the `new` cases that have none, for the `old` that have none: the most similar first.

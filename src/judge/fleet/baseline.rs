@@ -26,7 +26,7 @@ struct Usual {
     deviation: f64,
 }
 
-/// A figure that had others to be set against.
+/// A figure that could be compared with other nodes' figures.
 pub struct Judged<'a> {
     pub case: &'a FleetCase,
     /// How far it is on the bad side of the median, as a fraction; `None` where that is within bounds.

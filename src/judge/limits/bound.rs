@@ -1,4 +1,4 @@
-//! What a limit criteria of a figure.
+//! The bounds of a limit, and parsing their values.
 
 use crate::model::{Bound, BoundKind};
 use crate::units::{self, GIB, MIB};

@@ -90,7 +90,7 @@ pub enum Fit {
 }
 
 impl Scope {
-    /// Links, unless the limit says otherwise.
+    /// Results between two GPUs, unless the limit says otherwise.
     pub fn between(&self) -> Between {
         self.between.unwrap_or(match (self.pattern, self.route) {
             (Some(Pattern::Host | Pattern::HostAll), _) => Between::GpuAndHost,
@@ -103,7 +103,7 @@ impl Scope {
         self.class.is_some() || self.lanes.is_some()
     }
 
-    /// Those that a result must have.
+    /// The settings that a result must have.
     fn settings(&self) -> impl Iterator<Item = Setting> {
         let named = [
             self.algo.map(Setting::Algo),

@@ -1,4 +1,4 @@
-//! RowSet that have no figure: their status, and each reason once.
+//! Rows that have no figure: their status, and each reason once.
 
 use super::facets::{FacetName, Facets};
 use super::{RowSet, distinct, grouped, paths};

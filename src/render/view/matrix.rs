@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 const LAG_MARK: &str = "*";
 
-/// RowSet divided into sets that each fill one matrix, and those that read better as a list.
+/// Rows divided into sets that each fill one matrix, and those that read better as a list.
 pub struct Arrangement<'a> {
     pub matrices: Vec<Matrix<'a>>,
     pub listed: Vec<&'a Row>,

@@ -23,13 +23,13 @@ pub struct WatchedRank {
     pub worker: WorkerId,
     pub step: String,
     pub timeout: Duration,
-    /// By the clock of `Attempt::watch`.
+    /// When it counts as stalled, by the stopwatch of `Attempt::watch`.
     pub last_heard: Duration,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Ending {
-    /// Of the rows that were delivered.
+    /// The status of each row that was delivered.
     pub statuses: Vec<Status>,
     /// What stopped the case.
     pub fault: Option<Fault>,

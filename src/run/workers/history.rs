@@ -9,16 +9,16 @@ use std::collections::{HashMap, HashSet};
 /// A device that has stalled with this many partners, and worked with none, is given up.
 const STALLS_TO_GIVE_UP: usize = 2;
 
-/// Two devices, in either assignment, and the route between them.
+/// Two devices, in either order, and the route between them.
 type Path = ([Endpoint; 2], Option<Route>);
 
 #[derive(Default)]
 pub struct History {
-    /// With the title of the case that failed.
+    /// The paths that failed, each with the title of the case that showed it.
     failed: HashMap<Path, String>,
-    /// Those of the failed that had to be waited for.
+    /// The failed paths that timed out.
     stalled: HashSet<Path>,
-    /// Where a whole case ran to its end.
+    /// The paths on which a case ran to its end.
     answered: HashSet<Path>,
 }
 

@@ -22,7 +22,7 @@ use worker::Assignment;
 pub struct Supervisor<'a> {
     pool: WorkerPool,
     folders: &'a Folders,
-    /// Where each process runs only its own slot.
+    /// Set where processes were started apart, so that each runs only its own rank.
     session: Option<&'a PeerSession>,
     timeout: Duration,
     flag_memory: Option<FlagMemory>,

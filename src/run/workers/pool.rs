@@ -59,7 +59,7 @@ impl WorkerPool {
         Ok(worker.id)
     }
 
-    /// Dropping what this gives kills the worker.
+    /// Takes the worker out of the pool. Dropping it kills the process.
     pub fn remove(&mut self, id: WorkerId) -> Option<Child> {
         self.workers.extract_if(|_, worker| worker.id == id).next().map(|(_, worker)| worker.child)
     }

@@ -92,7 +92,7 @@ impl Measure for Check {
         }
     }
 
-    /// It is the test of IPC between processes.
+    /// Threads would not test IPC.
     fn needs_processes(&self) -> bool {
         true
     }

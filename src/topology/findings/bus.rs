@@ -17,7 +17,7 @@ pub fn findings(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
 }
 
 fn iommu(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
-    // Only NVLink bypasses it: ROCm asks for passthrough with xGMI too.
+    // Only NVLink bypasses the IOMMU: ROCm asks for passthrough with xGMI too.
     let matters = pairs.iter().any(|pair| pair.class != LinkClass::Nvlink);
     let finding = |(mode, ids): (String, Vec<&Endpoint>)| {
         Finding::new(suspicion_if(matters), Facts::TranslatingIommu { mode }).about(ids)
