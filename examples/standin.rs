@@ -8,7 +8,7 @@ mod standin {
     pub mod gpu;
     pub mod machine;
     mod sysfs;
-    mod tree;
+    pub mod tree;
 }
 
 use clap::Parser;

@@ -3,7 +3,6 @@
 //! The channel is a socket on the child's stdin, because vendors' libraries print to stdout.
 
 use crate::error::{Fault, Outcome};
-use crate::model::Cause;
 use crate::poll::poll;
 use crate::{interrupt, logging};
 use rustix::process::{Signal, getppid, set_parent_process_death_signal};
@@ -65,9 +64,7 @@ impl Child {
             })?;
             Ok(Self { process, socket })
         };
-        spawn().map_err(|error: io::Error| {
-            Fault::failed(format!("cannot start a process: {error}")).caused_by(Cause::LocalResource)
-        })
+        spawn().map_err(|error: io::Error| Fault::no_resource(format!("cannot start a process: {error}")))
     }
 
     /// Errors are ignored: a child that cannot receive has exited or stalled, and whoever reads from it notices that.

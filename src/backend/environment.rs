@@ -8,6 +8,9 @@ const MOST_QUEUES: usize = 32;
 /// Latency under load takes this many.
 const FEWEST_STREAMS: usize = 3;
 
+/// RCCL exits on MI300X without it. The user's own value is left alone.
+pub const NO_SCRATCH_RECLAIM: (&str, &str) = ("HSA_NO_SCRATCH_RECLAIM", "1");
+
 type Variable = (&'static str, String);
 
 /// `ranks` share this device, and the job has `devices` in all.
@@ -18,7 +21,11 @@ pub fn environment(device: &DeviceInfo, ranks: usize, devices: usize) -> Vec<Var
     match device.id.vendor {
         Vendor::Cuda => nccl_on_one_gpu(ranks).chain([queues("CUDA_DEVICE_MAX_CONNECTIONS", 8, streams)]).collect(),
         // Without the first, a card outside an xGMI hive silently gives coarse memory, where a poll may never see its flag.
-        Vendor::Hip => vec![("HSA_FORCE_FINE_GRAIN_PCIE", "1".into()), queues("GPU_MAX_HW_QUEUES", 4, streams)],
+        Vendor::Hip => vec![
+            ("HSA_FORCE_FINE_GRAIN_PCIE", "1".into()),
+            queues("GPU_MAX_HW_QUEUES", 4, streams),
+            (NO_SCRATCH_RECLAIM.0, env::var(NO_SCRATCH_RECLAIM.0).unwrap_or(NO_SCRATCH_RECLAIM.1.into())),
+        ],
         Vendor::Cpu => Vec::new(),
     }
 }

@@ -1,6 +1,7 @@
 //! Loading a vendor's library at run time, and calling it so that every error names the call.
 
 use crate::error::{Fault, Outcome};
+use crate::model::Cause;
 use std::error::Error;
 use std::path::PathBuf;
 
@@ -12,6 +13,7 @@ impl Library {
     /// Loads the file that `variable` names, or else the first of `candidates` that loads.
     pub fn load(variable: &str, candidates: impl IntoIterator<Item = PathBuf>) -> Outcome<Self> {
         let named = std::env::var_os(variable).filter(|path| !path.is_empty());
+        let why = named.is_some().then_some(Cause::NamedLibrary);
         let candidates = named.map_or_else(|| candidates.into_iter().collect(), |path| vec![PathBuf::from(path)]);
         let mut causes = Vec::new();
         for path in &candidates {
@@ -26,7 +28,7 @@ impl Library {
         }
         // A file that is there and does not load says more than the names that are not there.
         let cause = causes.iter().find(|(exists, _)| *exists).or(causes.first()).map_or("", |(_, cause)| cause);
-        Err(Fault::unsupported(format!("{cause} ({variable} can name the file)")))
+        Err(Fault { cause: why, ..Fault::unsupported(format!("{cause} ({variable} can name the file)")) })
     }
 
     /// # Safety

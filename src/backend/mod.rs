@@ -16,8 +16,9 @@ pub mod hip;
 mod host_memory;
 mod info;
 mod library;
+pub mod nvml;
 
-pub use environment::environment;
+pub use environment::{NO_SCRATCH_RECLAIM, environment};
 pub use host_memory::HostMemory;
 pub use info::{Abilities, DeviceInfo, Inventory};
 

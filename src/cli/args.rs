@@ -124,4 +124,7 @@ pub enum Command {
 
     #[command(hide = true)]
     Probe { vendor: Vendor },
+
+    #[command(hide = true)]
+    Monitor,
 }

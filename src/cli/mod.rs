@@ -45,6 +45,7 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
         Some(Command::Completions { shell }) => print_only(&manual::completions(&definitions(), shell)),
         Some(Command::Man) => print_only(&manual::man_page(&definitions())),
         Some(Command::Worker) => as_child(workers::worker::serve),
+        Some(Command::Monitor) => as_child(machine::monitor::serve),
         Some(Command::Probe { vendor }) => as_child(|parent| machine::probe::answer(&parent, vendor)),
     }
 }

@@ -52,7 +52,7 @@ pub fn run(
         let named =
             |(rank, member): (usize, Result<_, Error>)| member.map_err(|error| error.about(session.group.name(rank)));
         let members = members.into_iter().enumerate().map(named).collect::<Result<Vec<_>, _>>()?;
-        joined::job(&members, &session.nodes, &session.hosts, &common.devices, plan)
+        joined::job(&members, &session.nodes, &session.hosts, &common.devices, &common.allowances, plan)
     });
     let ended = job.and_then(|job| Runner::run_in_session(&job, &session, timeout, &mut report?));
     session.leave();

@@ -11,6 +11,7 @@ pub mod topo;
 
 use crate::error::Error;
 use crate::group::launcher;
+use crate::judge::allowances::Allowances;
 use crate::machine::Machine;
 use crate::run::{Job, ReportOptions, Workload};
 use crate::select::{DeviceName, DeviceOptions, Selection};
@@ -51,6 +52,8 @@ pub struct CommonOptions {
     pub report: ReportOptions,
     #[command(flatten)]
     pub processes: ProcessOptions,
+    #[command(flatten)]
+    pub allowances: Allowances,
 }
 
 impl CommonOptions {
@@ -63,6 +66,6 @@ impl CommonOptions {
         launcher::refuse_shared_node()?;
         let machine = self.discover()?;
         let selection = Selection::new(&machine, &self.devices)?;
-        Ok(Job::new(&selection, workload(&selection)?))
+        Ok(Job::new(&selection, workload(&selection)?, &self.allowances))
     }
 }

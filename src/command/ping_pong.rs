@@ -3,6 +3,7 @@
 use super::ProcessOptions;
 use crate::error::Error;
 use crate::group::session::{JoinSpec, PeerSession};
+use crate::judge::allowances::Allowances;
 use crate::machine::Machine;
 use crate::model::Verdict;
 use crate::run::{Job, Report, ReportOptions, Runner, pair};
@@ -32,6 +33,8 @@ pub struct PingOptions {
     pub side: SideOptions,
     #[command(flatten)]
     pub path: PathOptions,
+    #[command(flatten)]
+    pub allowances: Allowances,
 }
 
 fn parse_session(text: &str) -> Result<String, String> {
@@ -67,7 +70,7 @@ pub fn ping(ping: &PingOptions) -> Result<Verdict, Error> {
     let latency = LatencyOptions { flags: ping.flags.clone(), message: ping.message.clone(), ..Default::default() };
     let signal = SignalOptions { flags: ping.flags.clone(), flow: ping.flow.clone() };
     latency.messages()?;
-    run_side(0, &ping.side, |sides| pair::job(&sides[0], &sides[1], ping.path, &[&latency, &signal]))
+    run_side(0, &ping.side, |sides| pair::job(&sides[0], &sides[1], ping.path, &ping.allowances, &[&latency, &signal]))
 }
 
 pub fn pong(side: &SideOptions) -> Result<Verdict, Error> {

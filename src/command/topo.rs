@@ -3,7 +3,10 @@
 use super::parse_timeout;
 use crate::error::Error;
 use crate::interrupt;
+use crate::judge::allowances::Allowances;
+use crate::judge::health;
 use crate::judge::verdict::conclude;
+use crate::machine::monitor::Monitor;
 use crate::machine::{Machine, sysfs_root};
 use crate::model::{Coverage, Document, Source, Vendor, Verdict};
 use crate::run::{Report, ReportOptions};
@@ -29,6 +32,9 @@ pub struct TopoOptions {
 
     #[command(flatten)]
     report: ReportOptions,
+
+    #[command(flatten)]
+    allowances: Allowances,
 }
 
 pub fn run(topo: &TopoOptions) -> Result<Verdict, Error> {
@@ -42,6 +48,7 @@ pub fn run(topo: &TopoOptions) -> Result<Verdict, Error> {
         }
         None => describe_this_machine(topo, &mut document)?,
     }
+    topo.allowances.apply(&mut document);
     conclude(&mut document);
 
     report.finish(&document).map(|()| document.verdict)
@@ -72,6 +79,8 @@ fn describe_this_machine(topo: &TopoOptions, document: &mut Document) -> Result<
             add(document, topology::survey(&sysfs_root(), &gpus, Err("there is no CUDA runtime")));
         }
     }
+    document.health = Monitor::start(document, |_| true).read(topo.timeout);
+    health::add_findings(document);
     let gpus = machine.gpu_counts();
     if gpus.installed > 0 {
         document.coverage = Coverage::Topology(gpus);

@@ -1,7 +1,6 @@
 //! Values as files that are either whole or absent.
 
 use crate::error::{Fault, Outcome};
-use crate::model::{Cause, Status};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::io::{self, Write};
@@ -9,9 +8,7 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 pub fn unwritable(path: &Path, error: &io::Error) -> Fault {
-    let reason = format!("cannot write {}: {error}", path.display());
-    let status = if error.kind() == io::ErrorKind::StorageFull { Status::Skipped } else { Status::Failed };
-    Fault::new(status, reason).caused_by(Cause::LocalResource)
+    Fault::no_resource(format!("cannot write {}: {error}", path.display()))
 }
 
 pub fn free_bytes(folder: &Path) -> io::Result<u64> {

@@ -20,7 +20,7 @@ pub fn numbered(vendor: Vendor, index: usize) -> Device {
 }
 
 pub fn link(from: &Device, to: &Device) -> Link {
-    Link { from: from.id.clone(), to: to.id.clone(), class: LinkClass::Unknown, lanes: None, peer_access: None }
+    Link::new(from.id.clone(), to.id.clone(), LinkClass::Unknown, None)
 }
 
 /// The full form of `00000000:C:0` or `0000:0c:00.1`. A bus number alone is no address.

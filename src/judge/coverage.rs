@@ -1,6 +1,6 @@
 //! Which GPUs and links a document's results cover.
 
-use crate::model::{Coverage, Document, Endpoint, FindingKind, GpuCounts, LinksTested, Route, Row};
+use crate::model::{Coverage, Document, Endpoint, FindingKind, GpuCounts, LibraryTested, LinksTested, Route, Row};
 use itertools::Itertools;
 
 fn tried(document: &Document) -> impl Iterator<Item = &Row> {
@@ -31,7 +31,14 @@ pub fn measured(document: &Document, gpus: GpuCounts) -> Coverage {
         [Some(Route::Host)] => LinksTested::HostRouteOnly,
         _ => LinksTested::Direct,
     };
-    Coverage::Measured { gpus, tested, links }
+    Coverage::Measured { gpus, tested, links, library: library(document) }
+}
+
+fn library(document: &Document) -> Option<LibraryTested> {
+    let rows = || document.results.iter().filter(|row| row.key.spec.is_by_library());
+    let vendor = rows().flat_map(gpus_of).next()?.vendor()?;
+    let title = rows().find_map(|row| row.details.algorithm.clone());
+    Some(LibraryTested { vendor, ran: rows().any(|row| row.status().was_tried()), title })
 }
 
 /// For another tool's output.

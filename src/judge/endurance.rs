@@ -1,7 +1,7 @@
 //! Summing up a long run in memory that does not grow: passes into an interval, and intervals into the whole.
 
 use super::verdict::conclude;
-use super::{noise, repeats};
+use super::{health, noise, repeats};
 use crate::model::{CaseKey, Document, Endpoint, Endurance, Facts, Finding, FindingKind, Interval, Row, Severity};
 use crate::model::{Stretch, WorstBecause, WorstInterval};
 use std::collections::HashMap;
@@ -63,7 +63,14 @@ impl PassTotals {
     fn add(&mut self, mut part: Document, stretch: &Stretch, interval: Option<u64>) {
         let rows = std::mem::take(&mut part.results);
         let findings = std::mem::take(&mut part.findings);
+        let health = std::mem::take(&mut part.health);
         let whole = self.document.get_or_insert(part);
+        for later in health {
+            match whole.health.iter_mut().find(|own| own.device == later.device) {
+                Some(own) => own.extend(later),
+                None => whole.health.push(later),
+            }
+        }
         let (rows, gap) = merged(&[std::mem::take(&mut whole.results), rows].concat());
         whole.results = rows;
         let is_full = whole.findings.len() >= MOST_FINDINGS;
@@ -100,6 +107,9 @@ impl PassTotals {
     pub fn into_interval(self, number: u64, last: bool, complete: bool) -> Document {
         let interval = Some(Interval { number, last, stretch: self.stretch });
         let mut document = Document { complete, interval, ..self.document.expect("an interval has a pass") };
+        // A rate of errors may be too high only over the whole interval.
+        document.findings.retain(|finding| finding.kind() != FindingKind::ErrorCounter);
+        document.findings.extend(health::counter_findings(&document));
         conclude(&mut document);
         document
     }
@@ -166,7 +176,7 @@ impl RunTotals {
             let (ns, number, started) = self.slowest.get(&index)?.clone();
             let slowdown = ns / row.median_ns()?;
             let why = WorstBecause::Slowest { case: row.key.clone(), slowdown };
-            Some((noise::unbounded(&row.key).is_none(), slowdown, WorstInterval { number, started, why }))
+            Some((noise::unsteady(&row.key).is_none(), slowdown, WorstInterval { number, started, why }))
         };
         let all = rows.iter().enumerate().filter_map(slowdown);
         all.max_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1))).map(|(.., worst)| worst)

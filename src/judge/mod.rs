@@ -1,16 +1,21 @@
 //! Results in; typed findings, figures and verdicts out. Nothing here words them, or has a side effect.
 
 pub mod advice;
+pub mod allowances;
 pub mod compare;
 pub mod coverage;
 mod curves;
 pub mod endurance;
 pub mod fleet;
-pub mod lagging;
+pub mod health;
 pub mod limits;
 mod noise;
+mod nominal;
 mod paths;
+pub mod remedy;
 mod repeats;
 mod routes;
+pub mod speed;
+pub mod steadiness;
 pub mod suspects;
 pub mod verdict;

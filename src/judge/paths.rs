@@ -47,5 +47,6 @@ pub fn broken_peer_access(document: &Document, row: &Row) -> Option<BrokenPeerAc
         untried_pairs: by_mechanism(document, Mechanism::Ipc).filter(|row| row.status() == Status::Skipped).count(),
         common_device: pair.iter().filter(is_in_all).exactly_one().ok().cloned(),
         host_route_works,
+        remedy: super::suspects::remedy(document),
     })
 }

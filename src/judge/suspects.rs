@@ -1,6 +1,6 @@
 //! Which findings may explain a failed measurement.
 
-use crate::model::{Cause, Document, Finding, FindingKind, Hint, Link, LinkClass, Route, Row, Severity};
+use crate::model::{Cause, Document, Facts, Finding, FindingKind, Hint, Link, LinkClass, Remedy, Route, Row, Severity};
 use itertools::Itertools;
 
 /// Which transfers a setting can break.
@@ -54,7 +54,9 @@ fn suspects<'a>(findings: &'a [Finding], row: &Row, links: &[Link]) -> Vec<&'a F
 
 /// Raises to suspicions those `notes` on the machine that may explain a failure, and adds them to the findings.
 pub fn add_to(document: &mut Document, notes: &[Finding]) {
-    for row in document.results.iter().filter(|row| row.is_failure()) {
+    let checked = document.results.iter().any(|row| row.key.spec.mechanism().is_some() && row.is_verified());
+    // A library that fails on checked links does so for reasons of its own.
+    for row in document.results.iter().filter(|row| row.is_failure() && !(checked && row.key.spec.is_by_library())) {
         for note in suspects(notes, row, &document.links) {
             let suspicion = Finding { severity: Severity::Suspicion, ..note.clone() };
             if !document.findings.contains(&suspicion) {
@@ -64,10 +66,26 @@ pub fn add_to(document: &mut Document, notes: &[Finding]) {
     }
 }
 
+pub fn failed_in_hip_ipc(row: &Row) -> bool {
+    let cause = row.fault().and_then(|fault| fault.cause.as_ref());
+    matches!(cause, Some(Cause::Call { name, .. }) if HIP_IPC_CALLS.contains(&name.as_str()))
+}
+
+pub(super) fn remedy(document: &Document) -> Option<Remedy> {
+    document.findings.iter().find_map(|finding| match &finding.facts {
+        Facts::Remedy(remedy) => Some(remedy.clone()),
+        _ => None,
+    })
+}
+
 /// What to try after the failure of `row`.
 pub fn hint(document: &Document, row: &Row) -> Option<Hint> {
-    if matches!(&row.fault()?.cause, Some(Cause::Call { name, .. }) if HIP_IPC_CALLS.contains(&name.as_str())) {
+    let tried_both_modes = document.findings.iter().any(|finding| finding.kind() == FindingKind::IpcMode);
+    if failed_in_hip_ipc(row) && !tried_both_modes {
         return Some(Hint::IpcMode(document.host.environment.get(Hint::IPC_MODE).cloned()));
+    }
+    if row.key.spec.is_by_library() {
+        return remedy(document).map(Hint::Remedy);
     }
     let suspects = suspects(&document.findings, row, &document.links);
     let kinds = suspects.iter().map(|finding| finding.kind()).unique().collect();

@@ -1,12 +1,35 @@
 //! A document's verdict, and the grounds for it. Every kind of document gets its last line here.
 
-use super::{curves, lagging, paths, suspects};
-use crate::model::{Document, ImportedContent, Row, Severity, Status, Summary, Verdict};
+use super::{curves, nominal, paths, speed, suspects};
+use crate::model::{Document, Fault, Finding, FindingKind, ImportedContent, Row, Severity, Status, Summary, Verdict};
+use itertools::Itertools;
+
+const MOST_CAVEATS: usize = 2;
+
+/// Which finding leads the last line. A fault of the hardware comes before the failed rows that it causes, and slow
+/// links come before their cause, which they name.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Precedence {
+    BeforeRows,
+    SlowLinks,
+    Other,
+}
+
+fn precedence(finding: &Finding) -> Precedence {
+    use FindingKind::*;
+    match finding.kind() {
+        HardwareFault | FabricDown | ErrorCounter | ConfidentialComputing => Precedence::BeforeRows,
+        LaggingLink | SlowLink => Precedence::SlowLinks,
+        _ => Precedence::Other,
+    }
+}
 
 fn of_row(row: &Row) -> Verdict {
     match row.status() {
         Status::Corrupt | Status::Timeout | Status::Failed => Verdict::Fail,
-        Status::Unsupported | Status::Skipped if !row.optional => Verdict::Unmeasured,
+        Status::Unsupported | Status::Skipped if !row.optional || row.fault().is_some_and(Fault::is_error) => {
+            Verdict::Unmeasured
+        }
         Status::Ok | Status::Unsupported | Status::Skipped => Verdict::Pass,
     }
 }
@@ -37,15 +60,23 @@ fn pass_summary(document: &Document) -> Summary {
         return Summary::Topology { devices: document.devices.len(), suspicions };
     }
     let results = document.results.iter().filter(|row| row.is_verified() && row.key.spec.mechanism().is_none());
-    Summary::Verified { paths: paths::verified(document), results: results.count() }
+    let is_caveat = |finding: &&Finding| {
+        finding.allowed || matches!(finding.kind(), FindingKind::NarrowLink | FindingKind::IpcMode)
+    };
+    let caveats = document.findings.iter().filter(is_caveat).sorted_by_key(|finding| precedence(finding));
+    let caveats = caveats.take(MOST_CAVEATS).cloned().collect();
+    Summary::Verified { paths: paths::verified(document), results: results.count(), caveats }
 }
 
-/// The first row that has the verdict, or else the first such finding.
+/// The first row that has the verdict, or the foremost such finding.
 fn problem(document: &Document, verdict: Verdict) -> Summary {
     if verdict == Verdict::Unmeasured && !document.complete && document.source.is_another_tool() {
         return Summary::Imported { tool: document.source.tool.clone(), content: ImportedContent::Excerpt };
     }
-    let mut rows = document.results.iter().filter(|row| of_row(row) == verdict);
+    let findings = document.findings.iter().filter(|finding| of_severity(finding.severity) == verdict);
+    let finding = findings.min_by_key(|finding| precedence(finding));
+    let is_outranked = finding.is_some_and(|finding| precedence(finding) == Precedence::BeforeRows);
+    let mut rows = document.results.iter().filter(|row| of_row(row) == verdict && !is_outranked);
     if let Some(row @ Row { result: Err(fault), .. }) = rows.next() {
         let hint = row.is_failure().then(|| suspects::hint(document, row)).flatten();
         return match paths::broken_peer_access(document, row) {
@@ -53,14 +84,14 @@ fn problem(document: &Document, verdict: Verdict) -> Summary {
             None => Summary::Result { case: row.key.clone(), fault: fault.clone(), others: rows.count(), hint },
         };
     }
-    let finding = document.findings.iter().find(|finding| of_severity(finding.severity) == verdict);
     finding.map_or(Summary::Unfinished, |finding| Summary::Finding(finding.clone().into()))
 }
 
 /// Fills in all that follows from a document's results and findings.
 pub fn conclude(document: &mut Document) {
     document.curves = curves::summarise(&document.results);
-    lagging::mark_rows(document);
+    nominal::mark_rows(document);
+    speed::mark_rows_of_bare_findings(document);
     document.verdict = verdict(document);
     let problem = (document.verdict != Verdict::Pass).then(|| problem(document, document.verdict));
     document.summary = match document.endurance.clone() {

@@ -4,6 +4,7 @@ mod adopt;
 pub mod cores;
 mod host;
 mod installed;
+pub mod monitor;
 pub mod probe;
 
 pub use host::host_name;
@@ -11,7 +12,8 @@ pub use host::host_name;
 use crate::backend::DeviceInfo;
 use crate::error::{Error, Fault};
 use crate::model::{
-    DeviceId, Document, Endpoint, Facts, Finding, FindingKind, GpuCounts, Host, Link, Severity, Vendor,
+    Device, DeviceId, Document, Endpoint, Facts, Finding, FindingKind, GpuCounts, HardwareFault, Host, Link, Severity,
+    Vendor,
 };
 use crate::topology::{self, NvmlReport};
 use itertools::Itertools;
@@ -79,15 +81,24 @@ impl Machine {
     fn survey(&mut self, peer_access: &[(DeviceId, DeviceId)], nvml: Result<&NvmlReport, &str>) {
         let records: Vec<_> = self.gpus.iter().map(|gpu| gpu.record.clone()).collect();
         let survey = topology::survey(&sysfs_root(), &records, nvml);
-        self.gpus.iter_mut().zip(survey.devices).for_each(|(gpu, record)| gpu.record = record);
+        for (gpu, record) in self.gpus.iter_mut().zip(survey.devices) {
+            // An integrated GPU reaches memory without PCIe, whatever link it seems to have.
+            let nominal_host_gb_per_s = record.nominal_host_gb_per_s.filter(|_| !gpu.abilities.integrated);
+            gpu.record = Device { nominal_host_gb_per_s, ..record };
+        }
 
         let with_access = |link: Link| Link {
             peer_access: link.from.id().zip(link.to.id()).map(|pair| peer_access.contains(&pair)),
             ..link
         };
         self.links = survey.links.into_iter().map(with_access).collect();
-        self.findings = [survey.findings, topology::environment_findings(&self.host.environment)].concat();
         self.host.drivers.extend(survey.drivers);
+        let is_integrated =
+            |id: &Endpoint| self.gpus.iter().any(|gpu| gpu.endpoint() == id && gpu.abilities.integrated);
+        let is_moot =
+            |finding: &Finding| finding.kind() == FindingKind::NarrowLink && finding.devices.iter().all(is_integrated);
+        let findings = survey.findings.into_iter().filter(|finding| !is_moot(finding));
+        self.findings = findings.chain(topology::environment_findings(&self.host.environment)).collect();
     }
 
     pub fn links_within(&self, document: &Document) -> Vec<Link> {
@@ -105,9 +116,11 @@ impl Machine {
         self.links.iter().find(|link| link.from == *from.endpoint() && link.to == *to.endpoint())
     }
 
-    /// One partition of each GPU, display GPUs inside the processor left out.
+    /// One partition of each GPU, without a GPU inside the processor if there is a discrete one.
     pub fn default_gpus(&self) -> Vec<DeviceInfo> {
-        one_of_each_package(self.gpus.iter().filter(|gpu| !gpu.abilities.integrated))
+        let has_discrete = self.gpus.iter().any(|gpu| !gpu.abilities.integrated)
+            || self.installed.values().sum::<usize>() > self.gpus.len();
+        one_of_each_package(self.gpus.iter().filter(|gpu| !(has_discrete && gpu.abilities.integrated)))
     }
 
     /// Whether the GPU's compute mode admits only one process at a time.
@@ -120,11 +133,14 @@ impl Machine {
         GpuCounts { visible, installed: visible.max(self.installed.values().sum()) }
     }
 
-    /// One for each vendor whose GPUs are here and cannot be used.
+    /// One for each vendor whose GPUs are here and cannot be used, or whose driver lacks some.
     pub fn unusable_gpus(&self) -> Vec<Finding> {
         let finding = |(&vendor, fault): (&Vendor, &Fault)| {
             let reason = fault.reason.clone();
             let count = self.installed[&vendor];
+            if fault.hardware_fault() == Some(HardwareFault::FabricDown) {
+                return Some(Finding::new(Severity::Fail, Facts::FabricDown { state: None }));
+            }
             if count == 0 {
                 return fault
                     .status
@@ -135,7 +151,9 @@ impl Machine {
             masks.retain(|name, _| name.ends_with("_VISIBLE_DEVICES"));
             Some(Finding::new(Severity::Unmeasured, Facts::GpusUnusable { vendor, count, reason, masks }))
         };
-        self.unavailable.iter().filter_map(finding).collect()
+        let with_gpus = self.gpus.iter().map(|gpu| gpu.id.vendor).unique();
+        let missing = with_gpus.filter_map(|vendor| installed::missing(vendor, &self.gpus, &self.host.environment));
+        self.unavailable.iter().filter_map(finding).chain(missing).collect()
     }
 }
 

@@ -147,6 +147,15 @@ pub enum Ground {
     NothingAlike,
     /// Two topologies, with no figures.
     NothingLost,
-    /// Every case is of a kind that is not judged.
-    NotJudged(Noise),
+    /// Every case is unclear.
+    NothingJudged,
+    /// The first case that only the first file has.
+    Lacking {
+        file: String,
+        case: CaseKey,
+    },
+    Tail {
+        case: CaseKey,
+        note: CaseNote,
+    },
 }

@@ -1,6 +1,8 @@
 //! The result document, for measured and imported results alike.
 
-use super::{Coverage, CurveSummary, Device, Endpoint, Endurance, Finding, Host, Interval, Link, Row, Summary, wire};
+use super::{
+    Coverage, CurveSummary, Device, Endpoint, Endurance, Finding, Health, Host, Interval, Link, Row, Summary, wire,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -23,6 +25,7 @@ pub struct Document {
     pub host: Host,
     pub devices: Vec<Device>,
     pub links: Vec<Link>,
+    pub health: Vec<Health>,
     pub results: Vec<Row>,
     pub curves: Vec<CurveSummary>,
     pub findings: Vec<Finding>,
@@ -42,6 +45,7 @@ impl Document {
             host: Host::default(),
             devices: Vec::new(),
             links: Vec::new(),
+            health: Vec::new(),
             results: Vec::new(),
             curves: Vec::new(),
             findings: Vec::new(),
@@ -58,6 +62,10 @@ impl Document {
 
     pub fn gpus(&self) -> Vec<&Device> {
         self.devices.iter().filter(|device| device.id.is_gpu()).collect()
+    }
+
+    pub fn health_of(&self, id: &Endpoint) -> Option<&Health> {
+        self.health.iter().find(|health| health.device == *id)
     }
 
     pub fn link(&self, from: &Endpoint, to: &Endpoint) -> Option<&Link> {

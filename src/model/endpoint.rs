@@ -17,6 +17,11 @@ pub enum Vendor {
 impl Vendor {
     pub const OF_GPUS: [Self; 2] = [Self::Cuda, Self::Hip];
 
+    /// Its library of collectives.
+    pub fn library(self) -> &'static str {
+        if self == Self::Hip { "RCCL" } else { "NCCL" }
+    }
+
     pub fn maker(self) -> &'static str {
         match self {
             Self::Cuda => "NVIDIA",

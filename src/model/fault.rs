@@ -41,10 +41,23 @@ pub enum Cause {
     Corrupt(Corruption),
     /// A worker, or another process of the job, died.
     ProcessLost,
-    /// This host lacks memory, disk space or the like, which says nothing about its links.
+    /// This host could not give a process, a file or shared memory, which says nothing about its links.
     LocalResource,
+    /// Its buffers do not fit in the free memory.
+    TooLarge,
     /// It was not tried, because something else had failed.
     EarlierFailure,
+    /// A library that the user named could not be loaded.
+    NamedLibrary,
+}
+
+/// What some of a runtime's error codes say about the machine.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HardwareFault {
+    Ecc,
+    Nvlink,
+    FabricDown,
 }
 
 impl Fault {
@@ -77,9 +90,14 @@ impl Fault {
         Self::new(Status::Skipped, reason)
     }
 
-    /// Skipped for lack of memory or disk space.
-    pub fn no_room(reason: impl Into<String>) -> Self {
+    /// Skipped because this host could not give us a process, a file or shared memory.
+    pub fn no_resource(reason: impl Into<String>) -> Self {
         Self::skipped(reason).caused_by(Cause::LocalResource)
+    }
+
+    /// Skipped because its buffers would not fit.
+    pub fn no_room(reason: impl Into<String>) -> Self {
+        Self::skipped(reason).caused_by(Cause::TooLarge)
     }
 
     /// Skipped because something else had failed.
@@ -94,6 +112,31 @@ impl Fault {
     /// Puts who was doing what before the reason.
     pub fn during(self, activity: &str) -> Self {
         Self { reason: format!("{activity}: {}", self.reason), ..self }
+    }
+
+    /// The error code of a call to CUDA or HIP. NCCL's own codes are all below 10.
+    fn code(&self) -> Option<i32> {
+        if let Some(Cause::Call { code, .. }) = self.cause { Some(code) } else { None }
+    }
+
+    pub fn hardware_fault(&self) -> Option<HardwareFault> {
+        match self.code()? {
+            214 => Some(HardwareFault::Ecc),
+            220 => Some(HardwareFault::Nvlink),
+            802 => Some(HardwareFault::FabricDown),
+            _ => None,
+        }
+    }
+
+    /// Whether something went wrong, as opposed to the case not suiting this machine.
+    pub fn is_error(&self) -> bool {
+        const PEER_ACCESS_UNSUPPORTED: i32 = 217;
+        const TOO_MANY_PEERS: i32 = 711;
+        match self.cause {
+            Some(Cause::Call { code, .. }) => ![PEER_ACCESS_UNSUPPORTED, TOO_MANY_PEERS].contains(&code),
+            Some(Cause::LocalResource | Cause::NamedLibrary) => true,
+            _ => self.status.is_failure(),
+        }
     }
 
     pub fn corruption(&self) -> Option<Corruption> {

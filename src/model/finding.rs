@@ -1,7 +1,6 @@
 //! What was noticed about the machine or the run, other than a measurement.
 
-use super::{CaseKey, Endpoint, GpuCounts, LimitResults, LinkClass, LinkKind, Metric, MissedLimit, Route, Status};
-use super::{Test, UnmeasuredLimit, Vendor, Verdict, wire};
+use super::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::borrow::Borrow;
@@ -17,6 +16,8 @@ pub struct Finding {
     pub devices: Vec<Endpoint>,
     /// In a long run, the interval in which it first appeared, unless that was the first.
     pub interval: Option<u64>,
+    /// It is only a note because the user allowed its kind.
+    pub allowed: bool,
     /// A finding from a file keeps the words that it was saved with.
     pub saved: Option<Wording>,
 }
@@ -45,7 +46,11 @@ pub enum Severity {
 /// A finding's kind, with its subjects and figures. The names of variants and fields are those of the JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, EnumDiscriminants)]
 #[serde(tag = "kind", content = "facts", rename_all = "kebab-case")]
-#[strum_discriminants(name(FindingKind), derive(Display, EnumString, Hash), strum(serialize_all = "kebab-case"))]
+#[strum_discriminants(
+    name(FindingKind),
+    derive(Display, EnumString, Hash, Serialize, Deserialize),
+    strum(serialize_all = "kebab-case")
+)]
 pub enum Facts {
     // The machine's settings and links
     TranslatingIommu {
@@ -61,18 +66,45 @@ pub enum Facts {
         bar_bytes: u64,
         memory_bytes: Option<u64>,
     },
-    /// `switch` is the PCI address of a switch above the GPUs, where the narrow link is not a card's own.
+    /// `address` and `port` are the link's two ends. `switch` repeats the first where that is not the card.
     NarrowLink {
         switch: Option<String>,
+        address: String,
+        port: Option<String>,
         width: u32,
         max_width: u32,
         limited_by_slot: bool,
     },
-    /// `most` is the count on the best GPU of the same model.
+    SlowPcie {
+        address: Option<String>,
+        port: Option<String>,
+        generation: u32,
+        max_generation: u32,
+    },
+    /// `most` is the count of ports on NVSwitch, and elsewhere the count of links on the best GPU of the same model.
     MissingNvlink {
         up: usize,
         most: usize,
+        on_switch: bool,
+        all_gpus: bool,
     },
+    /// Without a state, the runtime gave the error that says so.
+    FabricDown {
+        state: Option<FabricState>,
+    },
+    ErrorCounter {
+        address: Option<String>,
+        counter: Counter,
+        #[serde(flatten)]
+        count: Count,
+        seconds: f64,
+        past_limit: bool,
+    },
+    /// The runtime gave the error for an uncorrectable fault.
+    HardwareFault {
+        fault: HardwareFault,
+    },
+    ConfidentialComputing,
     MissingXgmi,
     MigSlice,
     ExclusiveGpu,
@@ -103,6 +135,10 @@ pub enum Facts {
         reason: String,
         masks: BTreeMap<String, String>,
     },
+    MissingGpu {
+        vendor: Vendor,
+        addresses: Vec<String>,
+    },
     GpusUntested {
         tested: usize,
         #[serde(flatten)]
@@ -122,6 +158,11 @@ pub enum Facts {
         step: String,
         reason: String,
     },
+    /// HIP shared memory only with this value of `HSA_ENABLE_IPC_MODE_LEGACY`, or with none.
+    IpcMode {
+        value: Option<String>,
+        was: Option<String>,
+    },
     NothingMeasured,
     CutShort {
         reason: String,
@@ -132,18 +173,26 @@ pub enum Facts {
     },
 
     // The results
-    /// Of the worst case on one direction of a link: its figure, and that of other links of its kind.
-    LaggingLink {
+    /// Slower than their equals.
+    LaggingLink(SlowLinks),
+    /// Below half of their nominal rate.
+    SlowLink(SlowLinks),
+    /// In a long run, a case that has stayed slower than it was at first. `since` is in RFC 3339.
+    Slowdown {
         case: CaseKey,
-        link: LinkKind,
         metric: Metric,
+        first: f64,
         figure: f64,
-        usual: f64,
+        since_interval: u64,
+        since: String,
+        cause: Option<Explanation>,
     },
     LimitMet(LimitResults),
     LimitMetAtSecondTry(LimitResults),
     LimitMissed(MissedLimit),
     LimitUnmeasured(UnmeasuredLimit),
+    Remedy(Remedy),
+    LibrarySpeed(LibrarySpeed),
     PeerAccessAdvice(PeerAccessEffect),
     BestGpus {
         size: usize,
@@ -285,7 +334,7 @@ pub enum Alteration {
 
 impl Finding {
     pub fn new(severity: Severity, facts: Facts) -> Self {
-        Self { facts, severity, devices: Vec::new(), interval: None, saved: None }
+        Self { facts, severity, devices: Vec::new(), interval: None, allowed: false, saved: None }
     }
 
     pub fn about(self, devices: impl IntoIterator<Item = impl Borrow<Endpoint>>) -> Self {
@@ -297,6 +346,15 @@ impl Finding {
         match &self.facts {
             Facts::Unparsed { kind, .. } => kind.parse().unwrap_or(FindingKind::Unparsed),
             known => known.into(),
+        }
+    }
+
+    /// Why the links or the case that it is about are slow.
+    pub fn explanation(&self) -> Option<&Explanation> {
+        match &self.facts {
+            Facts::LaggingLink(slow) | Facts::SlowLink(slow) => slow.cause.as_ref(),
+            Facts::Slowdown { cause, .. } => cause.as_ref(),
+            _ => None,
         }
     }
 

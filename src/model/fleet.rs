@@ -16,6 +16,16 @@ pub struct Fleet {
     /// The worst first, and then by name.
     pub nodes: Vec<FleetNode>,
     pub classes: Vec<FleetClass>,
+    pub odd_drivers: Vec<OddDriver>,
+}
+
+/// A driver or library of which some nodes have another version than most. It leaves the verdict alone.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct OddDriver {
+    pub name: String,
+    pub version: String,
+    pub usual: String,
+    pub nodes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, SerializeDisplay)]
@@ -114,6 +124,15 @@ pub enum Problem {
         own: Vec<(LinkKind, usize)>,
         usual: Vec<(LinkKind, usize)>,
     },
+    NarrowerPcie {
+        gpu: String,
+        own: u32,
+        usual: u32,
+    },
+    /// By how many days it precedes the others.
+    Stale {
+        days: u64,
+    },
     SlowLinks {
         links: LinkSet,
         test: Test,
@@ -181,10 +200,12 @@ impl Problem {
             | Self::FewerGpus { .. }
             | Self::PeerAccessDenied { .. }
             | Self::NarrowerFabric { .. }
+            | Self::NarrowerPcie { .. }
             | Self::SlowLinks { .. }
             | Self::SlowCase { .. }
             | Self::MoreSlowCases { .. } => Verdict::Fail,
             Self::Incomplete
+            | Self::Stale { .. }
             | Self::SameNodeAs { .. }
             | Self::LacksResults { .. }
             | Self::OnlyOfItsBuild(_)

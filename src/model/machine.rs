@@ -36,12 +36,18 @@ pub struct Device {
     pub memory_bytes: Option<u64>,
     pub numa_node: Option<u32>,
     pub pcie: Option<Pcie>,
+    /// The PCI address of the port that its link leads to.
+    pub pcie_port: Option<String>,
     /// The window through which PCIe peers reach this device's memory.
     pub bar_bytes: Option<u64>,
     /// The MIG or compute partition mode, where the GPU is divided.
     pub partition: Option<String>,
     /// How many other processes were computing on it.
     pub other_processes: Option<u32>,
+    /// What its link to host memory should carry each way: the narrowest PCIe link above it, or NVLink-C2C.
+    pub nominal_host_gb_per_s: Option<f64>,
+    /// What all of its NVLinks together should carry each way.
+    pub nominal_nvlink_gb_per_s: Option<f64>,
 }
 
 impl Device {
@@ -56,9 +62,12 @@ impl Device {
             memory_bytes: None,
             numa_node: None,
             pcie: None,
+            pcie_port: None,
             bar_bytes: None,
             partition: None,
             other_processes: None,
+            nominal_host_gb_per_s: None,
+            nominal_nvlink_gb_per_s: None,
         }
     }
 
@@ -88,6 +97,29 @@ pub struct Pcie {
     pub max_generation: Option<u32>,
     pub width: Option<u32>,
     pub max_width: Option<u32>,
+    /// The most that the port above offers. Absent where the port is hidden or virtual.
+    pub port_generation: Option<u32>,
+    pub port_width: Option<u32>,
+}
+
+impl Pcie {
+    /// By generation, from 1.
+    pub const GT_PER_S: [f64; 7] = [2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0];
+
+    pub fn gt_per_s(generation: u32) -> Option<f64> {
+        Self::GT_PER_S.get(generation.checked_sub(1)? as usize).copied()
+    }
+
+    /// Each way, after the line code and before the packets' headers.
+    pub fn gb_per_s(generation: u32, width: u32) -> Option<f64> {
+        let efficiency = if generation < 3 { 8.0 / 10.0 } else { 128.0 / 130.0 };
+        Some(Self::gt_per_s(generation)? * efficiency * f64::from(width) / 8.0)
+    }
+
+    /// The fastest that both ends can do, as far as they are known.
+    pub fn best_generation(self) -> Option<u32> {
+        self.max_generation.map(|own| own.min(self.port_generation.unwrap_or(own)))
+    }
 }
 
 /// One direction of the connection between two GPUs.
@@ -101,9 +133,16 @@ pub struct Link {
     pub lanes: Option<u32>,
     /// Whether the driver grants peer access, which is no proof that it works.
     pub peer_access: Option<bool>,
+    /// What it should carry, by the width and speed that its hardware reports.
+    pub nominal_gb_per_s: Option<f64>,
 }
 
 impl Link {
+    /// With nothing else known of it.
+    pub fn new(from: Endpoint, to: Endpoint, class: LinkClass, lanes: Option<u32>) -> Self {
+        Self { from, to, class, lanes, peer_access: None, nominal_gb_per_s: None }
+    }
+
     pub fn kind(&self) -> LinkKind {
         LinkKind { class: self.class, lanes: self.lanes }
     }

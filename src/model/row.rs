@@ -92,6 +92,11 @@ impl Row {
         self.figures()?.gb_per_s
     }
 
+    /// Its bandwidth as a fraction of the nominal one.
+    pub fn share_of_nominal(&self) -> Option<f64> {
+        Some(self.gb_per_s()? / self.details.nominal_gb_per_s.filter(|&nominal| nominal > 0.0)?)
+    }
+
     pub fn bus_gb_per_s(&self) -> Option<f64> {
         self.figures()?.bus_gb_per_s
     }
@@ -142,7 +147,9 @@ pub struct Details {
     pub missed_limit: Option<String>,
     /// The index among the results of the row that missed a limit, and that this one measures again.
     pub second_try_of: Option<usize>,
-    /// This figure is among those that a `lagging-link` finding is about.
+    /// What the hardware that a bandwidth crossed should carry, by its width and speed.
+    pub nominal_gb_per_s: Option<f64>,
+    /// This figure is among those that a `lagging-link` or `slow-link` finding is about.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lagging: bool,
 }

@@ -280,6 +280,15 @@ impl Spec {
         if let Self::Collective(spec) = self { Some(spec) } else { None }
     }
 
+    /// Whether it is a collective that NCCL or RCCL ran.
+    pub fn is_by_library(&self) -> bool {
+        self.collective().is_some_and(|spec| spec.algo == Some(Algo::Ccl))
+    }
+
+    pub fn bandwidth(&self) -> Option<&BandwidthSpec> {
+        if let Self::Bandwidth(spec) = self { Some(spec) } else { None }
+    }
+
     pub fn pattern(&self) -> Option<Pattern> {
         if let Self::Bandwidth(spec) = self { spec.pattern } else { None }
     }
@@ -307,6 +316,6 @@ impl Spec {
 
     /// Whether a pair had its link to itself, so that it can be compared with other links.
     pub fn has_link_to_itself(&self) -> bool {
-        matches!(self.pattern(), None | Some(Pattern::Pairs)) && !self.is_under_load()
+        matches!(self.pattern(), None | Some(Pattern::Pairs | Pattern::Host)) && !self.is_sum() && !self.is_under_load()
     }
 }

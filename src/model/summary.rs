@@ -1,6 +1,6 @@
 //! A document's last two lines, as data: why it has its verdict, and what that verdict covers.
 
-use super::{CaseKey, Endpoint, Endurance, Fault, Finding, FindingKind, Mechanism, Status};
+use super::{CaseKey, Endpoint, Endurance, Fault, Finding, FindingKind, Mechanism, Remedy, Status, Vendor};
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +11,8 @@ pub enum Summary {
     Verified {
         paths: Option<VerifiedPaths>,
         results: usize,
+        /// The findings that a pass must not hide.
+        caveats: Vec<Finding>,
     },
     /// The first result that has the verdict, and how many more have it.
     Result {
@@ -65,6 +67,7 @@ pub struct BrokenPeerAccess {
     pub common_device: Option<Endpoint>,
     /// `None` unless the host route failed somewhere, or worked everywhere.
     pub host_route_works: Option<bool>,
+    pub remedy: Option<Remedy>,
 }
 
 /// What to try after a failure.
@@ -72,6 +75,8 @@ pub struct BrokenPeerAccess {
 pub enum Hint {
     /// HIP could not share memory, with this value of the variable `IPC_MODE`.
     IpcMode(Option<String>),
+    /// The library failed on sound links.
+    Remedy(Remedy),
     /// The findings that may explain it: the likeliest, and the kinds of all.
     Suspects { likeliest: Box<Finding>, kinds: Vec<FindingKind> },
 }
@@ -98,6 +103,7 @@ pub enum Coverage {
         gpus: GpuCounts,
         tested: usize,
         links: LinksTested,
+        library: Option<LibraryTested>,
     },
     Topology(GpuCounts),
     /// The topology of a copied sysfs.
@@ -127,4 +133,13 @@ pub enum LinksTested {
     None,
     HostRouteOnly,
     Direct,
+}
+
+/// Whether NCCL or RCCL ran, in a job that has a case for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LibraryTested {
+    pub vendor: Vendor,
+    pub ran: bool,
+    /// Its name and version.
+    pub title: Option<String>,
 }

@@ -21,6 +21,10 @@ struct StepOptions {
     #[arg(long)]
     optional: bool,
 
+    /// Leave the step out where the run has fewer GPUs
+    #[arg(long, default_value_t = 0)]
+    min_gpus: usize,
+
     /// Run the sweep on each set of this many GPUs
     #[arg(long, value_delimiter = ',', value_parser = value_parser!(u8).range(2..=subsets::LARGEST))]
     subsets: Vec<u8>,
@@ -80,7 +84,8 @@ pub fn plan_steps(
     let mut cases = Vec::new();
     let mut notes = Vec::new();
     let mut seen = HashSet::new();
-    for step in steps {
+    let gpus = selection.devices().iter().filter(|slot| slot.device.is_gpu()).count();
+    for step in steps.iter().filter(|step| gpus >= step.options.min_gpus) {
         if let Some(note) = step.left_out(selection) {
             notes.push(note);
             continue;

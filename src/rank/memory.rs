@@ -62,7 +62,7 @@ impl Rank<'_> {
 
     fn free_shared_host_bytes(&self) -> Outcome<u64> {
         let folder = self.context.memory_folder;
-        let free = free_bytes(folder).map_err(|error| Fault::failed(format!("{}: {error}", folder.display())))?;
+        let free = free_bytes(folder).map_err(|error| Fault::no_resource(format!("{}: {error}", folder.display())))?;
         Ok(free.saturating_sub(MESSAGE_ROOM))
     }
 
@@ -132,7 +132,7 @@ impl Rank<'_> {
         let free = self.free_shared_host_bytes()?;
         let bytes = bytes.next_multiple_of(rustix::param::page_size() as u64);
         let too_small = |cause: String| {
-            Fault::no_room(format!("{} {cause}; enlarge it (with Docker, --shm-size)", folder.display()))
+            Fault::no_resource(format!("{} {cause}; enlarge it (with Docker, --shm-size)", folder.display()))
         };
         if bytes > free {
             return Err(too_small(format!("has only {} to spare", units::size(free))));

@@ -120,7 +120,7 @@ impl<'a> Rank<'a> {
         let kernels = data::Kernels::load(device)?;
         let stream: Rc<dyn Stream> = device.stream()?.into();
         let pinned = HostMemory::anonymous(watch::STATUS_BYTES + words::STAGING_BYTES)
-            .map_err(|error| Fault::no_room(format!("no host memory: {error}")))?;
+            .map_err(|error| Fault::no_resource(format!("no host memory: {error}")))?;
         let pinning = device.pin(&pinned)?;
         let tally = device.allocate(words::TALLY_BYTES, Purpose::Private)?;
         Ok(Self {

@@ -14,7 +14,7 @@ const BEFORE_SETTINGS: [(&str, &str); 3] = [
 ];
 const AFTER_SETTINGS: [(&str, &str); 2] = [
     ("/details", "algorithm blocks footprint_bytes bytes_verified placements clock_resolution_ns enqueue_ns"),
-    ("/details", "slowest_rank slowest_lag_ns note missed_limit second_try_of"),
+    ("/details", "slowest_rank slowest_lag_ns note missed_limit second_try_of nominal_gb_per_s"),
 ];
 
 fn columns() -> impl Iterator<Item = (&'static str, &'static str)> {

@@ -1,7 +1,9 @@
 //! A job: the cases to run, and what is known about the machine beforehand.
 
+use crate::backend;
 use crate::error::Error;
-use crate::model::{Document, Finding, FlagMemory, GpuCounts, Route, Severity, Source};
+use crate::judge::allowances::Allowances;
+use crate::model::{Document, Finding, FindingKind, FlagMemory, GpuCounts, Route, Severity, Source, Vendor};
 use crate::select::Selection;
 use crate::suite::{Case, Request};
 use serde::{Deserialize, Serialize};
@@ -29,10 +31,11 @@ pub struct Job {
     pub gpus: GpuCounts,
     /// Notes on the machine that are reported only if they may explain a failure.
     pub notes: Vec<Finding>,
+    pub allowances: Allowances,
 }
 
 impl Job {
-    pub fn new(selection: &Selection, Workload { cases, findings }: Workload) -> Self {
+    pub fn new(selection: &Selection, Workload { cases, findings }: Workload, allowances: &Allowances) -> Self {
         let machine = selection.machine;
         let mut document = Document::new(Source::this_program());
         document.host = machine.host.clone();
@@ -41,16 +44,31 @@ impl Job {
                 document.devices.push(slot.device.record.clone());
             }
         }
+        if document.devices.iter().any(|device| device.id.vendor() == Some(Vendor::Hip)) {
+            let (name, value) = backend::NO_SCRATCH_RECLAIM;
+            document.host.environment.entry(name.into()).or_insert(value.into());
+        }
         document.links = machine.links_within(&document);
         let mut on_machine = machine.findings_about(&document);
         // Broken peer access does not fail a run that was told not to use it.
         if selection.route == Some(Route::Host) {
-            on_machine.retain(|finding| finding.severity != Severity::Fail);
+            let of_peers = [FindingKind::PeerAccessDenied, FindingKind::MissingNvlink];
+            on_machine.retain(|finding| !of_peers.contains(&finding.kind()));
         }
-        let is_always_reported = |finding: &Finding| finding.severity > Severity::Note || finding.devices.is_empty();
+        let is_always_reported = |finding: &Finding| {
+            let is_wanted = finding.kind() == FindingKind::NarrowLink || allowances.fail_on.contains(&finding.kind());
+            finding.severity > Severity::Note || finding.devices.is_empty() || is_wanted
+        };
         let (reported, notes) = on_machine.into_iter().partition(is_always_reported);
         document.findings = [selection.findings.clone(), findings, reported].concat();
         log::debug!("planned {} cases on {} devices", cases.len(), document.devices.len());
-        Self { document, cases, flag_memory: selection.flag_memory, gpus: machine.gpu_counts(), notes }
+        Self {
+            document,
+            cases,
+            flag_memory: selection.flag_memory,
+            gpus: machine.gpu_counts(),
+            notes,
+            allowances: allowances.clone(),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::{Job, Workload};
 use crate::backend::DeviceInfo;
 use crate::error::Error;
+use crate::judge::allowances::Allowances;
 use crate::machine::Machine;
 use crate::model::Location;
 use crate::select::{DeviceOptions, RankSlot, Selection, usable_devices};
@@ -32,6 +33,7 @@ pub fn job(
     nodes: &[usize],
     hosts: &[String],
     options: &DeviceOptions,
+    allowances: &Allowances,
     plan: impl FnOnce(&Selection) -> Result<Workload, Error>,
 ) -> Result<Job, Error> {
     let spans_nodes = nodes.iter().any(|&node| node != nodes[0]);
@@ -46,7 +48,7 @@ pub fn job(
     };
     let slots = members.iter().enumerate().map(slot).collect();
     let selection = Selection { spans_nodes, ..Selection::of(&machine, slots, Vec::new(), options.path)? };
-    let mut job = Job::new(&selection, plan(&selection)?);
+    let mut job = Job::new(&selection, plan(&selection)?, allowances);
     let on_each_node = members.iter().enumerate().filter(|&(rank, _)| nodes[rank] == rank);
     job.gpus.installed =
         on_each_node.map(|(_, member)| member.machine.gpu_counts().installed).sum::<usize>().max(job.gpus.visible);

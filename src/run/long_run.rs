@@ -4,6 +4,7 @@ use super::interval_log::IntervalLog;
 use super::{Report, Runner};
 use crate::error::Error;
 use crate::judge::endurance::{PassTotals, RunTotals};
+use crate::judge::steadiness::Steadiness;
 use crate::machine::host_name;
 use crate::model::{Document, Verdict};
 use crate::units;
@@ -93,19 +94,22 @@ pub fn run(
     let interval = interval.unwrap_or(LONGEST_DEFAULT_INTERVAL.min(duration / DEFAULT_INTERVALS));
     let end = Instant::now() + duration;
     let mut totals = RunTotals::default();
+    let mut steadiness = Steadiness::default();
     let mut number = 0;
     loop {
         number += 1;
         let (sum, ended) = gather(runner, end.min(Instant::now() + interval));
         let last = ended.is_ok() && Instant::now() >= end;
-        let record = sum.into_interval(number, last, ended.is_ok());
+        let mut record = sum.into_interval(number, last, ended.is_ok());
+        record.findings.extend(steadiness.judge(&record));
+        runner.conclude(&mut record);
         let ended = ended.and(log.append(&record).map_err(Error::Failed));
         runner.notify(&progress_line(&record));
         totals.add(record).expect("the intervals are in order");
         let mut whole = totals.document().expect("it has an interval");
         if last || ended.is_err() {
-            runner.close(&mut whole);
-            return ended.and(report.finish(&whole)).map(|()| whole.verdict);
+            let closed = runner.close(&mut whole);
+            return ended.and(closed).and(report.finish(&whole)).map(|()| whole.verdict);
         }
         // An error is ignored here: the last save reports it if it lasts.
         report.outputs.save_if_due(&whole).ok();

@@ -3,6 +3,7 @@
 use super::{Job, Workload};
 use crate::backend::{DeviceInfo, cpu};
 use crate::error::Error;
+use crate::judge::allowances::Allowances;
 use crate::machine::Machine;
 use crate::model::{Facts, Finding, GpusSeen, Location, Severity, VariableBySide};
 use crate::select::{PathOptions, RankSlot, Selection, core_beside, default_devices, usable_devices};
@@ -63,7 +64,13 @@ fn differences(ping: &Machine, pong: &Machine) -> Option<Finding> {
         .then(|| Finding::new(Severity::Note, Facts::SidesDiffer { gpus, variables }))
 }
 
-pub fn job(ping: &Side, pong: &Side, path: PathOptions, requests: &[&dyn Request]) -> Result<Job, Error> {
+pub fn job(
+    ping: &Side,
+    pong: &Side,
+    path: PathOptions,
+    allowances: &Allowances,
+    requests: &[&dyn Request],
+) -> Result<Job, Error> {
     let (own, first_note) = match (&ping.named, &pong.named) {
         (Some(named), _) => (named.clone(), None),
         (None, Some(theirs)) => ping.facing(theirs),
@@ -84,5 +91,5 @@ pub fn job(ping: &Side, pong: &Side, path: PathOptions, requests: &[&dyn Request
     selection
         .findings
         .extend([first_note, second_note, differences(&ping.machine, &pong.machine)].into_iter().flatten());
-    Ok(Job::new(&selection, Workload::of(requests, &selection)?))
+    Ok(Job::new(&selection, Workload::of(requests, &selection)?, allowances))
 }

@@ -57,7 +57,13 @@ pub fn usable_devices(machine: &Machine) -> Result<Vec<DeviceInfo>, Error> {
         wording.advice.iter().fold(wording.message, |text, advice| format!("{text}\ntry: {advice}"))
     };
     let devices = Some(default_devices(machine, usize::MAX)).filter(|devices| !devices.is_empty());
-    devices.ok_or_else(|| Error::Unmeasured(machine.unusable_gpus().into_iter().map(explain).join("\n")))
+    let unusable = machine.unusable_gpus();
+    let error = if unusable.iter().any(|finding| finding.severity == Severity::Fail) {
+        Error::Failed
+    } else {
+        Error::Unmeasured
+    };
+    devices.ok_or_else(|| error(unusable.into_iter().map(explain).join("\n")))
 }
 
 /// The core that a lone GPU exchanges messages with. The first core is avoided, since it serves most interrupts.
@@ -170,7 +176,7 @@ impl<'a> Selection<'a> {
     /// The GPUs that a verdict on the whole machine would leave out, unless the user chose the devices.
     pub fn untested_gpus(&self) -> Option<Finding> {
         let gpus = self.machine.gpu_counts();
-        let is_explained = self.findings.iter().any(|finding| finding.severity == Severity::Unmeasured);
+        let is_explained = self.findings.iter().any(|finding| finding.severity >= Severity::Unmeasured);
         let tested = self.devices().iter().filter(|slot| slot.device.is_gpu()).count();
         let are_missing = !self.named && !is_explained && tested < gpus.installed.max(1);
         are_missing.then(|| Finding::new(Severity::Unmeasured, Facts::GpusUntested { tested, gpus }))

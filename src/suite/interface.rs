@@ -1,6 +1,6 @@
 //! What a test must provide: a command, options that make cases, and a task that measures.
 
-use super::Case;
+use super::{Case, Task};
 use crate::error::{Error, Outcome};
 use crate::model::{CaseKey, KeyTemplate};
 use crate::rank::{Rank, Rows};
@@ -76,6 +76,11 @@ pub trait Measure {
     /// What its ranks will write to.
     fn files(&self) -> Vec<TaskFile<'_>> {
         Vec::new()
+    }
+
+    /// For a copy: the same by kernel where it was by copy engine, and the other way round.
+    fn by_other_engine(&self) -> Option<Task> {
+        None
     }
 
     /// Whether its ranks must be processes. Otherwise, those on one GPU without MPS are threads.

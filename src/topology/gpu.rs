@@ -1,7 +1,7 @@
 //! One GPU, with what each source says of it.
 
 use super::address::Address;
-use super::nvml::Card;
+use super::nvml::{Card, Port};
 use super::pci::{self, BusPosition, Hop};
 use super::{kfd, sysfs};
 use crate::model::{Device, Endpoint, Pcie, Vendor};
@@ -44,8 +44,11 @@ impl Gpu {
             memory_bytes: device.memory_bytes.or_else(|| node?.memory_bytes).or_else(video_memory),
             numa_node: function.and_then(|function| function.numa_node()).or_else(|| node?.numa_node),
             pcie: self.hops().first().map(|hop| hop.state).filter(|&state| state != Pcie::default()),
+            pcie_port: self.hops().first().and_then(|hop| hop.upper_end).map(|port| port.to_string()),
             bar_bytes: card.and_then(|card| card.bar_bytes).or_else(|| function?.bar_bytes()),
             partition: self.mig_profile().or_else(|| self.compute_partition(nodes)),
+            nominal_host_gb_per_s: card.and_then(|card| card.c2c_gb_per_s).or_else(|| narrowest(self.hops())),
+            nominal_nvlink_gb_per_s: card.and_then(|card| Some(card.nvlink_gb_per_s? * self.nominal_nvlinks() as f64)),
             other_processes: card.and_then(|card| card.other_processes).or_else(|| node?.other_processes),
             ..device
         }
@@ -71,9 +74,31 @@ impl Gpu {
         let in_sysfs = self.place.as_ref().map(|place| &place.hops).filter(|hops| hops[0].state.width.is_some());
         let from_nvml = || {
             let state = self.card.as_ref()?.pcie;
-            Some(vec![Hop { lower_end: self.address?, state, working_width: state.width, port_width: None }])
+            Some(vec![Hop { lower_end: self.address?, state, working_width: state.width, upper_end: None }])
         };
         in_sysfs.cloned().or_else(from_nvml).unwrap_or_default()
+    }
+
+    pub fn ports(&self) -> &[Port] {
+        self.card.as_ref().map_or(&[], |card| &card.nvlinks)
+    }
+
+    pub fn nvlinks_up(&self) -> usize {
+        self.ports().iter().filter(|&&port| port != Port::Down).count()
+    }
+
+    /// How many NVLinks it should have on NVSwitch: all of its ports, except on the models cut down for export.
+    pub fn switch_ports(&self) -> usize {
+        let is_cut_down = ["A800", "H800"].iter().any(|model| self.device.name.contains(model));
+        if is_cut_down { self.ports().len().min(8) } else { self.ports().len() }
+    }
+
+    pub fn is_on_nvswitch(&self) -> bool {
+        self.ports().contains(&Port::Switch)
+    }
+
+    pub fn nominal_nvlinks(&self) -> usize {
+        self.nvlinks_up().max(if self.is_on_nvswitch() { self.switch_ports() } else { 0 })
     }
 
     pub fn bridges(&self) -> Option<&[pci::Function]> {
@@ -88,6 +113,11 @@ impl Gpu {
     pub fn shares_package(&self, other: &Self) -> bool {
         self.address.zip(other.address).is_some_and(|(ours, theirs)| ours.package() == theirs.package())
     }
+}
+
+/// The nominal rate of the slowest of some links.
+pub fn narrowest(hops: impl IntoIterator<Item = Hop>) -> Option<f64> {
+    hops.into_iter().filter_map(|hop| hop.nominal_gb_per_s()).reduce(f64::min)
 }
 
 pub fn is_nvidia(device: &Device) -> bool {

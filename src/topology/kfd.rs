@@ -28,6 +28,8 @@ pub struct Node {
 pub struct Xgmi {
     /// Bonded links; unknown on older GPUs, and where the way leads through a third GPU.
     pub links: Option<u32>,
+    /// Of all of them, each way.
+    pub gb_per_s: Option<f64>,
 }
 
 /// The GPUs in the driver's order. A container may not read the nodes of GPUs that it was not given.
@@ -80,7 +82,8 @@ impl Node {
         let direct = link.get("weight") <= WEIGHT_OF_ONE_XGMI_HOP && self.address.package() != peer.address.package();
         // The driver gives the rate of one link as the minimum, and of all of them as the maximum.
         let links = link.get("max_bandwidth").checked_div(link.get("min_bandwidth"));
-        Some(Xgmi { links: links.filter(|&links| direct && links > 0).map(|links| links as u32) })
+        let links = links.filter(|&links| direct && links > 0).map(|links| links as u32);
+        Some(Xgmi { links, gb_per_s: links.map(|_| link.get("max_bandwidth") as f64 / 1000.0) })
     }
 }
 

@@ -1,8 +1,8 @@
 //! The class and width of the way from one GPU to another.
 
-use super::gpu::{Gpu, is_nvidia};
+use super::gpu::{Gpu, is_nvidia, narrowest};
 use super::nvml::{NvmlReport, Port};
-use super::pci::Function;
+use super::pci::{Function, Hop};
 use crate::model::{Link, LinkClass};
 
 /// An ordered pair of GPUs and what joins them.
@@ -11,6 +11,7 @@ pub struct Pair<'a> {
     pub to: &'a Gpu,
     pub class: LinkClass,
     pub lanes: Option<u32>,
+    nominal_gb_per_s: Option<f64>,
 }
 
 /// What the machine as a whole adds to its GPUs' own facts.
@@ -29,23 +30,26 @@ impl<'a> Pair<'a> {
     fn classify(from: &'a Gpu, to: &'a Gpu, around: &Surroundings) -> Self {
         let xgmi = from.node.as_ref().zip(to.node.as_ref()).and_then(|(ours, theirs)| ours.xgmi_to(theirs));
         let whole_but_unasked = |gpu: &Gpu| is_nvidia(&gpu.device) && gpu.card.is_none() && gpu.mig_profile().is_none();
-        let (class, lanes) = if let Some(xgmi) = xgmi {
-            (LinkClass::Xgmi, xgmi.links)
+        let (class, lanes, nominal_gb_per_s) = if let Some(xgmi) = xgmi {
+            (LinkClass::Xgmi, xgmi.links, xgmi.gb_per_s)
         } else if from.shares_package(to) {
-            (LinkClass::Unknown, None)
+            (LinkClass::Unknown, None, None)
         } else if let Some(links) = nvlinks(from, to) {
-            (LinkClass::Nvlink, Some(links))
-        } else if around.nvswitch_on_bus && whole_but_unasked(from) && whole_but_unasked(to) {
-            (LinkClass::Nvlink, None)
+            (LinkClass::Nvlink, Some(links), nvlink_rate(from, to, links))
+        } else if around.nvswitch_on_bus && around.nvml.is_none() && whole_but_unasked(from) && whole_but_unasked(to) {
+            (LinkClass::Nvlink, None, None)
         } else {
-            (pcie_class(from, to, around), pcie_width(from, to))
+            let ends = [crossed(from, to), crossed(to, from)];
+            let widths = ends.iter().map(|hops| hops.iter().filter_map(|hop| hop.working_width).min());
+            let rate = ends.clone().map(narrowest);
+            (pcie_class(from, to, around), widths.min().flatten(), rate[0].zip(rate[1]).map(|(a, b)| a.min(b)))
         };
-        Self { from, to, class, lanes }
+        Self { from, to, class, lanes, nominal_gb_per_s }
     }
 
     pub fn link(&self) -> Link {
-        let Self { from, to, class, lanes } = *self;
-        Link { from: from.id().clone(), to: to.id().clone(), class, lanes, peer_access: None }
+        let Self { from, to, class, lanes, nominal_gb_per_s } = *self;
+        Link { from: from.id().clone(), to: to.id().clone(), class, lanes, peer_access: None, nominal_gb_per_s }
     }
 
     pub fn over_pcie(&self) -> bool {
@@ -63,6 +67,12 @@ fn nvlinks(from: &Gpu, to: &Gpu) -> Option<u32> {
     let direct = to.address.and_then(|address| count(from, Port::Device(address))).unwrap_or(0);
     let switched = count(from, Port::Switch)?.min(count(to, Port::Switch).unwrap_or(0));
     Some(direct + switched).filter(|&links| links > 0)
+}
+
+/// Through a switch, a pair should have every link of both GPUs.
+fn nvlink_rate(from: &Gpu, to: &Gpu, links: u32) -> Option<f64> {
+    let links = if from.is_on_nvswitch() { from.nominal_nvlinks().min(to.nominal_nvlinks()) } else { links as usize };
+    Some(from.card.as_ref()?.nvlink_gb_per_s? * links as f64)
 }
 
 /// From the root port down to the switch at which the two part.
@@ -86,12 +96,8 @@ fn pcie_class(from: &Gpu, to: &Gpu, around: &Surroundings) -> LinkClass {
     }
 }
 
-/// The narrowest link that the traffic crosses.
-fn pcie_width(from: &Gpu, to: &Gpu) -> Option<u32> {
-    let shared = shared_bridges(from, to);
-    let narrowest = |gpu: &Gpu| {
-        let crossed = gpu.hops().into_iter().filter(|hop| shared.iter().all(|bridge| bridge.address != hop.lower_end));
-        crossed.filter_map(|hop| hop.working_width).min()
-    };
-    Some(narrowest(from)?.min(narrowest(to)?))
+/// The PCIe links that traffic to `other` crosses on the side of `gpu`.
+fn crossed(gpu: &Gpu, other: &Gpu) -> Vec<Hop> {
+    let shared = shared_bridges(gpu, other);
+    gpu.hops().into_iter().filter(|hop| shared.iter().all(|bridge| bridge.address != hop.lower_end)).collect()
 }

@@ -7,12 +7,14 @@ mod kfd;
 mod links;
 mod nvml;
 mod pci;
+mod sensors;
 mod sysfs;
 
 pub use findings::environment::environment_findings;
 pub use gpu::in_tree as gpus_in_tree;
 pub use nvml::NvmlReport;
 pub use pci::{AMD, NVIDIA, discrete_gpus};
+pub use sensors::{SensorLibrary, Sensors, expected_counters};
 
 use crate::model::{Device, Facts, Finding, Link, Severity};
 use gpu::{Gpu, is_nvidia};
@@ -50,14 +52,14 @@ pub fn survey(root: &Path, devices: &[Device], nvml: Result<&NvmlReport, &str>) 
     let gpus: Vec<_> = devices.iter().map(gather).collect();
     let around = Surroundings {
         nvml: nvml.ok(),
-        nvswitch_on_bus: nvidia_peers && nvml.is_err() && pci::functions(root).iter().any(pci::Function::is_nvswitch),
+        nvswitch_on_bus: nvidia_peers && pci::functions(root).iter().any(pci::Function::is_nvswitch),
         several_numa_nodes: root.join("devices/system/node/node1").exists(),
     };
     let pairs = Pair::all(&gpus, &around);
     Survey {
         devices: gpus.iter().map(|gpu| gpu.device.clone()).collect(),
         links: pairs.iter().map(Pair::link).collect(),
-        findings: [findings::all(&gpus, &pairs), blind_spots(&gpus, nvml.err())].concat(),
+        findings: [findings::all(&gpus, &pairs, &around), blind_spots(&gpus, nvml.err())].concat(),
         drivers: drivers(root, nvml.ok()),
     }
 }

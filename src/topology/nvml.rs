@@ -2,20 +2,22 @@
 
 use super::address::Address;
 use super::pci::{BusPosition, Function};
+use crate::backend::nvml::field;
 use crate::model::{Device, Endpoint, LinkClass, Pcie};
 use itertools::Itertools;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{ComputeMode, TopologyLevel};
-use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::error::NvmlError;
-use nvml_wrapper::structs::device::FieldId;
-use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT;
+use nvml_wrapper::sys_exports::field_id::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
 
 /// NVML's own bound; a GPU refuses the numbers beyond its last port.
 const MOST_NVLINKS: u32 = 36;
+const NVLINK_ASLEEP: u64 = 2;
+/// NVLink's data rates are multiples of this from its second generation on. NVML adds the line code to them.
+const NVLINK_STEP_GB_PER_S: f64 = 25.0;
 
 /// By the ids of the devices that it was asked about.
 #[derive(Serialize, Deserialize)]
@@ -36,26 +38,27 @@ pub struct Card {
     pub other_processes: Option<u32>,
     /// Read only where there is a second GPU to reach.
     pub nvlinks: Vec<Port>,
+    /// Of one NVLink, each way.
+    pub nvlink_gb_per_s: Option<f64>,
+    /// Of all the links that join it to a Grace processor, each way.
+    pub c2c_gb_per_s: Option<f64>,
+    pub is_confidential: bool,
 }
 
 /// Where one NVLink leads.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Port {
     Down,
+    /// Or something that a hypervisor hides, which NCCL also takes for a switch.
     Switch,
     Device(Address),
-    /// To something that this machine, a virtual one perhaps, cannot see.
-    Hidden,
 }
 
 impl NvmlReport {
     /// A broken driver can hang or crash the caller.
     pub fn ask(root: &Path, devices: &[Device]) -> Result<Self, String> {
-        let library = Nvml::init().map(Library).map_err(|error| match error {
-            NvmlError::LibloadingError(_) => "libnvidia-ml.so.1 could not be loaded".into(),
-            other => format!("NVML did not start: {other}"),
-        })?;
-        let card = |device: &Device| Some((device.id.clone(), library.card(root, device, devices.len() > 1)?));
+        let library = Library::open()?;
+        let card = |device: &Device| Some((device.id.clone(), library.card(root, device, devices)?));
         let is_placed = |device: &Device| {
             let place =
                 device.pci.as_deref().and_then(Address::parse).and_then(|address| BusPosition::find(root, address));
@@ -81,31 +84,63 @@ impl NvmlReport {
     }
 }
 
-struct Library(Nvml);
+pub(super) struct Library(Nvml);
 
 impl Library {
+    pub fn open() -> Result<Self, String> {
+        Nvml::init().map(Self).map_err(|error| match error {
+            NvmlError::LibloadingError(_) => "libnvidia-ml.so.1 could not be loaded".into(),
+            other => format!("NVML did not start: {other}"),
+        })
+    }
+
     /// The whole GPU, also for a MIG slice, which has its parent's address and a UUID of its own.
-    fn handle(&self, device: &Device) -> Option<nvml_wrapper::Device<'_>> {
+    pub fn handle(&self, device: &Device) -> Option<nvml_wrapper::Device<'_>> {
         let by_address = device.pci.as_deref().and_then(|pci| self.0.device_by_pci_bus_id(pci).ok());
         by_address.or_else(|| self.0.device_by_uuid(device.uuid.as_deref()?).ok())
     }
 
-    fn card(&self, root: &Path, device: &Device, with_nvlinks: bool) -> Option<Card> {
+    fn card(&self, root: &Path, device: &Device, all: &[Device]) -> Option<Card> {
         let gpu = self.handle(device)?;
         let mig = gpu.mig_mode().is_ok_and(|mode| mode.current != 0);
+        let nvlinks = if all.len() > 1 && !mig { self.ports(root, &gpu) } else { Vec::new() };
         Some(Card {
             pcie: Pcie {
                 generation: gpu.current_pcie_link_gen().ok(),
                 max_generation: gpu.max_pcie_link_gen().ok(),
                 width: gpu.current_pcie_link_width().ok(),
                 max_width: gpu.max_pcie_link_width().ok(),
+                ..Pcie::default()
             },
             bar_bytes: gpu.bar1_memory_info().ok().map(|bar| bar.total).filter(|&bytes| bytes > 0),
             mig,
             exclusive: gpu.compute_mode().is_ok_and(|mode| mode == ComputeMode::ExclusiveProcess),
             other_processes: if mig { self.processes_in_slice(device) } else { self.other_processes(&gpu) },
-            nvlinks: if with_nvlinks && !mig { ports(root, &gpu) } else { Vec::new() },
+            nvlink_gb_per_s: nvlinks.iter().position(|&port| port != Port::Down).and_then(|up| nvlink_rate(&gpu, up)),
+            nvlinks,
+            c2c_gb_per_s: c2c_rate(&gpu),
+            is_confidential: gpu.is_cc_enabled().unwrap_or(false),
         })
+    }
+
+    /// The wrapper's `remote_device_type` always answers Unknown, so a switch is told by what else the far end is not.
+    fn ports(&self, root: &Path, gpu: &nvml_wrapper::Device) -> Vec<Port> {
+        let switched = field(gpu, NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT, 0) > Some(0);
+        let is_device = |address: &Address| match Function::find(root, *address) {
+            Some(function) => !function.is_nvswitch(),
+            None => self.0.device_by_pci_bus_id(address.to_string()).is_ok(),
+        };
+        let far_end = |number| {
+            let remote = gpu.link_wrapper_for(number).remote_pci_info().ok();
+            let address = remote.and_then(|remote| Address::parse(&remote.bus_id));
+            address.filter(is_device).map_or(Port::Switch, Port::Device)
+        };
+        let port = |(number, is_up)| match is_up {
+            false => Port::Down,
+            true if switched => Port::Switch,
+            true => far_end(number),
+        };
+        nvlink_states(gpu).into_iter().map(port).collect()
     }
 
     fn processes_in_slice(&self, device: &Device) -> Option<u32> {
@@ -128,31 +163,31 @@ impl Library {
     }
 }
 
-/// The wrapper's `remote_device_type` always answers Unknown, so switches are told by their count or their PCI class.
-fn ports(root: &Path, gpu: &nvml_wrapper::Device) -> Vec<Port> {
-    let switched = has_switch_links(gpu);
-    let far_end = |number| {
-        let remote = gpu.link_wrapper_for(number).remote_pci_info().ok();
-        match remote.and_then(|remote| Address::parse(&remote.bus_id)) {
-            Some(address) if Function::find(root, address).is_some_and(|remote| remote.is_nvswitch()) => Port::Switch,
-            Some(address) => Port::Device(address),
-            None => Port::Hidden,
-        }
-    };
+/// Each port's number, and whether its link is up. One that sleeps to save power is up.
+pub(super) fn nvlink_states(gpu: &nvml_wrapper::Device) -> Vec<(u32, bool)> {
     let states = (0..MOST_NVLINKS).map(|number| (number, gpu.link_wrapper_for(number).is_active()));
     let states = states.take_while(|(_, state)| !matches!(state, Err(NvmlError::InvalidArg)));
-    let port = |(number, state): (u32, Result<bool, NvmlError>)| {
-        Some(match state.ok()? {
-            false => Port::Down,
-            true if switched => Port::Switch,
-            true => far_end(number),
-        })
+    let port = |(number, state)| match state {
+        Ok(true) => Some((number, true)),
+        Ok(false) | Err(NvmlError::UnexpectedVariant(_)) => {
+            Some((number, field(gpu, NVML_FI_DEV_NVLINK_GET_STATE, number) == Some(NVLINK_ASLEEP)))
+        }
+        Err(_) => None,
     };
     states.filter_map(port).collect()
 }
 
-fn has_switch_links(gpu: &nvml_wrapper::Device) -> bool {
-    let samples = gpu.field_values_for(&[FieldId(NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT)]).unwrap_or_default();
-    let mut counts = samples.into_iter().flatten().flat_map(|sample| sample.value);
-    counts.any(|count| matches!(count, SampleValue::U32(1..) | SampleValue::U64(1..)))
+fn gb_per_s(mb_per_s: Option<u64>) -> Option<f64> {
+    mb_per_s.filter(|&rate| rate > 0).map(|rate| rate as f64 / 1000.0)
+}
+
+fn nvlink_rate(gpu: &nvml_wrapper::Device, link: usize) -> Option<f64> {
+    let common = gb_per_s(field(gpu, NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON, 0));
+    let raw = common.or_else(|| gb_per_s(field(gpu, NVML_FI_DEV_NVLINK_GET_SPEED, link as u32)))?;
+    Some(if raw < NVLINK_STEP_GB_PER_S { raw } else { raw - raw % NVLINK_STEP_GB_PER_S })
+}
+
+fn c2c_rate(gpu: &nvml_wrapper::Device) -> Option<f64> {
+    let links = field(gpu, NVML_FI_DEV_C2C_LINK_COUNT, 0)?;
+    gb_per_s(field(gpu, NVML_FI_DEV_C2C_LINK_GET_MAX_BW, 0)?.checked_mul(links))
 }

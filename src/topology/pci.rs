@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 pub const NVIDIA: u64 = 0x10de;
 pub const AMD: u64 = 0x1002;
 const AMD_PROCESSORS: u64 = 0x1022;
+/// QEMU, VMware, Hyper-V and Amazon. Their ports claim any speed and width.
+const HYPERVISORS: [u64; 4] = [0x1b36, 0x15ad, 0x1414, 0x1d0f];
 const LISTING: &str = "bus/pci/devices";
 
 /// A GPU, a bridge or any other PCI function.
@@ -25,10 +27,10 @@ pub fn functions(root: &Path) -> Vec<Function> {
 }
 
 /// The GPUs of a vendor on the bus, whatever their drivers say.
-pub fn discrete_gpus(root: &Path, vendor: u64) -> usize {
+pub fn discrete_gpus(root: &Path, vendor: u64) -> Vec<Function> {
     // A virtual function is a share of a GPU that is counted already.
-    let is_whole = |gpu: &&Function| !gpu.is_integrated() && !gpu.folder.join("physfn").exists();
-    functions(root).iter().filter(|function| function.is_gpu_of(vendor)).filter(is_whole).count()
+    let is_whole = |gpu: &Function| !gpu.is_integrated() && !gpu.folder.join("physfn").exists();
+    functions(root).into_iter().filter(|function| function.is_gpu_of(vendor)).filter(is_whole).collect()
 }
 
 impl Function {
@@ -47,6 +49,18 @@ impl Function {
 
     pub fn id(&self, name: &str) -> Option<u64> {
         sysfs::hex(&self.attribute(name)?)
+    }
+
+    /// The kernel module that is bound to it.
+    pub fn driver(&self) -> Option<String> {
+        Some(std::fs::read_link(self.folder.join("driver")).ok()?.file_name()?.to_str()?.into())
+    }
+
+    /// Configuration space reads as all ones once a device has fallen off the bus.
+    pub fn has_fallen_off(&self) -> bool {
+        let mut vendor = [0; 2];
+        let read = File::open(self.folder.join("config")).and_then(|config| config.read_exact_at(&mut vendor, 0));
+        read.is_ok() && vendor == [0xff; 2]
     }
 
     /// A display controller or a processing accelerator.
@@ -88,7 +102,7 @@ impl Function {
         sysfs::text(group.join("type"))
     }
 
-    fn link(&self) -> Pcie {
+    pub fn link(&self) -> Pcie {
         // A device that is asleep reads as all ones or all zeros.
         let width = |name| sysfs::number(self.folder.join(name)).filter(|lanes| (1..=32).contains(lanes));
         let generation = |name| generation(&self.attribute(name)?);
@@ -97,6 +111,7 @@ impl Function {
             max_generation: generation("max_link_speed"),
             width: width("current_link_width"),
             max_width: width("max_link_width"),
+            ..Pcie::default()
         }
     }
 
@@ -137,7 +152,7 @@ impl Function {
 /// From the likes of `16.0 GT/s PCIe`.
 fn generation(speed: &str) -> Option<u32> {
     let rate: f64 = speed.split_whitespace().next()?.parse().ok()?;
-    (1..).zip([2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0]).find(|&(_, known)| known == rate).map(|(number, _)| number)
+    (1..).zip(Pcie::GT_PER_S).find(|&(_, known)| known == rate).map(|(number, _)| number)
 }
 
 /// One PCIe link on the way from a GPU to the CPU.
@@ -148,8 +163,19 @@ pub struct Hop {
     pub state: Pcie,
     /// The width that a transfer would get.
     pub working_width: Option<u32>,
-    /// The most that the port above offers.
-    pub port_width: Option<u32>,
+    /// The port above.
+    pub upper_end: Option<Address>,
+}
+
+impl Hop {
+    /// The width that it has, unless both of its ends are known to have more.
+    pub fn nominal_width(&self) -> Option<u32> {
+        self.state.max_width.zip(self.state.port_width).map(|(own, port)| own.min(port)).max(self.working_width)
+    }
+
+    pub fn nominal_gb_per_s(&self) -> Option<f64> {
+        Pcie::gb_per_s(self.state.best_generation()?, self.nominal_width()?)
+    }
 }
 
 /// A GPU's place on the bus.
@@ -176,9 +202,14 @@ fn hops(upwards: &[Function]) -> Vec<Hop> {
     // An AMD card has a switch of its own, behind which the GPU always shows full speed and width.
     let on_card = upwards[1..].iter().take_while(|bridge| bridge.id("vendor") == Some(AMD)).count();
     let hop = |ends: &[Function]| {
-        let state = ends[0].link();
-        let port_width = ends.get(1).and_then(|port| port.link().max_width);
-        Hop { lower_end: ends[0].address, state, working_width: state.width, port_width }
+        let own = ends[0].link();
+        let port = ends.get(1).filter(|port| port.id("vendor").is_some_and(|id| !HYPERVISORS.contains(&id)));
+        // A port that claims less than the link has trained to is virtual too.
+        let is_real = |port: &Pcie| port.max_width >= own.width && port.max_generation >= own.generation;
+        let port = port.map(Function::link).filter(is_real).unwrap_or_default();
+        let state = Pcie { port_generation: port.max_generation, port_width: port.max_width, ..own };
+        let upper_end = ends.get(1).map(|port| port.address);
+        Hop { lower_end: ends[0].address, state, working_width: state.width, upper_end }
     };
     let mut hops: Vec<_> = upwards[on_card..].chunks(2).map(hop).collect();
     let card = &mut hops[0];

@@ -66,8 +66,8 @@ fn bash_completes_commands_flags_and_values() {
     for (typed, offered) in [
         ("p", "ping pong"),
         ("w", ""),
-        ("--al", ""),
-        ("sweep --al", "--algo"),
+        ("--alg", ""),
+        ("sweep --alg", "--algo"),
         ("sweep --algo s", "staged"),
         ("run --siz", "--sizes"),
     ] {

@@ -45,9 +45,9 @@ fn a_healthy_link_has_the_rate_and_latency_of_its_class() {
 #[test]
 fn a_slow_link_is_slow_only_in_its_direction_and_by_its_mechanism() {
     let machine = nvidia(2).with(Fault::link(1, 0, Via::KernelWrite, Effect::Rate(5_000_000_000)));
-    let rows = machine.env().verified(PAIRS);
+    let rows = machine.env().verified(&format!("{PAIRS} --allow lagging-link"));
     let (slow, others): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.gb_per_s < Some(20.0));
-    assert_near(slow.iter().map(|row| row.gb_per_s), &[5.0]);
+    assert_near(slow.iter().map(|row| row.gb_per_s), &[5.0; 2]);
     assert_near(others.iter().map(|row| row.gb_per_s), &[25.0; 3]);
     assert_eq!(slow[0].devices, ["cuda:1", "cuda:0"]);
 }

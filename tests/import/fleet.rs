@@ -4,7 +4,7 @@ use crate::common::invented::{Edit, gpu};
 use crate::folder::Folder;
 use crate::machines::measured;
 use crate::tools::Nccl;
-use p2pbench::model::Document;
+use p2pbench::model::{Document, Pattern, Pcie};
 
 /// One direction is slow on every node, as where a link crosses sockets.
 fn usual(from: usize, to: usize) -> f64 {
@@ -130,4 +130,57 @@ fn a_fleet_of_other_tools_logs_is_judged_too() {
     }
     let summary = "2 of 3 pass; c: allreduce of 4 MiB among 4 GPUs is 50% slower than its class";
     assert_eq!(verdict(&folder, "a.log b.log c.log"), (1, summary.into()));
+}
+
+/// Five healthy nodes, after `change` has had each with its number.
+fn changed(change: impl Fn(u32, &mut Document)) -> Folder {
+    let folder = Folder::new();
+    for number in 1..=5 {
+        let mut node = measured(&format!("node{number}"), 4, usual);
+        change(number, &mut node);
+        folder.save(&format!("{number}.json"), &node);
+    }
+    folder
+}
+
+#[test]
+fn a_node_with_narrower_pcie_fails() {
+    let folder = changed(|number, node| {
+        node.devices[1].pcie = Some(Pcie { width: Some(if number == 5 { 8 } else { 16 }), ..Pcie::default() });
+    });
+    assert_eq!(
+        verdict(&folder, "."),
+        (1, "4 of 5 pass; node5: 0000:25:00.0 has PCIe x8, and on other nodes x16".into())
+    );
+}
+
+#[test]
+fn differing_drivers_are_named_and_fail_nothing() {
+    let folder = changed(|number, node| {
+        node.host.drivers.insert("nvidia".into(), if number < 3 { "570.1" } else { "580.2" }.into());
+    });
+    folder.run("compare .").expect(0).says("nvidia 570.1 on node1, node2, and 580.2 on most");
+}
+
+#[test]
+fn a_result_from_long_before_the_others_does_not_count() {
+    let started = |days: [u32; 5]| {
+        changed(|number, node| node.host.started = Some(format!("2026-03-{:02}T10:00:00Z", days[number as usize - 1])))
+    };
+    assert_eq!(
+        verdict(&started([20, 20, 20, 20, 8]), "."),
+        (3, "4 of 5 pass; node5: its result is 12 days older than the others".into())
+    );
+    assert_eq!(verdict(&started([16, 17, 18, 19, 20]), ".").0, 0);
+}
+
+#[test]
+fn one_share_of_a_crowd_may_differ_by_less_than_a_factor_of_two() {
+    let with_share = |rate: f64| {
+        changed(|number, node| {
+            let share = measured("", 2, |_, _| if number == 5 { rate } else { 100.0 }).results.remove(0);
+            node.results.push(share.edited(|row| row.settings.pattern = Some(Pattern::AllToAll)));
+        })
+    };
+    assert_eq!([60.0, 45.0].map(|rate| verdict(&with_share(rate), ".").0), [0, 1]);
 }

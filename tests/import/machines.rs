@@ -23,7 +23,7 @@ pub fn machine(host: &str, gpus: usize) -> Document {
     }
     for (from, to) in pairs(gpus) {
         let [from, to] = [from, to].map(gpu);
-        document.links.push(Link { from, to, class: LinkClass::Nvlink, lanes: Some(18), peer_access: Some(true) });
+        document.links.push(Link { peer_access: Some(true), ..Link::new(from, to, LinkClass::Nvlink, Some(18)) });
     }
     document
 }

@@ -72,19 +72,20 @@ fn drift_within_the_tolerance_is_the_same_however_tight_the_samples() {
 fn a_shift_within_the_spread_of_the_samples_is_unclear() {
     let shifted =
         |spread| outcomes(compared(&latencies(&[samples(700.0, spread)]), &latencies(&[samples(820.0, spread)])));
-    assert_eq!(shifted(0.5), (0, vec![Judgement::Unclear]));
+    assert_eq!(shifted(0.5), (3, vec![Judgement::Unclear]));
     assert_eq!(shifted(0.2), (1, vec![Judgement::Worse]));
 }
 
 #[test]
-fn a_cpu_cores_figure_and_one_share_of_a_crowd_are_never_judged() {
+fn a_cpu_cores_figure_and_one_share_of_a_crowd_are_excused_below_a_factor_of_two() {
     let with_core = |ns| {
         let mut document = latencies(&[samples(ns, 0.01)]);
         document.devices.push(Device::new(format!("cpu:{ns}").as_str().into()));
         document.results[0] = document.results[0].edited(|row| row.devices[1] = format!("cpu:{ns}"));
         document
     };
-    assert_eq!(outcomes(compared(&with_core(100.0), &with_core(900.0))), (0, vec![Judgement::Unclear]));
+    assert_eq!(outcomes(compared(&with_core(100.0), &with_core(190.0))), (3, vec![Judgement::Unclear]));
+    assert_eq!(outcomes(compared(&with_core(100.0), &with_core(210.0))), (1, vec![Judgement::Worse]));
     let crowded = |rate| {
         let mut document = at(rate);
         let share = document.results[0].edited(|row| row.settings.pattern = Some(Pattern::AllToAll));
@@ -92,7 +93,8 @@ fn a_cpu_cores_figure_and_one_share_of_a_crowd_are_never_judged() {
         document.results = vec![share, sum];
         document
     };
-    assert_eq!(outcomes(compared(&crowded(300.0), &crowded(100.0))), (1, vec![Judgement::Unclear, Judgement::Worse]));
+    assert_eq!(outcomes(compared(&crowded(300.0), &crowded(200.0))), (1, vec![Judgement::Unclear, Judgement::Worse]));
+    assert_eq!(outcomes(compared(&crowded(300.0), &crowded(100.0))), (1, vec![Judgement::Worse; 2]));
 }
 
 #[test]
@@ -186,4 +188,32 @@ fn an_incomplete_file_or_a_skipped_case_never_passes() {
     skipped.results[0] = skipped.results[0].without_figures(Status::Skipped, "no memory");
     assert_eq!(compared(&at(300.0), &skipped).0, 3);
     assert_eq!(compared(&at(300.0), &machine("elm", 2)).0, 3);
+}
+
+#[test]
+fn a_p99_ten_times_as_long_is_a_regression() {
+    let with_tail = |ns| latencies(&[[700.0; 980].into_iter().chain([ns; 20]).collect()]);
+    assert_eq!(outcomes(compared(&with_tail(900.0), &with_tail(8000.0))), (0, vec![Judgement::Same]));
+    let (code, comparison) = compared(&with_tail(900.0), &with_tail(9500.0));
+    assert!(code == 1 && comparison.summary.ends_with("p99 rose from 900 ns to 9.50 µs"), "{}", comparison.summary);
+}
+
+#[test]
+fn one_slow_sample_of_a_host_copy_excuses_nothing() {
+    let from_host = |times: [f64; 5]| {
+        let copy = row(Test::Bandwidth, &[0, 1], COPY_BYTES, &times.into_iter().collect());
+        Document { results: vec![copy.edited(|row| row.devices[0] = "host".into())], ..machine("elm", 2) }
+    };
+    let slower = from_host([1.3e6; 5]);
+    assert_eq!(compared(&from_host([1e6, 1e6, 1e6, 1e6, 2e6]), &slower).0, 1);
+    assert_eq!(outcomes(compared(&from_host([1e6, 1e6, 1e6, 1.2e6, 2e6]), &slower)).1, [Judgement::Unclear]);
+}
+
+#[test]
+fn a_case_that_the_second_file_lacks_is_unmeasured() {
+    let mut fewer = at(300.0);
+    fewer.results.pop();
+    let (code, comparison) = compared(&at(300.0), &fewer);
+    assert!(code == 3 && comparison.summary.contains("b.json lacks allreduce of 1 KiB"), "{}", comparison.summary);
+    assert_eq!(compared(&fewer, &at(300.0)).0, 0);
 }

@@ -50,11 +50,11 @@ fn the_fastest_set_is_named_and_among_equals_the_first() {
 
 #[test]
 fn peer_access_is_judged_by_each_collective_that_ran_both_ways() {
-    for (allreduce, alltoall, message, switch_off) in [
-        (500.0, 1000.0, "helps: allreduce runs at 2.00 and alltoall at 1.00 times the host route's speed", false),
-        (1050.0, 950.0, "makes little difference", false),
-        (2000.0, 1000.0, "hurts", true),
-        (800.0, 9000.0, "helps in some cases and hurts in others", true),
+    for (allreduce, alltoall, message) in [
+        (500.0, 1000.0, "helps: allreduce runs at 2.00 and alltoall at 1.00 times the host route's speed"),
+        (1050.0, 950.0, "makes little difference"),
+        (2000.0, 1000.0, "hurts"),
+        (800.0, 9000.0, "helps in some cases and hurts in others"),
     ] {
         let mut document = machine("node", 4);
         for (op, ns) in [(Op::Allreduce, allreduce), (Op::Alltoall, alltoall)] {
@@ -64,7 +64,7 @@ fn peer_access_is_judged_by_each_collective_that_ran_both_ways() {
         }
         let said = advice::findings(&document).remove(0).wording();
         assert!(said.message.starts_with(&format!("peer access {message}")), "{said:#?}");
-        assert_eq!(said.advice.is_some_and(|advice| advice.contains("NCCL_P2P_DISABLE=1")), switch_off);
+        assert_eq!(said.advice, None, "only timing NCCL can give advice on it");
     }
     let gpus = Machine::amd(2);
     run(&gpus.env(), &by_both_routes(), "").expect(0).says("times the host route's speed").says("─ host route ─");

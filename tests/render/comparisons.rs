@@ -46,8 +46,15 @@ fn a_fleet_names_each_node_that_does_not_pass() {
     let class =
         FleetClass { key, metric: Metric::GbPerS, nodes: 63, median: 370.0, best: 372.0, worst: 361.0, worst_node };
     let summary = FleetSummary { passing: 63, nodes: 64, worst: Vec::new() };
-    let fleet =
-        Fleet { format: FLEET_FORMAT, verdict: Verdict::Fail, summary, tolerance: 0.1, nodes, classes: vec![class] };
+    let fleet = Fleet {
+        format: FLEET_FORMAT,
+        verdict: Verdict::Fail,
+        summary,
+        tolerance: 0.1,
+        nodes,
+        classes: vec![class],
+        odd_drivers: Vec::new(),
+    };
     let text = |format| render::fleet(&fleet, format, &Screen::plain()).unwrap();
     assert_says(&text(Format::Table), "bandwidth, to host memory, 8 x H100 63 370 GB/s 372 GB/s 361 GB/s node3");
     assert_says(&text(Format::Table), "fail: node17: wrote no result pass: node0,");

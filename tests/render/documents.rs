@@ -2,7 +2,7 @@
 
 pub use crate::common::invented::*;
 use p2pbench::judge::compare::compare;
-use p2pbench::judge::{lagging, verdict};
+use p2pbench::judge::{speed, verdict};
 use p2pbench::model::wire::Settings;
 use p2pbench::model::*;
 use p2pbench::units::{GIB, KIB, MIB};
@@ -24,7 +24,13 @@ pub fn machine(gpus: usize) -> Document {
         memory_bytes: Some(80 * GIB),
         bar_bytes: Some(128 * GIB),
         numa_node: Some(index as u32 / 4),
-        pcie: Some(Pcie { generation: Some(5), max_generation: Some(5), width: Some(16), max_width: Some(16) }),
+        pcie: Some(Pcie {
+            generation: Some(5),
+            max_generation: Some(5),
+            width: Some(16),
+            max_width: Some(16),
+            ..Pcie::default()
+        }),
         ..Device::new(gpu(index))
     };
     let mut document = Document::new(Source::this_program());
@@ -33,7 +39,7 @@ pub fn machine(gpus: usize) -> Document {
         let near = document.device(&ends[0]).unwrap().numa_node == document.device(&ends[1]).unwrap().numa_node;
         let (class, lanes) = if near { (LinkClass::Nvlink, 18) } else { (LinkClass::CrossSocket, 16) };
         let [from, to] = ends.try_into().unwrap();
-        document.links.push(Link { from, to, class, lanes: Some(lanes), peer_access: Some(true) });
+        document.links.push(Link { peer_access: Some(true), ..Link::new(from, to, class, Some(lanes)) });
     }
     document.host.name = Some("node17".into());
     document.host.started = Some("2026-01-02T03:04:05Z".into());
@@ -120,7 +126,7 @@ pub fn faulty() -> Document {
             *row = bandwidth(row.key.parties.to_vec(), Pattern::Pairs, 250.0);
         }
     }
-    lagging::update_findings(&mut document);
+    speed::update_findings(&mut document);
     concluded(document, "cuda:3 corrupts data")
 }
 

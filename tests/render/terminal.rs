@@ -61,7 +61,7 @@ fn failures_show_their_reason_once_and_a_lagging_link_is_marked() {
     assert_says(&text, "cuda:3 corrupt corrupt corrupt · corrupt corrupt corrupt corrupt cuda:4 1500 SYS16");
     assert_says(&text, "cuda:0 · *250 NV18 370 NV18 370 NV18 40.0 SYS16");
     assert_says(&text, "cuda:0 · 700 NV18");
-    assert_says(&text, "try: measure again on an idle machine");
+    assert_says(&text, "the link from cuda:0 to cuda:1 at 250 GB/s against 370 GB/s");
 }
 
 #[test]

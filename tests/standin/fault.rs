@@ -49,6 +49,8 @@ pub struct Fault {
     effect: Effect,
     after: u64,
     times: u64,
+    /// The start of its line.
+    condition: String,
 }
 
 impl Fault {
@@ -59,7 +61,7 @@ impl Fault {
 
     /// On a function of a runtime or of the collective library (`cuIpcGetMemHandle`), or on a kernel (`bounce_ll8`).
     pub fn call(name: &str, effect: Effect) -> Self {
-        Self { site: name.into(), from: ANY, to: ANY, effect, after: 0, times: u64::MAX }
+        Self { site: name.into(), from: ANY, to: ANY, effect, after: 0, times: u64::MAX, condition: String::new() }
     }
 
     /// Only where the call is made on this GPU.
@@ -72,8 +74,17 @@ impl Fault {
         Self { after: occasions, ..self }
     }
 
+    /// Not in a process that has this variable with this value.
+    pub fn unless(self, name: &str, value: &str) -> Self {
+        Self { condition: format!("{}unless {name} {value} ", self.condition), ..self }
+    }
+
+    pub fn times(self, times: u64) -> Self {
+        Self { times, ..self }
+    }
+
     pub fn once(self) -> Self {
-        Self { times: 1, ..self }
+        self.times(1)
     }
 
     /// `SITE FROM TO EFFECT [AMOUNT [AFTER [TIMES]]]`, where the site is a `Via`, a call or a kernel.
@@ -104,12 +115,20 @@ impl Fault {
         if words.len() > 7 || from.max(to) > ANY {
             return Err(format!("FROM and TO go up to {ANY}, and at most three numbers follow the effect"));
         }
-        Ok(Self { site: site.into(), from, to, effect, after: number(5, 0)?, times: number(6, u64::MAX)? })
+        Ok(Self {
+            site: site.into(),
+            from,
+            to,
+            effect,
+            after: number(5, 0)?,
+            times: number(6, u64::MAX)?,
+            condition: String::new(),
+        })
     }
 
     /// Its line in the description that core/machine.cpp reads.
     pub(super) fn line(&self) -> String {
-        let Self { site, from, to, effect, after, times } = self;
+        let Self { site, from, to, effect, after, times, condition } = self;
         let amount = match *effect {
             Effect::WrongWord(amount) | Effect::Rate(amount) => amount,
             Effect::Latency(time) => time.as_nanos() as u64,
@@ -117,6 +136,6 @@ impl Fault {
             _ => 0,
         };
         let effect = format!("{effect:?}");
-        format!("fault {site} {from} {to} {} {amount} {after} {times}\n", effect.split('(').next().unwrap())
+        format!("{condition}fault {site} {from} {to} {} {amount} {after} {times}\n", effect.split('(').next().unwrap())
     }
 }

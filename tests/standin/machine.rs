@@ -4,7 +4,9 @@ use super::compile::built;
 use super::fault::{Fault, HOST};
 use super::gpu::{Gpu, MIB};
 use super::sysfs;
+use super::tree::Tree;
 use itertools::Itertools;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::FileExt;
@@ -32,6 +34,7 @@ pub struct Machine {
     ccl_version: Option<u32>,
     mps: bool,
     fabric: Fabric,
+    nvml_words: BTreeMap<usize, String>,
     jitter: Duration,
     folder: PathBuf,
     /// Holds `folder`, unless that is kept.
@@ -60,6 +63,7 @@ impl Machine {
             ccl_version: Some(23203),
             mps: false,
             fabric: Fabric::Pcie,
+            nvml_words: BTreeMap::new(),
             jitter: Duration::ZERO,
             folder: scratch.path().into(),
             _scratch: scratch,
@@ -102,6 +106,18 @@ impl Machine {
         self
     }
 
+    /// What NVML says of a GPU, in place of a healthy one's line. See nvml/nvml.cpp; the address and BAR are left out.
+    pub fn nvml(mut self, gpu: usize, words: &str) -> Self {
+        self.nvml_words.insert(gpu, words.into());
+        self
+    }
+
+    /// For a test that changes it. Call it last.
+    pub fn sysfs(&self) -> Tree {
+        self.variables();
+        Tree::at(&self.folder.join("sys"))
+    }
+
     /// Blocks start, and flags leave, after random delays of up to this long.
     pub fn jitter(mut self, longest: Duration) -> Self {
         self.jitter = longest;
@@ -139,16 +155,17 @@ impl Machine {
             fs::write(self.folder.join("machine"), self.description()).unwrap();
         }
         let library = |present, name| if present { built(name) } else { self.folder.join(name) }.into();
+        let has_nvml = matches!(self.fabric, Fabric::Nvswitch | Fabric::Bridges) || !self.nvml_words.is_empty();
         let ccl = if self.ccl_version < Some(21900) { "libccl-old.so" } else { "libccl.so" };
         vec![
             ("STANDIN_MACHINE", self.folder.clone().into()),
             ("P2PBENCH_SYSFS", sysfs.into()),
             ("P2PBENCH_CUDA_LIBRARY", library(self.gpus.iter().any(|gpu| !gpu.is_amd()), "libcuda.so")),
             ("P2PBENCH_HIP_LIBRARY", library(self.gpus.iter().any(Gpu::is_amd), "libamdhip64.so")),
-            ("P2PBENCH_CCL_LIBRARY", library(self.ccl_version.is_some(), ccl)),
+            ("P2PBENCH_CCL_LIBRARY", self.ccl_version.map_or(OsString::new(), |_| built(ccl).into())),
         ]
         .into_iter()
-        .chain(self.nvml_variables().into_iter().filter(|_| matches!(self.fabric, Fabric::Nvswitch | Fabric::Bridges)))
+        .chain(self.nvml_variables().into_iter().filter(|_| has_nvml))
         .collect()
     }
 
@@ -163,7 +180,8 @@ impl Machine {
                 Fabric::Bridges => " down".repeat(4),
                 Fabric::Pcie | Fabric::Xgmi => String::new(),
             };
-            format!("{} {} 0 0{links}", self.pci(number), gpu.memory_bytes / MIB)
+            let words = self.nvml_words.get(&number).cloned().unwrap_or(format!("0 0{links}"));
+            format!("{} {} {words}", self.pci(number), gpu.memory_bytes / MIB)
         };
         let lines = self.gpus.iter().enumerate().filter(|(_, gpu)| !gpu.is_amd()).map(line).join("\n");
         [("LD_LIBRARY_PATH", built("").into()), ("STANDIN_NVML", lines.into())]

@@ -108,6 +108,12 @@ impl Tree {
         self
     }
 
+    pub fn driver(&self, function: &str, name: &str) -> &Self {
+        symlink(format!("/sys/bus/pci/drivers/{name}"), self.root().join(Self::folder(function)).join("driver"))
+            .unwrap();
+        self
+    }
+
     pub fn numa_node(&self, node: u32, socket: u32) -> &Self {
         let cpu = node * 8;
         self.write(format!("devices/system/node/node{node}/cpulist"), format!("{cpu}-{}\n", cpu + 7));

@@ -40,7 +40,11 @@ fn a_size_that_the_fuller_gpu_cannot_hold_is_skipped_with_the_reason() {
 }
 
 #[test]
-fn a_link_that_lags_its_equals_is_marked_and_fails_nothing() {
+fn a_small_copy_that_lags_is_marked_and_fails_nothing() {
     let machine = Machine::nvidia(3).with(Fault::link(0, 2, Via::CopyEngine, Effect::Rate(12_000_000_000)));
-    machine.env().run(&format!("{SMALL} --pattern pairs")).expect(0).says("bandwidth from cuda:0 to cuda:2 is");
+    machine
+        .env()
+        .run(&format!("{SMALL} --pattern pairs"))
+        .expect(0)
+        .says("suspicion: the link from cuda:0 to cuda:2 at");
 }

@@ -21,7 +21,7 @@ fn copies_that_succeed_and_arrive_wrong_are_corrupt_while_the_host_route_works()
     let document = check_two(Fault::link(0, 1, Via::CopyEngine, Effect::WrongData));
     assert_eq!(not_ok(&document), ["cuda:0 cuda:1 copy-engine corrupt"]);
     let expected = "do not trust peer access: copy-engine from cuda:0 to cuda:1 is corrupt; \
-                    the host route works, so set NCCL_P2P_DISABLE=1 for now";
+                    the host route works; set NCCL_P2P_DISABLE=1 for now (not tried with NCCL)";
     assert!(document.summary.starts_with(expected), "{}", document.summary);
 }
 
@@ -102,7 +102,7 @@ fn broken_ipc_names_the_step_and_the_variable_to_change() {
     let document = machine.env().with("HSA_ENABLE_IPC_MODE_LEGACY", "1").measure("check", 1);
     let ipc = row(&document, "hip:0", "hip:1", Mechanism::Ipc);
     assert!(ipc.reason.as_ref().unwrap().starts_with("hip:1 (0000:0e:00.0) could not export its memory"), "{ipc:?}");
-    assert!(document.summary.ends_with("HSA_ENABLE_IPC_MODE_LEGACY is 1: try 0"), "{}", document.summary);
+    assert!(crate::finding(&document, "ipc-mode").message.ends_with("neither value of HSA_ENABLE_IPC_MODE_LEGACY"));
     assert!(document.results.iter().all(|row| row.status == Status::Ok || row.reason.is_some()));
 }
 

@@ -23,10 +23,10 @@ fn links(end: &str, count: usize) -> String {
 fn links_through_nvswitch_are_counted_and_one_that_is_down_is_named() {
     let machine = Machine::nvidia(3);
     let gpus = [links("switch", 18), links("switch", 18), links("switch", 17) + " down"];
-    let document = with_nvml(&machine, &gpus).measure("topo", 0);
+    let document = with_nvml(&machine, &gpus).measure("topo", 1);
     assert_eq!(["cuda:1", "cuda:2"].map(|to| way(&document, "cuda:0", to)), [(Nvlink, Some(18)), (Nvlink, Some(17))]);
     let missing = finding(&document, "missing-nvlink");
-    assert!(missing.message.starts_with("17 NVLinks are up on cuda:2, against 18"), "{missing:?}");
+    assert!(missing.message.starts_with("cuda:2: 17 of 18 NVLinks"), "{missing:?}");
     assert_eq!(document.host.drivers["nvidia"], "570.1.2");
 }
 
@@ -46,7 +46,8 @@ fn without_sysfs_nvml_still_gives_classes_widths_bars_and_processes() {
     let env = with_nvml(&machine, &[PLAIN.into(), "32 0 2".into()]).with("P2PBENCH_SYSFS", "absent");
     let document = env.measure("topo", 0);
     assert_eq!(way(&document, "cuda:1", "cuda:0"), (CrossSocket, Some(8)));
-    let pcie = Pcie { generation: Some(1), max_generation: Some(5), width: Some(8), max_width: Some(8) };
+    let pcie =
+        Pcie { generation: Some(1), max_generation: Some(5), width: Some(8), max_width: Some(8), ..Pcie::default() };
     assert_eq!((document.devices[1].pcie, document.devices[1].other_processes), (Some(pcie), Some(2)));
     assert_eq!(kinds(&document), ["small-bar", "busy-gpu", "no-pci-sysfs"]);
     assert_eq!(finding(&document, "small-bar").devices, ["cuda:1"]);

@@ -10,7 +10,11 @@ use p2pbench::model::{Pcie, Severity};
 use std::path::Path;
 
 fn topo(root: &Path) -> Document {
-    TestEnv::default().measure(&format!("topo --sysfs '{}'", root.display()), 0)
+    topo_ending(root, 0)
+}
+
+fn topo_ending(root: &Path, code: i32) -> Document {
+    TestEnv::default().measure(&format!("topo --sysfs '{}'", root.display()), code)
 }
 
 /// Nothing but the note that a captured tree cannot show NVLinks.
@@ -36,29 +40,39 @@ fn an_idle_gpus_lowered_speed_is_shown_and_is_no_finding() {
     let tree = two_on_a_switch();
     tree.set("03:00.0", "current_link_speed", "2.5 GT/s PCIe");
     let document = topo(tree.root());
-    let expected = Pcie { generation: Some(1), max_generation: Some(4), width: Some(16), max_width: Some(16) };
+    let expected = Pcie {
+        generation: Some(1),
+        max_generation: Some(4),
+        width: Some(16),
+        max_width: Some(16),
+        port_generation: Some(4),
+        port_width: Some(16),
+    };
     assert_eq!(document.devices[0].pcie, Some(expected));
     assert_eq!(kinds(&document), CLEAN);
 }
 
 #[test]
-fn a_narrowed_link_is_a_suspicion_and_a_narrow_slot_a_note() {
+fn a_narrowed_link_fails_and_a_narrow_slot_is_a_note() {
     let tree = two_on_a_switch();
     tree.set("04:00.0", "current_link_width", 4);
-    let document = topo(tree.root());
+    let document = topo_ending(tree.root(), 1);
     let narrow = finding(&document, "narrow-link");
-    assert_eq!((narrow.severity, &*narrow.message), (Severity::Suspicion, "the PCIe link of cuda:1 runs at x4 of x16"));
+    assert_eq!(narrow.message, "the PCIe link of cuda:1 (0000:04:00.0) to port 0000:02:08.0 runs at x4 of x16");
     assert_eq!(way(&document, "cuda:0", "cuda:1"), (PcieSwitch, Some(4)));
 
     tree.set("02:08.0", "max_link_width", 4);
     assert_eq!(finding(&topo(tree.root()), "narrow-link").severity, Severity::Note);
+
+    tree.set("02:08.0", "max_link_width", 32).set("02:08.0", "vendor", "0x1b36");
+    assert_eq!(finding(&topo(tree.root()), "narrow-link").severity, Severity::Suspicion, "QEMU's port proves nothing");
 }
 
 #[test]
 fn a_narrowed_uplink_slows_only_the_pairs_that_cross_it() {
     let tree = two_on_a_switch();
     tree.nvidia(&["40:01.0", "41:00.0"]).set("01:00.0", "current_link_width", 8);
-    let document = topo(tree.root());
+    let document = topo_ending(tree.root(), 1);
     assert_eq!(["cuda:1", "cuda:2"].map(|to| way(&document, "cuda:0", to).1), [Some(16), Some(8)]);
     assert_eq!(finding(&document, "narrow-link").devices, ["cuda:0", "cuda:1"]);
 }
@@ -67,7 +81,7 @@ fn a_narrowed_uplink_slows_only_the_pairs_that_cross_it() {
 fn an_amd_card_is_judged_by_its_slot_and_may_drop_lanes_while_idle() {
     let tree = Tree::new();
     tree.amd(&["00:01.0", "01:00.0", "02:00.0", "03:00.0"]).set("01:00.0", "current_link_width", 1);
-    let document = topo(tree.root());
+    let document = topo_ending(tree.root(), 1);
     assert_eq!(document.devices[0].pcie.unwrap().width, Some(1));
     assert_eq!(kinds(&document), ["narrow-link"]);
 
@@ -81,7 +95,7 @@ fn a_translating_iommu_is_found_and_passthrough_is_not() {
     tree.iommu("03:00.0", "identity").iommu("04:00.0", "DMA-FQ");
     let document = topo(tree.root());
     let iommu = finding(&document, "translating-iommu");
-    assert_eq!((iommu.severity, &iommu.devices), (Severity::Suspicion, &vec!["cuda:1".to_owned()]));
+    assert_eq!((iommu.severity, &iommu.devices), (Severity::Note, &vec!["cuda:1".to_owned()]));
     assert!(iommu.message.contains("DMA-FQ") && iommu.advice.as_ref().unwrap().contains("iommu=pt"), "{iommu:?}");
 }
 

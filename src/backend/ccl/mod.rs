@@ -10,6 +10,7 @@ use crate::error::{Fault, Outcome};
 use crate::model::{Cause, Dtype, Op, Reduce, Register};
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, c_char};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 type Handle = usize;
@@ -72,6 +73,17 @@ pub fn load(vendor: Vendor) -> Outcome<&'static Ccl> {
     LOADED.get_or_init(|| Ccl::open(vendor)).as_ref().map_err(Clone::clone)
 }
 
+/// The copies of a library in the active virtual or conda environment, which are those that its programs use.
+fn in_python(file: &str) -> Vec<PathBuf> {
+    let folders = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os);
+    let within = |prefix| {
+        let lib = PathBuf::from(prefix).join("lib");
+        let pythons = lib.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        pythons.map(|python| python.join("site-packages/nvidia/nccl/lib")).chain([lib]).collect::<Vec<_>>()
+    };
+    folders.flat_map(within).map(|folder| folder.join(file)).filter(|path| path.is_file()).collect()
+}
+
 fn dtype_code(dtype: Dtype) -> u32 {
     match dtype {
         Dtype::I32 => 2,
@@ -94,14 +106,18 @@ impl Ccl {
         let (name, candidates, remedy) = match vendor {
             Vendor::Cuda => (
                 "NCCL",
-                vec!["libnccl.so.2".into()],
-                "install libnccl2, or `pip install nvidia-nccl-cu12` and name its nvidia/nccl/lib/libnccl.so.2",
+                [in_python("libnccl.so.2"), vec!["libnccl.so.2".into()]].concat(),
+                "install libnccl2, or `pip install nvidia-nccl-cu12` in the active Python environment",
             ),
-            Vendor::Hip => ("RCCL", hip::rocm_paths(&["librccl.so.1"]), "install ROCm's rccl package"),
+            Vendor::Hip => (
+                "RCCL",
+                [in_python("librccl.so.1"), hip::rocm_paths(&["librccl.so.1"])].concat(),
+                "install ROCm's rccl package",
+            ),
             Vendor::Cpu => return Err(Fault::unsupported("NCCL and RCCL run only on GPUs")),
         };
         let library = Library::load("P2PBENCH_CCL_LIBRARY", candidates)
-            .map_err(|fault| Fault::unsupported(format!("cannot load {name}: {}; {remedy}", fault.reason)))?;
+            .map_err(|fault| Fault { reason: format!("cannot load {name}: {}; {remedy}", fault.reason), ..fault })?;
         // SAFETY: both take one argument and return a C string.
         let (error_text, last_error) =
             unsafe { (library.function("ncclGetErrorString")?, library.function("ncclGetLastError").ok()) };

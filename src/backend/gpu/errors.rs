@@ -13,8 +13,9 @@ pub const NOT_SUPPORTED: i32 = 801;
 
 const MPS_ADVICE: &str = "see the MPS daemon's log, or use fewer --ranks";
 
-/// HIP uses none of these values.
-const ONLY_IN_CUDA: [(i32, Status, &str); 10] = [
+/// HIP has only the first of these, with the same meaning.
+const KNOWN: [(i32, Status, &str); 11] = [
+    (CUDA_ERROR_OPERATING_SYSTEM as i32, Status::Skipped, "a limit of this host was reached; see `ulimit -a`"),
     (
         CUDA_ERROR_TOO_MANY_PEERS as i32,
         Status::Unsupported,
@@ -53,7 +54,7 @@ pub fn meaning(code: i32) -> (Status, Option<&'static str>) {
         OUT_OF_MEMORY => (Status::Skipped, None),
         NO_BINARY_FOR_GPU | PEER_ACCESS_UNSUPPORTED | NOT_SUPPORTED => (Status::Unsupported, None),
         _ => {
-            let known = ONLY_IN_CUDA.iter().find(|known| known.0 == code);
+            let known = KNOWN.iter().find(|known| known.0 == code);
             known.map_or((Status::Failed, None), |&(_, status, advice)| (status, Some(advice)))
         }
     }

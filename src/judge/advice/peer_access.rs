@@ -1,11 +1,8 @@
 //! Whether peer access is faster than going through the host.
 
+use super::NOTICEABLE;
 use crate::judge::routes::PeerRouteRows;
 use crate::model::{Document, Facts, Finding, Gain, NotCompared, PeerAccessEffect, Route, Row, Severity};
-use itertools::Itertools;
-
-/// A smaller factor is no reason to change a setting.
-const NOTICEABLE: f64 = 1.1;
 
 /// For each test in which all ranks are busy at once, and which took both routes.
 fn gains(document: &Document) -> Vec<Gain> {
@@ -14,12 +11,7 @@ fn gains(document: &Document) -> Vec<Gain> {
     let ratio = |row: &Row| Some((row.test(), row.median_ns()? / by_peer.twin_of(&row.key)?.median_ns()?));
     let by_host = document.results.iter().filter(|row| row.key.route == Some(Route::Host));
     let ratios: Vec<_> = by_host.filter(is_joint).filter_map(ratio).collect();
-    let gain = |test| {
-        let (least, most) =
-            ratios.iter().filter(|ratio| ratio.0 == test).map(|ratio| ratio.1).minmax().into_option()?;
-        Some(Gain { test, least, most })
-    };
-    ratios.iter().map(|ratio| ratio.0).unique().filter_map(gain).collect()
+    super::gains(&ratios)
 }
 
 fn effect(document: &Document) -> PeerAccessEffect {

@@ -7,6 +7,10 @@ use std::ops::RangeInclusive;
 /// Consecutive samples are correlated, so a run is never counted as more than this many independent ones.
 /// Its median is then known to within its quartiles.
 const MOST_INDEPENDENT_SAMPLES: u64 = 16;
+/// With fewer, p99 is one of the two slowest samples.
+const SAMPLES_FOR_P99: u64 = 200;
+/// A p99 this many times as long is a regression.
+const FAILING_TAIL: f64 = 10.0;
 
 /// `differences` says how the two were measured differently, if they were.
 pub fn judge(before: &Row, after: &Row, differences: Option<Vec<MethodDifference>>, tolerance: f64) -> MatchedCase {
@@ -45,11 +49,18 @@ fn by_status(before: &Row, after: &Row) -> (Judgement, Option<CaseNote>) {
 }
 
 fn by_figures(before: &Row, after: &Row, metric: Metric, ratio: f64, tolerance: f64) -> (Judgement, Option<CaseNote>) {
+    let slowdown = if metric.more_is_better() { ratio.recip() } else { ratio };
+    let tail = longer_tail(before, after);
+    if let Some(CaseNote::LongerTail { before_p99_ns, after_p99_ns }) = tail
+        && after_p99_ns >= FAILING_TAIL * before_p99_ns
+        && slowdown < noise::MOST
+    {
+        return (Judgement::Worse, tail);
+    }
     // A change of exactly the tolerance must not hang on the last bit of a division.
     if (ratio - 1.0).abs() <= tolerance + 1e-9 {
-        return (Judgement::Same, longer_tail(before, after));
+        return (Judgement::Same, tail);
     }
-    let slowdown = if metric.more_is_better() { ratio.recip() } else { ratio };
     let doubt = if spread(before).contains(&slowdown) || spread(after).contains(&slowdown.recip()) {
         Some(Noise::SampleSpread)
     } else {
@@ -57,7 +68,8 @@ fn by_figures(before: &Row, after: &Row, metric: Metric, ratio: f64, tolerance: 
     };
     let change = 1.0 - ratio.min(ratio.recip());
     let drift = [before, after].into_iter().filter_map(noise::drift).find(|drift| change <= drift.share);
-    match noise::unbounded(&before.key).or(doubt).or(drift.map(|drift| drift.cause)) {
+    let excuse = noise::unsteady(&before.key).or(doubt).or(drift.map(|drift| drift.cause));
+    match excuse.filter(|_| ratio.max(ratio.recip()) < noise::MOST) {
         Some(doubt) => (Judgement::Unclear, Some(CaseNote::Noise(doubt))),
         None if slowdown > 1.0 => (Judgement::Worse, None),
         None => (Judgement::Better, None),
@@ -71,7 +83,8 @@ fn spread(row: &Row) -> RangeInclusive<f64> {
     };
     // The 95% interval of a median: two standard errors of its rank.
     let reach = (samples.count().clamp(4, MOST_INDEPENDENT_SAMPLES) as f64).sqrt().recip();
-    let [low, median, high] = [0.5 - reach, 0.5, 0.5 + reach].map(|quantile| samples.quantile_ns(quantile));
+    let [low, median, high] = [0.5 - reach, 0.5, noise::second_slowest(&samples).min(0.5 + reach)]
+        .map(|quantile| samples.quantile_ns(quantile));
     low / median..=high / median
 }
 
@@ -82,9 +95,9 @@ fn is_within_one_tick(before: &Row, after: &Row) -> bool {
     gap.zip(tick(before).or(tick(after))).is_some_and(|(gap, tick)| gap > 0.0 && gap <= tick)
 }
 
-/// Tails vary too much between runs to fail on, but one that has doubled is worth a look.
+/// Tails vary much between runs, but one that has doubled is worth a look.
 fn longer_tail(before: &Row, after: &Row) -> Option<CaseNote> {
-    let p99 = |row: &Row| row.time_ns().filter(|time| time.samples >= Some(1000))?.p99;
+    let p99 = |row: &Row| row.time_ns().filter(|time| time.samples >= Some(SAMPLES_FOR_P99))?.p99;
     let (before, after) = p99(before).zip(p99(after)).filter(|(before, after)| *after > 2.0 * before)?;
     Some(CaseNote::LongerTail { before_p99_ns: before, after_p99_ns: after })
 }

@@ -5,8 +5,10 @@ mod devices;
 mod judgement;
 mod unlike;
 
-use super::{noise, repeats};
-use crate::model::{COMPARISON_FORMAT, ComparedFile, Comparison, ComparisonSummary, Document, Ground, Judgement};
+use super::repeats;
+use crate::model::{
+    COMPARISON_FORMAT, CaseNote, ComparedFile, Comparison, ComparisonSummary, Document, Ground, Judgement,
+};
 use crate::model::{MatchedCase, Row, Status, Verdict};
 use devices::Pairing;
 use std::borrow::Cow;
@@ -84,10 +86,7 @@ fn conclude(comparison: &Comparison, after: &Document) -> (Verdict, Vec<Ground>)
         (Verdict::Fail, _) | (Verdict::Unmeasured, None) => (after.verdict, vec![own]),
         (_, Some(gap)) => (Verdict::Unmeasured, vec![gap]),
         (Verdict::Pass, None) if comparison.cases.is_empty() => (Verdict::Pass, vec![Ground::NothingLost]),
-        (Verdict::Pass, None) => {
-            let unjudged = comparison.cases.iter().map(|case| noise::unbounded(&case.after.key));
-            (Verdict::Pass, unjudged.reduce(Option::and).flatten().map(Ground::NotJudged).into_iter().collect())
-        }
+        (Verdict::Pass, None) => (Verdict::Pass, Vec::new()),
     }
 }
 
@@ -102,6 +101,9 @@ fn regressions(comparison: &Comparison) -> Vec<Ground> {
 
 fn as_ground(matched: &MatchedCase) -> Ground {
     let case = matched.after.key.clone();
+    if let Some(note @ CaseNote::LongerTail { .. }) = matched.note.clone() {
+        return Ground::Tail { case, note };
+    }
     match (matched.metric, matched.before_figure, matched.after_figure) {
         (Some(metric), Some(before), Some(after)) => Ground::Slower { case, metric, before, after },
         _ => Ground::Lost { case, note: matched.note.clone() },
@@ -114,11 +116,16 @@ fn gap(comparison: &Comparison) -> Option<Ground> {
     let has_results = !(cases.is_empty() && comparison.only_before.is_empty() && comparison.only_after.is_empty());
     let is_dropped = |case: &&MatchedCase| case.before.result.is_ok() && case.after.status() == Status::Skipped;
     let is_compared = |case: &MatchedCase| case.judgement != Judgement::Unlike && case.after.result.is_ok();
+    let is_judged = |case: &MatchedCase| is_compared(case) && case.judgement != Judgement::Unclear;
     if let Some(side) = [&comparison.after, &comparison.before].into_iter().find(|side| !side.complete) {
         Some(Ground::Incomplete { file: side.file.clone() })
     } else if let Some(case) = cases.iter().find(is_dropped) {
         Some(as_ground(case))
+    } else if has_results && !cases.iter().any(is_compared) {
+        Some(Ground::NothingAlike)
+    } else if let Some(row) = comparison.only_before.iter().find(|row| row.result.is_ok()) {
+        Some(Ground::Lacking { file: comparison.after.file.clone(), case: row.key.clone() })
     } else {
-        (has_results && !cases.iter().any(is_compared)).then_some(Ground::NothingAlike)
+        (has_results && !cases.iter().any(is_judged)).then_some(Ground::NothingJudged)
     }
 }

@@ -2,6 +2,7 @@
 //! other nodes, because even links of one class differ by where they sit.
 
 use super::digest::{Digest, Figure, FleetCase};
+use crate::judge::noise;
 use crate::model::{Build, ClassKey, ClassPath, FleetClass, LinkKind, Metric, Problem};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -56,12 +57,15 @@ impl<'a> Baselines<'a> {
 
     pub fn judge(&self, digest: &Digest) -> Vec<Judged<'a>> {
         let judge = |figure: &Figure| {
-            let case = Some(&self.cases[figure.case]).filter(|case| case.is_steady)?;
+            let case = &self.cases[figure.case];
             let metric = case.key.test().metric()?;
             let usual = self.usual.get(&(figure.case, figure.link))?;
             let behind = (figure.value? - usual.median) * if metric.more_is_better() { -1.0 } else { 1.0 };
-            let allowed = ((self.tolerance.max(figure.drift) + 1e-9) * usual.median).max(OUTLYING * usual.deviation);
-            Some(Judged { case, lag: (behind > allowed && usual.median > 0.0).then(|| behind / usual.median) })
+            let most = if metric.more_is_better() { 1.0 - noise::MOST.recip() } else { noise::MOST - 1.0 };
+            let noise = if case.is_steady { figure.drift.max(OUTLYING * usual.deviation / usual.median) } else { most };
+            let allowed = (self.tolerance + 1e-9).max(noise.min(most - 1e-9)) * usual.median;
+            let lag = (behind > allowed && usual.median > 0.0).then(|| behind / usual.median);
+            (case.is_steady || lag.is_some()).then_some(Judged { case, lag })
         };
         digest.figures.iter().filter_map(judge).collect()
     }

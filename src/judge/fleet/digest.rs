@@ -2,11 +2,13 @@
 
 use crate::judge::{noise, repeats};
 use crate::model::{
-    Build, CaseKey, Device, Document, Endpoint, LinkClass, LinkKind, NodePosition, Row, Summary, Verdict,
+    Build, CaseKey, Device, Document, Endpoint, Finding, FindingKind, LinkClass, LinkKind, NodePosition, Row, Summary,
+    Vendor, Verdict,
 };
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FleetCase {
@@ -48,12 +50,15 @@ pub struct Figure {
 
 pub struct Digest {
     pub(super) host: Option<String>,
+    pub(super) started: Option<SystemTime>,
+    pub(super) drivers: BTreeMap<String, String>,
     pub(super) complete: bool,
     pub(super) verdict: Verdict,
     pub(super) summary: Summary,
     pub(super) build: Build,
     /// What to call each GPU, in PCI order.
     pub(super) gpus: Vec<String>,
+    pub(super) pcie_widths: Vec<Option<u32>>,
     pub(super) uuids: BTreeSet<String>,
     /// For NVLink or xGMI of each width, how many such links leave each GPU.
     pub(super) fabric: BTreeMap<LinkKind, Vec<usize>>,
@@ -81,10 +86,13 @@ impl Digest {
         let access = document.links.iter().filter_map(|link| link.peer_access);
         Self {
             host: document.host.name.clone().filter(|name| !name.is_empty()),
+            started: document.started(),
+            drivers: document.host.drivers.clone(),
             complete: document.complete,
             verdict: document.verdict,
             summary: document.summary.clone(),
             gpus: gpus.iter().map(|gpu| gpu.address_or_id()).collect(),
+            pcie_widths: gpus.iter().map(|gpu| pcie_width(document, gpu)).collect(),
             uuids: gpus.iter().filter_map(|gpu| gpu.uuid.clone()).collect(),
             fabric,
             denied: access.map(|is_granted| usize::from(!is_granted)).reduce(|sum, one| sum + one),
@@ -93,6 +101,16 @@ impl Digest {
             build,
         }
     }
+}
+
+/// An idle AMD card may have dropped lanes to save power.
+fn pcie_width(document: &Document, gpu: &Device) -> Option<u32> {
+    let under_load = document.health_of(&gpu.id).and_then(|health| health.pcie_width_under_load);
+    let is_narrow = |finding: &Finding| finding.kind() == FindingKind::NarrowLink && finding.devices.contains(&gpu.id);
+    let pcie = gpu.pcie.unwrap_or_default();
+    let is_resting =
+        gpu.id.vendor() == Some(Vendor::Hip) && pcie.width < pcie.max_width && !document.findings.iter().any(is_narrow);
+    under_load.or(pcie.width.filter(|_| !is_resting))
 }
 
 fn figures(
@@ -107,7 +125,7 @@ fn figures(
     let case = |row: &Row| FleetCase {
         build: build.clone(),
         key: row.key.renamed(|id| positions.get(id).copied().unwrap_or(NodePosition::Host)),
-        is_steady: noise::unbounded(&row.key).is_none(),
+        is_steady: noise::unsteady(&row.key).is_none(),
     };
     let numbers = catalogue.numbers(rows.iter().map(|row| case(row)).collect());
     let figure = |(row, case): (&Row, usize)| {

@@ -1,7 +1,8 @@
 //! GPUs, links and peer access that a node lacks and most nodes with its model of GPU have.
 
 use super::digest::Digest;
-use crate::model::{LinkKind, Problem};
+use crate::model::{LinkKind, OddDriver, Problem};
+use itertools::{Itertools, izip};
 use std::collections::{BTreeMap, HashMap};
 
 /// The problems of each node.
@@ -19,11 +20,33 @@ pub fn problems(digests: &[&Digest]) -> Vec<Vec<Problem>> {
     digests.iter().map(problem).collect()
 }
 
+/// `names` are those of the nodes of `digests`.
+pub fn odd_drivers(digests: &[&Digest], names: &[&str]) -> Vec<OddDriver> {
+    let mut nodes: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    for (digest, &node) in digests.iter().zip(names) {
+        digest.drivers.iter().for_each(|driver| nodes.entry(driver).or_default().push(node.into()));
+    }
+    let by_name = nodes.into_iter().chunk_by(|((name, _), _)| *name);
+    let odd = by_name.into_iter().flat_map(|(_, versions)| {
+        let mut versions = versions.sorted_by_key(|(_, nodes)| nodes.len());
+        let usual = versions.next_back().map(|((_, version), _)| version.clone()).unwrap_or_default();
+        versions.map(move |((name, version), nodes)| OddDriver {
+            name: name.clone(),
+            version: version.clone(),
+            usual: usual.clone(),
+            nodes,
+        })
+    });
+    odd.collect()
+}
+
 struct UsualHardware<'a> {
     gpus: usize,
     /// A node with the commonest fabric.
     wired: Option<&'a Digest>,
     denied: Option<usize>,
+    /// Of the GPU at each position.
+    pcie_widths: Vec<Option<u32>>,
 }
 
 /// A tie goes to the greatest.
@@ -53,6 +76,7 @@ impl<'a> UsualHardware<'a> {
             gpus,
             wired: wired().find(|digest| Some(lanes(digest, |_| true)) == usual_lanes),
             denied: denied.map(|least| least.0),
+            pcie_widths: (0..gpus).map(|gpu| commonest(whole().filter_map(|digest| digest.pcie_widths[gpu]))).collect(),
         }
     }
 
@@ -65,7 +89,11 @@ impl<'a> UsualHardware<'a> {
         }
         let denied = digest.denied.zip(self.denied).filter(|(own, usual)| own > usual);
         let denied = denied.map(|(own, usual)| Problem::PeerAccessDenied { own, usual });
-        self.wired.and_then(|usual| narrower_fabric(digest, usual)).into_iter().chain(denied).collect()
+        let narrower = izip!(&digest.gpus, &digest.pcie_widths, &self.pcie_widths).filter_map(|(gpu, &own, &usual)| {
+            let (own, usual) = own.zip(usual).filter(|(own, usual)| own < usual)?;
+            Some(Problem::NarrowerPcie { gpu: gpu.clone(), own, usual })
+        });
+        self.wired.and_then(|usual| narrower_fabric(digest, usual)).into_iter().chain(narrower).chain(denied).collect()
     }
 }
 

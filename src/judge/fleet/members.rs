@@ -4,6 +4,7 @@ use super::NodeFile;
 use crate::model::Problem;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
+use std::time::Duration;
 
 const MAX_NODES: usize = 100_000;
 
@@ -78,6 +79,22 @@ impl Expected {
             }
         }
     }
+}
+
+/// For each file, how many days older than the others it is, if it is too old to be of the same round of tests.
+pub fn staleness(entries: &[NodeFile]) -> Vec<Option<u64>> {
+    const DAY: Duration = Duration::from_secs(24 * 3600);
+    let started = |entry: &NodeFile| entry.digest.as_ref().ok()?.started;
+    let mut times: Vec<_> = entries.iter().filter_map(started).collect();
+    times.sort();
+    let age = |entry| {
+        let median = times.get(times.len() / 2)?;
+        // A round may take days, and then its newer half shows how many.
+        let round = 2 * times.last()?.duration_since(*median).ok()?;
+        let age = median.duration_since(started(entry)?).ok().filter(|&age| age > DAY.max(2 * round))?;
+        Some(age.as_secs() / DAY.as_secs())
+    };
+    entries.iter().map(age).collect()
 }
 
 /// Without its domain, unless it is an address.

@@ -24,18 +24,24 @@ pub struct NodeFile {
 pub fn judge(entries: &[NodeFile], catalogue: Catalogue, expected: Option<&Expected>, tolerance: f64) -> Fleet {
     let names = members::names(entries);
     let readable = || entries.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.digest.as_ref().ok()?)));
-    let (indices, digests): (Vec<_>, Vec<_>) = readable().unzip();
+    let staleness = members::staleness(entries);
+    let (indices, digests): (Vec<_>, Vec<_>) = readable().filter(|&(at, _)| staleness[at].is_none()).unzip();
     let cases = catalogue.into_cases();
     let baselines = baseline::Baselines::new(&digests, &cases, tolerance);
 
-    let mut problems: Vec<Vec<Problem>> = entries.iter().map(own_problems).collect();
+    let of_file = |(entry, &days): (_, &Option<_>)| {
+        days.map_or_else(|| own_problems(entry), |days| vec![Problem::Stale { days }])
+    };
+    let mut problems: Vec<Vec<Problem>> = entries.iter().zip(&staleness).map(of_file).collect();
     for ((&at, digest), hardware) in indices.iter().zip(&digests).zip(hardware::problems(&digests)) {
         problems[at].extend(hardware);
         problems[at].extend(blame::explain(digest, &baselines.judge(digest)));
         problems[at].extend(baselines.gap(digest));
     }
     let absent = expected.map(|expected| expected.absentees(entries, &names, &mut problems)).unwrap_or_default();
-    let classes = baselines.classes(&digests, &indices.iter().map(|&at| &*names[at]).collect::<Vec<_>>());
+    let counted: Vec<_> = indices.iter().map(|&at| &*names[at]).collect();
+    let classes = baselines.classes(&digests, &counted);
+    let odd_drivers = hardware::odd_drivers(&digests, &counted);
 
     let present = entries.iter().zip(names).zip(problems);
     let present = present.map(|((entry, name), problems)| node(name, Some(entry.file.clone()), problems));
@@ -43,7 +49,7 @@ pub fn judge(entries: &[NodeFile], catalogue: Catalogue, expected: Option<&Expec
     let mut nodes: Vec<_> = present.chain(absent).collect();
     nodes.sort_by_cached_key(|node| (Reverse(node.verdict), node.file.is_none(), node.name.len(), node.name.clone()));
     let verdict = nodes.first().map_or(Verdict::Unmeasured, |worst| worst.verdict);
-    Fleet { format: FLEET_FORMAT, verdict, summary: summary(&nodes), tolerance, nodes, classes }
+    Fleet { format: FLEET_FORMAT, verdict, summary: summary(&nodes), tolerance, nodes, classes, odd_drivers }
 }
 
 fn own_problems(entry: &NodeFile) -> Vec<Problem> {

@@ -7,9 +7,9 @@ mod scope;
 
 pub use gpus::judge_gpu_count;
 
-use super::lagging;
 use super::routes::PeerRouteRows;
-use crate::model::{Between, Bound, BoundKind, Document, Finding, Untested};
+use super::speed;
+use crate::model::{Between, Bound, BoundKind, Document, Endpoint, Finding, Severity, Untested};
 use bound::Bounds;
 use clap::Args;
 use evaluation::{Evaluation, Tried};
@@ -77,7 +77,7 @@ impl<'a> Evidence<'a> {
         Self {
             document,
             by_peer: PeerRouteRows::among(&document.results),
-            lags: lagging::shortfalls(document),
+            lags: speed::shortfalls(document),
             second_tries,
         }
     }
@@ -136,6 +136,13 @@ pub fn judge(limits: &[Limit], document: &mut Document) {
     }
     for (index, bound) in marks {
         document.results[index].details.missed_limit.get_or_insert(bound.to_string());
+    }
+    // A slow figure on a GPU that others are using says nothing about the GPU.
+    let is_busy = |gpu: &Endpoint| document.device(gpu).is_some_and(|gpu| gpu.other_processes > Some(0));
+    for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Fail) {
+        if finding.devices.iter().any(is_busy) {
+            finding.severity = Severity::Unmeasured;
+        }
     }
     document.findings.extend(findings);
 }

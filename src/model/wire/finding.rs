@@ -25,6 +25,9 @@ pub struct Finding {
     /// In a long run, the interval in which it first appeared, unless that was the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval: Option<u64>,
+    /// It is only a note because `--allow` named its kind, or that of its cause.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allowed: bool,
 }
 
 impl From<model::Finding> for Finding {
@@ -36,19 +39,21 @@ impl From<model::Finding> for Finding {
             known => json!(known).get_mut("facts").map(Value::take),
         };
         let devices = finding.devices.iter().map(Endpoint::to_string).collect();
-        Self { kind, severity: finding.severity, devices, message, advice, facts, interval: finding.interval }
+        let model::Finding { severity, interval, allowed, .. } = finding;
+        Self { kind, severity, devices, message, advice, facts, interval, allowed }
     }
 }
 
 impl From<Finding> for model::Finding {
     fn from(saved: Finding) -> Self {
-        let Finding { kind, severity, devices, message, advice, facts, interval } = saved;
+        let Finding { kind, severity, devices, message, advice, facts, interval, allowed } = saved;
         let known = serde_json::from_value(json!({"kind": kind, "facts": facts}));
         Self {
             facts: known.unwrap_or(Facts::Unparsed { kind, facts }),
             severity,
             devices: devices.iter().map(|id| id.as_str().into()).collect(),
             interval,
+            allowed,
             saved: Some(Wording { message, advice }),
         }
     }

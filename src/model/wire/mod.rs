@@ -11,7 +11,9 @@ pub use finding::Finding;
 pub use measurement::{CaseFields, Measurement};
 pub use settings::Settings;
 
-use crate::model::{self, Coverage, CurveSummary, Device, Endurance, Host, Interval, Link, Source, Summary, Verdict};
+use crate::model::{
+    self, Coverage, CurveSummary, Device, Endurance, Health, Host, Interval, Link, Source, Summary, Verdict,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +44,9 @@ pub struct Document {
     pub host: Host,
     pub devices: Vec<Device>,
     pub links: Vec<Link>,
+    /// Each GPU's error counters and sensors.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub health: Vec<Health>,
     pub results: Vec<Measurement>,
     /// One for each collective that was measured at several sizes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -68,6 +73,7 @@ impl From<model::Document> for Document {
             host: document.host,
             devices: document.devices,
             links: document.links,
+            health: document.health,
             results: convert(document.results),
             curves: document.curves,
             findings: convert(document.findings),
@@ -89,6 +95,7 @@ impl From<Document> for model::Document {
             host: saved.host,
             devices: saved.devices,
             links: saved.links,
+            health: saved.health,
             results: convert(saved.results),
             curves: saved.curves,
             findings: convert(saved.findings),

@@ -35,7 +35,9 @@ impl Display for Ground {
                 out.write_str("no case was measured in the same way on both sides, so nothing is judged")
             }
             Self::NothingLost => out.write_str("no GPU or link was lost"),
-            Self::NotJudged(noise) => noise.fmt(out),
+            Self::NothingJudged => out.write_str("every change is within what noise can explain, so nothing is judged"),
+            Self::Lacking { file, case } => write!(out, "{file} lacks {case}"),
+            Self::Tail { case, note } => write!(out, "{case}: {note}"),
         }
     }
 }
@@ -77,8 +79,8 @@ fn difference(difference: &MethodDifference) -> String {
 impl Display for Noise {
     fn fmt(&self, out: &mut Formatter) -> Result {
         out.write_str(match self {
-            Self::CpuCore => "a CPU core's figure depends on where the system runs it, and is not judged",
-            Self::ContendedShare => "concurrent transfers share unevenly; one share is not judged",
+            Self::CpuCore => "a CPU core's figure depends on where the system runs it, by up to a factor of 2",
+            Self::ContendedShare => "concurrent transfers share unevenly, by up to a factor of 2",
             Self::SampleSpread => "within the spread of the samples",
             Self::ClockTick => "within one tick of the clock",
             Self::ShortOperation => "an operation this short varies as much between runs",

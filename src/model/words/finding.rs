@@ -1,12 +1,12 @@
 //! Each finding's message, and the next thing to try.
 
 use super::clause;
+use super::health::{advice, with_address};
+use super::remedy::assignments;
 use crate::model::*;
-use crate::units::{self, three_digits};
+use crate::units::{self, counted, three_digits};
 use itertools::Itertools;
 use std::fmt::{Display, Formatter, Result};
-
-const P2P_OFF: &str = "NCCL_P2P_DISABLE=1";
 
 fn say(message: impl ToString) -> Wording {
     Wording { message: message.to_string(), advice: None }
@@ -56,8 +56,8 @@ impl Display for Finding {
     }
 }
 
-fn wording(facts: &Facts, devices: &[Endpoint]) -> Wording {
-    let devices = devices.iter().join(", ");
+fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
+    let devices = endpoints.iter().join(", ");
     match facts {
         Facts::TranslatingIommu { mode } => say(format!(
             "the IOMMU translates addresses (mode {mode}) for {devices}, \
@@ -83,22 +83,69 @@ fn wording(facts: &Facts, devices: &[Endpoint]) -> Wording {
             ))
             .advising("turn on Above 4G Decoding and Resizable BAR in the firmware; some cards need a newer VBIOS")
         }
-        Facts::NarrowLink { switch, width, max_width, limited_by_slot } => {
-            let whose = clause(" switch ", switch.as_ref().map(|address| format!("{address}, above")));
-            let fact = format!("the PCIe link of{whose} {devices} runs at x{width} of x{max_width}");
+        Facts::NarrowLink { switch, address, port, width, max_width, limited_by_slot } => {
+            let end = match switch {
+                Some(switch) => format!("switch {switch}, above {devices},"),
+                None => with_address(&devices, Some(address)),
+            };
             if *limited_by_slot {
-                say(fact + ", which is all that its slot offers")
-                    .advising("use a wider slot, or look at how the firmware shares lanes among the slots")
+                let share = 100 * width / max_width.max(&1);
+                say(format!(
+                    "{end} is in a slot of x{width} and could use x{max_width}: it gets {share}% of the PCIe rate"
+                ))
+                .advising("use a wider slot, or look at how the firmware shares lanes among the slots")
             } else {
-                say(fact)
-                    .advising("if it stays so under load, reseat the card and its riser, and look at the slot's wiring")
+                say(format!(
+                    "the PCIe link of {end}{} runs at x{width} of x{max_width}",
+                    clause(" to port ", port.as_ref())
+                ))
+                .advising("reseat the card and its riser; if the slot is wired so, use --allow narrow-link")
             }
         }
-        Facts::MissingNvlink { most: 0, .. } => {
+        Facts::SlowPcie { address, port, generation, max_generation } => {
+            let link = with_address(&devices, address.as_ref()) + &clause(" to port ", port.as_ref());
+            say(format!("the PCIe link of {link} stays at Gen{generation} of Gen{max_generation} under load")).advising(
+                "look at the slot's speed in the firmware and at the riser; if it is meant, use --allow slow-pcie",
+            )
+        }
+        Facts::MissingNvlink { up, most, on_switch: true, all_gpus: true } => {
+            say(format!("every GPU has {up} of {most} NVLinks up: an NVSwitch is down or left out"))
+                .advising("see the fabric manager's log, and the SXid lines of `dmesg`")
+        }
+        Facts::MissingNvlink { up, most, on_switch: true, .. } => {
+            say(format!("{devices}: {up} of {most} NVLinks to the NVSwitch are up"))
+                .advising("see `nvidia-smi nvlink --status` and the Xid lines of `dmesg`; drain the GPU")
+        }
+        Facts::FabricDown { state } => {
+            let seen =
+                state.map_or("CUDA gave error 802".into(), |state| format!("its state on {devices} is \"{state}\""));
+            say(format!("the fabric manager is down: {seen}"))
+                .advising("start nvidia-fabricmanager; its version must be the driver's")
+        }
+        Facts::ErrorCounter { address, counter, count, seconds, past_limit } => {
+            let seen = match count.rise {
+                0 => format!("{} since the driver was loaded", counted(count.total, &counter.to_string())),
+                _ => format!("{} in {seconds:.0} s", count.rise_in_words(*counter)),
+            };
+            let verdict = if *past_limit { "; hardware fault: drain it" } else { "" };
+            say(format!("{}: {seen}{verdict}", with_address(&devices, address.as_ref())))
+                .advising("see the GPU driver's and AER's lines in `dmesg`")
+        }
+        Facts::HardwareFault { fault } => {
+            let what = if *fault == HardwareFault::Ecc { "ECC" } else { "NVLink" };
+            let which = if endpoints.len() > 1 { "the one that `dmesg` names" } else { "this GPU" };
+            say(format!("hardware fault: an uncorrectable {what} error on {devices}; drain {which}"))
+                .advising("see the Xid lines of `dmesg`; no setting cures this")
+        }
+        Facts::ConfidentialComputing => say(format!(
+            "Confidential Computing is on for {devices}, which forbids the shared host memory that we need"
+        ))
+        .advising("measure with it off"),
+        Facts::MissingNvlink { up: 0, .. } => {
             say(format!("no NVLink is up on {devices}, so their peer traffic takes PCIe"))
                 .advising("fit or reseat the NVLink bridges; with NVSwitch, see that nvidia-fabricmanager runs")
         }
-        Facts::MissingNvlink { up, most } => {
+        Facts::MissingNvlink { up, most, .. } => {
             say(format!("{up} NVLinks are up on {devices}, against {most} on another GPU of the same model"))
                 .advising("see `nvidia-smi nvlink --status` and the Xid lines of `dmesg`; reseat a bridge")
         }
@@ -150,6 +197,10 @@ fn wording(facts: &Facts, devices: &[Endpoint]) -> Wording {
             let masks = masks.iter().map(|(name, value)| format!("{name}={value:?}")).join(" ");
             unusable.advising(format!("see whether {masks} hides them"))
         }
+        Facts::MissingGpu { vendor, addresses } => {
+            say(format!("the PCI bus has {} GPUs that the driver lacks: {}", vendor.maker(), addresses.join(", ")))
+                .advising("see the driver's errors in `dmesg`; if that is meant, use --devices or --allow missing-gpu")
+        }
         Facts::GpusUntested { tested, gpus } => untested_gpus(*tested, *gpus),
 
         Facts::CpuPartner { gpu, core } => {
@@ -164,21 +215,35 @@ fn wording(facts: &Facts, devices: &[Endpoint]) -> Wording {
             )
         }
         Facts::StepLeftOut { step, reason } => say(format!("{step} was left out: {reason}")),
+        Facts::IpcMode { value: Some(value), was } => {
+            let was = was.as_deref().unwrap_or("unset");
+            say(format!("HIP shares memory only with {}={value}, which this run used; it was {was}", Hint::IPC_MODE))
+                .advising(format!("export {}={value}", Hint::IPC_MODE))
+        }
+        Facts::IpcMode { value: None, .. } => {
+            say(format!("HIP could share memory with neither value of {}", Hint::IPC_MODE))
+                .advising("see that the processes share an IPC namespace and see the same GPUs")
+        }
         Facts::NothingMeasured => say("nothing in the profile can be measured on these devices"),
         Facts::CutShort { reason } => say(format!("the run was cut short: {reason}")),
         Facts::PassUnmeasured { case, reason } => say(format!("{case} was not measured in every pass: {reason}")),
 
-        Facts::LaggingLink { case, link, metric, figure, usual } => {
-            let [figure, usual] = [figure, usual].map(|figure| metric.text(*figure));
-            let pair = case.parties.iter().join(" to ");
-            say(format!("{} from {pair} is {figure}, against {usual} on other {link} links", case.test())).advising(
-                "measure again on an idle machine; if it stays, see `p2pbench topo` and reseat the card or its bridge",
-            )
+        Facts::LaggingLink(slow) => say(slow.message(endpoints, "")).advising(advice(slow.cause.as_ref())),
+        Facts::SlowLink(slow) => say(slow.message(endpoints, " nominal")).advising(advice(slow.cause.as_ref())),
+        Facts::Slowdown { case, metric, first, figure, since_interval, since, cause } => {
+            let [first, figure] = [first, figure].map(|figure| metric.text(*figure));
+            let why = clause("; ", cause.as_ref());
+            say(format!(
+                "{case} began at {first}, and has been at {figure} since interval {since_interval}, {since}{why}"
+            ))
+            .advising(advice(cause.as_ref()))
         }
         Facts::LimitMet(results) => say(results.sentence("met by")),
         Facts::LimitMetAtSecondTry(results) => say(results.sentence("missed only at first by")),
         Facts::LimitMissed(missed) => say(missed),
         Facts::LimitUnmeasured(limit) => Wording { advice: limit.advice(), ..say(limit) },
+        Facts::Remedy(remedy) => remedy.wording(),
+        Facts::LibrarySpeed(speed) => speed.wording(),
         Facts::PeerAccessAdvice(effect) => peer_access(effect),
         Facts::BestGpus { size, best: None } => say(format!("no set of {size} GPUs ran without a fault")),
         Facts::BestGpus { size, best: Some(best) } => best_gpus(*size, best, &devices),
@@ -223,28 +288,26 @@ fn untested_gpus(tested: usize, GpuCounts { visible, installed }: GpuCounts) -> 
     }
 }
 
-fn peer_access(effect: &PeerAccessEffect) -> Wording {
-    let measured = |verb: &str, gains: &[Gain]| {
-        let range = |(index, gain): (usize, &Gain)| {
-            let runs = if index == 0 { " runs" } else { "" };
-            format!("{}{runs} at {}", gain.test, [gain.least, gain.most].map(three_digits).iter().dedup().join(" to "))
-        };
-        say(format!(
-            "peer access {verb}: {} times the host route's speed",
-            gains.iter().enumerate().map(range).join(" and ")
-        ))
+/// Such as "allreduce runs at 1.20 to 2.00 and alltoall at 0.90".
+pub(super) fn gains_in_words(gains: &[Gain]) -> String {
+    let range = |(index, gain): (usize, &Gain)| {
+        let runs = if index == 0 { " runs" } else { "" };
+        format!("{}{runs} at {}", gain.test, [gain.least, gain.most].map(three_digits).iter().dedup().join(" to "))
     };
-    match effect {
+    gains.iter().enumerate().map(range).join(" and ")
+}
+
+/// It gives no advice on NCCL, whose speed is not that of our kernels.
+fn peer_access(effect: &PeerAccessEffect) -> Wording {
+    let measured = |verb, gains| format!("peer access {verb}: {} times the host route's speed", gains_in_words(gains));
+    say(match effect {
         PeerAccessEffect::Helps { gains } => measured("helps", gains),
         PeerAccessEffect::Negligible { gains } => measured("makes little difference", gains),
-        PeerAccessEffect::Hurts { gains } => measured("hurts", gains).advising(P2P_OFF),
-        PeerAccessEffect::Mixed { gains } => measured("helps in some cases and hurts in others", gains)
-            .advising(format!("your job with and without {P2P_OFF}")),
-        PeerAccessEffect::Broken { case, status } => {
-            say(format!("peer access cannot be trusted here: {case}: {status}")).advising(P2P_OFF)
-        }
-        PeerAccessEffect::Unknown { why } => say(format!("whether peer access helps is not known: {why}")),
-    }
+        PeerAccessEffect::Hurts { gains } => measured("hurts", gains),
+        PeerAccessEffect::Mixed { gains } => measured("helps in some cases and hurts in others", gains),
+        PeerAccessEffect::Broken { case, status } => format!("peer access cannot be trusted here: {case}: {status}"),
+        PeerAccessEffect::Unknown { why } => format!("whether peer access helps is not known: {why}"),
+    })
 }
 
 fn best_gpus(size: usize, best: &BestSet, devices: &str) -> Wording {
@@ -254,8 +317,9 @@ fn best_gpus(size: usize, best: &BestSet, devices: &str) -> Wording {
         (count, Some(ratio)) => format!("the slowest of {count} sets takes {ratio:.2} times as long"),
     };
     let route = if best.route == Some(Route::Host) { ", through the host" } else { "" };
-    let line = best.variables.iter().map(|(name, value)| format!("{name}={}", shell_words::quote(value))).join(" ");
-    say(format!("the best {size} GPUs under simultaneous load are {devices}{route}; {standing}")).advising(line)
+    let line = best.variables.iter().map(|(name, value)| (name, value));
+    say(format!("the best {size} GPUs under simultaneous load are {devices}{route}; {standing}"))
+        .advising(assignments(line))
 }
 
 impl Display for NotCompared {

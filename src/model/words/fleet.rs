@@ -2,6 +2,7 @@
 
 use super::clause;
 use crate::model::*;
+use crate::units::counted;
 use itertools::Itertools;
 use std::fmt::{Display, Formatter, Result};
 
@@ -34,6 +35,8 @@ impl Display for Problem {
             Self::NarrowerFabric { gpu, own, usual } => {
                 write!(out, "{gpu} has {} of its peers, and on other nodes {}", fabric(own), fabric(usual))
             }
+            Self::NarrowerPcie { gpu, own, usual } => write!(out, "{gpu} has PCIe x{own}, and on other nodes x{usual}"),
+            Self::Stale { days } => write!(out, "its result is {} older than the others", counted(days, "day")),
             // Bandwidth goes without saying.
             Self::SlowLinks { links, test, lag } => {
                 write!(

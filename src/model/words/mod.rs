@@ -5,10 +5,13 @@ mod comparison;
 mod curve;
 mod finding;
 mod fleet;
+mod health;
 mod limit;
+mod remedy;
 mod summary;
 
 pub use case::settings_in_words;
+pub use remedy::assignments;
 
 /// `prefix` and the value, or nothing.
 fn clause(prefix: &str, value: Option<impl std::fmt::Display>) -> String {

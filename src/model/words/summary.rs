@@ -10,10 +10,12 @@ impl Display for Summary {
     fn fmt(&self, out: &mut Formatter) -> Result {
         match self {
             Self::Saved(words) => out.write_str(words),
-            Self::Verified { paths: None, results: 0 } => out.write_str("no transfer was started"),
-            Self::Verified { paths, results } => {
+            Self::Verified { paths: None, results: 0, .. } => out.write_str("no transfer was started"),
+            Self::Verified { paths, results, caveats } => {
+                let allowed = |finding: &Finding| if finding.allowed { "allowed: " } else { "" };
+                let caveats = caveats.iter().map(|finding| format!("{}{finding}", allowed(finding)));
                 let results = (*results > 0).then(|| format!("{}, every byte verified", counted(results, "result")));
-                out.write_str(&paths.iter().map(VerifiedPaths::to_string).chain(results).join("; "))
+                out.write_str(&paths.iter().map(VerifiedPaths::to_string).chain(results).chain(caveats).join("; "))
             }
             Self::Result { case, fault, others, hint } => {
                 let reason = if fault.reason.is_empty() { "no reason given" } else { &fault.reason };
@@ -81,9 +83,10 @@ impl Display for BrokenPeerAccess {
         }
         out.write_str(match self.host_route_works {
             Some(false) => "; the host route fails too, so keep jobs off these GPUs",
-            Some(true) => "; the host route works, so set NCCL_P2P_DISABLE=1 for now",
-            None => "; try NCCL_P2P_DISABLE=1, and test that way with --route host",
-        })
+            Some(true) => "; the host route works",
+            None => "; test the host route with --route host",
+        })?;
+        out.write_str(&clause("; ", self.remedy.as_ref()))
     }
 }
 
@@ -95,6 +98,7 @@ impl Display for Hint {
                 Some("0") => write!(out, "{} is 0: try 1", Self::IPC_MODE),
                 Some(value) => write!(out, "{} is {value}: try 0", Self::IPC_MODE),
             },
+            Self::Remedy(remedy) => remedy.fmt(out),
             Self::Suspects { likeliest, kinds } => {
                 let names = kinds.iter().map(|&kind| as_suspect(kind)).join(", then ");
                 write!(out, "suspect {names}{}", clause(": ", likeliest.wording().advice))
@@ -150,6 +154,13 @@ impl Display for WorstBecause {
     }
 }
 
+impl Display for LibraryTested {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        let name = self.title.as_deref().unwrap_or(self.vendor.library());
+        write!(out, "{name} was {}tested", if self.ran { "" } else { "not " })
+    }
+}
+
 impl Display for Coverage {
     fn fmt(&self, out: &mut Formatter) -> Result {
         const NO_LINK: &str = "; no GPU-to-GPU link tested";
@@ -157,7 +168,7 @@ impl Display for Coverage {
             Self::Unstated => Ok(()),
             Self::Saved(words) => out.write_str(words),
             Self::CpuCoresOnly => out.write_str("no discrete GPU in this machine; CPU cores only"),
-            Self::Measured { gpus: GpuCounts { visible, installed }, tested, links } => {
+            Self::Measured { gpus: GpuCounts { visible, installed }, tested, links, library } => {
                 if tested >= visible {
                     write!(out, "{tested} of {} GPUs visible", installed.max(tested))?;
                 } else {
@@ -167,7 +178,8 @@ impl Display for Coverage {
                     LinksTested::None => NO_LINK,
                     LinksTested::HostRouteOnly => "; GPU-to-GPU only over the host route",
                     LinksTested::Direct => "",
-                })
+                })?;
+                out.write_str(&clause("; ", library.as_ref()))
             }
             Self::Topology(GpuCounts { visible, installed }) => {
                 write!(out, "{visible} of {installed} GPUs visible; no transfer was started")

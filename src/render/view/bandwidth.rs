@@ -5,7 +5,7 @@ use super::failures::{self, figure_or_status};
 use super::matrix::{self, Arrangement};
 use super::{RowSet, distinct, grouped, paths, rounds};
 use crate::model::{Axis, Document, Row};
-use crate::render::page::{Block, Section, TableOf};
+use crate::render::page::{Block, Cell, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 use crate::units::three_digits;
 use std::cmp::Reverse;
@@ -29,7 +29,8 @@ pub fn section(document: &Document, rows: &RowSet) -> Section {
     blocks.extend(failures::reasons(document, rows));
     blocks.extend(super::curve::charts(document, &[("", rows)]));
     let meaning = "one way, in the direction of the data, unless summed".into();
-    let about = [meaning, facets.shared(), facets::batching(rows, "copies"), facets::verification(rows)];
+    let shares = rows.iter().any(|row| row.share_of_nominal().is_some()).then_some("% of the link's nominal rate");
+    let about = [meaning, shown(shares), facets.shared(), facets::batching(rows, "copies"), facets::verification(rows)];
     Section::new("Bandwidth", joined(about, " · "), blocks)
 }
 
@@ -45,6 +46,7 @@ fn ranges(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     table.key("", |line| counted(line.len(), "pair"));
     facets.add_columns(&mut table, |line| line[0]);
     table.figure(0, "median GB/s", |line| rate(line[(line.len() - 1) / 2]));
+    table.figure(0, "of nominal", |line| matrix::share(line[(line.len() - 1) / 2]));
     table.figure(2, "fastest", |line| rate(line[line.len() - 1]));
     table.figure(0, "slowest", |line| rate(line[0]));
     table.word(1, "slowest pair", |line| paths::who(line[0]));
@@ -82,7 +84,8 @@ fn by_device(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     for device in distinct(rows.iter().filter_map(|row| paths::subject(row))) {
         table.figure(0, &device.to_string(), |line| {
             let row = line.iter().map(|(row, _)| row).find(|row| paths::subject(row) == Some(device));
-            row.map(|row| figure_or_status(row, rate(row))).unwrap_or_default()
+            row.map(|row| figure_or_status(row, Cell { aside: matrix::share(row), ..matrix::marked(row, rate(row)) }))
+                .unwrap_or_default()
         });
     }
     table.captioned(joined(["GB/s", &facets.shared()], " · "))
@@ -99,6 +102,7 @@ fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     table.key("", |row| transfer(paths::who_and_try(row), row));
     facets.add_columns(&mut table, |row| row);
     table.figure(0, "GB/s", |row| figure_or_status(row, matrix::marked(row, rate(row))));
+    table.figure(0, "of nominal", |row| matrix::share(row));
     table.figure(1, "at p99", |row| shown(tail(row)));
     table.captioned(facets.shared())
 }

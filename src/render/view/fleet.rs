@@ -1,6 +1,6 @@
 //! Each node against its fleet: what is usual, and who falls short of it.
 
-use crate::model::{Fleet, FleetNode, Problem, Verdict};
+use crate::model::{Fleet, FleetNode, OddDriver, Problem, Verdict};
 use crate::render::page::{Block, Cell, Kind, Page, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, some_of};
 
@@ -47,6 +47,10 @@ fn nodes(fleet: &Fleet) -> Section {
     if !passing.is_empty() {
         let names: Vec<String> = passing.iter().map(|node| node.name.clone()).collect();
         blocks.push(Block::item(Cell::toned(Verdict::Pass, Tone::Good), some_of(&names, MOST_PASSING)));
+    }
+    for OddDriver { name, version, usual, nodes } in &fleet.odd_drivers {
+        let text = format!("{name} {version} on {}, and {usual} on most", some_of(nodes, MOST_PASSING));
+        blocks.push(Block::item(Cell::toned("note", Tone::Doubtful), text));
     }
     Section::new("Nodes", "", blocks)
 }

@@ -5,7 +5,8 @@ use super::failures::figure_or_status;
 use super::{RowSet, distinct, grouped, paths, rounds};
 use crate::model::{Document, Endpoint, Pattern, Row};
 use crate::render::page::{Block, Cell, TableOf, Tone};
-use crate::render::text::joined;
+use crate::render::text::{joined, shown};
+use crate::units::three_digits;
 use std::collections::BTreeMap;
 
 const LAG_MARK: &str = "*";
@@ -87,18 +88,33 @@ impl Matrix<'_> {
         figure: impl Fn(&Row) -> String,
     ) -> Vec<Block> {
         let best = self.rows.iter().filter_map(|row| row.speed()).fold(0.0, f64::max);
+        // A share takes the room of the link's code, where that is the same for all.
+        let is_mixed = self.rows.iter().all(|row| share(row).is_empty())
+            || distinct(self.rows.iter().map(|row| paths::path_code(document, row))).len() > 1;
         let cell = |row: &Row| {
             let heat = row.speed().map(|speed| speed / best);
-            figure_or_status(row, Cell { aside: paths::path_code(document, row), heat, ..marked(row, figure(row)) })
+            let aside =
+                joined([share(row), if is_mixed { paths::path_code(document, row) } else { String::new() }], " ");
+            figure_or_status(row, Cell { aside, heat, ..marked(row, figure(row)) })
         };
         let cells = self.rows.iter().filter_map(|row| Some((paths::ends(row)?, cell(row)))).collect();
         let facets = Facets::of(document, &self.rows).within(section).without(FacetName::Path).shared();
         let caption = joined([what, &facets, self.occasion()], " · ");
-        let codes = self.rows.iter().map(|row| (paths::path_code(document, row), paths::path(document, row)));
+        let code = |row: &&Row| {
+            let nominal = row.details.nominal_gb_per_s.map(|rate| format!("{} GB/s nominal", three_digits(rate)));
+            let name = if is_mixed { paths::path_code(document, row) } else { "100%".into() };
+            (name, joined([paths::path(document, row), shown(nominal)], ", "))
+        };
+        let codes = self.rows.iter().map(code);
         let lagging = self.rows.iter().any(|row| row.details.lagging);
-        let mark = lagging.then(|| (LAG_MARK.into(), "a finding says that this link lags".into()));
+        let mark = lagging.then(|| (LAG_MARK.into(), "a finding says that this link is slow".into()));
         [grid(document, caption, corner, &cells)].into_iter().chain(legend(codes.chain(mark))).collect()
     }
+}
+
+/// A bandwidth's share of its nominal rate, such as `82%`.
+pub fn share(row: &Row) -> String {
+    shown(row.share_of_nominal().map(|share| format!("{:.0}%", 100.0 * share)))
 }
 
 /// The figure, with a mark where a finding says that its link lags.

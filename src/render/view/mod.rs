@@ -9,6 +9,7 @@ pub mod facets;
 mod failures;
 pub mod fleet;
 mod graph;
+mod health;
 mod latency;
 mod machine;
 mod matrix;
@@ -42,6 +43,7 @@ pub fn page(document: &Document) -> Page {
         }
     }
     sections.extend((!of_subsets.is_empty()).then(|| subsets::section(document, &of_subsets)));
+    sections.extend(health::section(document));
     let unfinished = if document.complete { "" } else { "the run did not finish" };
     Page {
         origin: origin(document),

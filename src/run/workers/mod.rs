@@ -9,7 +9,7 @@ use crate::error::{Error, Fault, Outcome};
 use crate::group::Folders;
 use crate::group::session::PeerSession;
 use crate::interrupt;
-use crate::model::{CaseKey, Endpoint, FlagMemory, Row};
+use crate::model::{CaseKey, Endpoint, FlagMemory, Row, Variables};
 use crate::rank::SET_UP_TIMEOUTS;
 use crate::suite::Case;
 use attempt::{Attempt, Ending, WatchedRank};
@@ -51,8 +51,14 @@ impl<'a> Supervisor<'a> {
             let most = sharing.entry(slot.device.endpoint().clone()).or_default();
             *most = case.sharing(&slot.device).max(*most);
         }
-        let pool = WorkerPool::new();
+        let pool = WorkerPool::new(Variables::new());
         Self { pool, folders, session, timeout, flag_memory, sharing, cases_run: 0, history: History::default() }
+    }
+
+    /// Later cases run in new workers, which get these variables, and try every path again.
+    pub fn restart_with(&mut self, variables: Variables) {
+        self.pool = WorkerPool::new(variables);
+        self.forget_failures();
     }
 
     /// Later cases try every path again.

@@ -4,7 +4,7 @@ use super::worker::{Assignment, RankEvent};
 use crate::backend;
 use crate::child::Child;
 use crate::error::Outcome;
-use crate::model::DeviceId;
+use crate::model::{DeviceId, Variables};
 use crate::select::RankSlot;
 use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -27,14 +27,16 @@ struct Worker {
 pub struct WorkerPool {
     workers: HashMap<(DeviceId, usize), Worker>,
     started: u64,
+    /// What every worker gets besides its device's own variables.
+    variables: Variables,
     sender: Sender<WorkerEvent>,
     pub events: Receiver<WorkerEvent>,
 }
 
 impl WorkerPool {
-    pub fn new() -> Self {
+    pub fn new(variables: Variables) -> Self {
         let (sender, events) = mpsc::channel();
-        Self { workers: HashMap::new(), started: 0, sender, events }
+        Self { workers: HashMap::new(), started: 0, variables, sender, events }
     }
 
     /// `sharing` is the most ranks that will ever be on the slot's device at once, and `devices` counts the job's.
@@ -50,7 +52,8 @@ impl WorkerPool {
             self.started += 1;
             let id = WorkerId(self.started);
             let sender = self.sender.clone();
-            let environment = backend::environment(&slot.device, sharing, devices);
+            let mut environment = backend::environment(&slot.device, sharing, devices);
+            environment.extend(self.variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
             let child = Child::spawn(&["worker"], &environment, move |event| drop(sender.send((id, event))))?;
             self.workers.insert(key, Worker { id, child });
         }

@@ -8,10 +8,10 @@ use super::pass::Passes;
 use super::round::Round;
 use crate::backend::Purpose;
 use crate::error::{Fault, Outcome};
-use crate::model::{CaseKey, Corruption, KeyTemplate, Route, Row, Samples};
+use crate::model::{CaseKey, Corruption, Engine, KeyTemplate, Route, Row, Samples};
 use crate::rank::{Rank, Rows};
 use crate::sampling::stop::{StopRule, slowest_transfer};
-use crate::suite::Measure;
+use crate::suite::{Measure, Task};
 use crate::units;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -46,6 +46,12 @@ fn fail_round(rank: &Rank, round: &Round, corrupt: &[(usize, Corruption)], fault
 impl Measure for Bandwidth {
     fn keys(&self, template: &KeyTemplate) -> Vec<CaseKey> {
         self.rounds.iter().flat_map(|round| round.keys(template)).collect()
+    }
+
+    fn by_other_engine(&self) -> Option<Task> {
+        let other = |engine| if engine == Engine::Copy { Engine::Kernel } else { Engine::Copy };
+        let rounds = self.rounds.iter().map(|round| Round { engine: other(round.engine), ..round.clone() });
+        Some(Task::Bandwidth(Self { rounds: rounds.collect(), ..self.clone() }))
     }
 
     fn run(&self, rank: &Rank, rows: &Rows) -> Outcome {

@@ -13,14 +13,13 @@ use std::collections::{BTreeMap, BTreeSet};
 const LEGACY_BAR: u64 = 256 * MIB;
 
 pub fn findings(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
-    [iommu(gpus, pairs), acs(gpus, pairs), small_bars(gpus, pairs), narrow_links(gpus)].concat()
+    [iommu(gpus), acs(gpus, pairs), small_bars(gpus, pairs), narrow_links(gpus)].concat()
 }
 
-fn iommu(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
-    // Only NVLink bypasses the IOMMU: ROCm asks for passthrough with xGMI too.
-    let matters = pairs.iter().any(|pair| pair.class != LinkClass::Nvlink);
+/// Only a note, since it is harmless unless a transfer fails.
+fn iommu(gpus: &[Gpu]) -> Vec<Finding> {
     let finding = |(mode, ids): (String, Vec<&Endpoint>)| {
-        Finding::new(suspicion_if(matters), Facts::TranslatingIommu { mode }).about(ids)
+        Finding::new(Severity::Note, Facts::TranslatingIommu { mode }).about(ids)
     };
     alike(gpus, |gpu| gpu.iommu_mode.clone().filter(|mode| mode.starts_with("DMA"))).into_iter().map(finding).collect()
 }
@@ -58,12 +57,14 @@ fn acs(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
     by_state.into_iter().filter_map(finding).collect()
 }
 
+/// NVIDIA's default way between peers needs no large BAR, so it is suspicious only where other cards have one.
 fn small_bars(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
+    let is_small = |gpu: &Gpu| {
+        gpu.device.bar_bytes.map(|bar| gpu.device.memory_bytes.map_or(bar <= LEGACY_BAR, |memory| bar < memory))
+    };
     let small = |gpu: &Gpu| {
-        let bar = gpu.device.bar_bytes?;
-        let memory = gpu.device.memory_bytes;
-        let matters = pairs.iter().any(|pair| pair.to.id() == gpu.id() && pair.over_pcie());
-        memory.map_or(bar <= LEGACY_BAR, |memory| bar < memory).then_some((bar, memory, matters))
+        let is_odd = |pair: &Pair| pair.to.id() == gpu.id() && pair.over_pcie() && is_small(pair.from) == Some(false);
+        is_small(gpu)?.then_some((gpu.device.bar_bytes?, gpu.device.memory_bytes, pairs.iter().any(is_odd)))
     };
     let finding = |((bar_bytes, memory_bytes, matters), ids): (_, Vec<&Endpoint>)| {
         Finding::new(suspicion_if(matters), Facts::SmallBar { bar_bytes, memory_bytes }).about(ids)
@@ -85,7 +86,18 @@ fn narrow_links(gpus: &[Gpu]) -> Vec<Finding> {
 fn narrow_link(hop: &Hop, own: bool, ids: Vec<&Endpoint>) -> Option<Finding> {
     let (width, max_width) = hop.working_width.zip(hop.state.max_width).filter(|(width, most)| width < most)?;
     let switch = (!own).then(|| hop.lower_end.to_string());
-    let limited_by_slot = hop.port_width.is_some_and(|port| port <= width);
-    let facts = Facts::NarrowLink { switch, width, max_width, limited_by_slot };
-    Some(Finding::new(suspicion_if(!limited_by_slot), facts).about(ids))
+    let port_width = hop.state.port_width;
+    let limited_by_slot = port_width.is_some_and(|port| port <= width);
+    let severity = match port_width {
+        Some(_) if limited_by_slot => Severity::Note,
+        Some(_) => Severity::Fail,
+        None => Severity::Suspicion,
+    };
+    let port = hop.upper_end.map(|port| port.to_string());
+    let max_width = if severity == Severity::Fail { hop.nominal_width()? } else { max_width };
+    let address = hop.lower_end.to_string();
+    Some(
+        Finding::new(severity, Facts::NarrowLink { switch, address, port, width, max_width, limited_by_slot })
+            .about(ids),
+    )
 }

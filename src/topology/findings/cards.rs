@@ -1,11 +1,10 @@
 //! Findings about the GPUs themselves: their fabric ports, their partitions and who else uses them.
 
-use super::{alike, suspicion_if};
+use super::alike;
 use crate::model::{Endpoint, Facts, Finding, Severity};
 use crate::topology::gpu::Gpu;
-use crate::topology::nvml::Port;
 
-pub fn findings(gpus: &[Gpu]) -> Vec<Finding> {
+pub fn findings(gpus: &[Gpu], nvswitch_on_bus: bool) -> Vec<Finding> {
     let where_true = |severity, facts, applies: &dyn Fn(&Gpu) -> bool| {
         let ids: Vec<_> = gpus.iter().filter(|gpu| applies(gpu)).map(Gpu::id).collect();
         (!ids.is_empty()).then(|| Finding::new(severity, facts).about(ids))
@@ -15,8 +14,11 @@ pub fn findings(gpus: &[Gpu]) -> Vec<Finding> {
         where_true(Severity::Note, Facts::MigSlice, &|gpu| gpu.mig_profile().is_some()),
         where_true(Severity::Note, Facts::ExclusiveGpu, &|gpu| gpu.card.as_ref().is_some_and(|card| card.exclusive)),
         where_true(Severity::Suspicion, Facts::BusyGpu, &|gpu| gpu.device.other_processes > Some(0)),
+        where_true(Severity::Unmeasured, Facts::ConfidentialComputing, &|gpu| {
+            gpu.card.as_ref().is_some_and(|card| card.is_confidential)
+        }),
     ];
-    missing_nvlinks(gpus).into_iter().chain(simple.into_iter().flatten()).collect()
+    missing_nvlinks(gpus, nvswitch_on_bus).into_iter().chain(simple.into_iter().flatten()).collect()
 }
 
 fn left_out_of_hive(gpu: &Gpu, gpus: &[Gpu]) -> bool {
@@ -25,20 +27,26 @@ fn left_out_of_hive(gpu: &Gpu, gpus: &[Gpu]) -> bool {
     alone.is_some_and(|node| others.any(|other| other.in_hive && other.device_id == node.device_id))
 }
 
-/// Against other GPUs of the same model, since many models leave some of their ports unused by design.
-fn missing_nvlinks(gpus: &[Gpu]) -> Vec<Finding> {
-    let links_up = |gpu: &Gpu| {
-        let ports = gpu.card.as_ref().map(|card| &card.nvlinks).filter(|ports| !ports.is_empty())?;
-        Some(ports.iter().filter(|&&port| port != Port::Down).count())
-    };
+/// On NVSwitch every port should be up. Elsewhere many stay unused by design, so a GPU is held only against others of
+/// its model, and one with no link at all may simply have no bridge.
+fn missing_nvlinks(gpus: &[Gpu], nvswitch_on_bus: bool) -> Vec<Finding> {
+    let with_ports = || gpus.iter().filter(|gpu| !gpu.ports().is_empty());
     let shortfall = |gpu: &Gpu| {
-        let same_model = gpus.iter().filter(|other| other.id() != gpu.id() && other.device.name == gpu.device.name);
-        let up = links_up(gpu)?;
-        let most = same_model.filter_map(links_up).max()?;
-        (up < most || up == 0).then_some((up, most))
+        let same_model = || with_ports().filter(|other| other.device.name == gpu.device.name);
+        let on_switch = nvswitch_on_bus || same_model().any(Gpu::is_on_nvswitch);
+        let most = if on_switch { gpu.switch_ports() } else { same_model().map(Gpu::nvlinks_up).max()? };
+        let up = gpu.nvlinks_up();
+        let is_short = up < most || up == 0 && same_model().count() > 1;
+        (is_short && !gpu.ports().is_empty()).then_some((up, most, on_switch))
     };
-    let finding = |((up, most), ids): (_, Vec<&Endpoint>)| {
-        Finding::new(suspicion_if(most > 0), Facts::MissingNvlink { up, most }).about(ids)
+    let finding = |((up, most, on_switch), ids): (_, Vec<&Endpoint>)| {
+        let severity = match (on_switch, up) {
+            (true, _) => Severity::Fail,
+            (false, 0) => Severity::Note,
+            (false, _) => Severity::Suspicion,
+        };
+        let all_gpus = ids.len() == with_ports().count() && ids.len() > 1;
+        Finding::new(severity, Facts::MissingNvlink { up, most, on_switch, all_gpus }).about(ids)
     };
     alike(gpus, shortfall).into_iter().map(finding).collect()
 }

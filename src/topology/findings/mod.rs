@@ -1,16 +1,16 @@
-//! Settings that break or slow peer access. None is proof of a fault, so none fails a run.
+//! Settings that may break or slow peer access, and links that are narrower than they were built.
 
 mod bus;
 mod cards;
 pub mod environment;
 
 use super::gpu::Gpu;
-use super::links::Pair;
+use super::links::{Pair, Surroundings};
 use crate::model::{Endpoint, Finding, Severity};
 
-pub(super) fn all(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
+pub(super) fn all(gpus: &[Gpu], pairs: &[Pair], around: &Surroundings) -> Vec<Finding> {
     let mut findings = bus::findings(gpus, pairs);
-    findings.extend(cards::findings(gpus));
+    findings.extend(cards::findings(gpus, around.nvswitch_on_bus));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     findings
 }

@@ -137,6 +137,7 @@ void check(const Operation& op) {
 void perform(const std::vector<Operation>& group) {
   std::vector<const Operation*> transfers;
   for (const Operation& op : group) {
+    for (const Fault* fault : op.faults) stream_ns += fault->effect == Effect::Latency ? fault->amount : 0;
     if (op.shape < Shape::Send) {
       perform_collective(op);
     } else {

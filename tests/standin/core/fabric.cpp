@@ -23,7 +23,7 @@ NvLinks read_nvlinks() {
   std::istringstream lines(text ? text : "");
   for (std::string line, address, end; std::getline(lines, line);) {
     std::istringstream words(line);
-    for (words >> address; words >> end;) ++links[address][end];
+    for (words >> address; words >> end;) ++links[address][end == "asleep" || end == "hidden" ? "switch" : end];
   }
   return links;
 }

@@ -97,6 +97,13 @@ const Machine* load() {
   for (std::string kind; description >> kind;) {
     if (kind == "gpu") read_gpu(machine, description);
     if (kind == "fault") read_fault(machine, description, occasions++);
+    // Drops the rest of its line, a fault, from a process that has this setting.
+    if (std::string name, value; kind == "unless" && description >> name >> value) {
+      if (const char* own = getenv(name.c_str()); own && own == value) {
+        std::getline(description, kind);
+        ++occasions;
+      }
+    }
     if (int user, owner; kind == "deny" && description >> user >> owner) machine.denied.insert({user, owner});
   }
   add_host_data_paths(machine);

@@ -1,10 +1,16 @@
 // A stand-in for NVML. STANDIN_NVML is `hang`, or has a line for each GPU: its PCI address, its BAR in MiB, its compute
-// mode, its count of processes, and then where each NVLink leads: `down`, `switch` or an address.
+// mode, its count of processes, and then where each NVLink leads: `down`, `switch`, `asleep`, `hidden` or an address.
+//
+// Words such as `ecc=2` may follow. The counters `replays`, `crc`, `nvlink-replays` and `recoveries` rise by their
+// number at each reading, those of NVLink on link 3 only. The others are `temperature`, `throttle` (NVML's bits),
+// `fabric` (its state), `c2c` (links), `confidential`, and `hopper`, which gives NVLink's counters as fields and not by
+// their own call.
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -18,6 +24,10 @@ struct Gpu {
   unsigned long long bar_mib;
   unsigned compute_mode, processes;
   std::vector<std::string> links;
+  std::map<std::string, unsigned long long> values, counts;
+
+  unsigned long long count(const std::string& name) { return counts[name] += values[name]; }
+  unsigned long long count_on(unsigned link, const std::string& name) { return link == 3 ? count(name) : 0; }
 };
 std::vector<Gpu> gpus;
 
@@ -40,6 +50,16 @@ struct Process {
   unsigned gpu_instance, compute_instance;
 };
 
+struct FabricInfo {
+  unsigned char cluster[16];
+  unsigned status, clique;
+  unsigned char state;
+};
+
+struct ConfidentialSettings {
+  unsigned version, environment, feature, developer_tools, multiple_gpus;
+};
+
 template <class T, class Value>
 Result answer(T* out, Value value) {
   *out = value;
@@ -57,7 +77,14 @@ Result nvmlInit_v2() {
     std::istringstream words(line);
     Gpu& gpu = gpus.emplace_back();
     words >> gpu.address >> gpu.bar_mib >> gpu.compute_mode >> gpu.processes;
-    for (std::string end; words >> end;) gpu.links.push_back(end);
+    for (std::string word; words >> word;) {
+      const size_t equals = word.find('=');
+      if (equals == std::string::npos) {
+        gpu.links.push_back(word);
+      } else {
+        gpu.values[word.substr(0, equals)] = std::stoull(word.substr(equals + 1));
+      }
+    }
   }
   return SUCCESS;
 }
@@ -93,20 +120,68 @@ Result nvmlDeviceGetComputeRunningProcesses_v3(Gpu* gpu, unsigned* count, Proces
 }
 
 Result nvmlDeviceGetFieldValues(Gpu* gpu, int, FieldValue* field) {
-  constexpr unsigned NVSWITCH_CONNECTED_LINK_COUNT = 147, UNSIGNED_INT = 1;
-  field->type = UNSIGNED_INT;
-  field->result = field->field == NVSWITCH_CONNECTED_LINK_COUNT ? SUCCESS : NOT_SUPPORTED;
-  return answer(&field->value, std::count(gpu->links.begin(), gpu->links.end(), "switch"));
+  enum {
+    SPEED = 90,
+    SWITCH_LINKS = 147,
+    REPLAYS = 161,
+    RECOVERIES,
+    CRC,
+    STATE = 165,
+    C2C_LINKS = 170,
+    C2C_SPEED = 172
+  };
+  constexpr unsigned UNSIGNED_LONG_LONG = 3, ASLEEP = 2;
+  field->type = UNSIGNED_LONG_LONG;
+  field->result = SUCCESS;
+  const unsigned id = field->field, link = field->scope;
+  const bool has_link = link < gpu->links.size();
+  if (id == SWITCH_LINKS) return answer(&field->value, std::count(gpu->links.begin(), gpu->links.end(), "switch"));
+  if (id == SPEED && has_link) return answer(&field->value, 26562);
+  if (id == STATE && has_link) return answer(&field->value, gpu->links[link] == "asleep" ? ASLEEP : 0);
+  if (id == C2C_LINKS) return answer(&field->value, gpu->values["c2c"]);
+  if (id == C2C_SPEED) return answer(&field->value, 44712);
+  if (id >= REPLAYS && id <= CRC && has_link && gpu->values["hopper"]) {
+    return answer(&field->value, gpu->count_on(link, id == REPLAYS ? "nvlink-replays"
+                                                     : id == CRC   ? "crc"
+                                                                   : "recoveries"));
+  }
+  return answer(&field->result, NOT_SUPPORTED);
+}
+
+Result nvmlDeviceGetNvLinkErrorCounter(Gpu* gpu, unsigned link, unsigned counter, unsigned long long* count) {
+  static const char* const NAMES[] = {"nvlink-replays", "recoveries", "crc", "crc-of-data"};
+  return gpu->values["hopper"] ? NOT_SUPPORTED : answer(count, gpu->count_on(link, NAMES[counter]));
+}
+
+Result nvmlDeviceGetPcieReplayCounter(Gpu* gpu, unsigned* count) { return answer(count, gpu->count("replays")); }
+Result nvmlDeviceGetTemperature(Gpu* gpu, unsigned, unsigned* degrees) {
+  return answer(degrees, std::max(gpu->values["temperature"], 40ull));
+}
+Result nvmlDeviceGetCurrentClocksThrottleReasons(Gpu* gpu, unsigned long long* reasons) {
+  return answer(reasons, gpu->values["throttle"]);
+}
+
+Result nvmlDeviceGetTotalEccErrors(Gpu* gpu, unsigned type, unsigned span, unsigned long long* count) {
+  constexpr unsigned UNCORRECTED = 1, VOLATILE = 0;
+  return type == UNCORRECTED && span == VOLATILE ? answer(count, gpu->values["ecc"]) : INVALID_ARGUMENT;
+}
+
+Result nvmlDeviceGetGpuFabricInfo(Gpu* gpu, FabricInfo* info) { return answer(&info->state, gpu->values["fabric"]); }
+
+Result nvmlSystemGetConfComputeSettings(ConfidentialSettings* settings) {
+  return answer(&settings->feature, gpus[0].values["confidential"]);
 }
 
 Result nvmlDeviceGetNvLinkState(Gpu* gpu, unsigned link, unsigned* is_active) {
   if (gpu->links.empty()) return NOT_SUPPORTED;
-  return link < gpu->links.size() ? answer(is_active, gpu->links[link] != "down") : INVALID_ARGUMENT;
+  return link < gpu->links.size() ? answer(is_active, gpu->links[link] != "down" && gpu->links[link] != "asleep")
+                                  : INVALID_ARGUMENT;
 }
 
 // NVML writes eight digits of domain, in upper case, and all ones for a switch.
 Result nvmlDeviceGetNvLinkRemotePciInfo_v2(Gpu* gpu, unsigned link, PciInfo* info) {
-  std::string address = gpu->links[link] == "switch" ? "ffffffff:ff:ff.0" : "0000" + gpu->links[link];
+  std::string address =
+      gpu->links[link].find(':') == std::string::npos ? "ffffffff:ff:ff.0" : "0000" + gpu->links[link];
   std::transform(address.begin(), address.end(), address.begin(), ::toupper);
   std::snprintf(info->bus_id, sizeof info->bus_id, "%s", address.c_str());
   return SUCCESS;

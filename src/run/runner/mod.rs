@@ -1,4 +1,7 @@
-//! One pass through a job's cases, with a second try for those that miss a limit.
+//! One pass through a job's cases.
+
+mod retries;
+mod trials;
 
 use super::workers::Supervisor;
 use super::{Job, Outputs, Report, task_files};
@@ -6,12 +9,15 @@ use crate::error::Error;
 use crate::group::Folders;
 use crate::group::session::PeerSession;
 use crate::judge::limits::{self, Limit};
-use crate::judge::{advice, coverage, lagging, suspects, verdict};
+use crate::judge::{advice, coverage, health, speed, suspects, verdict};
 use crate::logging;
-use crate::model::{Document, Facts, Finding, Route, Severity, Verdict};
+use crate::machine::monitor::Monitor;
+use crate::model::{Document, Endpoint, Facts, Finding, Health, Route, Row, Severity, Test, Variables, Verdict};
+use crate::select::MAX_LOCAL_RANKS;
 use crate::suite::Case;
 use crate::text::printable;
 use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -33,8 +39,15 @@ pub struct Runner<'a> {
     job: &'a Job,
     criteria: &'a Criteria,
     supervisor: Supervisor<'a>,
+    session: Option<&'a PeerSession>,
+    monitor: Monitor,
+    timeout: Duration,
     bar: ProgressBar,
     passes: u64,
+    /// What the workers were found to need.
+    variables: Variables,
+    /// What trying other settings has shown. Each is tried once in a run.
+    tried: Vec<Finding>,
 }
 
 /// Draws only on a terminal, and wipes itself when dropped.
@@ -50,11 +63,26 @@ fn progress_bar(job: &Job) -> ProgressBar {
     bar
 }
 
+/// Each rank takes a few files in the supervisor, and a GPU's driver dozens in each worker, which inherits the limit.
+fn raise_file_limit(job: &Job) -> Result<(), Error> {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let ranks = job.cases.iter().map(|case| case.slots.len() as u64).max().unwrap_or(0);
+    let needed = if job.document.gpus().is_empty() { 32 } else { 128 } + 4 * ranks.min(MAX_LOCAL_RANKS);
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|limit| limit < needed)
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum }).is_err()
+    {
+        return Err(Error::Unmeasured(format!("this run needs {needed} open files, and `ulimit -n` allows fewer")));
+    }
+    Ok(())
+}
+
 /// Brings all that is derived from the results up to date.
 fn judge(job: &Job, document: &mut Document) {
     document.coverage = coverage::measured(document, job.gpus);
-    lagging::update_findings(document);
+    speed::update_findings(document);
     suspects::add_to(document, &job.notes);
+    job.allowances.apply(document);
     verdict::conclude(document);
 }
 
@@ -66,9 +94,28 @@ impl<'a> Runner<'a> {
         timeout: Duration,
         criteria: &'a Criteria,
     ) -> Result<Self, Error> {
+        raise_file_limit(job)?;
         task_files::begin(&job.cases, session.map(|session| session.group.rank()))?;
         let supervisor = Supervisor::new(&job.cases, folders, session, timeout, job.flag_memory);
-        Ok(Self { job, criteria, supervisor, bar: progress_bar(job), passes: 0 })
+        let slots = || job.cases.iter().flat_map(|case| &case.slots);
+        let is_here = |gpu: &Endpoint| {
+            let is_own = |session: &PeerSession| {
+                slots().any(|slot| slot.number == session.group.rank() && slot.device.endpoint() == gpu)
+            };
+            session.is_none_or(is_own)
+        };
+        Ok(Self {
+            job,
+            criteria,
+            supervisor,
+            session,
+            monitor: Monitor::start(&job.document, is_here),
+            timeout,
+            bar: progress_bar(job),
+            passes: 0,
+            variables: Variables::new(),
+            tried: Vec::new(),
+        })
     }
 
     /// Runs a job as one process of a session, and tells the others if it cannot go on.
@@ -87,7 +134,7 @@ impl<'a> Runner<'a> {
     pub fn run_once(&mut self, report: &mut Report) -> Result<Verdict, Error> {
         report.outputs.save(&self.blank()).map_err(Error::Usage)?;
         let (mut document, ended) = self.pass(Some(&mut report.outputs));
-        self.close(&mut document);
+        let ended = self.close(&mut document).and(ended);
         let reported = report.finish(&document);
         ended.and(reported).map(|()| document.verdict)
     }
@@ -120,7 +167,10 @@ impl<'a> Runner<'a> {
         // Every pass tries every path again, to show whether a fault comes and goes.
         self.supervisor.forget_failures();
         let mut document = self.job.document.clone();
-        let ended = self.first_tries(&mut document, outputs).and_then(|rows| self.second_tries(&mut document, rows));
+        let ended = self.measure(&mut document, outputs);
+        document.findings.extend(self.tried.iter().cloned());
+        document.host.environment.extend(self.variables.clone());
+        health::add_findings(&mut document);
         document.complete = ended.is_ok();
         if let Err(Error::Failed(reason)) = &ended {
             document.findings.push(Finding::new(Severity::Fail, Facts::CutShort { reason: reason.clone() }));
@@ -134,6 +184,42 @@ impl<'a> Runner<'a> {
         (document, ended)
     }
 
+    fn measure(&mut self, document: &mut Document, outputs: Option<&mut Outputs>) -> Result<(), Error> {
+        let rows_by_case = self.first_tries(document, outputs)?;
+        document.health = self.read_health()?;
+        let first_tries = document.results.len();
+        self.second_tries(document, rows_by_case)?;
+        if document.results.len() > first_tries {
+            document.health.iter_mut().zip(self.read_health()?).for_each(|(health, later)| health.extend(later));
+        }
+        self.find_remedy(document)
+    }
+
+    /// Each process of a session reads its own GPU.
+    fn read_health(&mut self) -> Result<Vec<Health>, Error> {
+        let own = self.monitor.read(self.timeout);
+        let each_once = |all: Vec<Vec<Health>>| all.concat().into_iter().unique_by(|gpu| gpu.device.clone()).collect();
+        Ok(match self.session {
+            Some(session) => session.reduce_without_timeout(&own, each_once)?,
+            None => own,
+        })
+    }
+
+    /// Runs one case, and watches its GPUs meanwhile if it loads their links.
+    fn run_case(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> Result<(), Error> {
+        if case.keys().first().is_some_and(|key| key.test() == Test::Bandwidth) {
+            self.monitor.watch_load_on(case.template.ranks.clone());
+        }
+        let ended = self.supervisor.run(case, deliver);
+        self.monitor.watch_load_on(Vec::new());
+        ended
+    }
+
+    fn rows_of(&mut self, case: &Case) -> Result<Vec<Row>, Error> {
+        let mut rows = Vec::new();
+        self.run_case(case, &mut |row| rows.push(row)).map(|()| rows)
+    }
+
     /// Gives the indices of each case's rows among the results.
     fn first_tries(
         &mut self,
@@ -141,12 +227,13 @@ impl<'a> Runner<'a> {
         mut outputs: Option<&mut Outputs>,
     ) -> Result<Vec<Range<usize>>, Error> {
         let job = self.job;
+        let bar = self.bar.clone();
         let mut rows_by_case = Vec::new();
         for case in &job.cases {
             let first = document.results.len();
             self.announce(case);
-            self.supervisor.run(case, &mut |row| {
-                self.bar.inc(1);
+            self.run_case(case, &mut |row| {
+                bar.inc(1);
                 document.results.push(row);
                 if let Some(outputs) = outputs.as_deref_mut().filter(|outputs| outputs.is_due()) {
                     judge(job, document);
@@ -154,37 +241,28 @@ impl<'a> Runner<'a> {
                     outputs.save(document).ok();
                 }
             })?;
+            if let Some(rows) = self.with_other_ipc_mode(case, &document.results[first..])? {
+                document.results.splice(first.., rows);
+            }
             rows_by_case.push(first..document.results.len());
         }
         Ok(rows_by_case)
     }
 
-    /// These come last, when whatever disturbed the first try has had time to pass, and every link's equals are known.
-    fn second_tries(&mut self, document: &mut Document, rows_by_case: Vec<Range<usize>>) -> Result<(), Error> {
-        let missed = limits::missed(&self.criteria.limits, document);
-        for (case, rows) in self.job.cases.iter().zip(rows_by_case) {
-            if missed.range(rows.clone()).next().is_none() {
-                continue;
-            }
-            log::debug!("{} missed a limit, and gets a second try", case.title());
-            self.bar.set_message(printable(&format!("{}, again", case.title())));
-            let mut unmatched: Vec<_> = rows.collect();
-            self.supervisor.run(case, &mut |mut row| {
-                let first_try = unmatched.iter().position(|&index| document.results[index].key == row.key);
-                row.details.second_try_of = first_try.map(|at| unmatched.remove(at));
-                if row.is_failure() || row.details.second_try_of.is_some_and(|first| missed.contains(&first)) {
-                    document.results.push(row);
-                }
-            })?;
-        }
-        Ok(())
+    /// Judges a document again, after findings were added to it.
+    pub(super) fn conclude(&self, document: &mut Document) {
+        self.job.allowances.apply(document);
+        verdict::conclude(document);
     }
 
-    /// Clears the progress bar, and adds the advice to the run's last document.
-    pub(super) fn close(&self, document: &mut Document) {
-        self.bar.finish_and_clear();
+    /// Adds the advice to the run's last document, and clears the progress bar.
+    pub(super) fn close(&mut self, document: &mut Document) -> Result<(), Error> {
+        let mut ended = Ok(());
         if self.criteria.advise && document.complete {
             document.findings.extend(advice::findings(document));
+            ended = self.time_library(document).map(|finding| document.findings.extend(finding));
         }
+        self.bar.finish_and_clear();
+        ended
     }
 }

@@ -1,0 +1,80 @@
+//! The settings of NCCL or RCCL that may cure a failure, from the narrowest to the broadest.
+
+use crate::model::{
+    Document, Endpoint, Link, LinkClass, Mechanism, P2P_LEVEL, Parties, Remedy, Route, Row, Variables, Vendor,
+};
+use itertools::Itertools;
+
+const NO_PEER_ACCESS: (&str, &str) = ("NCCL_P2P_DISABLE", "1");
+/// No flags inside the data. RCCL needs it on RDNA 4 without peer access.
+const SIMPLE_PROTOCOL: (&str, &str) = ("NCCL_PROTO", "Simple");
+
+fn setting(variables: &[(&str, &str)]) -> Variables {
+    variables.iter().map(|&(name, value)| (name.into(), value.into())).collect()
+}
+
+/// How far apart the ends of a link are, as the library's levels count it.
+fn distance(class: LinkClass) -> u8 {
+    match class {
+        LinkClass::Nvlink | LinkClass::Xgmi => 0,
+        LinkClass::PcieSwitch => 1,
+        LinkClass::PcieHost => 2,
+        LinkClass::CrossSocket | LinkClass::Unknown => 3,
+    }
+}
+
+/// The level that keeps peer access up to this distance.
+fn level(distance: u8, vendor: Vendor) -> &'static str {
+    match distance {
+        0 if vendor == Vendor::Hip => "XGMI",
+        0 => "NVL",
+        1 => "PXB",
+        _ => "PHB",
+    }
+}
+
+/// The pairs on which one of our own tests failed by the peer route, each once.
+fn broken_pairs(document: &Document) -> Vec<[Endpoint; 2]> {
+    let is_ours = |row: &&Row| row.is_failure() && row.key.route == Some(Route::Peer);
+    let pair = |row: &Row| match &row.key.parties {
+        Parties::Pair([one, other]) => Some([one.min(other).clone(), one.max(other).clone()]),
+        _ => None,
+    };
+    document.results.iter().filter(is_ours).filter_map(pair).unique().collect()
+}
+
+/// A remedy that was not tried, and every setting worth trying. `None` where nothing calls for one, or none can help.
+pub fn candidates(document: &Document) -> Option<(Remedy, Vec<Variables>)> {
+    let failed = || document.results.iter().filter(|row| row.is_failure());
+    let is_hopeless = |row: &Row| {
+        row.key.spec.mechanism() == Some(Mechanism::HostRoute)
+            || row.fault().and_then(|fault| fault.hardware_fault()).is_some()
+    };
+    let broken_pairs = broken_pairs(document);
+    let of_library = failed().find(|row| row.key.spec.is_by_library()).map(|row| &row.key.parties[0]);
+    let vendor = of_library.or(broken_pairs.first().map(|pair| &pair[0]))?.vendor()?;
+    if failed().any(is_hopeless) {
+        return None;
+    }
+    let granted = || document.links.iter().filter(|link| link.peer_access != Some(false));
+    let is_broken = |link: &&Link| broken_pairs.iter().any(|pair| pair.contains(&link.from) && pair.contains(&link.to));
+    // A link of unknown class may be as near as any.
+    let nearest = |link: &Link| if link.class == LinkClass::Unknown { 0 } else { distance(link.class) };
+    let too_far = granted().filter(is_broken).map(nearest).min().or(granted().map(|link| distance(link.class)).max());
+    let kept = granted().map(|link| distance(link.class)).filter(|&kept| Some(kept) < too_far).sorted().dedup();
+    let levels = kept.collect_vec().into_iter().rev().map(|kept| setting(&[(P2P_LEVEL, level(kept, vendor))]));
+
+    let mut settings = Vec::new();
+    if broken_pairs.is_empty() {
+        let of_nvidia =
+            [("NCCL_NVLS_ENABLE", "0"), ("NCCL_CUMEM_ENABLE", "0")].into_iter().filter(|_| vendor == Vendor::Cuda);
+        settings.extend(of_nvidia.chain([SIMPLE_PROTOCOL]).map(|variable| setting(&[variable])));
+    }
+    settings.extend(levels);
+    let on_rdna4 =
+        document.devices.iter().any(|gpu| gpu.architecture.as_ref().is_some_and(|name| name.starts_with("gfx120")));
+    settings.extend((!on_rdna4).then(|| setting(&[NO_PEER_ACCESS])));
+    settings.push(setting(&[NO_PEER_ACCESS, SIMPLE_PROTOCOL]));
+    let remedy = Remedy { vendor, setting: settings.first().cloned(), tried: Vec::new(), broken_pairs };
+    Some((remedy, settings))
+}
