@@ -1,7 +1,8 @@
 //! The settings of NCCL or RCCL that may cure a failure, from the narrowest to the broadest.
 
 use crate::model::{
-    Document, Endpoint, Link, LinkClass, Mechanism, P2P_LEVEL, Parties, Remedy, Route, Row, Variables, Vendor,
+    Document, Endpoint, FabricState, Link, LinkClass, Mechanism, P2P_LEVEL, Parties, Remedy, Route, Row, Variables,
+    Vendor,
 };
 use itertools::Itertools;
 
@@ -65,6 +66,9 @@ pub fn candidates(document: &Document) -> Option<(Remedy, Vec<Variables>)> {
     let levels = kept.collect_vec().into_iter().rev().map(|kept| setting(&[(P2P_LEVEL, level(kept, vendor))]));
 
     let mut settings = Vec::new();
+    let has_fabric = document.health.iter().any(|health| health.fabric == Some(FabricState::Ready));
+    let across_nodes = has_fabric && document.devices.iter().any(|device| device.id.node().is_some());
+    settings.extend(across_nodes.then(|| setting(&[("NCCL_MNNVL_ENABLE", "0")])));
     if broken_pairs.is_empty() {
         let of_nvidia =
             [("NCCL_NVLS_ENABLE", "0"), ("NCCL_CUMEM_ENABLE", "0")].into_iter().filter(|_| vendor == Vendor::Cuda);
@@ -75,6 +79,8 @@ pub fn candidates(document: &Document) -> Option<(Remedy, Vec<Variables>)> {
         document.devices.iter().any(|gpu| gpu.architecture.as_ref().is_some_and(|name| name.starts_with("gfx120")));
     settings.extend((!on_rdna4).then(|| setting(&[NO_PEER_ACCESS])));
     settings.push(setting(&[NO_PEER_ACCESS, SIMPLE_PROTOCOL]));
-    let remedy = Remedy { vendor, setting: settings.first().cloned(), tried: Vec::new(), broken_pairs };
+    let (setting, untried) =
+        if broken_pairs.is_empty() { (None, settings.clone()) } else { (settings.first().cloned(), Vec::new()) };
+    let remedy = Remedy { vendor, setting, tried: Vec::new(), untried, across_nodes, broken_pairs };
     Some((remedy, settings))
 }

@@ -10,10 +10,15 @@ pub type Variables = BTreeMap<String, String>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Remedy {
     pub vendor: Vendor,
-    /// The narrowest setting under which the library's results were right. If none was tried, the likeliest.
+    /// The narrowest setting under which the library's results were right. If none was tried, the narrowest that leaves
+    /// out every broken link.
     pub setting: Option<Variables>,
-    /// Every setting that the library ran under, in order. With no `setting` either, its failure did not recur.
+    /// Every setting that the library ran under, in order.
     pub tried: Vec<Variables>,
+    /// Where the library failed on sound links and could not be run again, what is worth trying.
+    pub untried: Vec<Variables>,
+    /// Whether NVLink joins several nodes, which takes the IMEX service.
+    pub across_nodes: bool,
     /// The GPUs between which peer access is broken, for programs that do not use the library.
     pub broken_pairs: Vec<[Endpoint; 2]>,
 }

@@ -9,6 +9,8 @@ pub struct SlowLinks {
     pub span: LinkSpan,
     /// Each direction counts as one.
     pub links: usize,
+    /// Where the span is one GPU's, its other links, which are of another class.
+    pub sound_links: usize,
     /// The PCI address of the one GPU that they share.
     pub address: Option<String>,
     /// The worst of them, and its figure.

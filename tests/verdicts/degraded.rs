@@ -1,6 +1,6 @@
 //! Machines that deliver every byte and must fail all the same.
 
-use crate::standin::{ANY, Effect, Fault, Gpu, HOST, Machine, Via};
+use crate::standin::{ANY, Effect, Fabric, Fault, Gpu, HOST, Machine, Via};
 use crate::{assert_ends, default_run, on_nvswitch, on_pcie, raised, slowed, slowed_gpu, small, with_links};
 use p2pbench::model::Engine;
 
@@ -36,6 +36,15 @@ fn a_card_that_trained_narrow_gets_one_line_with_its_cause_and_can_be_allowed() 
     env.write("my.toml", "allow = 'narrow-link'\n[[check]]");
     env.run("run my.toml").expect(0);
     machine.env().run("check --allow corrupt").expect(2).says("possible values");
+}
+
+#[test]
+fn a_gpus_links_of_every_class_are_counted_together() {
+    let bridged = || on_pcie(4).fabric(Fabric::Bridges);
+    let summary = |machine: Machine| machine.env().measure("bandwidth --pattern pairs --samples 2", 1).summary;
+    assert!(summary(slowed_gpu(bridged(), 2, 5.0)).starts_with("cuda:2 (0000:12:00.0): all 6 links at 5.00"));
+    let over_pcie = [0, 1].into_iter().fold(bridged(), |machine, to| slowed(machine, 2, to, 5.0));
+    assert!(summary(over_pcie).starts_with("cuda:2 (0000:12:00.0): 2 of 3 links from it at 5.00"));
 }
 
 #[test]

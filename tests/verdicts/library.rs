@@ -1,5 +1,6 @@
 //! NCCL or RCCL in the default run, and the settings that are tried when something fails.
 
+use crate::common::Running;
 use crate::standin::{Effect, Fabric, Fault, Gpu, Machine, Via, built};
 use crate::{assert_ends, default_run, on_nvswitch, on_pcie, small};
 use p2pbench::model::wire::Document;
@@ -109,4 +110,20 @@ fn a_failure_that_does_not_recur_still_fails_and_is_given_no_cure() {
     let machine = on_pcie(2).with(Fault::call("ncclAllReduce", Effect::WrongData).once());
     let document = machine.env().measure("sweep --algo ccl --sizes 1K --samples 1", 1);
     assert_ends(&document, "NCCL did not fail a second time");
+}
+
+#[test]
+fn a_failure_between_nodes_on_one_fabric_names_imex_and_says_that_nothing_was_tried() {
+    let machine = on_pcie(2).nvml(0, "0 0 fabric=3").with(Fault::call("ncclAllReduce", Effect::Error(1)));
+    let env = machine.env();
+    let start = |rank: usize| {
+        let mut task = env.task("sweep --join meet --sizes 1K --samples 1", rank, 2);
+        task.env("NCCL_HOSTID", format!("node{rank}")).env("CUDA_VISIBLE_DEVICES", rank.to_string());
+        Running::start(task.env("LOCAL_RANK", "0").env("LOCAL_WORLD_SIZE", "1"))
+    };
+    let [first, second] = [0, 1].map(start).map(Running::finish);
+    second.expect(1);
+    first
+        .expect(1)
+        .says("no setting was tried; see that IMEX runs and has a channel, or try in turn NCCL_MNNVL_ENABLE=0,");
 }

@@ -8,7 +8,9 @@ mod lagging;
 pub use equals::shortfalls;
 pub use explanation::explain;
 
-use crate::model::{Document, Endpoint, Explanation, Facts, Finding, FindingKind, LinkSpan, Severity, SlowLinks, Test};
+use crate::model::{
+    Document, Endpoint, Explanation, Facts, Finding, FindingKind, Link, LinkSpan, Severity, SlowLinks, Test,
+};
 use equals::Reading;
 use floor::BelowFloor;
 use itertools::Itertools;
@@ -60,8 +62,13 @@ fn gpus_of(reading: &Reading) -> Vec<Endpoint> {
 
 fn subject(laggard: &Laggard, all: &[Laggard]) -> Subject {
     let Laggard { reading, whole_gpu, .. } = laggard;
-    let Some(side) = whole_gpu.iter().position(|&is_whole| is_whole) else {
-        let gpus: Vec<_> = gpus_of(reading).into_iter().sorted().collect();
+    let gpus: Vec<_> = gpus_of(reading).into_iter().sorted().collect();
+    // Its links of another class are judged in another group, where one link alone shows no pattern.
+    let is_blamed = |side: usize| {
+        let of_same_gpu = |other: &&Laggard| other.whole_gpu[side] && other.reading.end(side) == reading.end(side);
+        gpus.len() > 1 && all.iter().filter(of_same_gpu).any(|other| other.reading.key.test() == reading.key.test())
+    };
+    let Some(side) = (0..2).find(|&side| whole_gpu[side]).or_else(|| (0..2).find(|&side| is_blamed(side))) else {
         return (if gpus.len() == 1 { LinkSpan::Host } else { LinkSpan::Links }, gpus);
     };
     let gpu = reading.end(side);
@@ -86,9 +93,16 @@ fn finding(document: &Document, facts: fn(SlowLinks) -> Facts, (span, gpus): &Su
     };
     let metric = reading.metric();
     let links = all.iter().map(|slow| &slow.reading.key.parties).unique().count();
+    let is_within = |link: &&Link| match span {
+        LinkSpan::FromGpu => gpus.contains(&link.from),
+        LinkSpan::IntoGpu => gpus.contains(&link.to),
+        LinkSpan::Gpu => gpus.contains(&link.from) || gpus.contains(&link.to),
+        LinkSpan::Host | LinkSpan::Links => false,
+    };
     let slow = SlowLinks {
         span: *span,
         links,
+        sound_links: document.links.iter().filter(is_within).count().saturating_sub(links),
         address: gpus.iter().exactly_one().ok().and_then(|gpu| document.device(gpu)?.pci.clone()),
         case: reading.key.clone(),
         metric,

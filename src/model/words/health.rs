@@ -100,10 +100,14 @@ impl SlowLinks {
         let Self { span, links, case, metric, .. } = self;
         let gpu = with_address(&devices.iter().join(", "), self.address.as_ref());
         let worst = case.parties.iter().join(" to ");
+        let count = match self.sound_links {
+            0 => format!("all {links} links"),
+            sound => format!("{links} of {} links", links + sound),
+        };
         let which = match (span, links) {
-            (LinkSpan::Gpu, _) => format!("{gpu}: all {links} links"),
-            (LinkSpan::FromGpu, _) => format!("{gpu}: all {links} links from it"),
-            (LinkSpan::IntoGpu, _) => format!("{gpu}: all {links} links into it"),
+            (LinkSpan::Gpu, _) => format!("{gpu}: {count}"),
+            (LinkSpan::FromGpu, _) => format!("{gpu}: {count} from it"),
+            (LinkSpan::IntoGpu, _) => format!("{gpu}: {count} into it"),
             (LinkSpan::Host, 1) => format!("{gpu}: its host link, {worst},"),
             (LinkSpan::Host, _) if devices.len() == 1 => format!("{gpu}: its host link"),
             (LinkSpan::Host, _) => format!("the host links of {} GPUs; the worst, {worst},", devices.len()),

@@ -17,6 +17,14 @@ impl Display for Remedy {
         match (&self.setting, self.tried.len()) {
             (Some(setting), 0) => write!(out, "set {} for now (not tried with {library})", assignments(setting)),
             (Some(setting), _) => write!(out, "{library} ran again and was right with {}", assignments(setting)),
+            (None, 0) if !self.untried.is_empty() => {
+                let imex = if self.across_nodes { "see that IMEX runs and has a channel, or " } else { "" };
+                write!(
+                    out,
+                    "no setting was tried; {imex}try in turn {}",
+                    self.untried.iter().map(assignments).join(", ")
+                )
+            }
             (None, 0) => write!(out, "{library} did not fail a second time, so no setting could be tried"),
             (None, tried) => write!(out, "{library} failed under all {tried} settings that were tried"),
         }

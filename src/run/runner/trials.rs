@@ -66,12 +66,13 @@ impl<'a> Runner<'a> {
             return Ok(());
         };
         let mut cases = self.library_cases(document, Row::is_failure);
+        remedy.untried.retain(|_| cases.is_empty());
         if cases.is_empty() {
             cases = self.library_cases(document, Row::is_verified);
         } else if remedy.broken_pairs.is_empty()
             && !self.trial(&cases[..1], &Variables::new())?.iter().any(Row::is_failure)
         {
-            remedy.setting = None;
+            // It did not fail again, so any setting would seem to cure it.
             cases.clear();
         }
         for setting in settings.into_iter().filter(|_| !cases.is_empty()) {
