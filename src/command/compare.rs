@@ -1,7 +1,6 @@
 //! `compare`.
 
 use super::fleet_files;
-use super::show::check_inputs;
 use crate::error::Error;
 use crate::judge::compare::{DEFAULT_TOLERANCE, compare};
 use crate::judge::fleet::{self, Catalogue, Expected};
@@ -46,8 +45,7 @@ fn parse_tolerance(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(options: &CompareOptions) -> Result<Verdict, Error> {
-    check_inputs(options.files.iter().chain(&options.expect), &options.report)?;
-    let report = Report::open(&options.report)?;
+    let report = Report::open(&options.report, options.files.iter().chain(&options.expect).map(PathBuf::as_path))?;
     let tolerance = options.tolerance.unwrap_or(DEFAULT_TOLERANCE);
     let is_fleet = options.expect.is_some() || options.files.iter().any(|path| path.is_dir());
     match &options.files[..] {
@@ -70,10 +68,10 @@ fn run_fleet(options: &CompareOptions, tolerance: f64, mut report: Report) -> Re
     let files = fleet_files::list(&options.files, options.expect.as_deref()).map_err(Error::Usage)?;
     let catalogue = Catalogue::default();
     let entries = fleet_files::read(&files, &catalogue);
-    let results: Vec<_> =
-        entries.iter().filter(|entry| entry.digest.is_ok()).map(|entry| entry.file.as_str().into()).collect();
-    check_inputs(&results, &options.report)?;
-    if expected.is_none() && (results.is_empty() || entries.len() < 2) {
+    if let Some(entry) = entries.iter().find(|entry| report.claims.is_output(entry.file.as_ref())) {
+        return Err(Error::Usage(format!("--output would replace {}, which is an input", entry.file)));
+    }
+    if expected.is_none() && (entries.iter().all(|entry| entry.digest.is_err()) || entries.len() < 2) {
         let too_few = format!("compare needs two or more results, and found {}; `show` takes one", entries.len());
         return Err(Error::Usage(entries.into_iter().find_map(|entry| entry.digest.err()).unwrap_or(too_few)));
     }

@@ -27,6 +27,7 @@ pub struct JoinOptions {
 
 pub fn run(
     common: &CommonOptions,
+    input: Option<&Path>,
     folder: &Path,
     wait: Duration,
     plan: impl FnOnce(&Selection) -> Result<Workload, Error>,
@@ -37,9 +38,23 @@ pub fn run(
     if common.devices.gpus.is_some_and(|gpus| gpus > 1) {
         return Err(Error::Usage("with --join each task drives one GPU; start one task for each, without -g".into()));
     }
+    let report = if launched.rank == 0 { Report::open(&common.report, input) } else { Report::silent(input) };
+    match report {
+        Ok(report) => report.around(|report| take_part(common, launched, folder, wait, Ok(report), plan)),
+        Err(error) => take_part(common, launched, folder, wait, Err(error), plan),
+    }
+}
+
+/// A rank that cannot go on still joins, so that every rank can report its error.
+fn take_part(
+    common: &CommonOptions,
+    launched: Launched,
+    folder: &Path,
+    wait: Duration,
+    report: Result<&mut Report, Error>,
+    plan: impl FnOnce(&Selection) -> Result<Workload, Error>,
+) -> Result<Verdict, Error> {
     let timeout = common.processes.timeout;
-    // A rank that cannot go on still joins, so that every rank can report its error.
-    let report = if launched.rank == 0 { Report::open(&common.report) } else { Report::silent() };
     let member = report
         .as_ref()
         .map_err(Clone::clone)
@@ -54,7 +69,7 @@ pub fn run(
         let members = members.into_iter().enumerate().map(named).collect::<Result<Vec<_>, _>>()?;
         joined::job(&members, &session.nodes, &session.hosts, &common.devices, &common.allowances, plan)
     });
-    let ended = job.and_then(|job| Runner::run_in_session(&job, &session, timeout, &mut report?));
+    let ended = job.and_then(|job| Runner::run_in_session(&job, &session, timeout, report?));
     session.leave();
     ended
 }

@@ -8,8 +8,7 @@ use crate::machine::Machine;
 use crate::model::Verdict;
 use crate::run::{Job, Report, ReportOptions, Runner, pair};
 use crate::select::{DeviceName, PathOptions};
-use crate::suite::latency::{LatencyOptions, MessageOptions};
-use crate::suite::options::FlagOptions;
+use crate::suite::latency::LatencyOptions;
 use crate::suite::signal::{SignalOptions, WindowOptions};
 use crate::{interrupt, units};
 use clap::Args;
@@ -24,9 +23,7 @@ const QUIET_WAIT: Duration = Duration::from_millis(100);
 #[derive(Args)]
 pub struct PingOptions {
     #[command(flatten)]
-    pub flags: FlagOptions,
-    #[command(flatten)]
-    pub message: MessageOptions,
+    pub latency: LatencyOptions,
     #[command(flatten)]
     pub flow: WindowOptions,
     #[command(flatten)]
@@ -67,10 +64,10 @@ pub struct SideOptions {
 }
 
 pub fn ping(ping: &PingOptions) -> Result<Verdict, Error> {
-    let latency = LatencyOptions { flags: ping.flags.clone(), message: ping.message.clone(), ..Default::default() };
-    let signal = SignalOptions { flags: ping.flags.clone(), flow: ping.flow.clone() };
+    let latency = &ping.latency;
+    let signal = SignalOptions { flags: latency.flags.clone(), flow: ping.flow.clone() };
     latency.messages()?;
-    run_side(0, &ping.side, |sides| pair::job(&sides[0], &sides[1], ping.path, &ping.allowances, &[&latency, &signal]))
+    run_side(0, &ping.side, |sides| pair::job(&sides[0], &sides[1], ping.path, &ping.allowances, &[latency, &signal]))
 }
 
 pub fn pong(side: &SideOptions) -> Result<Verdict, Error> {
@@ -109,6 +106,9 @@ fn join(rank: usize, side: &SideOptions) -> Result<PeerSession, Error> {
             told.call_once(|| {
                 log::info!("waiting up to {} for {other} in {}", units::duration(side.wait), folder.display());
                 log::info!("  in another shell, run: {}", command_for(other, side));
+                log::info!(
+                    "  in another container, share /dev/shm and the PID namespace, as with --ipc=host --pid=host"
+                );
             });
         }
     };
@@ -121,7 +121,15 @@ fn run_side(
     plan: impl FnOnce(Vec<pair::Side>) -> Result<Job, Error>,
 ) -> Result<Verdict, Error> {
     interrupt::catch();
-    let mut report = Report::open(&side.report)?;
+    Report::open(&side.report, [])?.around(|report| take_part(rank, side, report, plan))
+}
+
+fn take_part(
+    rank: usize,
+    side: &SideOptions,
+    report: &mut Report,
+    plan: impl FnOnce(Vec<pair::Side>) -> Result<Job, Error>,
+) -> Result<Verdict, Error> {
     let timeout = side.processes.timeout;
     let machine = Machine::discover(&DeviceName::vendors(side.device.as_slice()), timeout)?;
     let named = side.device.map(|name| name.find(&machine)).transpose()?;
@@ -130,7 +138,7 @@ fn run_side(
     let ended = session.decide(&own, plan).and_then(|job: Job| {
         let labels: Vec<_> = job.cases[0].slots.iter().map(|slot| slot.device.endpoint()).collect();
         log::info!("ping on {}, pong on {}", labels[0], labels[1]);
-        Runner::run_in_session(&job, &session, timeout, &mut report)
+        Runner::run_in_session(&job, &session, timeout, report)
     });
     session.leave();
     ended

@@ -75,27 +75,34 @@ fn start(source: &ProfileText, flags: &Overrides<RunOptions>, is_dry: bool) -> R
     let criteria = Criteria { limits, gpus: expect_gpus.map(|gpus| gpus as usize), advise };
     let log = repeat.take_log(&mut common.report.output)?;
     interrupt::catch();
-    let mut report = Report::open(&common.report)?;
-    let mut job = common.plan(|selection| {
-        let (cases, mut findings) = plan_steps(&steps, selection, &common.devices)?;
-        findings.extend(selection.untested_gpus().filter(|_| criteria.has_limits()));
-        Ok(Workload { cases, findings })
-    })?;
-    job.document.profile = Some(source.name.clone());
+    let plan = || {
+        let mut job = common.plan(|selection| {
+            let (cases, mut findings) = plan_steps(&steps, selection, &common.devices)?;
+            findings.extend(selection.untested_gpus().filter(|_| criteria.has_limits()));
+            Ok(Workload { cases, findings })
+        })?;
+        job.document.profile = Some(source.name.clone());
+        Ok::<_, Error>(job)
+    };
     if is_dry {
-        return dry_run(&job, &criteria, common.report.format);
+        return dry_run(&plan()?, &criteria, common.report.format);
     }
-    if !job.cases.iter().any(|case| case.refusal.is_none())
-        && job.document.findings.iter().all(|finding| finding.severity < Severity::Unmeasured)
-    {
-        job.document.findings.push(Finding::new(Severity::Unmeasured, Facts::NothingMeasured));
-    }
-    let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
-    let mut runner = Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria)?;
-    match repeat.duration.zip(log) {
-        None => runner.run_once(&mut report),
-        Some((duration, log)) => long_run::run(&mut runner, &mut report, &log, duration, repeat.interval),
-    }
+    let inputs = source.file.as_deref().into_iter().chain(steps.iter().filter_map(|step| step.input()));
+    Report::open(&common.report, inputs)?.around(|report| {
+        let mut job = plan()?;
+        if !job.cases.iter().any(|case| case.refusal.is_none())
+            && job.document.findings.iter().all(|finding| finding.severity < Severity::Unmeasured)
+        {
+            job.document.findings.push(Finding::new(Severity::Unmeasured, Facts::NothingMeasured));
+        }
+        let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
+        let mut runner =
+            Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria, &mut report.claims)?;
+        match repeat.duration.zip(log) {
+            None => runner.run_once(report),
+            Some((duration, log)) => long_run::run(&mut runner, report, &log, duration, repeat.interval),
+        }
+    })
 }
 
 fn dry_run(job: &Job, criteria: &Criteria, format: Format) -> Result<Verdict, Error> {

@@ -6,7 +6,7 @@ use crate::plan::Plan;
 use crate::run::{Report, ReportOptions};
 use crate::{import, render, text};
 use clap::Args;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(Args)]
 pub struct ShowOptions {
@@ -25,8 +25,7 @@ pub struct ShowOptions {
 
 /// A file that could be read is exit 0, whatever it says.
 pub fn run(options: &ShowOptions) -> Result<Verdict, Error> {
-    check_inputs(options.topology.iter().chain([&options.file]), &options.report)?;
-    let mut report = Report::open(&options.report)?;
+    let mut report = Report::open(&options.report, options.topology.as_deref().into_iter().chain([&*options.file]))?;
     let unreadable = |cause| Error::Usage(format!("{}: {cause}", text::name(&options.file)));
     let read = match import::read_long_log(&options.file) {
         Some(streamed) => streamed,
@@ -53,18 +52,4 @@ pub fn run(options: &ShowOptions) -> Result<Verdict, Error> {
         document = joined.map_err(Error::Usage)?;
     }
     report.finish(&document).map(|()| Verdict::Pass)
-}
-
-/// Refuses to read standard input twice, or to replace a result with a report on it.
-pub fn check_inputs<'a>(inputs: impl IntoIterator<Item = &'a PathBuf>, report: &ReportOptions) -> Result<(), Error> {
-    let (piped, files): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|path| text::is_stdin(path));
-    if piped.len() > 1 {
-        return Err(Error::Usage("standard input can be read only once".into()));
-    }
-    let outputs: Vec<_> = report.output.iter().filter_map(|path| path.canonicalize().ok()).collect();
-    let is_output = |path: &Path| !outputs.is_empty() && path.canonicalize().is_ok_and(|path| outputs.contains(&path));
-    match files.into_iter().find(|path| is_output(path)) {
-        Some(path) => Err(Error::Usage(format!("--output would replace {}, which is an input", path.display()))),
-        None => Ok(()),
-    }
 }

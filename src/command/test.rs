@@ -22,13 +22,17 @@ impl TestRun {
     pub fn run(&self) -> Result<Verdict, Error> {
         interrupt::catch();
         let common = &self.common;
+        let input = self.request.input();
         if let Some(JoinOptions { join: Some(folder), wait }) = &self.join {
-            return join::run(common, folder, *wait, |selection| self.workload(selection));
+            return join::run(common, input, folder, *wait, |selection| self.workload(selection));
         }
-        let mut report = Report::open(&common.report)?;
-        let job = common.plan(|selection| self.workload(selection))?;
-        let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
-        Runner::new(&job, &dirs.folders, None, common.processes.timeout, &Criteria::default())?.run_once(&mut report)
+        Report::open(&common.report, input)?.around(|report| {
+            let job = common.plan(|selection| self.workload(selection))?;
+            let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
+            let criteria = Criteria::default();
+            Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria, &mut report.claims)?
+                .run_once(report)
+        })
     }
 
     fn workload(&self, selection: &Selection) -> Result<Workload, Error> {

@@ -39,7 +39,10 @@ pub struct TopoOptions {
 
 pub fn run(topo: &TopoOptions) -> Result<Verdict, Error> {
     interrupt::catch();
-    let mut report = Report::open(&topo.report)?;
+    Report::open(&topo.report, [])?.around(|report| survey(topo, report))
+}
+
+fn survey(topo: &TopoOptions, report: &mut Report) -> Result<Verdict, Error> {
     let mut document = Document { complete: true, ..Document::new(Source::this_program()) };
     match &topo.sysfs {
         Some(root) => {

@@ -43,7 +43,12 @@ impl Launched {
 
     fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, Error> {
         let is_set = |names: &&[&str; 4]| names[..3].iter().all(|name| variable(name).is_some());
-        let Some(&[rank, ranks, local_rank, local_ranks]) = VARIABLES.iter().find(is_set) else { return Ok(None) };
+        // Enroot's PyTorch hook sets RANK=0 and WORLD_SIZE=1 in every task that another launcher starts.
+        let is_alone = |names: &&[&str; 4]| variable(names[1]).is_some_and(|size| size.trim() == "1");
+        let is_placeholder =
+            |names: &&[&str; 4]| names[0] == "RANK" && is_alone(names) && variable("TORCHELASTIC_RUN_ID").is_none();
+        let innermost = VARIABLES.iter().filter(is_set).min_by_key(is_placeholder);
+        let Some(&[rank, ranks, local_rank, local_ranks]) = innermost else { return Ok(None) };
         let number = |name: &str, limit: usize| {
             let text = variable(name).unwrap_or_default();
             let parsed = text.trim().parse().ok().filter(|&number| number < limit);
@@ -87,6 +92,8 @@ mod tests {
             Ok(Some((8, 16, 0, true)))
         );
         assert_eq!(read("RANK=0 WORLD_SIZE=4"), Ok(None));
+        let mpi = "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=1";
+        assert_eq!(read(&format!("{mpi} RANK=0 WORLD_SIZE=1 LOCAL_RANK=0")), Ok(Some((3, 4, 1, true))));
     }
 
     #[test]

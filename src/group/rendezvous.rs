@@ -13,6 +13,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
+/// The sticky bit does nothing on a private directory. It marks those that we made, from the moment that they exist.
+const OWN_MODE: u32 = 0o1700;
 const LEAST_ROOM: u64 = 256 * units::KIB;
 
 pub struct Rendezvous {
@@ -39,6 +41,12 @@ fn remove_if_unused(path: &Path) {
         && folder.try_lock().is_ok()
         && is_still_at(&folder, path)
     {
+        remove_if_ours(path);
+    }
+}
+
+pub(super) fn remove_if_ours(path: &Path) {
+    if path.symlink_metadata().is_ok_and(|folder| folder.mode() & 0o1777 == OWN_MODE) {
         fs::remove_dir_all(path).ok();
     }
 }
@@ -77,7 +85,7 @@ fn require_room(parent: &Path) -> Result<(), Error> {
 
 /// `None` if its last user is removing it just now.
 fn try_enter(path: &Path) -> io::Result<Option<File>> {
-    let opened = match DirBuilder::new().mode(0o700).create(path) {
+    let opened = match DirBuilder::new().mode(OWN_MODE).create(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
         _ => path
             .symlink_metadata()

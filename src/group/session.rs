@@ -176,7 +176,7 @@ impl PeerSession {
         if !self.dirs.rendezvous.all_on_this_host {
             self.group.exit_barrier("left", if leads { EXIT_TIMEOUT_AFTER_FAULT } else { Duration::ZERO });
             if leads {
-                std::fs::remove_dir_all(&self.dirs.rendezvous.path).ok();
+                super::rendezvous::remove_if_ours(&self.dirs.rendezvous.path);
             }
         }
     }

@@ -12,11 +12,20 @@ pub fn recognises(text: &str) -> bool {
     first.starts_with('{') && first.contains("\"p2pbench/") && pattern!(r#""interval"\s*:\s*\{"#).is_match(first)
 }
 
+fn open_log(path: &Path) -> Option<BufReader<File>> {
+    let mut file = BufReader::new(path.is_file().then(|| File::open(path).ok())??);
+    recognises(&String::from_utf8_lossy(file.fill_buf().ok()?)).then_some(file)
+}
+
+pub fn is_log(path: &Path) -> bool {
+    open_log(path).is_some()
+}
+
 /// `None` unless it is a log past the size limit, which then holds for each line, since one is held at a time.
 pub fn read_long_log(path: &Path) -> Option<Result<Document, ReadError>> {
-    let is_large = path.metadata().is_ok_and(|file| file.is_file() && file.len() > MAX_FILE_BYTES);
-    let mut file = BufReader::new(is_large.then(|| File::open(path).ok())??);
-    recognises(&String::from_utf8_lossy(file.fill_buf().ok()?)).then(|| Ok(read(file, 1)?))
+    let is_large = path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
+    let file = is_large.then(|| open_log(path))??;
+    Some(read(file, 1).map_err(ReadError::from))
 }
 
 /// The record of a single interval is a part of a run, and is judged as one.

@@ -13,7 +13,7 @@ mod p2p_sample;
 mod paste;
 mod saved;
 
-pub use interval_log::read_long_log;
+pub use interval_log::{is_log, read_long_log};
 pub use join::join;
 
 use crate::judge::{coverage, verdict};
@@ -63,6 +63,10 @@ pub fn read(path: &Path) -> Result<Document, ReadError> {
 
 pub fn parse(text: &str) -> Result<Document, ReadError> {
     let text = text::plain(text);
+    // How the text of a fleet comparison starts, and that of a pair.
+    if pattern!(r"^(\d+ nodes? compared · tolerance |.+ against .+\n\nCompared  )").is_match(&text) {
+        return Err(ReadError::Report);
+    }
     let json = Json::find(&text);
     if let Some(json) = json.filter(|json| interval_log::recognises(json.text())) {
         return Ok(interval_log::read(json.text().as_bytes(), json.first_line())?);

@@ -42,7 +42,7 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-pub fn describe() -> Host {
+pub fn describe_host() -> Host {
     Host {
         name: Some(host_name()),
         started: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),

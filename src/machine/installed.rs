@@ -42,6 +42,7 @@ pub fn count(vendor: Vendor) -> usize {
     match topology::discrete_gpus(&sysfs_root(), pci_id(vendor)).len() {
         // Sandboxes such as gVisor show device nodes and no PCI bus.
         0 if vendor == Vendor::Cuda && sysfs_root() == Path::new("/sys") => nvidia_device_nodes(),
+        0 if vendor == Vendor::Hip => topology::discrete_gpus_in_kfd(&sysfs_root()),
         count => count,
     }
 }

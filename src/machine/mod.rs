@@ -7,7 +7,7 @@ mod installed;
 pub mod monitor;
 pub mod probe;
 
-pub use host::host_name;
+pub use host::{describe_host, host_name};
 
 use crate::backend::DeviceInfo;
 use crate::error::{Error, Fault};
@@ -47,7 +47,7 @@ impl Machine {
     /// Asks only the runtimes of `vendors`.
     pub fn discover(vendors: &[Vendor], timeout: Duration) -> Result<Self, Error> {
         let mut machine = Self {
-            host: host::describe(),
+            host: describe_host(),
             gpus: Vec::new(),
             links: Vec::new(),
             findings: Vec::new(),

@@ -17,7 +17,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 pub fn named(name: &str) -> Option<ProfileText> {
     let found = PROFILES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    found.map(|&(name, text)| ProfileText { name: name.into(), text: text.into() })
+    found.map(|&(name, text)| ProfileText { name: name.into(), text: text.into(), file: None })
 }
 
 /// Each name, with the question that opens its file.

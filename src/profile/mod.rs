@@ -16,7 +16,7 @@ use crate::suite::{COMMANDS, TestCommand};
 use crate::{text, units};
 use clap::{Args, FromArgMatches};
 use flags::{Flag, Grammar};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use table::TomlTable;
 
 pub const MAX_FILE_BYTES: u64 = 64 * units::KIB;
@@ -26,6 +26,8 @@ const LIMIT: &str = "limit";
 pub struct ProfileText {
     pub name: String,
     pub text: String,
+    /// `None` for one that is built in.
+    pub file: Option<PathBuf>,
 }
 
 impl ProfileText {
@@ -40,7 +42,7 @@ impl ProfileText {
             let hint = flags::suggestion(&name, built_in::names());
             return Err(format!("there is no profile or file named {name:?}; {hint}"));
         }
-        Ok(Self { text: text::read(argument, MAX_FILE_BYTES)?, name })
+        Ok(Self { text: text::read(argument, MAX_FILE_BYTES)?, name, file: Some(argument.into()) })
     }
 }
 

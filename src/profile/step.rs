@@ -10,6 +10,7 @@ use crate::suite::options::check_case_count;
 use crate::suite::{Case, Request, TestCommand};
 use clap::{Args, FromArgMatches, value_parser};
 use std::collections::HashSet;
+use std::path::Path;
 
 /// The keys that a step has besides its command's flags.
 #[derive(Args)]
@@ -53,6 +54,10 @@ impl Step {
         }
         let request = grammar.parse(flags, command.parse).map_err(located)?;
         Ok(Self { place: format!("{profile}: {place}"), request, options })
+    }
+
+    pub fn input(&self) -> Option<&Path> {
+        self.request.input()
     }
 
     /// An optional step is left out of a machine that has more GPUs than it takes.

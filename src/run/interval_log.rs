@@ -1,9 +1,10 @@
 //! The log of a run with `--duration`, which only ever grows by a line.
 
+use super::claims::{Claims, behind_links};
 use super::outputs::{self, cannot_write};
 use crate::model::Document;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 pub struct IntervalLog {
@@ -11,12 +12,37 @@ pub struct IntervalLog {
     file: File,
 }
 
+fn move_aside(log: &Path) -> io::Result<PathBuf> {
+    for number in 1.. {
+        let aside = log.with_extension(format!("{number}.{}", IntervalLog::EXTENSION));
+        // Creating it takes the name, which two runs might otherwise both find free.
+        match File::create_new(&aside) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            taken => return taken.and_then(|_| std::fs::rename(log, &aside)).map(|()| aside),
+        }
+    }
+    unreachable!("some number is free")
+}
+
 impl IntervalLog {
     pub const EXTENSION: &str = "jsonl";
 
-    pub fn create(path: &Path, host_name: &str) -> Result<Self, String> {
+    /// An earlier log of this name becomes `NAME.1.jsonl`, or the next number that is free. A run that is still writing
+    /// to it goes on doing so.
+    pub fn create(path: &Path, host_name: &str, claims: &mut Claims) -> Result<(Self, Option<PathBuf>), String> {
         let path = outputs::writable(path, host_name)?;
-        Ok(Self { file: File::create(&path).map_err(|error| cannot_write(&path, &error))?, path })
+        claims.write_log("--output", &path)?;
+        let target = behind_links(&path);
+        let mut moved = None;
+        loop {
+            let made = File::create_new(&target).map(Some).or_else(|error| match error.kind() {
+                ErrorKind::AlreadyExists => move_aside(&target).map(|to| moved = Some(to)).map(|()| None),
+                _ => Err(error),
+            });
+            if let Some(file) = made.map_err(|error| cannot_write(&path, &error))? {
+                return Ok((Self { path, file }, moved));
+            }
+        }
     }
 
     /// The record is on the disk when this returns.

@@ -84,7 +84,8 @@ pub fn run(
     duration: Duration,
     interval: Option<Duration>,
 ) -> Result<Verdict, Error> {
-    let mut log = IntervalLog::create(log, &host_name()).map_err(Error::Usage)?;
+    let (mut log, earlier) = IntervalLog::create(log, &host_name(), &mut report.claims).map_err(Error::Usage)?;
+    earlier.inspect(|path| runner.notify(&format!("the log of an earlier run is now {}", path.display())));
     report.outputs.save(&runner.blank()).map_err(Error::Usage)?;
     runner.notify(&format!(
         "running for {}; each interval is added to {}",
@@ -95,6 +96,7 @@ pub fn run(
     let end = Instant::now() + duration;
     let mut totals = RunTotals::default();
     let mut steadiness = Steadiness::default();
+    let mut worst = Verdict::Pass;
     let mut number = 0;
     loop {
         number += 1;
@@ -105,8 +107,13 @@ pub fn run(
         runner.conclude(&mut record);
         let ended = ended.and(log.append(&record).map_err(Error::Failed));
         runner.notify(&progress_line(&record));
+        let latest = record.results.clone();
+        worst = worst.max(record.verdict);
         totals.add(record).expect("the intervals are in order");
         let mut whole = totals.document().expect("it has an interval");
+        // A gauge is of the present, and a run that is still going is not thereby unmeasured.
+        let verdict = if last || ended.is_err() { whole.verdict } else { worst };
+        report.outputs.gauges = Some(Document { results: latest, verdict, ..whole.clone() });
         if last || ended.is_err() {
             let closed = runner.close(&mut whole);
             return ended.and(closed).and(report.finish(&whole)).map(|()| whole.verdict);

@@ -1,5 +1,6 @@
 //! Running a job: its workers, the loop over its cases, long runs, and every file that it writes.
 
+mod claims;
 mod interval_log;
 mod job;
 pub mod joined;
@@ -11,6 +12,7 @@ mod runner;
 mod task_files;
 pub mod workers;
 
+pub use claims::Claims;
 pub use job::{Job, Workload};
 pub use outputs::Outputs;
 pub use report::{Report, ReportOptions, print_only};

@@ -1,5 +1,6 @@
 //! The files named by `--output`.
 
+use super::claims::{Claims, behind_links};
 use crate::model::Document;
 use crate::render::{Format, Screen, render};
 use std::fs::{self, File, Permissions};
@@ -27,21 +28,26 @@ const PAUSE_PER_SAVE: u32 = 50;
 pub struct Outputs {
     files: Vec<(PathBuf, Format)>,
     due: Instant,
+    /// What Prometheus gets in place of the document, if that differs.
+    pub gauges: Option<Document>,
 }
 
 impl Outputs {
     /// Refuses now, before anything is measured, a path that could not be saved to later. Creates no file.
-    pub fn open(paths: &[PathBuf], host_name: &str) -> Result<Self, String> {
+    pub fn open(paths: &[PathBuf], host_name: &str, claims: &mut Claims) -> Result<Self, String> {
         let check = |path: &PathBuf| {
             let path = writable(path, host_name)?;
             let format = format_of(&path)?;
+            claims.write("--output", &path)?;
             Ok((path, format))
         };
-        Ok(Self { files: paths.iter().map(check).collect::<Result<_, String>>()?, due: Instant::now() })
+        Ok(Self { files: paths.iter().map(check).collect::<Result<_, String>>()?, due: Instant::now(), gauges: None })
     }
 
     pub fn save(&mut self, document: &Document) -> Result<(), String> {
-        self.save_with(|format| Ok(render(document, format, &Screen::plain())))
+        let gauges = self.gauges.take();
+        let choose = |format| gauges.as_ref().filter(|_| format == Format::Prom).unwrap_or(document);
+        self.save_with(|format| Ok(render(choose(format), format, &Screen::plain())))
     }
 
     pub fn is_due(&self) -> bool {
@@ -125,7 +131,7 @@ fn stage(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
     if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
         return Err(io::Error::other("it names a directory"));
     }
-    let target = behind_links(std::path::absolute(path)?);
+    let target = behind_links(path);
     let directory = target.parent().unwrap_or(&target);
     if !directory.exists() {
         return Err(io::Error::other(format!("the directory {} does not exist", directory.display())));
@@ -140,11 +146,6 @@ fn stage(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
         file.as_file().set_permissions(permissions)?;
     }
     Ok((file, target))
-}
-
-/// Where a symbolic link leads, whether or not the file is there yet. The caller has ruled out a loop.
-fn behind_links(path: PathBuf) -> PathBuf {
-    fs::read_link(&path).map_or(path.clone(), |next| behind_links(path.with_file_name(next)))
 }
 
 fn replace(path: &Path, text: &str) -> io::Result<()> {

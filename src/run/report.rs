@@ -1,13 +1,15 @@
 //! Where results go: files as the run proceeds, and stdout at its end.
 
-use super::Outputs;
+use super::{Claims, Outputs};
 use crate::error::Error;
-use crate::machine::host_name;
-use crate::model::{Document, Verdict};
+use crate::judge::verdict::conclude;
+use crate::machine::{describe_host, host_name};
+use crate::model::{Document, Facts, Finding, Severity, Source, Verdict};
 use crate::render::{Format, Screen, render};
+use crate::text;
 use clap::Args;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
@@ -22,9 +24,10 @@ pub struct ReportOptions {
 }
 
 pub struct Report {
-    /// `None` for a rank that leaves the reporting to rank 0.
     format: Option<Format>,
     pub outputs: Outputs,
+    pub claims: Claims,
+    is_finished: bool,
 }
 
 /// A reader that has gone, such as `head`, is no error.
@@ -44,16 +47,21 @@ pub fn print_only(text: &str) -> Result<Verdict, Error> {
 }
 
 impl Report {
-    /// Fails now if a file could not be written later.
-    pub fn open(options: &ReportOptions) -> Result<Self, Error> {
-        Ok(Self {
-            format: Some(options.format),
-            outputs: Outputs::open(&options.output, &host_name()).map_err(Error::Usage)?,
-        })
+    /// Fails now if a file could not be written later, or is one of `inputs`.
+    pub fn open<'a>(options: &ReportOptions, inputs: impl IntoIterator<Item = &'a Path>) -> Result<Self, Error> {
+        let inputs: Vec<_> = inputs.into_iter().collect();
+        if inputs.iter().filter(|path| text::is_stdin(path)).count() > 1 {
+            return Err(Error::Usage("standard input can be read only once".into()));
+        }
+        let mut claims = Claims::reading(inputs);
+        let outputs = Outputs::open(&options.output, &host_name(), &mut claims).map_err(Error::Usage)?;
+        Ok(Self { format: Some(options.format), outputs, claims, is_finished: false })
     }
 
-    pub fn silent() -> Result<Self, Error> {
-        Ok(Self { format: None, outputs: Outputs::open(&[], "").map_err(Error::Usage)? })
+    /// For a rank that leaves the reporting to rank 0.
+    pub fn silent<'a>(inputs: impl IntoIterator<Item = &'a Path>) -> Result<Self, Error> {
+        let options = ReportOptions { format: Format::Table, output: Vec::new() };
+        Self::open(&options, inputs).map(|report| Self { format: None, ..report })
     }
 
     /// For what is not a document: `text` gives it in a format, or says why that format does not suit it.
@@ -63,7 +71,25 @@ impl Report {
         saved.and(printed.map_or(Ok(()), |text| print(&text)))
     }
 
+    /// Whatever ends `measure` before it has a result, the files say so, and keep no earlier run's verdict.
+    pub fn around(mut self, measure: impl FnOnce(&mut Self) -> Result<Verdict, Error>) -> Result<Verdict, Error> {
+        let mut document = Document { host: describe_host(), ..Document::new(Source::this_program()) };
+        self.outputs.save(&document).map_err(Error::Usage)?;
+        let ended = measure(&mut self);
+        if let Some(error) = ended.as_ref().err().filter(|_| !self.is_finished) {
+            let severity = if matches!(error, Error::Failed(_)) { Severity::Fail } else { Severity::Unmeasured };
+            document
+                .findings
+                .push(Finding::new(severity, Facts::CutShort { reason: error.to_string().replace('\n', "; ") }));
+            conclude(&mut document);
+            // The error that ended the run matters more than one in saving it.
+            self.outputs.save(&document).ok();
+        }
+        ended
+    }
+
     pub fn finish(&mut self, document: &Document) -> Result<(), Error> {
+        self.is_finished = true;
         let saved = self.outputs.save(document).map_err(Error::Failed);
         let printed = self.format.map_or(Ok(()), |format| print(&render(document, format, &Screen::stdout())));
         saved.and(printed)

@@ -3,7 +3,7 @@
 use crate::error::{Fault, Outcome};
 use crate::model::{CaseKey, Setting};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 const HEADER: &str = "test,algo,size_bytes,batch,sample,enqueue_ns,device_ns,finished_on_return,right\n";
@@ -17,7 +17,7 @@ pub struct Pass {
     pub right: bool,
 }
 
-fn path(folder: &Path, rank: usize) -> PathBuf {
+pub fn path(folder: &Path, rank: usize) -> PathBuf {
     folder.join(format!("rank{rank}.csv"))
 }
 
@@ -25,6 +25,17 @@ fn path(folder: &Path, rank: usize) -> PathBuf {
 pub fn begin(folder: &Path, rank: usize) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     fs::write(path(folder, rank), HEADER)
+}
+
+/// Removes the files that an earlier run with more ranks left, and no file that someone else made.
+pub fn remove_stale(folder: &Path, ranks: usize) {
+    let is_ours = |file: &PathBuf| {
+        let mut start = [0; HEADER.len()];
+        File::open(file).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == HEADER.as_bytes()
+    };
+    (ranks..).map(|rank| path(folder, rank)).take_while(|file| file.exists()).filter(is_ours).for_each(|file| {
+        fs::remove_file(file).ok();
+    });
 }
 
 pub struct Log(Option<File>);

@@ -59,6 +59,11 @@ pub trait Request {
     /// May read files that the options name, and writes none.
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error>;
 
+    /// The file that `cases` reads, which no output may replace.
+    fn input(&self) -> Option<&Path> {
+        None
+    }
+
     /// The same test in place, for the second half of nccl-tests' columns.
     fn in_place_cases(&self, _: &Selection) -> Result<Vec<Case>, Error> {
         Ok(Vec::new())
@@ -99,7 +104,7 @@ pub trait Measure {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum TaskFile<'a> {
     /// The folder of `--per-rank`.
     PerRank(&'a Path),

@@ -1,8 +1,8 @@
 //! The topology that AMD's compute driver publishes: a node for each CPU and GPU, and the links between them.
 
 use super::address::Address;
-use super::sysfs;
-use std::collections::BTreeMap;
+use super::{pci, sysfs};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 const DRIVER: &str = "devices/virtual/kfd/kfd";
@@ -43,6 +43,19 @@ pub fn gpus(root: &Path) -> Vec<Node> {
     let cpus: Vec<_> = nodes.iter().filter(|(_, node, _)| node.get("cpu_cores_count") > 0).map(|node| node.0).collect();
     let gpus = nodes.iter().filter(|(_, node, _)| node.get("simd_count") > 0);
     gpus.map(|(number, properties, folder)| Node::read(root, *number, properties, folder, &cpus)).collect()
+}
+
+/// Where there is no PCI bus to ask, the packages that have memory of their own.
+pub fn discrete_gpus_in_kfd(root: &Path) -> usize {
+    if !pci::functions(root).is_empty() {
+        return 0;
+    }
+    gpus(root)
+        .iter()
+        .filter(|node| node.memory_bytes.is_some())
+        .map(|node| node.address.package())
+        .collect::<BTreeSet<_>>()
+        .len()
 }
 
 /// In a whole sysfs, in a copy of the topology alone, or in the one such copy that a folder holds.

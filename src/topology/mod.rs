@@ -12,6 +12,7 @@ mod sysfs;
 
 pub use findings::environment::environment_findings;
 pub use gpu::in_tree as gpus_in_tree;
+pub use kfd::discrete_gpus_in_kfd;
 pub use nvml::NvmlReport;
 pub use pci::{AMD, NVIDIA, discrete_gpus};
 pub use sensors::{SensorLibrary, Sensors, expected_counters};

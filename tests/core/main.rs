@@ -5,6 +5,7 @@ mod common;
 
 mod arguments;
 mod faults;
+mod files;
 mod join;
 mod kernels;
 mod latency;

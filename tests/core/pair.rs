@@ -34,6 +34,16 @@ fn ping_and_pong_meet_in_either_order_and_report_the_same() {
 }
 
 #[test]
+fn ping_takes_the_flags_of_latency() {
+    let env = TestEnv::default();
+    let pong = side(&env, "pong");
+    let document = side(&env, "ping --samples 30 --under-load").finish().expect(3).document();
+    pong.finish().expect(3);
+    let statuses: Vec<_> = document.results.iter().map(|row| row.status).collect();
+    assert_eq!(statuses, [Status::Ok, Status::Unsupported, Status::Ok], "no CPU core can load a link");
+}
+
+#[test]
 fn sessions_keep_pairs_apart_in_shared_memory() {
     let env = TestEnv::default();
     let start =

@@ -184,3 +184,22 @@ fn one_share_of_a_crowd_may_differ_by_less_than_a_factor_of_two() {
     };
     assert_eq!([60.0, 45.0].map(|rate| verdict(&with_share(rate), ".").0), [0, 1]);
 }
+
+#[test]
+fn hosts_of_one_short_name_in_two_domains_are_two_nodes() {
+    let folder = Folder::new();
+    for host in ["gpu1.rack1.lan", "gpu2.rack1.lan"] {
+        folder.save(&format!("{host}.json"), &measured(host, 4, usual));
+    }
+    folder.write("hosts", "gpu1.rack1.lan\ngpu2.rack1.lan\ngpu1.rack2.lan\n");
+    assert_eq!(verdict(&folder, ". --expect hosts"), (1, "2 of 3 pass; gpu1.rack2.lan: wrote no result".into()));
+}
+
+#[test]
+fn an_earlier_report_in_the_folder_is_no_node() {
+    let folder = fleet_with(&healthy());
+    folder.run("compare 1.json 2.json --output pair.txt").expect(0);
+    for _ in 0..2 {
+        folder.run("compare . --output report.txt").expect(0).says("5 of 5 pass");
+    }
+}

@@ -14,7 +14,8 @@ const LOOSE: &str = "[[limit]]\ntest = 'latency'\nmax-p99 = '100s'\n";
 const FLOOR: &str = "[[limit]]\ntest = 'bandwidth'\nmin-bandwidth = '0.001 MB/s'\n";
 
 fn parsed(limit: &str) -> Vec<Limit> {
-    let source = ProfileText { name: "x".into(), text: format!("{PAIRS}[[limit]]\ntest = 'bandwidth'\n{limit}") };
+    let source =
+        ProfileText { name: "x".into(), text: format!("{PAIRS}[[limit]]\ntest = 'bandwidth'\n{limit}"), file: None };
     Profile::<DeviceOptions>::parse(&source, &Overrides::default()).unwrap().limits
 }
 

@@ -160,7 +160,7 @@ fn a_mistake_is_refused_with_its_line_and_the_way_out() {
 
 /// How many steps and limits it has.
 fn parse(text: &str) -> Result<(usize, usize), String> {
-    let source = ProfileText { name: "x".into(), text: text.into() };
+    let source = ProfileText { name: "x".into(), text: text.into(), file: None };
     Profile::<DeviceOptions>::parse(&source, &Overrides::default()).map(|read| (read.steps.len(), read.limits.len()))
 }
 

@@ -3,7 +3,7 @@ use crate::common::TestEnv;
 use crate::documents::*;
 use p2pbench::model::*;
 use p2pbench::render::{Format, Screen, render};
-use p2pbench::run::Outputs;
+use p2pbench::run::{Claims, Outputs};
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
@@ -40,7 +40,7 @@ fn csv_holds_no_formula() {
 fn a_saved_file_reads_back_and_has_ordinary_permissions() {
     let directory = tempfile::tempdir().unwrap();
     let at = |name: &str| directory.path().join(name);
-    let mut outputs = Outputs::open(&[at("{host}.JSON")], "a/b").unwrap();
+    let mut outputs = Outputs::open(&[at("{host}.JSON")], "a/b", &mut Claims::default()).unwrap();
     assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
     outputs.save(&quick(2)).unwrap();
     assert_eq!(read(&at("a_b.JSON")), quick(2));
@@ -57,7 +57,7 @@ fn saving_keeps_a_link_and_the_permissions_behind_it() {
     fs::write(at("real"), "old").unwrap();
     fs::set_permissions(at("real"), fs::Permissions::from_mode(0o600)).unwrap();
     symlink("real", at("link.json")).unwrap();
-    Outputs::open(&[at("link.json")], "").unwrap().save(&machine(2)).unwrap();
+    Outputs::open(&[at("link.json")], "", &mut Claims::default()).unwrap().save(&machine(2)).unwrap();
     assert!(at("link.json").is_symlink());
     assert_eq!(read(&at("real")), machine(2));
     assert_eq!(fs::metadata(at("real")).unwrap().permissions().mode() & 0o777, 0o600);
@@ -76,7 +76,7 @@ fn a_path_that_cannot_be_saved_to_is_refused_at_once() {
         ("absent/result.json", "does not exist"),
         ("special.json", "device or a pipe"),
     ] {
-        let error = Outputs::open(&[at(name)], "").unwrap_err();
+        let error = Outputs::open(&[at(name)], "", &mut Claims::default()).unwrap_err();
         assert!(error.contains(name) && error.contains(cause), "{error}");
     }
     assert_eq!(fs::read_dir(&directory).unwrap().count(), 2);
@@ -88,7 +88,7 @@ fn one_failing_file_does_not_lose_the_others() {
     let gone = tempfile::tempdir().unwrap();
     let kept = tempfile::tempdir().unwrap();
     let paths = [gone.path().join("a.json"), kept.path().join("b.json")];
-    let mut outputs = Outputs::open(&paths, "").unwrap();
+    let mut outputs = Outputs::open(&paths, "", &mut Claims::default()).unwrap();
     drop(gone);
     assert!(outputs.save(&machine(2)).unwrap_err().contains("a.json"));
     assert_eq!(read(&paths[1]), machine(2));

@@ -234,3 +234,11 @@ fn eight_real_mi210_are_two_hives_on_two_sockets() {
         }
     }
 }
+
+#[test]
+fn gpus_that_only_kfd_shows_are_not_taken_for_none() {
+    let tree = Tree::new();
+    tree.kfd_gpu(1, 0x1300, 0).kfd_gpu(2, 0x2300, 0);
+    let document = TestEnv::default().with("P2PBENCH_SYSFS", tree.root()).measure("topo", 3);
+    assert!(document.devices.len() == 2 && document.summary.contains("2 AMD GPUs cannot be used"), "{document:#?}");
+}

@@ -2,6 +2,7 @@
 
 use super::NodeFile;
 use crate::model::Problem;
+use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
@@ -68,12 +69,18 @@ impl Expected {
                 (present.len() + 1..=*count).map(|number| format!("node {number} of {count}")).collect()
             }
             Self::Hosts(hosts) => {
-                let mut absent: BTreeMap<_, _> = hosts.iter().map(|host| (short(host), host)).collect();
-                let expected = absent.clone();
+                let mut absent: BTreeMap<_, _> = hosts.iter().map(|host| (host.to_lowercase(), host)).collect();
+                let by_short_name = absent.keys().cloned().into_group_map_by(|host| short(host));
+                // A name without its domain stands for a host only if no other has that name.
+                let expected = |name: &str| {
+                    let name = name.to_lowercase();
+                    let alike = by_short_name.get(&short(&name))?;
+                    let may_be = |host: &&String| **host == name || **host == short(&name) || name == short(host);
+                    alike.iter().find(|&host| *host == name).or_else(|| alike.iter().filter(may_be).exactly_one().ok())
+                };
                 for at in present {
                     let known_as = [Some(&*names[at]), Some(stem(&entries[at])), host(&entries[at])];
-                    let mut known_as = known_as.into_iter().flatten().map(short);
-                    known_as.find(|name| expected.contains_key(name)).map(|name| absent.remove(&name));
+                    known_as.into_iter().flatten().find_map(expected).map(|host| absent.remove(host));
                 }
                 absent.into_values().cloned().collect()
             }

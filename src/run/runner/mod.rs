@@ -4,7 +4,7 @@ mod retries;
 mod trials;
 
 use super::workers::Supervisor;
-use super::{Job, Outputs, Report, task_files};
+use super::{Claims, Job, Outputs, Report, task_files};
 use crate::error::Error;
 use crate::group::Folders;
 use crate::group::session::PeerSession;
@@ -93,9 +93,10 @@ impl<'a> Runner<'a> {
         session: Option<&'a PeerSession>,
         timeout: Duration,
         criteria: &'a Criteria,
+        claims: &mut Claims,
     ) -> Result<Self, Error> {
         raise_file_limit(job)?;
-        task_files::begin(&job.cases, session.map(|session| session.group.rank()))?;
+        task_files::begin(&job.cases, session.map(|session| session.group.rank()), claims)?;
         let supervisor = Supervisor::new(&job.cases, folders, session, timeout, job.flag_memory);
         let slots = || job.cases.iter().flat_map(|case| &case.slots);
         let is_here = |gpu: &Endpoint| {
@@ -126,7 +127,7 @@ impl<'a> Runner<'a> {
         report: &mut Report,
     ) -> Result<Verdict, Error> {
         let criteria = Criteria::default();
-        let runner = Runner::new(job, &session.dirs.folders, Some(session), timeout, &criteria);
+        let runner = Runner::new(job, &session.dirs.folders, Some(session), timeout, &criteria, &mut report.claims);
         runner.and_then(|mut runner| runner.run_once(report)).inspect_err(|error| session.abandon(error))
     }
 

@@ -73,6 +73,13 @@ pub struct LatencyOptions {
 
 impl LatencyOptions {
     pub fn messages(&self) -> Result<Vec<Message>, Error> {
+        if self.access == Some(Access::Read)
+            && (self.message.sizes.is_some() || self.message.delay.is_some() || !self.flags.order.is_empty())
+        {
+            return Err(Error::Usage(
+                "--access read has no responder, so it takes no --sizes, --delay or --order".into(),
+            ));
+        }
         let orders = or_default(&self.flags.order, Order::Relaxed);
         let Some(Sizes(sizes)) = &self.message.sizes else {
             return Ok(orders.into_iter().map(Message::Flag).collect());
@@ -132,11 +139,6 @@ impl Request for LatencyOptions {
         let time_budget = selection.pair_time_budget(TIME_BUDGET);
         check_case_count(&[messages.len(), pairs.len()])?;
         let reads = self.access == Some(Access::Read);
-        if reads && (self.message.sizes.is_some() || self.message.delay.is_some() || !self.flags.order.is_empty()) {
-            return Err(Error::Usage(
-                "--access read has no responder, so it takes no --sizes, --delay or --order".into(),
-            ));
-        }
         let batch = self.message.batch.unwrap_or(1);
         let samples = self.flags.sampling.samples;
         let case = |(pair, &message, under_load): (&Routed, &Message, bool)| {

@@ -15,7 +15,7 @@ use crate::units::{self, GIB, KIB, MIB};
 use clap::{Args, value_parser};
 use itertools::{Itertools, iproduct};
 use plan::PlanOptions;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub const COMMAND: TestCommand = TestCommand {
     joining: Joining::Always,
@@ -187,6 +187,10 @@ impl Request for SweepOptions {
                 vec![self.case(routed, selection.spans_nodes, algo, shapes)]
             }),
         }
+    }
+
+    fn input(&self) -> Option<&Path> {
+        self.plans.plan.as_deref()
     }
 
     fn in_place_cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
