@@ -18,7 +18,7 @@ pub fn join(mut measured: Document, topology: &Document) -> Result<Document, Str
             links.extend(merged(own, known));
         }
     }
-    measured.links = links;
+    *measured.links = links;
     measured.findings.extend(assumption.map(|facts| Finding::new(Severity::Note, facts)));
     for (id, theirs) in counterparts.iter().filter(|_| counterparts.len() == topology.gpus().len()) {
         let device = measured.devices.iter_mut().find(|device| device.id == *id).expect("it came from there");

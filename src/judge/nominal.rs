@@ -2,20 +2,18 @@
 
 use crate::model::{CaseKey, Document, Endpoint, Link, LinkClass, Parties, Pattern, Pcie, Route};
 use itertools::Itertools;
-use std::collections::HashMap;
 
 pub struct Nominal<'a> {
     document: &'a Document,
-    links: HashMap<(&'a Endpoint, &'a Endpoint), &'a Link>,
 }
 
 impl<'a> Nominal<'a> {
     pub fn of(document: &'a Document) -> Self {
-        Self { document, links: document.links.iter().map(|link| ((&link.from, &link.to), link)).collect() }
+        Self { document }
     }
 
     pub fn link(&self, from: &Endpoint, to: &Endpoint) -> Option<&'a Link> {
-        self.links.get(&(from, to)).copied()
+        self.document.link(from, to)
     }
 
     /// Where the port is hidden, as in a virtual machine, only the speed under load tells what the slot can do.

@@ -12,8 +12,8 @@ pub use host::{describe_host, host_name};
 use crate::backend::DeviceInfo;
 use crate::error::{Error, Fault};
 use crate::model::{
-    Device, DeviceId, Document, Endpoint, Facts, Finding, FindingKind, GpuCounts, HardwareFault, Host, Link, Severity,
-    Vendor,
+    Device, DeviceId, Document, Endpoint, Facts, Finding, FindingKind, GpuCounts, HardwareFault, Host, Link, LinkTable,
+    Severity, Vendor,
 };
 use crate::topology::{self, NvmlReport};
 use itertools::Itertools;
@@ -101,7 +101,7 @@ impl Machine {
         self.findings = findings.chain(topology::environment_findings(&self.host.environment)).collect();
     }
 
-    pub fn links_within(&self, document: &Document) -> Vec<Link> {
+    pub fn links_within(&self, document: &Document) -> LinkTable {
         let is_within = |link: &&Link| document.device(&link.from).and(document.device(&link.to)).is_some();
         self.links.iter().filter(is_within).cloned().collect()
     }

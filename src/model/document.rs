@@ -1,7 +1,8 @@
 //! The result document, for measured and imported results alike.
 
 use super::{
-    Coverage, CurveSummary, Device, Endpoint, Endurance, Finding, Health, Host, Interval, Link, Row, Summary, wire,
+    Coverage, CurveSummary, Device, Endpoint, Endurance, Finding, Health, Host, Interval, Link, LinkTable, Row,
+    Summary, wire,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,7 +25,7 @@ pub struct Document {
     pub endurance: Option<Endurance>,
     pub host: Host,
     pub devices: Vec<Device>,
-    pub links: Vec<Link>,
+    pub links: LinkTable,
     pub health: Vec<Health>,
     pub results: Vec<Row>,
     pub curves: Vec<CurveSummary>,
@@ -44,7 +45,7 @@ impl Document {
             endurance: None,
             host: Host::default(),
             devices: Vec::new(),
-            links: Vec::new(),
+            links: LinkTable::default(),
             health: Vec::new(),
             results: Vec::new(),
             curves: Vec::new(),
@@ -69,7 +70,7 @@ impl Document {
     }
 
     pub fn link(&self, from: &Endpoint, to: &Endpoint) -> Option<&Link> {
-        self.links.iter().find(|link| link.from == *from && link.to == *to)
+        self.links.between(from, to)
     }
 }
 

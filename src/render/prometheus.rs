@@ -67,7 +67,7 @@ fn add_machine(gauges: &mut Gauges, document: &Document) {
             labels([("device", device.id.to_string()), ("name", device.name.clone()), ("pci", pci), ("uuid", uuid)]);
         gauges.set("device_info", "1 for each device.", &labels, Some(1));
     }
-    for link in &document.links {
+    for link in document.links.iter() {
         let labels = labels([
             ("from", link.from.to_string()),
             ("to", link.to.to_string()),

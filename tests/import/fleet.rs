@@ -93,7 +93,7 @@ fn a_node_that_cannot_be_judged_never_passes() {
     let mut partial = healthy();
     partial.results.remove(0);
     assert_odd_node(&partial, 3, "it lacks 1 of the results that others have, such as bandwidth of 64 MiB");
-    let unlinked = Document { links: Vec::new(), ..measured("node5", 4, |_, _| 1.0) };
+    let unlinked = Document { links: Default::default(), ..measured("node5", 4, |_, _| 1.0) };
     assert_odd_node(&unlinked, 3, "12 of its results are over a kind of link that no other node has there");
     let mut other = healthy();
     other.devices.iter_mut().for_each(|gpu| gpu.name = "Other GPU".into());

@@ -230,7 +230,7 @@ fn a_topology_is_joined_in_pci_order_whatever_the_runtimes_order() {
     assert_eq!(joined.link(&gpu(1), &gpu(2)).unwrap().class, LinkClass::Nvlink);
     assert_eq!(joined.link(&gpu(0), &gpu(1)).unwrap().class, LinkClass::PcieHost);
     let in_one_paste = parse(&(tools::nvidia_smi(4, &bridged) + &reordered)).unwrap();
-    assert_eq!(in_one_paste.links, joined.links);
+    assert_eq!(in_one_paste.links, *joined.links);
 }
 
 #[test]
@@ -261,7 +261,7 @@ fn what_is_unknown_or_mixed_is_refused_with_the_cause() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn real_outputs_are_read() {
+fn real_outputs_of_the_corpus_are_read() {
     let read = |name: &str| import::read(&crate::common::corpus().join("outputs").join(name));
     let expected = [
         ("amdsmi-topology_4gpu_xgmi.json", 4, 12, 0),

@@ -220,7 +220,7 @@ fn gpus_without_a_runtime_are_still_described() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn eight_real_mi210_are_two_hives_on_two_sockets() {
+fn eight_mi210_of_the_corpus_are_two_hives_on_two_sockets() {
     let kfd = corpus().join("kfd");
     for root in [kfd.join("mi210-xgmi-pcie"), kfd] {
         let document = topo(&root);

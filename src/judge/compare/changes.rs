@@ -108,7 +108,7 @@ fn link_changes(before: &Document, after: &Document, pairing: &Pairing) -> impl 
     let later: HashMap<_, _> =
         after.links.iter().map(|link| ((pairing.after(&link.from), pairing.after(&link.to)), link)).collect();
     let mut changes = Vec::new();
-    for old in &before.links {
+    for old in before.links.iter() {
         let Some(new) = later.get(&(pairing.before(&old.from), pairing.before(&old.to))) else { continue };
         let owner = format!("{} to {}", old.from, old.to);
         let is_known = old.class != LinkClass::Unknown && new.class != LinkClass::Unknown;

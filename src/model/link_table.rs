@@ -1,0 +1,48 @@
+//! A list of links that finds one by its ends without a search: n GPUs have n² links, and as many rows to look up.
+
+use super::{Endpoint, Link};
+use std::collections::HashMap;
+use std::ops::{Deref, DerefMut};
+use std::sync::OnceLock;
+
+#[derive(Clone, Debug, Default)]
+pub struct LinkTable {
+    links: Vec<Link>,
+    /// Made at the first look-up, and dropped at any change.
+    positions: OnceLock<HashMap<(Endpoint, Endpoint), usize>>,
+}
+
+impl LinkTable {
+    pub fn between(&self, from: &Endpoint, to: &Endpoint) -> Option<&Link> {
+        let position = |(at, link): (usize, &Link)| ((link.from.clone(), link.to.clone()), at);
+        let positions = self.positions.get_or_init(|| self.links.iter().enumerate().rev().map(position).collect());
+        positions.get(&(from.clone(), to.clone())).map(|&at| &self.links[at])
+    }
+}
+
+impl FromIterator<Link> for LinkTable {
+    fn from_iter<I: IntoIterator<Item = Link>>(links: I) -> Self {
+        Self { links: links.into_iter().collect(), positions: OnceLock::new() }
+    }
+}
+
+impl PartialEq for LinkTable {
+    fn eq(&self, other: &Self) -> bool {
+        self.links == other.links
+    }
+}
+
+impl Deref for LinkTable {
+    type Target = Vec<Link>;
+
+    fn deref(&self) -> &Vec<Link> {
+        &self.links
+    }
+}
+
+impl DerefMut for LinkTable {
+    fn deref_mut(&mut self) -> &mut Vec<Link> {
+        self.positions.take();
+        &mut self.links
+    }
+}
