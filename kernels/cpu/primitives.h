@@ -4,6 +4,8 @@
 #include "types.h"
 
 #define DEVICE static inline
+// The same for a member function.
+#define METHOD inline
 // Defines an entry point whose body sees its one argument block as `args`.
 #define KERNEL(name, Args)                                                                                \
   static void name(const Args& args);                                                                     \
@@ -13,8 +15,13 @@
 
 // Declares a variable that a block's threads have in common.
 #define BLOCK_SHARED
-// The weakest order in which a flag still vouches for earlier launches. A GPU orders everything between launches.
-constexpr Order AFTER_EARLIER_LAUNCHES = Order::AcqRel;
+// The order for a flag that publishes nothing written in this launch, such as "my input is ready" or "I have read
+// yours". A GPU needs no fence for that.
+constexpr Order WITHOUT_NEW_DATA = Order::AcqRel;
+// The order in which to wait for such a flag. NVIDIA's GPUs need no acquire for `load16` and `load_element`.
+constexpr Order BEFORE_BULK_LOADS = Order::AcqRel;
+// The host launches no collective with fewer threads in a block.
+constexpr u32 NARROWEST_BLOCK = 1;
 
 DEVICE u32 thread_id() { return 0; }
 DEVICE u32 block_width() { return 1; }
@@ -29,10 +36,20 @@ DEVICE bool block_all(bool mine) { return mine; }
 // Releases and acquires among the blocks of one device.
 DEVICE void device_fence() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 
-// Some GPUs can start a launch early, once every block of the one before has allowed it. It must then wait for that
-// one to finish before it touches memory.
-DEVICE void allow_next_launch() {}
-DEVICE void await_earlier_launches() {}
+// Programmatic dependent launch: the next kernel may start once every block of this one has called this or exited.
+DEVICE void launch_dependents() {}
+// Each thread of such a kernel calls this before it touches memory. All that the previous kernel did is then visible.
+DEVICE void wait_for_previous_launch() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+// A hint to bring the argument block into its cache, while there is nothing else to do.
+template <class Args>
+DEVICE void prefetch_arguments(const Args&) {}
+// A hint to compute the value here, and not where it is first used: after a wait, every instruction counts.
+template <class T>
+DEVICE T computed_now(T value) {
+  return value;
+}
+// A hint to bring local memory into the last-level cache. The address and the length are multiples of 16.
+DEVICE void prefetch(Address, u32) {}
 
 // Plain, naturally aligned accesses. What a peer wrote may be loaded only after an acquire.
 template <class T>
@@ -46,6 +63,10 @@ DEVICE void store(Address to, T value) {
   __builtin_memcpy(reinterpret_cast<void*>(to), &value, sizeof value);
 }
 DEVICE Vec16 load16(Address from) { return *reinterpret_cast<const Vec16*>(from); }
+template <class Bits>
+DEVICE Bits load_element(Address from) {
+  return load<Bits>(from);
+}
 DEVICE void store16(Address to, Vec16 value) { *reinterpret_cast<Vec16*>(to) = value; }
 
 // Eight bytes that arrive whole, at system scope.
@@ -57,19 +78,32 @@ template <Order order>
 DEVICE void store_flag(Address to, u64 value) {
   __atomic_store_n(reinterpret_cast<u64*>(to), value, order == Order::AcqRel ? __ATOMIC_RELEASE : __ATOMIC_RELAXED);
 }
+// Polls of a flag, followed by one `acquire_after_polling`, acquire at system scope. Each target puts the cost where it
+// is least.
+DEVICE u64 poll_flag(Address from) { return load_flag<Order::Relaxed>(from); }
+DEVICE void acquire_after_polling() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
+DEVICE Vec16 joined(u64 low, u64 high) { return Vec16{u32(low), u32(low >> 32), u32(high), u32(high >> 32)}; }
 // Two relaxed flags on a 16-byte boundary. Either may arrive before the other.
-DEVICE void load_flag_pair(Address from, u64& low, u64& high) {
-  low = load_flag<Order::Relaxed>(from);
-  high = load_flag<Order::Relaxed>(from + 8);
+DEVICE Vec16 load_flag_pair(Address from) {
+  return joined(load_flag<Order::Relaxed>(from), load_flag<Order::Relaxed>(from + 8));
 }
-DEVICE void store_flag_pair(Address to, u64 low, u64 high) {
-  store_flag<Order::Relaxed>(to, low);
-  store_flag<Order::Relaxed>(to + 8, high);
+DEVICE void store_flag_pair(Address to, Vec16 pair) {
+  store_flag<Order::Relaxed>(to, u64(pair[1]) << 32 | pair[0]);
+  store_flag<Order::Relaxed>(to + 8, u64(pair[3]) << 32 | pair[2]);
 }
 
 // Only for a device's private memory: a PCIe peer may have no atomics.
 DEVICE u64 local_atomic_add(Address word, u64 value) {
   return __atomic_fetch_add(reinterpret_cast<u64*>(word), value, __ATOMIC_RELAXED);
+}
+// Counts a 32-bit word up to `last` and then from 0 again, and gives what it held.
+DEVICE u32 local_atomic_increment(Address word, u32 last) {
+  u32* target = reinterpret_cast<u32*>(word);
+  u32 seen = __atomic_load_n(target, __ATOMIC_RELAXED);
+  while (!__atomic_compare_exchange_n(target, &seen, seen < last ? seen + 1 : 0, true, __ATOMIC_RELAXED,
+                                      __ATOMIC_RELAXED)) {
+  }
+  return seen;
 }
 DEVICE void local_atomic_max(Address word, u64 value) {
   u64* target = reinterpret_cast<u64*>(word);
@@ -78,7 +112,7 @@ DEVICE void local_atomic_max(Address word, u64 value) {
   }
 }
 
-// A constant rate, which the host calibrates. It may step coarsely.
+// One clock for the whole device, at a constant rate that the host calibrates. It may step coarsely.
 DEVICE u64 steady_ticks() {
 #if defined(__aarch64__)
   u64 ticks;

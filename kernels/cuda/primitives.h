@@ -3,9 +3,12 @@
 #include "types.h"
 
 #define DEVICE __attribute__((device, always_inline)) inline
+#define METHOD DEVICE
 #define KERNEL(name, Args) extern "C" __attribute__((global, launch_bounds(1024, 1))) void name(const Args args)
 #define BLOCK_SHARED static __attribute__((shared))
-constexpr Order AFTER_EARLIER_LAUNCHES = Order::Relaxed;
+constexpr Order WITHOUT_NEW_DATA = Order::Relaxed;
+constexpr Order BEFORE_BULK_LOADS = Order::Relaxed;
+constexpr u32 NARROWEST_BLOCK = 32;
 
 DEVICE u32 thread_id() { return __nvvm_read_ptx_sreg_tid_x(); }
 DEVICE u32 block_width() { return __nvvm_read_ptx_sreg_ntid_x(); }
@@ -32,7 +35,7 @@ template <class T>
 DEVICE void store(Address to, T value) {
   *(__attribute__((address_space(1))) T*)to = value;
 }
-// Bulk data is read once, so it stays out of L1.
+// Bulk data bypasses L1, which a peer's writes leave stale.
 DEVICE Vec16 load16(Address from) {
   u32 a, b, c, d;
   asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
@@ -40,6 +43,16 @@ DEVICE Vec16 load16(Address from) {
                : "l"(from)
                : "memory");
   return Vec16{a, b, c, d};
+}
+template <class Bits>
+DEVICE Bits load_element(Address from) {
+  u32 bits;
+  if (sizeof(Bits) == 2) {
+    asm volatile("ld.global.cg.u16 %0, [%1];" : "=r"(bits) : "l"(from) : "memory");
+  } else {
+    asm volatile("ld.global.cg.u32 %0, [%1];" : "=r"(bits) : "l"(from) : "memory");
+  }
+  return Bits(bits);
 }
 DEVICE void store16(Address to, Vec16 value) { store(to, value); }
 
@@ -61,24 +74,81 @@ DEVICE void store_flag(Address to, u64 value) {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(to), "l"(value) : "memory");
   }
 }
-DEVICE void load_flag_pair(Address from, u64& low, u64& high) {
-  asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(from) : "memory");
+// An acquiring load only empties L1, which is much cheaper than a fence afterwards.
+DEVICE u64 poll_flag(Address from) { return load_flag<Order::AcqRel>(from); }
+DEVICE void acquire_after_polling() {}
+// As two elements of 8 bytes, since only an element is sure to arrive whole.
+DEVICE Vec16 load_flag_pair(Address from) {
+  u32 a, b, c, d;
+  asm volatile(
+      "{ .reg .b64 low, high;\n"
+      "ld.relaxed.sys.global.v2.u64 {low, high}, [%4];\n"
+      "mov.b64 {%0, %1}, low; mov.b64 {%2, %3}, high; }"
+      : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+      : "l"(from)
+      : "memory");
+  return Vec16{a, b, c, d};
 }
-DEVICE void store_flag_pair(Address to, u64 low, u64 high) {
+DEVICE void store_flag_pair(Address to, Vec16 pair) {
+  const u64 low = u64(pair[1]) << 32 | pair[0], high = u64(pair[3]) << 32 | pair[2];
   asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(low), "l"(high) : "memory");
 }
 
+DEVICE u32 computed_now(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+DEVICE Vec16 computed_now(Vec16 value) {
+  return Vec16{computed_now(value[0]), computed_now(value[1]), computed_now(value[2]), computed_now(value[3])};
+}
+DEVICE u64 computed_now(u64 value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
 #if __CUDA_ARCH__ >= 900
-DEVICE void allow_next_launch() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
-DEVICE void await_earlier_launches() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+DEVICE void launch_dependents() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
+DEVICE void wait_for_previous_launch() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+// Reads a word of each cache line. The harmless use of the result keeps the compiler from dropping the reads.
+template <class Args>
+DEVICE void prefetch_arguments(const Args& args) {
+  u32 mixed = 0;
+  UNROLL
+  for (u32 at = 0; at < sizeof args / 4; at += 16) mixed ^= reinterpret_cast<const u32*>(&args)[at];
+  mixed ^= reinterpret_cast<const u32*>(&args)[sizeof args / 4 - 1];
+  asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0x9e3779b9; @p nanosleep.u32 0; }" ::"r"(mixed));
+}
+DEVICE void prefetch(Address from, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+}
+// Each rounds two floats in one instruction.
+#define HAS_PAIRED_ROUNDING
+DEVICE u32 pack_f16(float low, float high) {
+  u32 word;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+}
+DEVICE u32 pack_bf16(float low, float high) {
+  u32 word;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  return word;
+}
 #else
-DEVICE void allow_next_launch() {}
-DEVICE void await_earlier_launches() {}
+DEVICE void launch_dependents() {}
+DEVICE void wait_for_previous_launch() {}
+template <class Args>
+DEVICE void prefetch_arguments(const Args&) {}
+DEVICE void prefetch(Address, u32) {}
 #endif
 
 DEVICE u64 local_atomic_add(Address word, u64 value) {
   u64 before;
   asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %2;" : "=l"(before) : "l"(word), "l"(value) : "memory");
+  return before;
+}
+DEVICE u32 local_atomic_increment(Address word, u32 last) {
+  u32 before;
+  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(word), "r"(last) : "memory");
   return before;
 }
 DEVICE void local_atomic_max(Address word, u64 value) {

@@ -3,11 +3,20 @@
 #include "types.h"
 
 #define DEVICE __attribute__((device, always_inline)) inline
+#define METHOD DEVICE
+// On gfx906 a block of 1,024 threads would leave each too few registers. Mirrored in src/backend/hip.rs.
+#ifdef __gfx906__
+#define WIDEST_BLOCK 512
+#else
+#define WIDEST_BLOCK 1024
+#endif
 #define KERNEL(name, Args) \
-  extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, 1024))) void name(const Args args)
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, WIDEST_BLOCK))) void name(const Args args)
 #define GLOBAL __attribute__((address_space(1)))
 #define BLOCK_SHARED static __attribute__((shared))
-constexpr Order AFTER_EARLIER_LAUNCHES = Order::Relaxed;
+constexpr Order WITHOUT_NEW_DATA = Order::Relaxed;
+constexpr Order BEFORE_BULK_LOADS = Order::AcqRel;
+constexpr u32 NARROWEST_BLOCK = 32;
 
 DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
 DEVICE u32 block_width() { return __builtin_amdgcn_workgroup_size_x(); }
@@ -58,6 +67,10 @@ DEVICE void store(Address to, T value) {
   *(GLOBAL T*)to = value;
 }
 DEVICE Vec16 load16(Address from) { return load<Vec16>(from); }
+template <class Bits>
+DEVICE Bits load_element(Address from) {
+  return load<Bits>(from);
+}
 DEVICE void store16(Address to, Vec16 value) { store(to, value); }
 
 template <Order order>
@@ -73,20 +86,42 @@ DEVICE void store_flag(Address to, u64 value) {
   }
   __hip_atomic_store((GLOBAL u64*)to, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }
-DEVICE void load_flag_pair(Address from, u64& low, u64& high) {
-  low = load_flag<Order::Relaxed>(from);
-  high = load_flag<Order::Relaxed>(from + 8);
+// An acquire invalidates caches that other blocks are using, so it is done only once.
+DEVICE u64 poll_flag(Address from) { return load_flag<Order::Relaxed>(from); }
+DEVICE void acquire_after_polling() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, ""); }
+DEVICE Vec16 load_flag_pair(Address from) {
+  const u64 low = load_flag<Order::Relaxed>(from), high = load_flag<Order::Relaxed>(from + 8);
+  return Vec16{u32(low), u32(low >> 32), u32(high), u32(high >> 32)};
 }
-DEVICE void store_flag_pair(Address to, u64 low, u64 high) {
-  store_flag<Order::Relaxed>(to, low);
-  store_flag<Order::Relaxed>(to + 8, high);
+// As assembly, because there is no 16-byte atomic store, and PCIe cannot merge two strided 8-byte ones. On gfx9 the
+// registers of so wide a store must not be written for two more cycles.
+DEVICE void store_flag_pair(Address to, Vec16 pair) {
+#if defined(__GFX12__)
+  asm volatile("global_store_b128 %0, %1, off scope:SCOPE_SYS" ::"v"(to), "v"(pair) : "memory");
+#elif defined(__GFX11__)
+  asm volatile("global_store_b128 %0, %1, off" ::"v"(to), "v"(pair) : "memory");
+#elif defined(__gfx942__) || defined(__gfx950__)
+  asm volatile("global_store_dwordx4 %0, %1, off sc0 sc1\ns_nop 1" ::"v"(to), "v"(pair) : "memory");
+#else
+  asm volatile("global_store_dwordx4 %0, %1, off\ns_nop 1" ::"v"(to), "v"(pair) : "memory");
+#endif
 }
 
-DEVICE void allow_next_launch() {}
-DEVICE void await_earlier_launches() {}
+DEVICE void launch_dependents() {}
+DEVICE void wait_for_previous_launch() {}
+template <class Args>
+DEVICE void prefetch_arguments(const Args&) {}
+template <class T>
+DEVICE T computed_now(T value) {
+  return value;
+}
+DEVICE void prefetch(Address, u32) {}
 
 DEVICE u64 local_atomic_add(Address word, u64 value) {
   return __hip_atomic_fetch_add((GLOBAL u64*)word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+DEVICE u32 local_atomic_increment(Address word, u32 last) {
+  return __builtin_amdgcn_atomic_inc32((u32*)(GLOBAL u32*)word, last, __ATOMIC_RELAXED, "agent");
 }
 DEVICE void local_atomic_max(Address word, u64 value) {
   __hip_atomic_fetch_max((GLOBAL u64*)word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);

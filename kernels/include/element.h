@@ -43,29 +43,56 @@ DEVICE Wide combine(Reduce reduce, Wide a, Wide b) {
   return (b < a) == (reduce == Reduce::Min) ? b : a;
 }
 
-// The running reduction of the elements in one 32-bit word.
+// Two half-width elements, or one whole one, as a word.
 template <class T>
-struct Total {
-  static constexpr u32 BITS = 8 * sizeof(typename T::Bits), LANES = 32 / BITS;
-  typename T::Wide lanes[LANES];
+DEVICE u32 narrow_word(T, const typename T::Wide* wide) {
+  return sizeof(typename T::Bits) == 4 ? narrow(T{}, wide[0]) : narrow(T{}, wide[0]) | u32(narrow(T{}, wide[1])) << 16;
+}
+#ifdef HAS_PAIRED_ROUNDING
+DEVICE u32 narrow_word(F16, const float* wide) { return pack_f16(wide[0], wide[1]); }
+DEVICE u32 narrow_word(Bf16, const float* wide) { return pack_bf16(wide[0], wide[1]); }
+#endif
+
+// The 32-bit words of the three units in which data moves.
+DEVICE u32 word_at(u32 data, u32) { return data; }
+DEVICE u32 word_at(u64 data, u32 index) { return u32(data >> 32 * index); }
+DEVICE u32 word_at(Vec16 data, u32 index) { return data[index]; }
+DEVICE void join_words(u32& data, const u32* words) { data = words[0]; }
+DEVICE void join_words(u64& data, const u32* words) { data = u64(words[1]) << 32 | words[0]; }
+DEVICE void join_words(Vec16& data, const u32* words) { data = Vec16{words[0], words[1], words[2], words[3]}; }
+
+// The running reduction of each element in BYTES of data.
+template <class T, u32 BYTES>
+struct Totals {
+  static constexpr u32 PER_WORD = 4 / sizeof(typename T::Bits), COUNT = BYTES / 4 * PER_WORD;
+  typename T::Wide elements[COUNT];
 };
 
-template <class T>
-DEVICE Total<T> total_of(u32 word) {
-  Total<T> total;
-  for (u32 i = 0; i < total.LANES; ++i) total.lanes[i] = widen(T{}, typename T::Bits(word >> i * total.BITS));
-  return total;
+template <class T, class Data>
+DEVICE typename T::Wide element_at(Data data, u32 index) {
+  constexpr u32 PER_WORD = 4 / sizeof(typename T::Bits);
+  return widen(T{}, typename T::Bits(word_at(data, index / PER_WORD) >> index % PER_WORD * 16));
 }
 
-template <class T>
-DEVICE void accumulate(Total<T>& total, Reduce reduce, u32 word) {
-  const Total<T> next = total_of<T>(word);
-  for (u32 i = 0; i < total.LANES; ++i) total.lanes[i] = combine(reduce, total.lanes[i], next.lanes[i]);
+template <class T, class Data>
+DEVICE void begin(Totals<T, sizeof(Data)>& totals, Data data) {
+  UNROLL
+  for (u32 i = 0; i < totals.COUNT; ++i) totals.elements[i] = element_at<T>(data, i);
 }
 
-template <class T>
-DEVICE u32 word_of(const Total<T>& total) {
-  u32 word = 0;
-  for (u32 i = 0; i < total.LANES; ++i) word |= u32(narrow(T{}, total.lanes[i])) << i * total.BITS;
-  return word;
+template <class T, class Data>
+DEVICE void accumulate(Totals<T, sizeof(Data)>& totals, Reduce reduce, Data data) {
+  UNROLL
+  for (u32 i = 0; i < totals.COUNT; ++i)
+    totals.elements[i] = combine(reduce, totals.elements[i], element_at<T>(data, i));
+}
+
+template <class Data, class T>
+DEVICE Data result_of(const Totals<T, sizeof(Data)>& totals) {
+  u32 words[sizeof(Data) / 4];
+  UNROLL
+  for (u32 w = 0; w < sizeof(Data) / 4; ++w) words[w] = narrow_word(T{}, totals.elements + w * totals.PER_WORD);
+  Data data;
+  join_words(data, words);
+  return data;
 }

@@ -1,188 +1,263 @@
-// One step in which every rank writes to the others' mailboxes and then empties its own. It reads only local memory.
+// The packet and sentinel algorithms: every rank writes packets into its peers' mailboxes, and then polls its own.
 //
-// A mailbox has two halves, used in turn. Every rank hears from every other in each step, even with nothing to
-// receive, so none gets two steps ahead and overwrites a half that is still being read.
+// A mailbox is double-buffered, by the parity of a step that counts on the device. Every rank hears from every other in
+// each launch, so none gets two launches ahead and overwrites a buffer that is still being read.
+//
+// The kernels for up to 2, 4 and 8 ranks have a thread for each payload of a lane, and no loop but their polls.
 #pragma once
+#include "batch.h"
 #include "packet.h"
 #include "team.h"
-#include "transfer.h"
 
-// What passes between this rank and one other. In a rank's own lane, `inbox` is `send`.
+// A mailbox is made of rows, in which each sender has this many bytes. A thread's slots so lie at fixed distances.
+constexpr u32 SENDER_BYTES = 512;
+
+// Lane i holds what goes to the i-th peer after this rank, and what comes from rank i. The lanes of peers that get or
+// send nothing still carry one packet. Unused lanes are zero.
 struct Lane {
+  // `outbox` is our place in the first row of the peer's mailbox.
   Address send, outbox;
-  u64 send_bytes;
-  Address receive, inbox;
-  u64 receive_bytes;
+  Address receive;
+  u32 send_bytes;
+  // How much arrives, and how much of that is kept.
+  u32 poll_bytes, receive_bytes;
+  u32 unused;
 };
 
+template <u32 RANKS>
 struct ExchangeArgs {
   Team team;
-  // The most bytes in any lane of any rank.
-  u64 longest;
-  u32 half_bytes;
+  Address inbox;
+  // What this rank has for itself, and where that or the reduction goes.
+  Address own, result;
+  u32 own_bytes;
+  // The most bytes in any lane, and at least 1.
+  u32 longest;
+  // The distance between the mailbox's two buffers.
+  u32 buffer_bytes;
+  // Where the allgather of a two-shot allreduce begins within a buffer, or 0 for one step.
+  u32 second_step;
+  // Whether the size is not made of whole, aligned payloads.
+  u32 is_ragged;
   Reduce reduce;
-  Lane lanes[MAX_RANKS];
+  Lane lanes[RANKS];
 };
 
-struct StagedArgs {
-  ExchangeArgs exchange;
-  // Each block's part of a mailbox's half.
-  u64 chunk_bytes;
-  Counters counters;
-};
-
-// The 8 bytes at `at`, of which those past `bytes` read as zero.
-DEVICE u64 load_payload(Address base, u32 at, u32 bytes) {
-  if (at + 8 <= bytes && base % 8 == 0) return load<u64>(base + at);
-  u64 data = 0;
-  NO_UNROLL
-  for (u32 i = 0; i < 8 && at + i < bytes; i += 2) data |= u64(load<u16>(base + at + i)) << 8 * i;
+// Only the general kernel takes addresses that are not aligned to a payload. An aligned load may read past `bytes`.
+template <class Payload, u32 RANKS>
+DEVICE Payload load_payload(Address base, u32 at, u32 bytes) {
+  if (!IS_GENERAL<RANKS> || base % sizeof(Payload) == 0) return load<Payload>(base + at);
+  u32 words[sizeof(Payload) / 4] = {};
+  UNROLL
+  for (u32 i = 0; i < sizeof(Payload); i += 2) {
+    if (at + i < bytes) words[i / 4] |= u32(load<u16>(base + at + i)) << i % 4 * 8;
+  }
+  Payload data;
+  join_words(data, words);
   return data;
 }
 
-DEVICE void store_payload(Address base, u32 at, u32 bytes, u64 data) {
-  if (at + 8 <= bytes && base % 8 == 0) return store(base + at, data);
-  NO_UNROLL
-  for (u32 i = 0; i < 8 && at + i < bytes; i += 2) store(base + at + i, u16(data >> 8 * i));
+template <u32 RANKS, class Payload>
+DEVICE bool is_whole(Address base, u32 at, u32 bytes) {
+  return at + u32(sizeof(Payload)) <= bytes && (!IS_GENERAL<RANKS> || base % sizeof(Payload) == 0);
 }
 
-// Lanes are taken this many at a time, so that their loads overlap.
-constexpr u32 LANES_AT_ONCE = 2;
+template <u32 RANKS, class Payload>
+DEVICE void store_whole(Address base, u32 at, u32 bytes, Payload data) {
+  if (is_whole<RANKS, Payload>(base, at, bytes)) store(base + at, data);
+}
 
-DEVICE void send_packets(const ExchangeArgs& args, u32 at, u32 slot, u32 flag) {
+// Stores what `store_whole` leaves: the part of a payload that lies before `bytes`, or one that is not aligned.
+template <u32 RANKS, class Payload>
+DEVICE void store_ragged(Address base, u32 at, u32 bytes, Payload data) {
+  if (is_whole<RANKS, Payload>(base, at, bytes)) return;
+  u64 low = u64(word_at(data, 1)) << 32 | word_at(data, 0);
+  u64 high = sizeof data == 16 ? u64(word_at(data, 3)) << 32 | word_at(data, 2) : 0;
   NO_UNROLL
-  for (u32 first = 1; first < args.team.ranks; first += LANES_AT_ONCE) {
-    u64 data[LANES_AT_ONCE] = {};
-#pragma GCC unroll 2
-    for (u32 k = 0; k < LANES_AT_ONCE; ++k) {
-      if (first + k >= args.team.ranks) break;
-      const Lane& lane = args.lanes[rank_after(args.team, first + k)];
-      data[k] = load_payload(lane.send, at, u32(lane.send_bytes));
-    }
-#pragma GCC unroll 2
-    for (u32 k = 0; k < LANES_AT_ONCE; ++k) {
-      if (first + k >= args.team.ranks) break;
-      const Lane& lane = args.lanes[rank_after(args.team, first + k)];
-      if (at == 0 || at < u32(lane.send_bytes)) send_packet<Ll16>(lane.outbox + slot, data[k], flag);
-    }
+  for (u32 i = at; i < at + sizeof data && i < bytes; i += 2) {
+    store(base + i, u16(low));
+    low = high << 48 | low >> 16;
+    high >>= 16;
   }
 }
 
-// Calls `take(rank, data)` in rank order, so that every rank rounds a sum alike.
-template <class Take>
-DEVICE bool receive_packets(const ExchangeArgs& args, u32 at, u32 slot, u32 flag, Take take) {
-  NO_UNROLL
-  for (u32 first = 0; first < args.team.ranks; first += LANES_AT_ONCE) {
-    Ll16 packets[LANES_AT_ONCE] = {};
-#pragma GCC unroll 2
-    for (u32 k = 0; k < LANES_AT_ONCE; ++k) {
-      if (first + k >= args.team.ranks) break;
-      const Lane& lane = args.lanes[first + k];
-      if (first + k == args.team.rank) {
-        packets[k].low = load_payload(lane.send, at, u32(lane.receive_bytes));
-      } else if (at == 0 || at < u32(lane.receive_bytes)) {
-        peek(packets[k], lane.inbox + slot);
-      }
-    }
-#pragma GCC unroll 2
-    for (u32 k = 0; k < LANES_AT_ONCE; ++k) {
-      const u32 peer = first + k;
-      if (peer >= args.team.ranks) break;
-      const Lane& lane = args.lanes[peer];
-      if (at != 0 && at >= u32(lane.receive_bytes)) continue;
-      const bool own = peer == args.team.rank, arrived = own || bears(packets[k], flag);
-      if (!arrived && !await_packet(args.team.watch, peer, lane.inbox + slot, flag, packets[k])) return false;
-      take(peer, own ? packets[k].low : payload(packets[k]));
-    }
-  }
-  return true;
-}
+// One thread's part in a launch. `at` is always an offset into a lane's data.
+template <class Packet, u32 RANKS>
+class Exchange {
+ public:
+  using Payload = typename Packet::Payload;
 
-// A thread sends all of its offsets before it receives the same ones, so the output may be the input.
-template <class Receive>
-DEVICE void packet_exchange(const ExchangeArgs& args, Receive receive) {
-  const u64 step = steps_so_far(args.team) + 1;
-  // The host lets the next launch start early only where there is room for both.
-  allow_next_launch();
-  const u32 flag = u32(step), half = flag % 2 * args.half_bytes, end = u32(args.longest);
-  const u32 start = 8 * (block_id() * block_width() + thread_id()), stride = 8 * block_count() * block_width();
-  NO_UNROLL
-  for (u32 at = start; at < end; at += stride) send_packets(args, at, half + 2 * at, flag);
-  NO_UNROLL
-  for (u32 at = start; at < end; at += stride) {
-    if (!receive(at, half + 2 * at, flag)) break;
-  }
-  block_barrier();
-  save_steps(args.team, step);
-}
-
-DEVICE void packet_move(const ExchangeArgs& args) {
-  packet_exchange(args, [&](u32 at, u32 slot, u32 flag) {
-    return receive_packets(args, at, slot, flag, [&](u32 rank, u64 data) {
-      store_payload(args.lanes[rank].receive, at, u32(args.lanes[rank].receive_bytes), data);
-    });
-  });
-}
-
-// Every lane has the same `receive`, which gets the reduction.
-template <class T>
-DEVICE void packet_reduce(const ExchangeArgs& args) {
-  packet_exchange(args, [&](u32 at, u32 slot, u32 flag) {
-    Total<T> low = {}, high = {};
-    const bool arrived = receive_packets(args, at, slot, flag, [&](u32 rank, u64 data) {
-      if (rank == 0) {
-        low = total_of<T>(u32(data));
-        high = total_of<T>(u32(data >> 32));
+  // Begins the launch, and sends all of its first step, so that the output may be the input. With `multicasts`, every
+  // peer gets `own`.
+  METHOD Exchange(const ExchangeArgs<RANKS>& args, bool multicasts) : args(args) {
+    const u32 thread = block_id() * block_width() + thread_id();
+    start = computed_now(u32(sizeof(Payload)) * thread);
+    first_slot = computed_now(slot_in_buffer(start));
+    // Each thread keeps a count of its own, which takes no block barrier.
+    const Address step_count = computed_now(args.team.steps + 4 * thread);
+    // A thread with nothing of its own loads the first payload, which takes no branch.
+    const Address own_at = computed_now(args.own + (start < args.own_bytes ? start : 0));
+    const Address stamp = begin_launch(args);
+    flag = load<u32>(step_count) + 1;
+    if (!IS_GENERAL<RANKS>) first_own = load<Payload>(own_at);
+    for_each_payload(args.longest, [&](u32 at) {
+      if (multicasts) {
+        multicast(slot(at), own(at));
       } else {
-        accumulate(low, args.reduce, u32(data));
-        accumulate(high, args.reduce, u32(data >> 32));
+        scatter(at);
       }
+      return true;
     });
-    const Lane& lane = args.lanes[0];
-    if (arrived) store_payload(lane.receive, at, u32(lane.receive_bytes), u64(word_of(high)) << 32 | word_of(low));
-    return arrived;
-  });
-}
-
-// Plain data and then a flag, a chunk at a time. `receive(at, length, source)` empties the mailboxes.
-template <class Receive>
-DEVICE void staged_exchange(const StagedArgs& staged, Receive receive) {
-  const ExchangeArgs& args = staged.exchange;
-  u64 step = steps_so_far(args.team);
-  NO_UNROLL
-  for (u64 at = block_id() * staged.chunk_bytes; at < args.longest; at += block_count() * staged.chunk_bytes) {
-    const u64 slot = ++step % 2 * args.half_bytes + block_id() * staged.chunk_bytes;
-    const auto length = [&](u64 bytes) {
-      return u32(bytes <= at ? 0 : bytes - at < staged.chunk_bytes ? bytes - at : staged.chunk_bytes);
-    };
-    NO_UNROLL
-    for (u32 distance = 1; distance < args.team.ranks; ++distance) {
-      const Lane& lane = args.lanes[rank_after(args.team, distance)];
-      copy_range(this_block_alone(), length(lane.send_bytes), lane.send + at, lane.outbox + slot);
-    }
-    if (!meet(args.team, staged.counters, step)) return;
-    save_steps(args.team, step);
-    receive(at, length, [&](u32 rank) { return args.lanes[rank].inbox + (rank == args.team.rank ? at : slot); });
+    store(step_count, flag);
+    stamp_operation(stamp);
   }
-}
 
-DEVICE void staged_move(const StagedArgs& staged) {
-  const ExchangeArgs& args = staged.exchange;
-  staged_exchange(staged, [&](u64 at, auto length, auto source) {
+  // Calls `visit(at)` for each of this thread's payloads, until it returns false.
+  template <class Visit>
+  METHOD bool for_each_payload(u32 bytes, Visit visit) const {
+    if (!IS_GENERAL<RANKS>) return start >= bytes || visit(start);
     NO_UNROLL
-    for (u32 rank = 0; rank < args.team.ranks; ++rank) {
-      const Lane& lane = args.lanes[rank];
-      copy_range(this_block_alone(), length(lane.receive_bytes), source(rank), lane.receive + at);
+    for (u32 at = start; at < bytes; at += sizeof(Payload) * block_count() * block_width()) {
+      if (!visit(at)) return false;
     }
+    return true;
+  }
+
+  // The offset of sender 0's packet in a mailbox.
+  METHOD u32 slot(u32 at) const {
+    return flag % 2 * args.buffer_bytes + (IS_GENERAL<RANKS> ? slot_in_buffer(at) : first_slot);
+  }
+
+  METHOD Payload own(u32 at) const {
+    return IS_GENERAL<RANKS> ? load_payload<Payload, RANKS>(args.own, at, args.own_bytes) : first_own;
+  }
+
+  // Gives the data as the peers get it, so that all ranks hold the same NaN.
+  METHOD Payload multicast(u32 slot, Payload data) const {
+    Packet packet;
+    pack(packet, data, flag);
+    // Lane i is for a peer if there is a rank i + 1.
+    for_each_rank<RANKS>(1, args.team.ranks, [&](u32 next) { post(args.lanes[next - 1].outbox + slot, packet); });
+    return payload(packet);
+  }
+
+  // Stores what each peer sent in its lane's `receive`.
+  METHOD bool gather(u32 at, u32 slot) const {
+    return for_each_batch<RANKS>(args.team.ranks, [&](u32 first) {
+      const auto wanted = [&](u32 rank) { return at < args.lanes[rank].poll_bytes; };
+      return receive(first, slot, Payload{}, wanted, [&](const Packet* packets) {
+        const Lane* lanes = args.lanes + first;
+        UNROLL
+        for (u32 k = 0; k < WIDTH; ++k)
+          store_whole<RANKS>(lanes[k].receive, at, lanes[k].receive_bytes, payload(packets[k]));
+        if (__builtin_expect(!args.is_ragged, 1)) return;
+        UNROLL
+        for (u32 k = 0; k < WIDTH; ++k)
+          store_ragged<RANKS>(lanes[k].receive, at, lanes[k].receive_bytes, payload(packets[k]));
+      });
+    });
+  }
+
+  METHOD void store_result(u32 at, Payload data) const {
+    store_whole<RANKS>(args.result, at, args.own_bytes, data);
+    if (__builtin_expect(args.is_ragged, 0)) store_ragged<RANKS>(args.result, at, args.own_bytes, data);
+  }
+
+  // Reduces `own` with what every peer sent, and calls `use(result)`.
+  template <class T, class Use>
+  METHOD bool reduce(u32 at, Use use) const {
+    const u32 ranks = args.team.ranks;
+    const auto is_peer = [&](u32 rank) { return args.lanes[rank].poll_bytes != 0; };
+    Totals<T, sizeof(Payload)> totals = {};
+    return for_each_batch<RANKS>(ranks, [&](u32 first) {
+      return receive(first, slot(at), own(at), is_peer, [&](const Packet* packets) {
+        accumulate_batch<RANKS>(totals, args.reduce, first, ranks, [&](u32 k) { return payload(packets[k]); });
+        if (!IS_GENERAL<RANKS> || first + WIDTH >= ranks) use(result_of<Payload>(totals));
+      });
+    });
+  }
+
+ private:
+  static constexpr u32 WIDTH = BATCH<RANKS>;
+
+  METHOD static u32 slot_in_buffer(u32 at) {
+    const u32 sent = at * (Packet::BYTES / sizeof(Payload));
+    return sent / SENDER_BYTES * (SENDER_BYTES * RANKS) + sent % SENDER_BYTES;
+  }
+
+  METHOD void scatter(u32 at) const {
+    for_each_batch<RANKS>(args.team.ranks - 1, [&](u32 first) {
+      const auto sends = [&](u32 k) { return first + k + 1 < RANKS && at < args.lanes[first + k].send_bytes; };
+      Payload data[WIDTH] = {};
+      UNROLL
+      for (u32 k = 0; k < WIDTH; ++k) {
+        const Lane& lane = args.lanes[first + k];
+        if (sends(k)) data[k] = load_payload<Payload, RANKS>(lane.send, at, lane.send_bytes);
+      }
+      const u32 to = computed_now(slot(at));
+      UNROLL
+      for (u32 k = 0; k < WIDTH; ++k) {
+        Packet packet;
+        pack(packet, data[k], flag);
+        if (sends(k)) post(args.lanes[first + k].outbox + to, packet);
+      }
+      return true;
+    });
+  }
+
+  // Polls a batch's `wanted` senders until all have come, and calls `use(packets)`. The others' hold `fallback`.
+  template <class Wanted, class Use>
+  METHOD bool receive(u32 first, u32 slot, Payload fallback, Wanted wanted, Use use) const {
+    const Address slots = args.inbox + (slot + first * SENDER_BYTES);
+    Packet packets[WIDTH];
+    pack(packets[0], fallback, flag);
+    UNROLL
+    for (u32 k = 1; k < WIDTH; ++k) packets[k] = packets[0];
+    const auto is_wanted = [&](u32 k) { return wanted(first + k); };
+    const auto slot_of = [&](u32 k) { return slots + k * SENDER_BYTES; };
+    if (!await_packets(args.team.watch, packets, flag, is_wanted, slot_of, [&](u32 k) { return first + k; }))
+      return false;
+    use(packets);
+    UNROLL
+    for (u32 k = 0; k < WIDTH; ++k) {
+      if (is_wanted(k)) recycle(Packet{}, slot_of(k));
+    }
+    return true;
+  }
+
+  const ExchangeArgs<RANKS>& args;
+  u32 start, first_slot, flag;
+  Payload first_own = {};
+};
+
+template <u32 RANKS>
+DEVICE void packet_move(const ExchangeArgs<RANKS>& args) {
+  const Exchange<Ll16, RANKS> exchange(args, false);
+  exchange.for_each_payload(args.longest, [&](u32 at) {
+    if (args.result && at < args.own_bytes) exchange.store_result(at, exchange.own(at));
+    return exchange.gather(at, exchange.slot(at));
   });
 }
 
-template <class T>
-DEVICE void staged_reduce(const StagedArgs& staged) {
-  const ExchangeArgs& args = staged.exchange;
-  staged_exchange(staged, [&](u64 at, auto length, auto source) {
-    const Lane& lane = args.lanes[0];
-    reduce_range<T>(this_block_alone(), length(lane.receive_bytes), args.reduce, args.team.ranks, source, 1,
-                    [&](u32) { return lane.receive + at; });
+// Every rank sends its whole input to every other.
+template <class T, class Packet, u32 RANKS>
+DEVICE void one_shot_allreduce(const ExchangeArgs<RANKS>& args) {
+  const Exchange<Packet, RANKS> exchange(args, true);
+  exchange.for_each_payload(args.longest, [&](u32 at) {
+    return exchange.template reduce<T>(at, [&](auto result) { exchange.store_result(at, result); });
   });
+}
+
+// A second step, which gathers the reduced parts, makes it a two-shot allreduce.
+template <class T, class Packet, u32 RANKS>
+DEVICE void reduce_scatter(const ExchangeArgs<RANKS>& args) {
+  const Exchange<Packet, RANKS> exchange(args, false);
+  const auto second_slot = [&](u32 at) { return args.second_step + exchange.slot(at); };
+  const bool reduced = exchange.for_each_payload(args.own_bytes ? args.own_bytes : 1, [&](u32 at) {
+    return exchange.template reduce<T>(at, [&](auto result) {
+      exchange.store_result(at, args.second_step ? exchange.multicast(second_slot(at), result) : result);
+    });
+  });
+  if (!reduced || !args.second_step) return;
+  exchange.for_each_payload(args.longest, [&](u32 at) { return exchange.gather(at, second_slot(at)); });
 }

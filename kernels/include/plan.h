@@ -18,6 +18,8 @@ struct PlanArgs {
   // From the buffers that the programs name to this launch's.
   u64 input_shift, output_shift;
   u64 scratch_half;
+  // Whether the next launch has room to start beside this one, and beside those of other ranks on the device.
+  u32 next_launch_fits, unused;
 };
 
 struct Progress {
@@ -43,16 +45,16 @@ DEVICE void store_counts(const Signals& signals, Progress progress) {
 DEVICE void raise_counters(const Signals& signals, Progress progress) {
   if (signals.scope == Scope::System) return store_counts<Order::AcqRel>(signals, progress);
   if (signals.scope == Scope::Device && thread_id() < signals.counters) device_fence();
-  store_counts<AFTER_EARLIER_LAUNCHES>(signals, progress);
+  store_counts<WITHOUT_NEW_DATA>(signals, progress);
 }
 
 template <Order order>
 DEVICE bool await_counter(const Watch& watch, const Counter& counter, u64 count) {
   const Address first = counter.address, end = first + 8 * counter.slots;
-  return spin_until(watch, counter.peer, [&] {
+  return await_flags<order>(watch, counter.peer, [&](auto load) {
     u64 sum = 0;
     NO_UNROLL
-    for (Address slot = first; slot < end; slot += 8) sum += load_flag<order>(slot);
+    for (Address slot = first; slot < end; slot += 8) sum += load(slot);
     // A semaphore's initial value can make the count negative.
     return static_cast<long long>(sum - count) >= 0;
   });
@@ -64,7 +66,7 @@ DEVICE bool await_counters(const Watch& watch, const Signals& signals, Progress 
     const Counter& counter = item<Counter>(signals, lane);
     const u64 count = count_of(counter, progress) + (counter.tickets ? local_atomic_add(counter.tickets, 1) : 0);
     const bool came = signals.scope == Scope::System ? await_counter<Order::AcqRel>(watch, counter, count)
-                                                     : await_counter<AFTER_EARLIER_LAUNCHES>(watch, counter, count);
+                                                     : await_counter<WITHOUT_NEW_DATA>(watch, counter, count);
     if (signals.scope == Scope::Device) device_fence();
     if (!came) return false;
   }
@@ -72,7 +74,7 @@ DEVICE bool await_counters(const Watch& watch, const Signals& signals, Progress 
 }
 
 // Blocks form groups in the order of their arrival, which is counted for ever.
-DEVICE bool meet_blocks(const PlanArgs& args, const Barrier& barrier) {
+DEVICE bool grid_barrier(const PlanArgs& args, const Barrier& barrier) {
   if (thread_id() != 0 || barrier.blocks == 1) return true;
   device_fence();
   const u64 earlier = local_atomic_add(barrier.arrivals, 1);
@@ -133,6 +135,9 @@ DEVICE const Instruction& as(const Head& head) {
 template <class T, bool TRACED>
 DEVICE void run_plan(const PlanArgs& args) {
   BLOCK_SHARED Vec16 program[MAX_PROGRAM_BYTES / 16];
+  prefetch_arguments(args);
+  wait_for_previous_launch();
+  if (args.next_launch_fits) launch_dependents();
   Progress progress{fetch_program(args, program), 0, 0};
   const Address stamps = args.stamps + u64(args.stamp_bytes) * block_id();
   u32 stamped = 0;
@@ -153,7 +158,7 @@ DEVICE void run_plan(const PlanArgs& args) {
       alive = alive && await_counters(args.watch, as<Signals>(head), progress);
     } else if (kind == Kind::Barrier) {
       block_barrier();
-      alive = alive && meet_blocks(args, as<Barrier>(head));
+      alive = alive && grid_barrier(args, as<Barrier>(head));
       block_barrier();
     } else if (kind == Kind::Repeat) {
       if (advance(progress, as<Repeat>(head))) next = as<Repeat>(head).start;

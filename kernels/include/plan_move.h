@@ -21,12 +21,11 @@ DEVICE void move_vectors(const Move& move, const Shifts& shifts, u32 bytes, Redu
   const u32 sources = move.sources, destinations = move.destinations;
   const auto source = [&](u32 i) { return address_of(item<Operand>(move, i), shifts); };
   const auto destination = [&](u32 i) { return source(sources + i); };
-  // Only whole vectors come here, which lets the compiler drop the code for the rest.
-  bytes &= ~15u;
+  const Stride<u32> stride = stride_over(this_block(), 0u, bytes);
   if (sources == 1) {
-    copy_range(this_block_alone(), bytes, source(0), destination(0));
+    copy_vectors(stride, source(0), 1, destination);
   } else {
-    reduce_range<T>(this_block_alone(), bytes, reduce, sources, source, destinations, destination);
+    reduce_vectors<T, MAX_RANKS>(stride, reduce, sources, source, destinations, destination);
   }
 }
 
@@ -38,93 +37,86 @@ DEVICE void move_words(const Move& move, const Shifts& shifts, u32 bytes, Reduce
     const auto address = [&](u32 i) { return address_of(item<Operand>(move, i), shifts) + at; };
     u32 word = load<u32>(address(0));
     if (move.sources > 1) {
-      Total<T> total = total_of<T>(word);
+      Totals<T, 4> total;
+      begin(total, word);
       NO_UNROLL
       for (u32 i = 1; i < move.sources; ++i) accumulate(total, reduce, load<u32>(address(i)));
-      word = word_of(total);
+      word = result_of<u32>(total);
     }
     NO_UNROLL
     for (u32 i = 0; i < move.destinations; ++i) store(address(move.sources + i), word);
   }
 }
 
-// The running reduction of one packet's payload.
-template <class T, class Payload>
-struct PayloadTotal {
-  static constexpr u32 WORDS = sizeof(Payload) / 4;
-  Total<T> words[WORDS];
-};
-
-template <class T, class Payload>
-DEVICE void begin(PayloadTotal<T, Payload>& total, Payload data) {
-  for (u32 w = 0; w < total.WORDS; ++w) total.words[w] = total_of<T>(u32(u64(data) >> 32 * w));
-}
-
-template <class T, class Payload>
-DEVICE void accumulate(PayloadTotal<T, Payload>& total, Reduce reduce, Payload data) {
-  for (u32 w = 0; w < total.WORDS; ++w) accumulate(total.words[w], reduce, u32(u64(data) >> 32 * w));
-}
-
-template <class T, class Payload>
-DEVICE Payload payload_of(const PayloadTotal<T, Payload>& total) {
-  u64 data = 0;
-  for (u32 w = 0; w < total.WORDS; ++w) data |= u64(word_of(total.words[w])) << 32 * w;
-  return Payload(data);
-}
-
-// The sources are packets alone, or plain data and then any packets. A thread takes two payloads at a time, a block's
-// width apart, from two sources at a time. False if packets did not come.
-template <class T, class Packet>
-DEVICE bool move_packets(const Watch& watch, const Move& move, const Shifts& shifts, Reduce reduce, u32 flag) {
+// The sources are packets alone, or plain data and then any packets. A thread takes DEPTH payloads at a time, a block's
+// width apart, from GROUP sources at a time. False if packets did not come.
+template <class T, class Packet, bool REDUCES, u32 DEPTH, u32 GROUP>
+DEVICE bool move_packets_by(const Watch& watch, const Move& move, const Shifts& shifts, Reduce reduce, u32 flag) {
   using Payload = typename Packet::Payload;
-  constexpr u32 DEPTH = 2, GROUP = 2;
-  const u32 row = sizeof(Payload) * block_width(), sources = move.sources;
-  const u32 bytes = u32(move.bytes);
+  const u32 row = sizeof(Payload) * block_width(), bytes = u32(move.bytes);
+  const u32 sources = REDUCES ? move.sources : 1, operands = sources + move.destinations;
+  const u32 plain_sources = item<Operand>(move, 0).packets ? 0 : 1;
   NO_UNROLL
   for (u32 at = sizeof(Payload) * thread_id(); at < bytes; at += DEPTH * row) {
     const auto present = [&](u32 k) { return k == 0 || at + k * row < bytes; };
-    const auto plain = [&](u32 i, u32 k) { return address_of(item<Operand>(move, i), shifts) + (at + k * row); };
-    const auto slot = [&](u32 i, u32 k) {
-      return item<Operand>(move, i).address + shifts.scratch + 2ull * (at + k * row);
-    };
-    const u32 plain_sources = item<Operand>(move, 0).packets ? 0 : 1;
+    const auto plain = [&](u32 i) { return address_of(item<Operand>(move, i), shifts) + at; };
+    const auto slot = [&](u32 i) { return item<Operand>(move, i).address + shifts.scratch + 2ull * at; };
     Payload data[DEPTH] = {};
-    for (u32 k = 0; k < DEPTH; ++k) {
-      if (plain_sources && present(k)) data[k] = load<Payload>(plain(0, k));
-    }
-    PayloadTotal<T, Payload> totals[DEPTH] = {};
-    NO_UNROLL
-    for (u32 i = plain_sources; i < sources; i += GROUP) {
-      Packet packets[GROUP * DEPTH] = {};
-      const auto wanted = [&](u32 n) { return (n < DEPTH || i + n / DEPTH < sources) && present(n % DEPTH); };
-#pragma GCC unroll 4
-      for (u32 n = 0; n < GROUP * DEPTH; ++n) {
-        if (wanted(n)) peek(packets[n], slot(i + n / DEPTH, n % DEPTH));
-      }
-#pragma GCC unroll 4
-      for (u32 n = 0; n < GROUP * DEPTH; ++n) {
-        const u32 source = i + n / DEPTH, k = n % DEPTH;
-        if (!wanted(n)) continue;
-        if (!bears(packets[n], flag) &&
-            !await_packet(watch, item<Operand>(move, source).peer, slot(source, k), flag, packets[n])) {
-          return false;
-        }
-        if (source == 0) data[k] = payload(packets[n]);
-        if (source == 1) begin(totals[k], data[k]);
-        if (source >= 1) accumulate(totals[k], reduce, payload(packets[n]));
-      }
-    }
-    for (u32 k = 0; k < DEPTH; ++k) {
-      if (sources > 1) data[k] = payload_of(totals[k]);
-    }
-    NO_UNROLL
-    for (u32 i = sources; i < sources + move.destinations; ++i) {
-      const bool packets = item<Operand>(move, i).packets;
+    if (plain_sources) {
+      const Address from = plain(0);
+      UNROLL
       for (u32 k = 0; k < DEPTH; ++k) {
-        if (present(k) && packets) send_packet<Packet>(slot(i, k), data[k], flag);
-        if (present(k) && !packets) store(plain(i, k), data[k]);
+        if (present(k)) data[k] = load<Payload>(from + k * row);
+      }
+    }
+    Totals<T, sizeof(Payload)> totals[DEPTH] = {};
+    NO_UNROLL
+    for (u32 first = plain_sources; first < sources; first += GROUP) {
+      const auto is_source = [&](u32 g) { return g == 0 || first + g < sources; };
+      Address slots[GROUP];
+      Packet packets[GROUP * DEPTH];
+      UNROLL
+      for (u32 g = 0; g < GROUP; ++g) slots[g] = slot(is_source(g) ? first + g : first);
+      UNROLL
+      for (Packet& packet : packets) pack(packet, 0, flag);
+      const auto wanted = [&](u32 n) { return is_source(n / DEPTH) && present(n % DEPTH); };
+      const auto slot_of = [&](u32 n) { return slots[n / DEPTH] + n % DEPTH * 2 * row; };
+      const auto peer_of = [&](u32 n) { return item<Operand>(move, first + n / DEPTH).peer; };
+      if (!await_packets(watch, packets, flag, wanted, slot_of, peer_of)) return false;
+      UNROLL
+      for (u32 g = 0; g < GROUP; ++g) {
+        const u32 source = first + g;
+        UNROLL
+        for (u32 k = 0; k < DEPTH; ++k) {
+          if (source == 0) data[k] = payload(packets[g * DEPTH + k]);
+          if (source == 1) begin(totals[k], data[k]);
+          if (source >= 1 && is_source(g)) accumulate(totals[k], reduce, payload(packets[g * DEPTH + k]));
+        }
+      }
+    }
+    UNROLL
+    for (u32 k = 0; k < DEPTH; ++k) {
+      if (sources > 1) data[k] = result_of<Payload>(totals[k]);
+    }
+    NO_UNROLL
+    for (u32 i = sources; i < operands; ++i) {
+      const bool is_packets = item<Operand>(move, i).packets;
+      const Address to = is_packets ? slot(i) : plain(i);
+      UNROLL
+      for (u32 k = 0; k < DEPTH; ++k) {
+        if (present(k) && is_packets) send_packet<Packet>(to + k * 2 * row, data[k], flag);
+        if (present(k) && !is_packets) store(to + k * row, data[k]);
       }
     }
   }
   return true;
+}
+
+// As many loads in flight as the registers allow: from one source of a long move, or from several of a short one.
+template <class T, class Packet>
+DEVICE bool move_packets(const Watch& watch, const Move& move, const Shifts& shifts, Reduce reduce, u32 flag) {
+  if (move.sources == 1) return move_packets_by<T, Packet, false, 4, 1>(watch, move, shifts, reduce, flag);
+  return move.bytes > sizeof(typename Packet::Payload) * block_width()
+             ? move_packets_by<T, Packet, true, 2, 1>(watch, move, shifts, reduce, flag)
+             : move_packets_by<T, Packet, true, 1, 3>(watch, move, shifts, reduce, flag);
 }

@@ -1,9 +1,17 @@
-// Each element type is a module of its own, so that a driver compiles only the one in use.
+// Each element type and rank count is a module of its own, so that a driver compiles only the one in use.
 #pragma once
 #include "direct.h"
 #include "exchange.h"
 
-#define REDUCE_KERNELS(suffix, T)                                          \
-  KERNEL(packet_reduce_##suffix, ExchangeArgs) { packet_reduce<T>(args); } \
-  KERNEL(staged_reduce_##suffix, StagedArgs) { staged_reduce<T>(args); }   \
-  KERNEL(direct_reduce_##suffix, DirectArgs) { direct_reduce<T>(args); }
+#define PACKET_KERNELS(name, Packet, suffix, T, RANKS)                                                          \
+  KERNEL(name##_reduce_##suffix##_##RANKS, ExchangeArgs<RANKS>) { one_shot_allreduce<T, Packet, RANKS>(args); } \
+  KERNEL(name##_scatter_reduce_##suffix##_##RANKS, ExchangeArgs<RANKS>) { reduce_scatter<T, Packet, RANKS>(args); }
+
+#define REDUCE_KERNELS(suffix, T, RANKS)                                                         \
+  PACKET_KERNELS(packet, Ll16, suffix, T, RANKS)                                                 \
+  KERNEL(direct_reduce_##suffix##_##RANKS, DirectArgs<RANKS>) { direct_reduce<T, RANKS>(args); } \
+  KERNEL(pull_in_place_reduce_##suffix##_##RANKS, DirectArgs<RANKS>) { pull_in_place<T, RANKS>(args); }
+
+#define FLOAT_REDUCE_KERNELS(suffix, T, RANKS) \
+  REDUCE_KERNELS(suffix, T, RANKS)             \
+  PACKET_KERNELS(sentinel, Sentinel, suffix, T, RANKS)

@@ -17,6 +17,12 @@ typedef u32 Vec16 __attribute__((vector_size(16), may_alias));
 #else
 #define NO_UNROLL
 #endif
+// Before a loop over an array that must stay in registers.
+#ifdef __clang__
+#define UNROLL _Pragma("unroll")
+#else
+#define UNROLL
+#endif
 
 constexpr u32 MAX_RANKS = 16;
 

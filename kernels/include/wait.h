@@ -16,7 +16,7 @@ enum StatusWord : u64 {
 
 struct Watch {
   Address status;
-  u64 patience_ticks;
+  u64 timeout_ticks;
 };
 
 // A healthy wait ends before the first look at the clock and the abort word, which cost a trip over PCIe.
@@ -25,7 +25,7 @@ constexpr u32 POLLS_PER_LOOK = 1024;
 DEVICE bool should_give_up(const Watch& watch, u32 peer, u32 looks, u64& began) {
   const u64 now = steady_ticks();
   if (looks == 0) began = now;
-  if (now < began + watch.patience_ticks && !load_flag<Order::Relaxed>(watch.status + STATUS_ABORT)) {
+  if (now < began + watch.timeout_ticks && !load_flag<Order::Relaxed>(watch.status + STATUS_ABORT)) {
     back_off(looks);
     return false;
   }
@@ -36,7 +36,7 @@ DEVICE bool should_give_up(const Watch& watch, u32 peer, u32 looks, u64& began) 
   return true;
 }
 
-// False if `peer` did not make `ready` true in time.
+// False if `peer` did not make `ready()` true in time.
 template <class Ready>
 DEVICE bool spin_until(const Watch& watch, u32 peer, Ready ready) {
   u64 began = 0;
@@ -49,7 +49,33 @@ DEVICE bool spin_until(const Watch& watch, u32 peer, Ready ready) {
   }
 }
 
+// A wait for several peers. `poll()` loads from all of them, `ready()` judges what it loaded, and `late_peer()` names
+// one to blame. The branch between the first two keeps the compiler from judging one load before it has issued the
+// next.
+template <class Poll, class Ready, class LatePeer>
+DEVICE bool spin_until_all(const Watch& watch, Poll poll, Ready ready, LatePeer late_peer) {
+  u64 began = 0;
+  NO_UNROLL
+  for (u32 polls = 1, looks = 0;; ++polls) {
+    poll();
+    if (__builtin_expect(polls % POLLS_PER_LOOK == 0, 0)) {
+      if (!ready() && should_give_up(watch, late_peer(), looks++, began)) return false;
+    }
+    if (__builtin_expect(ready(), 1)) return true;
+  }
+}
+
+// `spin_until` for a condition on flags, which `ready(load)` reads through `load(address)`. Acquires if `order` says
+// so.
+template <Order order, class Ready>
+DEVICE bool await_flags(const Watch& watch, u32 peer, Ready ready) {
+  const auto load = [](Address flag) { return order == Order::AcqRel ? poll_flag(flag) : load_flag<order>(flag); };
+  const bool in_time = spin_until(watch, peer, [&] { return ready(load); });
+  if (order == Order::AcqRel) acquire_after_polling();
+  return in_time;
+}
+
 template <Order order>
 DEVICE bool await_count(const Watch& watch, u32 peer, Address counter, u64 at_least) {
-  return spin_until(watch, peer, [&] { return load_flag<order>(counter) >= at_least; });
+  return await_flags<order>(watch, peer, [&](auto load) { return load(counter) >= at_least; });
 }

@@ -78,7 +78,7 @@ struct SetArgs {
 
 KERNEL(set, SetArgs) {
   const u32 word = args.word;
-  for_each_group<1>(whole_grid(), args.bytes,
+  for_each_group<1>(stride_over(whole_grid(), 0ull, args.bytes),
                     [&](u64 at, auto) { store16(args.base + at, Vec16{word, word, word, word}); });
   for_each_leftover<u16>(whole_grid(), args.bytes, [&](u64 at) { store(args.base + at, u16(word)); });
 }
@@ -88,29 +88,33 @@ struct CopyArgs {
   u64 bytes;
 };
 
-// One vector to a thread and as many blocks as that takes is the fastest shape.
-KERNEL(copy, CopyArgs) { copy_range<1>(whole_grid(), args.bytes, args.from, args.to); }
+// Within a device, one vector to a thread and as many blocks as that takes is the fastest shape.
+KERNEL(copy, CopyArgs) {
+  copy_range<1>(whole_grid(), args.bytes, args.from, 1, [&](u32) { return args.to; });
+}
+
+// For a grid that has only part of the device, or a link with a long round trip: four loads in flight for each thread.
+KERNEL(copy_deep, CopyArgs) {
+  copy_range<4>(whole_grid(), args.bytes, args.from, 1, [&](u32) { return args.to; });
+}
 
 struct CopyBothArgs {
   CopyArgs first, second;
 };
 
-// Two copies of one length, in step. Over PCIe, writes that ran free would starve the requests of the reads.
+// Two copies of one length, in step. Over PCIe, writes that ran free would starve the requests of the reads. So rows of
+// threads take the two copies in turn, one vector to a thread.
 KERNEL(copy_both, CopyBothArgs) {
-  constexpr u32 DEPTH = 4;
-  const u32 row = 16 * block_width();
-  for_each_group<DEPTH>(whole_grid(), args.first.bytes, [&](u64 at, auto present) {
-    Vec16 first[DEPTH] = {}, second[DEPTH] = {};
-    for (u32 k = 0; k < DEPTH && present(k); ++k) {
-      first[k] = load16(args.first.from + at + k * row);
-      second[k] = load16(args.second.from + at + k * row);
-    }
-    for (u32 k = 0; k < DEPTH && present(k); ++k) {
-      store16(args.first.to + at + k * row, first[k]);
-      store16(args.second.to + at + k * row, second[k]);
-    }
+  constexpr u64 ROW = 512;
+  const u64 bytes = args.first.bytes, rows = (bytes + ROW - 1) / ROW;
+  for_each_group<1>(stride_over(whole_grid(), 0ull, 2 * rows * ROW), [&](u64 interleaved, auto) {
+    const u64 at = interleaved / (2 * ROW) * ROW + interleaved % ROW;
+    const bool is_first = interleaved / ROW % 2 == 0;
+    if (at + 16 > bytes) return;
+    store16((is_first ? args.first.to : args.second.to) + at,
+            load16((is_first ? args.first.from : args.second.from) + at));
   });
-  for_each_leftover<u16>(whole_grid(), args.first.bytes, [&](u64 at) {
+  for_each_leftover<u16>(whole_grid(), bytes, [&](u64 at) {
     store(args.first.to + at, load<u16>(args.first.from + at));
     store(args.second.to + at, load<u16>(args.second.from + at));
   });

@@ -2,6 +2,8 @@
 #include "direct.h"
 #include "exchange.h"
 
-KERNEL(packet_move_bytes, ExchangeArgs) { packet_move(args); }
-KERNEL(staged_move_bytes, StagedArgs) { staged_move(args); }
-KERNEL(direct_move_bytes, DirectArgs) { direct_move(args); }
+KERNEL(packet_move_2, ExchangeArgs<2>) { packet_move(args); }
+KERNEL(packet_move_4, ExchangeArgs<4>) { packet_move(args); }
+KERNEL(packet_move_8, ExchangeArgs<8>) { packet_move(args); }
+KERNEL(packet_move_16, ExchangeArgs<16>) { packet_move(args); }
+KERNEL(direct_move, DirectArgs<16>) { move_directly(args); }

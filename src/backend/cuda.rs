@@ -108,8 +108,8 @@ impl Runtime for Cuda {
 
     fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str> {
         match architecture.trim_start_matches("sm_").parse() {
-            Ok(90..) => Ok(code::DEPENDENT_LAUNCH_TARGET),
-            Ok(OLDEST_ARCHITECTURE..) => Ok("ptx"),
+            Ok(90..) if self.version >= DEPENDENT_LAUNCH_VERSION => Ok(code::DEPENDENT_LAUNCH_TARGET),
+            Ok(OLDEST_ARCHITECTURE..) => Ok("sm_70"),
             _ => Err(Fault::unsupported(format!("{architecture} is too old: p2pbench needs Volta (sm_70) or later"))),
         }
     }

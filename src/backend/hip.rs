@@ -110,7 +110,9 @@ impl Runtime for Hip {
         let architecture = with_features.split(':').next().unwrap_or_default();
         let is_cdna3_or_later = architecture.starts_with("gfx94") || architecture.starts_with("gfx95");
         let multiprocessors = properties.number(Properties::MULTIPROCESSOR_COUNT);
-        let block_width = properties.number(Properties::MAX_THREADS_PER_BLOCK);
+        // As kernels/hip/primitives.h bounds it.
+        let widest_block = if architecture == "gfx906" { 512 } else { 1024 };
+        let block_width = properties.number(Properties::MAX_THREADS_PER_BLOCK).min(widest_block);
         let abilities = Abilities {
             multiprocessors,
             block_width,

@@ -1,18 +1,21 @@
-//! Timing and verifying one size. Each pass is: poison, fill, gate, time a batch, verify.
+//! Measuring one size: how long a batch is, which candidate runs it, and its samples.
 
+use super::passes::Passes;
 use super::shape::{Batch, Shape};
-use super::{Collective, Sweep, Tracing};
-use crate::backend::{Address, Timer};
+use super::singles::Singles;
+use super::{Candidate, Collective, Sweep, Tracing, selection};
+use crate::backend::DeviceInfo;
 use crate::error::{Fault, Outcome};
-use crate::model::{CaseKey, Launch, Row, Samples};
-use crate::rank::{Blame, KernelReport, Rank, Values};
-use crate::sampling::per_rank::{Log, Pass};
+use crate::model::{CaseKey, Row, Samples};
+use crate::rank::{Blame, Rank};
+use crate::sampling::per_rank::Log;
 use crate::sampling::stop::{StopRule, slowest_transfer};
 use crate::units::{self, GIB, MIB};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const RULE: StopRule = StopRule { floor: 5, target: 100, time_budget: Duration::from_millis(120) };
 const LARGEST_DEFAULT_BATCH: u64 = 100;
+const FOOTPRINT_FOR_UNKNOWN_CACHE: u64 = 32 * MIB;
 /// On a slow link a batch shrinks to about this long.
 const LONGEST_BATCH: Duration = Duration::from_millis(5);
 /// The last operation is the one on the timeline; those before it bring the ranks into step.
@@ -21,21 +24,19 @@ const TRACED_BATCH: u32 = 4;
 pub struct Harness<'a> {
     rank: &'a Rank<'a>,
     sweep: &'a Sweep,
-    collective: &'a mut dyn Collective,
-    pool: Address,
+    passes: Passes<'a>,
     pool_bytes: u64,
     room: u64,
-    arrivals: Option<Address>,
-    /// Numbers the gates, and seeds each pass's data.
-    passes: u64,
-    seen: KernelReport,
     log: Log,
 }
 
 /// Enough to leave the cache far behind.
 fn wanted_footprint(rank: &Rank) -> u64 {
-    let largest_cache = rank.devices.iter().map(|device| device.abilities.cache_bytes).max().unwrap_or(0);
-    (16 * largest_cache).clamp(32 * MIB, GIB)
+    let past_cache = |device: &DeviceInfo| match device.abilities.cache_bytes {
+        0 => FOOTPRINT_FOR_UNKNOWN_CACHE,
+        cache => (16 * cache).min(GIB),
+    };
+    rank.devices.iter().map(past_cache).max().unwrap_or(0)
 }
 
 /// How many operations a batch holds, given the memory for it.
@@ -55,23 +56,13 @@ impl<'a> Harness<'a> {
         let pool = if pool_bytes > 0 { collective.allocate(pool_bytes)? } else { 0 };
         rank.group.barrier()?;
         let log = Log::open(sweep.per_rank.as_deref(), rank.index())?;
-        Ok(Self {
-            rank,
-            sweep,
-            collective,
-            pool,
-            pool_bytes,
-            room,
-            arrivals,
-            passes: 0,
-            seen: KernelReport::default(),
-            log,
-        })
+        let passes = Passes::new(rank, collective, sweep.launch, pool, arrivals);
+        Ok(Self { rank, sweep, passes, pool_bytes, room, log })
     }
 
     pub fn measure(&mut self, shape: &Shape, key: CaseKey) -> Outcome<Row> {
         let rank = self.rank;
-        if let Some(refusal) = self.collective.refusal(shape) {
+        if let Some(refusal) = self.passes.collective.refusal(shape) {
             return Ok(Row::failed(key, refusal));
         }
         let fitting = operations(rank, self.sweep, shape, self.pool_bytes);
@@ -80,28 +71,23 @@ impl<'a> Harness<'a> {
             let room = units::size(self.room);
             return Ok(Row::failed(key, Fault::no_room(format!("needs {needed} on each rank, and {room} is free"))));
         }
-        let attempt = format!("run {} of {}", shape.op, units::size(shape.size));
-        rank.step(&attempt);
-        let prepared = self.collective.prepare(shape)?;
-        let one_takes = self.try_one(shape, &attempt)?;
-
+        rank.extend_timeout(slowest_transfer(shape.footprint() * rank.count() as u64))?;
+        self.passes.prepare(shape, Candidate::default())?;
+        let one_takes = self.passes.time_one(shape)?;
         let by_time = LONGEST_BATCH.div_duration_f64(one_takes) as u64;
         let operations = if self.sweep.batch.is_some() { fitting } else { fitting.min(by_time.max(1)) };
         let batch = Batch { shape: *shape, operations: operations as u32 };
         rank.extend_timeout(
             slowest_transfer(batch.footprint() * rank.count() as u64).max(one_takes * 4 * batch.operations),
         )?;
-        self.capture(&batch)?;
-        for _ in 0..self.sweep.warm_up {
-            self.pass(&batch, self.sweep.launch)?;
-            rank.sync_and_check(Blame::Stall)?;
-        }
+        let candidates = selection::prepare_fastest(&mut self.passes, &batch)?;
+        self.passes.capture(&batch)?;
+        (0..self.sweep.warm_up).try_for_each(|_| self.run_untimed(&batch))?;
 
         let mut row = self.sample(&batch, key)?;
-        row.details.algorithm = Some(prepared.algorithm);
-        row.details.blocks = prepared.blocks;
+        row.details.candidates = candidates;
         row.details.footprint_bytes = Some(batch.footprint());
-        match self.collective.begin_trace(shape)? {
+        match self.passes.collective.begin_trace(shape)? {
             Tracing::Unwanted => {}
             Tracing::Begun => self.trace(&Batch { operations: batch.operations.min(TRACED_BATCH), ..batch })?,
             Tracing::Refused(why) => row.details.note = Some(why),
@@ -109,91 +95,16 @@ impl<'a> Harness<'a> {
         Ok(row)
     }
 
-    fn capture(&self, batch: &Batch) -> Outcome {
-        if self.sweep.launch == Launch::Graph {
-            self.rank.stream.capture(&mut || self.enqueue_each(batch))?;
-            self.rank.finish()?;
-            self.rank.group.barrier()?;
-        }
-        Ok(())
+    /// One pass that is verified like the others, but is no sample.
+    fn run_untimed(&mut self, batch: &Batch) -> Outcome {
+        self.passes.run(batch)?;
+        self.rank.sync_and_check(Blame::Stall)
     }
 
-    /// One more pass, verified like the others but not a sample.
     fn trace(&mut self, batch: &Batch) -> Outcome {
-        self.capture(batch)?;
-        self.pass(batch, self.sweep.launch)?;
-        self.rank.sync_and_check(Blame::Stall)?;
-        self.collective.end_trace(&batch.shape)
-    }
-
-    /// Shows that the path works, and gives the time of one operation.
-    fn try_one(&mut self, shape: &Shape, attempt: &str) -> Outcome<Duration> {
-        let rank = self.rank;
-        let one = Batch { shape: *shape, operations: 1 };
-        let work = slowest_transfer(one.footprint() * rank.count() as u64);
-        rank.extend_timeout(work)?;
-        let is_first = self.passes == 0;
-        let starts_slowly = self.collective.starts_slowly();
-        let mut untimed = || {
-            let seed = self.fill(&one)?;
-            self.collective.enqueue(&one, 0)?;
-            self.verify(&one, seed)
-        };
-        if starts_slowly {
-            rank.slow_step(attempt, || untimed().and_then(|()| rank.sync_and_check(Blame::Stall)))?;
-        } else if is_first {
-            rank.probe(work, Blame::Stall, untimed)?;
-        }
-        let pass = self.pass(&one, Launch::Stream)?;
-        rank.sync_and_check(Blame::Stall)?;
-        let fastest = rank.group.all_gather(&pass.device_ns)?.into_iter().fold(f64::MAX, f64::min);
-        Ok(Duration::from_nanos(fastest as u64))
-    }
-
-    fn enqueue_each(&self, batch: &Batch) -> Outcome {
-        (0..batch.operations).try_for_each(|operation| self.collective.enqueue(batch, operation))
-    }
-
-    fn values(&self, shape: &Shape) -> Values {
-        let addends = if shape.op.reduces() { shape.ranks } else { 1 };
-        Values::for_sums(shape.dtype, addends, self.collective.rounds_partial_sums())
-    }
-
-    /// Gives the seed of the fresh data.
-    fn fill(&mut self, batch: &Batch) -> Outcome<u32> {
-        self.passes += 1;
-        let seed = self.passes as u32;
-        batch.fill(self.rank, self.pool, self.values(&batch.shape), seed).map(|()| seed)
-    }
-
-    fn verify(&self, batch: &Batch, seed: u32) -> Outcome {
-        batch.verify(self.rank, self.pool, self.values(&batch.shape), seed)
-    }
-
-    fn pass(&mut self, batch: &Batch, launch: Launch) -> Outcome<Pass> {
-        let rank = self.rank;
-        let seed = self.fill(batch)?;
-        rank.gate(&*rank.stream, self.arrivals, self.passes)?;
-        if self.arrivals.is_none() {
-            self.collective.barrier_across_nodes()?;
-        }
-        let start = rank.stream.record(Timer(0))?;
-        let began = Instant::now();
-        if launch == Launch::Graph { rank.stream.replay() } else { self.enqueue_each(batch) }?;
-        let enqueue = began.elapsed();
-        let finished_on_return = rank.stream.finishes_within(Duration::ZERO)?;
-        let end = rank.stream.record(Timer(1))?;
-        self.verify(batch, seed)?;
-        rank.open_gate(self.passes);
-
-        let before = std::mem::replace(&mut self.seen, rank.inspect()?);
-        let operations = f64::from(batch.operations);
-        Ok(Pass {
-            enqueue_ns: enqueue.as_nanos() as f64 / operations,
-            device_ns: rank.stream.elapsed_ns(&start, &end)? / operations,
-            finished_on_return,
-            right: self.seen == before,
-        })
+        self.passes.capture(batch)?;
+        self.run_untimed(batch)?;
+        self.passes.collective.end_trace(&batch.shape)
     }
 
     /// A sample is the time of the slowest rank.
@@ -202,16 +113,21 @@ impl<'a> Harness<'a> {
         let mut slowest = Samples::default();
         let mut device = Samples::default();
         let mut enqueue = Samples::default();
+        let mut singles = Singles::default();
         RULE.or_exactly(self.sweep.samples).run(rank, |wave| {
             let mut times = Vec::new();
-            while times.len() < wave as usize && self.seen.awaited.is_none() {
-                let pass = self.pass(batch, self.sweep.launch)?;
+            while times.len() < wave as usize && !self.passes.has_stalled() {
+                let pass = self.passes.run(batch)?;
                 self.log.write(&key, batch.operations, device.count(), &pass)?;
                 device.record(pass.device_ns);
                 enqueue.record(pass.enqueue_ns);
                 times.push(pass.device_ns);
+                if let Some(stamps) = self.passes.prepared.stamps {
+                    singles.note(rank, stamps, batch.operations, pass.device_ns)?;
+                }
             }
             rank.sync_and_check(Blame::Stall)?;
+            singles.gather(rank)?;
             let all = rank.group.all_gather(&times)?;
             (0..times.len()).for_each(|pass| slowest.record(all.iter().map(|times| times[pass]).fold(0.0, f64::max)));
             Ok(wave)
@@ -222,6 +138,9 @@ impl<'a> Harness<'a> {
         let first = (0..rank.count()).min_by(by_time).unwrap_or(0);
         let last = (0..rank.count()).max_by(by_time).unwrap_or(0);
         let mut row = Row::timed(key, &slowest, batch.operations.into());
+        row.result = row.result.map(|figures| figures.with_singles(&singles.slowest));
+        row.details = self.passes.prepared.details.clone();
+        row.details.clock_resolution_ns = singles.resolution_ns(rank)?;
         row.details.enqueue_ns = Some(medians.iter().map(|median| median.1).fold(0.0, f64::max));
         row.details.slowest_rank = Some(last);
         row.details.slowest_lag_ns = Some(medians[last].0 - medians[first].0);

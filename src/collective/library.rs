@@ -2,11 +2,11 @@
 
 use super::pool::Pool;
 use super::shape::{Batch, Shape};
-use super::{Collective, Prepared};
+use super::{Candidate, Collective, Prepared};
 use crate::backend::ccl::{self, Call, Ccl, Communicator, UniqueId};
 use crate::backend::{Address, Purpose};
 use crate::error::{Fault, Outcome};
-use crate::model::{Dtype, Memory, Op, Reduce, Register, Status};
+use crate::model::{Details, Dtype, Memory, Op, Reduce, Register, Status};
 use crate::rank::Rank;
 use crate::units::MIB;
 
@@ -76,23 +76,20 @@ impl Collective for Library<'_> {
             .then(|| Fault::unsupported(format!("the library has no {} in place", shape.op)))
     }
 
-    fn prepare(&mut self, _: &Shape) -> Outcome<Prepared> {
-        Ok(Prepared { algorithm: self.ccl.title()?, blocks: None })
+    fn prepare(&mut self, _: &Shape, _: Candidate) -> Outcome<Prepared> {
+        let details = Details { algorithm: Some(self.ccl.title()?), ..Details::default() };
+        Ok(Prepared { details, rounds_partial_sums: true, stamps: None })
     }
 
     fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome {
         self.communicator.enqueue(self.call(batch, operation), &*self.rank.stream)
     }
 
-    fn rounds_partial_sums(&self) -> bool {
-        true
-    }
-
     fn starts_slowly(&self) -> bool {
         true
     }
 
-    fn barrier_across_nodes(&self) -> Outcome {
+    fn wake_links(&self, _: &Shape) -> Outcome {
         let input = self.token;
         let output = self.token;
         let call = Call { op: Op::Allreduce, dtype: Dtype::I32, reduce: Reduce::Sum, input, output, count: 1 };

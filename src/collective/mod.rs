@@ -4,23 +4,31 @@ pub mod ccl_check;
 mod harness;
 mod library;
 mod own;
+mod passes;
 pub mod plan;
 mod pool;
+mod ring;
 mod routing;
+mod selection;
 mod shape;
+mod singles;
 
 pub use own::{Choice, Links, MAX_BLOCKS, MAX_RANKS};
+pub use ring::{Ring, Way};
 pub use shape::Shape;
 
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
-use crate::model::{Launch, Memory, Register, Spec};
+use crate::model::{Details, Launch, Memory, Register, Spec};
 use crate::rank::Rank;
 use crate::rank::Rows;
 use harness::Harness;
 use serde::{Deserialize, Serialize};
 use shape::Batch;
 use std::path::PathBuf;
+
+/// The most operations in one sample.
+pub const MAX_BATCH: u32 = 10_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sweep {
@@ -55,23 +63,26 @@ trait Collective {
     /// Why this shape cannot be run, if so. The sweep goes on.
     fn refusal(&self, shape: &Shape) -> Option<Fault>;
 
-    /// Called while all ranks are idle, before a shape's first operation.
-    fn prepare(&mut self, shape: &Shape) -> Outcome<Prepared>;
+    /// The ways to run a shape: for each family of them, how many grids it has.
+    fn grid_counts(&self, _: &Shape) -> Vec<usize> {
+        vec![1]
+    }
+
+    /// Called while all ranks are idle, before a candidate's first operation.
+    fn prepare(&mut self, shape: &Shape, candidate: Candidate) -> Outcome<Prepared>;
 
     /// Queues one operation of the batch on the rank's stream.
     fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome;
 
-    /// Whether it may round each partial sum to the element type, and not only the total.
-    fn rounds_partial_sums(&self) -> bool;
+    /// Queues a little untimed traffic, since the links have idled while the data was verified and filled. Between
+    /// nodes, where the gate reaches no other rank, this must be a barrier.
+    fn wake_links(&self, _: &Shape) -> Outcome {
+        Ok(())
+    }
 
     /// Whether a shape's first operation may connect or compile, and so take long.
     fn starts_slowly(&self) -> bool {
         false
-    }
-
-    /// Queues a barrier for ranks that share no memory.
-    fn barrier_across_nodes(&self) -> Outcome {
-        Err(Fault::unsupported("only NCCL or RCCL reaches other nodes"))
     }
 
     /// Called after a shape's samples. Once begun, `enqueue` records a timeline until `end_trace`.
@@ -95,16 +106,28 @@ enum Tracing {
     Refused(String),
 }
 
+/// One way to run a shape, as indices into `Collective::grid_counts`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Candidate {
+    family: usize,
+    grid: usize,
+}
+
+#[derive(Default)]
 struct Prepared {
-    algorithm: String,
-    blocks: Option<u32>,
+    /// Names the algorithm and its grid.
+    details: Details,
+    /// Whether it may round each partial sum to the element type, and not only the total.
+    rounds_partial_sums: bool,
+    /// Where each operation of a batch writes the device's clock as it begins.
+    stamps: Option<Address>,
 }
 
 impl Sweep {
     /// Delivers a row of `spec` for each shape.
     pub fn run(&self, rank: &Rank, spec: &Spec, rows: &Rows) -> Outcome {
         let mut collective: Box<dyn Collective> = match self.method {
-            Method::Own(choice) => Box::new(own::Own::new(rank, self, choice)?),
+            Method::Own(ref choice) => Box::new(own::Own::new(rank, self, choice)?),
             Method::Library { register } => Box::new(library::Library::new(rank, self.memory, register)?),
             Method::Plan(ref run) => Box::new(plan::Planned::new(rank, self, run)?),
         };

@@ -41,12 +41,16 @@ fn merge_histograms(rows: &[&Row]) -> Option<Figures> {
     let time = all.timing(first.time_ns?.batch.unwrap_or(1));
     // Each rate is some quantity over the median, whatever the row counts.
     let scale = first.time_ns?.p50? / time.p50.filter(|&ns| ns > 0.0)?;
-    Some(Figures {
+    let mut singles = Samples::default();
+    rows.iter().filter_map(|row| row.single_samples()).for_each(|samples| singles.merge(&samples));
+    let figures = Figures {
         verified: rows.iter().all(|row| row.is_verified()),
         time_ns: Some(time),
         histogram: Some(all.encode()),
         gb_per_s: first.gb_per_s.map(|rate| rate * scale),
         bus_gb_per_s: first.bus_gb_per_s.map(|rate| rate * scale),
         signals_per_s: first.signals_per_s.map(|rate| rate * scale),
-    })
+        ..Figures::default()
+    };
+    Some(figures.with_singles(&singles))
 }

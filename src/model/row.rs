@@ -1,6 +1,6 @@
 //! One result: a case, and its figures or why it has none.
 
-use super::{CaseKey, Corruption, Fault, Metric, Samples, Status, Test, Timing, wire};
+use super::{CaseKey, Corruption, Fault, Metric, Route, Samples, Status, Test, Timing, wire};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -23,9 +23,22 @@ pub struct Figures {
     pub time_ns: Option<Timing>,
     /// As `Samples::encode` gives it. Decoded, the histograms of a fleet would not fit in memory.
     pub histogram: Option<String>,
+    /// The same two for single operations, where a sample of `time_ns` is the mean of a batch.
+    pub single_ns: Option<Timing>,
+    pub single_histogram: Option<String>,
     pub gb_per_s: Option<f64>,
     pub bus_gb_per_s: Option<f64>,
     pub signals_per_s: Option<f64>,
+}
+
+impl Figures {
+    /// Adds the times of single operations, if there are any.
+    pub fn with_singles(self, singles: &Samples) -> Self {
+        if singles.count() == 0 {
+            return self;
+        }
+        Self { single_ns: Some(singles.timing(1)), single_histogram: Some(singles.encode()), ..self }
+    }
 }
 
 impl Row {
@@ -52,6 +65,7 @@ impl Row {
             gb_per_s: rate.filter(|_| op.is_some() || metric == Some(Metric::GbPerS)),
             bus_gb_per_s: rate.zip(op).map(|(rate, op)| rate * op.bus_factor(key.parties.len())),
             signals_per_s: median.filter(|_| metric == Some(Metric::SignalsPerS)).map(|ns| 1e9 / ns),
+            ..Figures::default()
         };
         Self::new(key, Ok(figures))
     }
@@ -84,6 +98,10 @@ impl Row {
         self.figures()?.time_ns
     }
 
+    pub fn single_ns(&self) -> Option<Timing> {
+        self.figures()?.single_ns
+    }
+
     pub fn median_ns(&self) -> Option<f64> {
         self.time_ns()?.p50
     }
@@ -109,6 +127,10 @@ impl Row {
         Samples::decode(self.figures()?.histogram.as_ref()?).ok()
     }
 
+    pub fn single_samples(&self) -> Option<Samples> {
+        Samples::decode(self.figures()?.single_histogram.as_ref()?).ok()
+    }
+
     /// The one figure that its test is judged by.
     pub fn figure(&self) -> Option<f64> {
         self.test().metric()?.of(self)
@@ -120,13 +142,29 @@ impl Row {
     }
 }
 
+/// From one rank of a ring to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hop {
+    pub from: usize,
+    pub to: usize,
+    pub route: Route,
+}
+
 /// What was seen or chosen while measuring, which may differ between comparable results.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Details {
     /// The algorithm that ran, or the library and its version.
     pub algorithm: Option<String>,
+    /// Whether it first scattered parts and then gathered them, where it could also have sent the whole at once.
+    pub two_shot: Option<bool>,
     pub blocks: Option<u32>,
+    /// In each block.
+    pub threads: Option<u32>,
+    /// How many algorithms and grids were timed, to choose the one that ran.
+    pub candidates: Option<u32>,
+    /// The hops of the ring that ran, in order.
+    pub hops: Option<Vec<Hop>>,
     /// The memory that one rank cycles through in one sample.
     pub footprint_bytes: Option<u64>,
     pub bytes_verified: Option<u64>,

@@ -112,14 +112,20 @@ impl Pattern {
 
 axis! {
     Algo {
-        /// The fastest of ours for the size and the links
+        /// Times those of ours that suit the size and the links, and takes the fastest
         Auto,
-        /// Flags inside the data: one step, for small sizes
+        /// Flags inside the data, for small sizes
         Packet,
+        /// Like packet, with a reserved NaN in place of flags: floating-point reductions only
+        Sentinel,
+        /// Each rank reads all that it needs from its peers' buffers
+        Pull,
         /// Reads and writes the peers' buffers in place
         Direct,
-        /// Only writes, in chunks through a bounded ring
+        /// Only writes, in chunks through bounded mailboxes
         Staged,
+        /// Only writes to the next rank, in topology order, with a route for each hop
+        Ring,
         /// NCCL or RCCL
         #[value(alias = "nccl", alias = "rccl")]
         Ccl,

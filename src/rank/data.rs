@@ -73,6 +73,7 @@ pub(super) struct Kernels {
     verify: Kernel<PatternArgs>,
     set: Kernel<SetArgs>,
     copy: Kernel<CopyArgs>,
+    copy_deep: Kernel<CopyArgs>,
     copy_both: Kernel<[CopyArgs; 2]>,
     mark: Kernel<MarkArgs>,
     gate: Kernel<GateArgs>,
@@ -85,6 +86,7 @@ impl Kernels {
             verify: Kernel::load(device, "data", "verify")?,
             set: Kernel::load(device, "data", "set")?,
             copy: Kernel::load(device, "data", "copy")?,
+            copy_deep: Kernel::load(device, "data", "copy_deep")?,
             copy_both: Kernel::load(device, "data", "copy_both")?,
             mark: Kernel::load(device, "data", "mark")?,
             gate: Kernel::load(device, "data", "gate")?,
@@ -143,7 +145,8 @@ impl Rank<'_> {
         self.set(base, bytes, POISON)
     }
 
-    /// Both addresses are multiples of 16. With `blocks`, the copy leaves the rest of the device to others.
+    /// Both addresses are multiples of 16. With `blocks`, the copy leaves the rest of the device to others, and each
+    /// thread keeps several loads in flight, as a link's round trip needs.
     pub fn copy_by_kernel(
         &self,
         stream: &dyn Stream,
@@ -153,17 +156,25 @@ impl Rank<'_> {
         blocks: Option<u32>,
     ) -> Outcome {
         let whole = self.free_grid(bytes.div_ceil(16 * u64::from(THREADS)));
-        let grid = blocks.map_or(whole, |blocks| self.grid(blocks.min(whole.blocks), 1024));
-        self.kernels.copy.launch(stream, grid, &CopyArgs { to, from, bytes })
+        let args = CopyArgs { to, from, bytes };
+        match blocks {
+            Some(blocks) => self.kernels.copy_deep.launch(stream, self.grid(blocks.min(whole.blocks), 1024), &args),
+            None => self.kernels.copy.launch(stream, whole, &args),
+        }
     }
 
-    /// Two copies of `bytes` in one kernel, each given as target and source.
-    pub fn copy_both(&self, stream: &dyn Stream, copies: [(Address, Address); 2], bytes: u64, blocks: u32) -> Outcome {
-        self.kernels.copy_both.launch(
-            stream,
-            self.grid(blocks, THREADS),
-            &copies.map(|(to, from)| CopyArgs { to, from, bytes }),
-        )
+    /// Two copies of `bytes` in one kernel, each given as target and source. With `blocks`, it leaves the rest of the
+    /// device to others.
+    pub fn copy_both(
+        &self,
+        stream: &dyn Stream,
+        copies: [(Address, Address); 2],
+        bytes: u64,
+        blocks: Option<u32>,
+    ) -> Outcome {
+        let whole = self.free_grid((2 * bytes).div_ceil(16 * u64::from(THREADS)));
+        let grid = blocks.map_or(whole, |blocks| self.grid(blocks.min(whole.blocks), 1024));
+        self.kernels.copy_both.launch(stream, grid, &copies.map(|(to, from)| CopyArgs { to, from, bytes }))
     }
 
     /// The words at which all ranks' gates meet, in shared host memory, which every device reaches.

@@ -68,15 +68,17 @@ impl Rank<'_> {
 
     /// Each rank offers `bytes` of zeroed memory, or none with 0. Gives every rank's as this device sees it.
     pub fn share(&self, bytes: u64, route: Route) -> Outcome<Vec<Address>> {
-        if route == Route::Host {
-            return self.share_host(bytes);
-        }
+        if route == Route::Host { self.share_host(bytes) } else { self.share_with(bytes, |_| true) }
+    }
+
+    /// The same in device memory, opening only that of the ranks that this one `wants`.
+    pub fn share_with(&self, bytes: u64, wants: impl Fn(usize) -> bool) -> Outcome<Vec<Address>> {
         let own = (bytes > 0).then(|| self.allocate(bytes, Purpose::Shared)).transpose()?;
         if let Some(own) = own {
             self.set(own, bytes, 0)?;
             self.finish()?;
         }
-        self.expose(own, |_| true)
+        self.expose(own, wants)
     }
 
     /// Each rank may offer a `Purpose::Shared` allocation, and opens those of the ranks it `wants`. The rest are 0.

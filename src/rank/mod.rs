@@ -57,6 +57,11 @@ impl<A: Pod> Kernel<A> {
     pub fn launch(&self, stream: &dyn Stream, grid: Grid, args: &A) -> Outcome {
         stream.launch(self.0, grid, bytemuck::bytes_of(args))
     }
+
+    /// For a kernel whose argument block only begins with an `A`.
+    pub fn launch_with(&self, stream: &dyn Stream, grid: Grid, args: &A, rest: &[u8]) -> Outcome {
+        stream.launch(self.0, grid, &[bytemuck::bytes_of(args), rest].concat())
+    }
 }
 
 /// What a rank knows before it has opened its device.
@@ -110,6 +115,8 @@ pub struct Rank<'a> {
     pinned_address: Address,
     tally: Address,
     marks: Cell<u64>,
+    /// What a report of wrong data or of a stall names as its source.
+    algorithm: RefCell<Option<String>>,
     kernels: data::Kernels,
 }
 
@@ -136,6 +143,7 @@ impl<'a> Rank<'a> {
             tally: tally.address,
             owned: RefCell::new(vec![pinning, tally]),
             marks: Cell::new(0),
+            algorithm: RefCell::default(),
             kernels,
         })
     }

@@ -189,6 +189,11 @@ impl Rank<'_> {
         Ok(())
     }
 
+    /// Names the algorithm that runs from now on, for a test that tries several.
+    pub fn set_algorithm(&self, name: String) {
+        self.algorithm.replace(Some(name));
+    }
+
     fn agree(&self, seen: KernelReport, blame: Blame, timeout: Duration) -> Outcome {
         let all = self.group.all_gather(&seen)?;
         let name = |rank| self.group.name(rank);
@@ -203,6 +208,10 @@ impl Rank<'_> {
             Fault::waited_for(awaited, format!("no answer within {}: {}", units::duration(timeout), waits.join(", ")))
         });
         let fault = if blame == Blame::Data { corrupt.or(stalled) } else { stalled.or(corrupt) };
-        fault.map_or(Ok(()), |fault| Err(self.group.abort(fault)))
+        let Some(mut fault) = fault else { return Ok(()) };
+        if let Some(algorithm) = &*self.algorithm.borrow() {
+            fault.reason += &format!(" (with --algo {algorithm})");
+        }
+        Err(self.group.abort(fault))
     }
 }

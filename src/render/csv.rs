@@ -12,9 +12,10 @@ const BEFORE_SETTINGS: [(&str, &str); 3] = [
     ("/time_ns", "samples batch min p50 p90 p99 p999 max mean"),
     ("", "gb_per_s bus_gb_per_s signals_per_s"),
 ];
-const AFTER_SETTINGS: [(&str, &str); 2] = [
+const AFTER_SETTINGS: [(&str, &str); 3] = [
     ("/details", "algorithm blocks footprint_bytes bytes_verified placements clock_resolution_ns enqueue_ns"),
     ("/details", "slowest_rank slowest_lag_ns note missed_limit second_try_of nominal_gb_per_s"),
+    ("/single_ns", "samples p50 p99 p999 max"),
 ];
 
 fn columns() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -24,8 +25,11 @@ fn columns() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 pub fn results(document: &Document) -> String {
-    let is_time = |object, name| object == "/time_ns" && !["samples", "batch"].contains(&name);
-    let header = columns().map(|(object, name)| format!("{name}{}", if is_time(object, name) { "_ns" } else { "" }));
+    let header = columns().map(|(object, name)| {
+        let prefix = if object == "/single_ns" { "single_" } else { "" };
+        let is_time = object.ends_with("_ns") && !["samples", "batch"].contains(&name);
+        format!("{prefix}{name}{}", if is_time { "_ns" } else { "" })
+    });
     let pointers: Vec<String> = columns().map(|(object, name)| format!("{object}/{name}")).collect();
     let fields =
         |row: Value| pointers.iter().map(|pointer| row.pointer(pointer).cloned().unwrap_or_default()).collect();

@@ -2,9 +2,9 @@
 
 use super::{RankSlot, Selection};
 use crate::backend::DeviceInfo;
-use crate::collective::Links;
+use crate::collective::{Links, Ring, Way};
 use crate::error::Fault;
-use crate::model::{FlagMemory, KeyTemplate, Route, Vendor};
+use crate::model::{Algo, FlagMemory, KeyTemplate, Op, Route, Vendor};
 use itertools::Itertools;
 use std::time::Duration;
 
@@ -14,6 +14,8 @@ pub struct Routed {
     pub slots: Vec<RankSlot>,
     pub route: Route,
     pub links: Links,
+    /// For a sweep that may use one.
+    pub ring: Option<Ring>,
     /// Why that route cannot be taken.
     pub refusal: Option<Fault>,
     flag_memory: Option<FlagMemory>,
@@ -86,9 +88,36 @@ impl Selection<'_> {
             slots: slots.to_vec(),
             route,
             links: self.links(slots, route),
+            ring: None,
             refusal: refusal.map(|why| Fault::unsupported(format!("no {route} route: {why}"))),
             flag_memory: flag_memory.filter(|_| route != Route::Host),
         }
+    }
+
+    /// Adds a ring through the ranks, where `algo` may use one. Each hop takes the best route between its two ranks.
+    pub fn with_ring(&self, routed: &Routed, algo: Algo, op: Op) -> Routed {
+        let is_wanted = algo == Algo::Ring || algo == Algo::Auto && routed.links == Links::Bus;
+        if !is_wanted || routed.refusal.is_some() {
+            return routed.clone();
+        }
+        let way = |one: usize, other: usize| {
+            let pair = [routed.slots[one].clone(), routed.slots[other].clone()];
+            let hop = self.route_by(&pair, self.route.filter(|&forced| forced == Route::Host));
+            // Through host memory, data and its flag stay in order.
+            let route = if hop.links == Links::Unordered { Route::Host } else { hop.route };
+            let link = self.machine.link(&pair[0].device, &pair[1].device);
+            Way { route, class: link.map(|link| link.class) }
+        };
+        let ranks = routed.slots.len();
+        let ring = if op == Op::Sendrecv { Ring::in_rank_order(ranks, way) } else { Ring::shortest(ranks, way) };
+        let route = match (algo, ring.crosses_host()) {
+            (Algo::Ring, true) if self.route.is_some_and(|forced| forced != Route::Host) => return routed.clone(),
+            (Algo::Ring, true) => Route::Host,
+            (Algo::Ring, false) if ring.hops().any(|hop| hop.route == Route::Local) => Route::Local,
+            (Algo::Ring, false) => Route::Peer,
+            _ => routed.route,
+        };
+        Routed { route, ring: Some(ring), ..routed.clone() }
     }
 
     /// The pairs for a test that times their messages.
@@ -110,7 +139,7 @@ impl Selection<'_> {
 impl Routed {
     /// Ranks that run side by side and exchange nothing.
     pub fn apart(slots: &[RankSlot], route: Route) -> Self {
-        Self { slots: slots.to_vec(), route, links: Links::Bus, refusal: None, flag_memory: None }
+        Self { slots: slots.to_vec(), route, links: Links::Bus, ring: None, refusal: None, flag_memory: None }
     }
 
     /// Marks these ranks as unable to run, unless they already have a reason.

@@ -11,7 +11,7 @@ fn bad_arguments_are_exit_2_and_named() {
         ("sweep --sizes 6", "6 B is not a whole number of f32"),
         ("sweep --ranks 1", "--ranks"),
         ("sweep --ranks 17", "up to 16 ranks"),
-        ("sweep --algo ring", "ring"),
+        ("sweep --algo tree", "tree"),
         ("sweep --batch 0", "--batch"),
         ("sweep --register", "--algo ccl"),
         ("latency --devices gpu:0", "gpu:0"),

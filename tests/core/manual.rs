@@ -68,7 +68,7 @@ fn bash_completes_commands_flags_and_values() {
         ("w", ""),
         ("--alg", ""),
         ("sweep --alg", "--algo"),
-        ("sweep --algo s", "staged"),
+        ("sweep --algo st", "staged"),
         ("run --siz", "--sizes"),
     ] {
         let mut bash = env.program("bash");

@@ -1,38 +1,58 @@
 use crate::common::TestEnv;
-use p2pbench::model::{Op, Status, Test};
+use p2pbench::model::{Algo, Dtype, Op, Status, Test};
 
 const OPS: &str = "--op allreduce,allgather,reduce-scatter,alltoall,broadcast,sendrecv";
-/// One element, less than a vector, a ragged tail, and enough for two steps.
+/// One element, less than a vector, a ragged tail, and enough for two shots.
 const AWKWARD: &str = "--sizes 4,44,1004,70004 --samples 1 --batch 3 --warm-up 0";
+
+const EVERY_WAY: &str = "--algo packet,sentinel,pull,direct,staged,ring";
+
+/// Every row is verified, but for what the manual says that an algorithm cannot do.
+fn assert_right_where_supported(args: &str, rows: usize) {
+    let results = TestEnv::default().measure(args, 3).results;
+    assert_eq!(results.len(), rows);
+    for row in results {
+        let Test::Collective(op) = row.test else { panic!("{row:?}") };
+        let algo = row.settings.algo.unwrap();
+        let in_place = row.settings.in_place == Some(true);
+        let is_supported = match algo {
+            Algo::Sentinel => op.reduces() && row.settings.dtype != Some(Dtype::I32),
+            Algo::Pull => !in_place || !matches!(op, Op::Allreduce | Op::Alltoall | Op::Sendrecv),
+            Algo::Direct => !in_place || !matches!(op, Op::Alltoall | Op::Sendrecv),
+            Algo::Ring => op != Op::Alltoall,
+            _ => true,
+        };
+        assert_eq!(row.status, if is_supported { Status::Ok } else { Status::Unsupported }, "{row:?}");
+        assert_eq!(row.details.algorithm, is_supported.then(|| algo.to_string()));
+        assert_eq!(row.verified, is_supported);
+    }
+}
 
 #[test]
 fn every_operation_is_right_by_every_algorithm() {
     for ranks in [2, 3] {
-        let rows =
-            TestEnv::default().verified(&format!("sweep --ranks {ranks} {OPS} --algo packet,direct,staged {AWKWARD}"));
-        assert_eq!(rows.len(), 6 * 3 * 4);
-        assert!(rows.iter().all(|row| row.details.algorithm == row.settings.algo.map(|algo| algo.to_string())));
+        assert_right_where_supported(&format!("sweep --ranks {ranks} {OPS} {EVERY_WAY} {AWKWARD}"), 6 * 6 * 4);
     }
 }
 
 #[test]
 fn every_operation_is_right_in_place() {
-    let env = TestEnv::default();
-    env.verified(&format!("sweep --ranks 3 {OPS} --algo packet,staged --in-place --dtype f16 {AWKWARD}"));
-    let rows = env.measure(&format!("sweep --ranks 3 {OPS} --algo direct --in-place {AWKWARD}"), 3).results;
-    for row in rows {
-        let would_clobber = matches!(row.test, Test::Collective(Op::Alltoall | Op::Sendrecv));
-        assert_eq!(row.status, if would_clobber { Status::Unsupported } else { Status::Ok }, "{row:?}");
-    }
+    let args = format!("sweep --ranks 5 {OPS} {EVERY_WAY} --in-place --dtype f16 {AWKWARD}");
+    assert_right_where_supported(&args, 6 * 6 * 4);
 }
 
 #[test]
 fn every_type_and_reduction_is_exact() {
-    let axes = "--dtype f32,f16,bf16,i32 --reduce sum,min,max --algo packet,direct,staged";
-    assert_eq!(
-        TestEnv::default().verified(&format!("sweep --ranks 3 {axes} --sizes 1004 --samples 1 --batch 2")).len(),
-        36
-    );
+    let axes = format!("--dtype f32,f16,bf16,i32 --reduce sum,min,max {EVERY_WAY}");
+    assert_right_where_supported(&format!("sweep --ranks 3 {axes} --sizes 1004 --samples 1 --batch 2"), 4 * 3 * 6);
+}
+
+#[test]
+fn every_rank_count_is_right_by_every_algorithm() {
+    for ranks in 4..=16 {
+        let args = format!("sweep --ranks {ranks} {EVERY_WAY} --sizes 1004 --samples 1 --batch 2 --warm-up 0");
+        assert_eq!(TestEnv::default().verified(&args).len(), 6);
+    }
 }
 
 #[test]
@@ -46,16 +66,12 @@ fn eight_and_sixteen_ranks_finish_on_few_cores() {
 
 #[test]
 fn data_larger_than_the_mailboxes_passes_in_chunks() {
-    TestEnv::default().verified("sweep --algo packet,staged --sizes 9437188 --samples 1 --warm-up 0");
+    TestEnv::default().verified("sweep --algo packet,sentinel,staged,ring --sizes 9437188 --samples 1 --warm-up 0");
 }
 
 #[test]
-fn rates_follow_from_the_median_and_the_algorithm_from_the_size() {
+fn rates_follow_from_the_median() {
     let rows = TestEnv::default().verified("sweep --ranks 4 --sizes 1K,1M --samples 3 --batch 2");
-    assert_eq!(
-        rows.iter().map(|row| row.details.algorithm.as_deref().unwrap()).collect::<Vec<_>>(),
-        ["packet", "staged"]
-    );
     for row in rows {
         let time = row.time_ns.unwrap();
         let size = row.size_bytes.unwrap();

@@ -59,7 +59,7 @@ fn where_a_flag_can_overtake_its_data_only_packets_are_sent_and_no_link_is_blame
     let machine = Machine::of([wide(Gpu::amd_on_pcie("gfx1100")); 3]);
     let env = machine.env();
     let rows = env.verified(&format!("{SWEEP} --sizes 1K,96K"));
-    assert!(rows.iter().all(|row| row.details.algorithm.as_deref() == Some("packet")));
+    assert!(rows.iter().all(|row| matches!(row.details.algorithm.as_deref(), Some("packet" | "sentinel"))));
     for args in [format!("{SWEEP} --sizes 1K --algo direct,staged"), format!("{LATENCY} --sizes 64 --packet none")] {
         env.measure(&args, 3).results.iter().for_each(|row| assert_spoiled(row, Status::Unsupported, &["packet"]));
     }
@@ -84,7 +84,7 @@ fn uncached_memory_is_refused_where_hip_would_silently_give_another_kind() {
 #[test]
 fn over_xgmi_older_gpus_too_read_and_write_each_others_buffers() {
     let machine = Machine::of([Gpu { architecture: "gfx908", ..wide(Gpu::amd()) }; 3]);
-    let rows = machine.env().verified(&format!("{SWEEP} --sizes 1M"));
-    assert_eq!(rows[0].details.algorithm.as_deref(), Some("direct"));
+    machine.env().verified(&format!("{SWEEP} --sizes 64K"));
+    assert!(!machine.calls("direct_reduce_f32_4").is_empty());
     machine.env().verified(&format!("{LATENCY} --devices 0,1 --sizes 64 --packet none"));
 }

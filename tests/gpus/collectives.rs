@@ -5,21 +5,45 @@ use crate::{LATENCY, OPS, SIGNAL, SWEEP, assert_route, assert_spoiled, wide};
 use p2pbench::model::{Route, Status};
 use std::time::Duration;
 
-const EVERY_WAY: &str = "--algo packet,direct,staged";
+/// Those that take every operation, and all that take an allreduce.
+const GENERAL_WAYS: &str = "--algo packet,pull,direct,staged";
+const EVERY_WAY: &str = "--algo packet,sentinel,pull,direct,staged,ring";
 
 #[test]
 fn unequal_gpus_agree_on_every_operation_under_random_delays() {
     let gpu = |multiprocessors, block_width| Gpu { multiprocessors, block_width, ..Gpu::nvidia() };
     let machine = Machine::of([gpu(3, 4), gpu(5, 1), gpu(4, 7)]).jitter(Duration::from_micros(100));
-    let rows = machine.env().verified(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 44,150004"));
-    assert_eq!(rows.iter().filter_map(|row| row.details.blocks).max(), Some(3));
+    let rows = machine.env().verified(&format!("{SWEEP} --op {OPS} {GENERAL_WAYS} --sizes 44,150004"));
+    assert!(rows.iter().all(|row| row.details.blocks <= Some(3)));
+    assert!(machine.calls("pipeline_f32").iter().any(|call| call.detail == "3x7"));
+    for ways in ["--algo sentinel,ring --op allreduce,reduce-scatter", "--algo ring --op allgather,broadcast,sendrecv"]
+    {
+        machine.env().verified(&format!("{SWEEP} {ways} --sizes 44,150004"));
+    }
+}
+
+#[test]
+fn the_kernels_for_each_rank_count_are_right_where_there_is_a_thread_for_each_packet() {
+    for (ranks, kernel_ranks) in [(2, 2), (3, 4), (6, 8), (8, 8)] {
+        let gpu = Gpu { block_width: 32, ..Gpu::nvidia() };
+        let machine = Machine::of(vec![gpu; ranks]).jitter(Duration::from_micros(50));
+        let env = machine.env();
+        env.verified(&format!("{SWEEP} --algo packet,sentinel --dtype bf16 --in-place --sizes 6,502"));
+        env.verified(&format!("{SWEEP} --algo packet --op {OPS} --sizes 384"));
+        env.verified(&format!("{SWEEP} --algo pull --in-place --reduce max --sizes 16,1008"));
+        for kernel in ["sentinel_reduce_bf16", "packet_scatter_reduce_f32", "packet_move", "pull_in_place_reduce_f32"] {
+            assert!(!machine.calls(&format!("{kernel}_{kernel_ranks}")).is_empty(), "{kernel}, {ranks} ranks");
+        }
+    }
 }
 
 #[test]
 fn eight_gpus_of_either_vendor_reduce_in_place() {
     for (gpu, launch) in [(Gpu::nvidia(), "graph"), (Gpu::amd(), "stream")] {
         let machine = Machine::of([wide(gpu); 8]);
-        let args = format!("{SWEEP} {EVERY_WAY} --sizes 20002 --dtype bf16 --in-place --launch {launch}");
+        let args = format!(
+            "{SWEEP} --algo packet,sentinel,direct,staged,ring --sizes 20002 --dtype bf16 --in-place --launch {launch}"
+        );
         assert_route(&machine.env().verified(&args), Route::Peer);
     }
 }
@@ -67,8 +91,10 @@ fn buffers_can_be_managed_or_on_the_host() {
 fn wrong_data_on_one_link_is_caught_in_every_operation_by_every_algorithm() {
     let spoiled = |via| Fault::link(0, 1, via, Effect::WrongData);
     let machine = Machine::nvidia(3).with(spoiled(Via::KernelWrite)).with(spoiled(Via::KernelRead));
-    let rows = machine.env().measure(&format!("{SWEEP} --op {OPS} {EVERY_WAY} --sizes 1K"), 1).results;
-    assert_eq!(rows.len(), 18);
+    let rows = machine.env().measure(&format!("{SWEEP} --op {OPS} {GENERAL_WAYS} --sizes 1K"), 1).results;
+    let others = machine.env().measure(&format!("{SWEEP} --algo sentinel,ring --sizes 1K"), 1).results;
+    let rows = [rows, others].concat();
+    assert_eq!(rows.len(), 6 * 4 + 2);
     rows.iter().for_each(|row| assert_spoiled(row, Status::Corrupt, &["got wrong data"]));
 }
 

@@ -30,13 +30,13 @@ fn lost_writes_time_out_and_the_host_route_still_works() {
 #[test]
 fn a_link_that_dies_costs_one_timeout_however_many_launches_are_queued() {
     // What is still queued when the wait expires takes a third of a second to drain.
-    let slow_launches = Fault::call("packet_reduce_f32", Effect::Latency(Duration::from_millis(20))).on(1);
+    let slow_launches = Fault::call("packet_reduce_f32_2", Effect::Latency(Duration::from_millis(20))).on(1);
     // Both ways, so that each GPU has a wait of its own to report.
     let dying = Fault::link(ANY, ANY, Via::KernelWrite, Effect::Lost).after(20);
     let machine = Machine::nvidia(2).with(dying).with(slow_launches);
-    let rows = machine.env().measure("sweep --sizes 8 --batch 25 --samples 1 --timeout 2s", 1).results;
+    let rows = machine.env().measure("sweep --algo packet --sizes 8 --batch 25 --samples 1 --timeout 2s", 1).results;
     assert_spoiled(&rows[0], Status::Timeout, &["cuda:1", "waited for cuda:0"]);
-    assert!(machine.calls("packet_reduce_f32").len() > 50);
+    assert!(machine.calls("packet_reduce_f32_2").len() > 50);
 }
 
 #[test]

@@ -17,6 +17,8 @@ mod loaded;
 mod logging;
 mod pairs;
 mod real_hip;
+mod ring;
+mod selection;
 #[path = "../standin/mod.rs"]
 mod standin;
 mod strictness;

@@ -87,6 +87,32 @@ fn algorithms_stand_side_by_side_with_their_ratio() {
 }
 
 #[test]
+fn a_table_of_several_algorithms_marks_the_fastest_at_each_size() {
+    let mut ring = sweep(2, Algo::Ring, 2.0);
+    ring.splice(9.., sweep(2, Algo::Ring, 0.5).split_off(9));
+    ring[0] = ring[0].without_figures(Status::Skipped, "odd");
+    let text = table(&with_results(2, [sweep(2, Algo::Staged, 1.0), ring].concat()), 200);
+    // With only one measured there is no contest.
+    for words in ["1 KiB 5.00", "4 KiB ▸5.02", "64 MiB ▸341", "256 MiB 1347", "▸673"] {
+        assert_says(&text, words);
+    }
+    assert_eq!(text.matches('▸').count(), 1 + 10, "{text}");
+}
+
+#[test]
+fn a_sweep_shows_the_tail_of_single_operations_and_the_way_of_its_ring() {
+    let mut row = sweep(2, Algo::Ring, 1.0).remove(0).edited(|row| {
+        row.single_ns = Some(Timing { p99: Some(77_000.0), p999: Some(888_000.0), ..Timing::default() });
+    });
+    row.details.hops =
+        Some(vec![Hop { from: 0, to: 1, route: Route::Peer }, Hop { from: 1, to: 0, route: Route::Host }]);
+    let text = table(&with_results(2, [row]), 80);
+    for words in ["one p99 one p99.9", "77.0 888", "ring: cuda:0 → cuda:1 → host → cuda:0"] {
+        assert_says(&text, words);
+    }
+}
+
+#[test]
 fn sizes_with_one_reason_are_a_range_only_if_none_between_was_measured() {
     let mut rows = sweep(2, Algo::Auto, 1.0);
     for (step, reason) in [(0, "odd"), (2, "odd"), (4, "odd"), (8, "too big"), (9, "too big"), (10, "too big")] {

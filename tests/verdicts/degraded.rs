@@ -14,7 +14,7 @@ fn one_direction_that_is_a_quarter_slower_twice_is_named_with_both_rates() {
 
 #[test]
 fn a_link_that_is_slow_only_at_first_passes() {
-    let at_first = Fault::link(2, 0, Via::CopyEngine, Effect::Rate(5_000_000_000)).times(8);
+    let at_first = Fault::link(2, 0, Via::CopyEngine, Effect::Rate(5_000_000_000)).times(16);
     let machine = on_pcie(3).with(at_first);
     let document = machine.env().measure("bandwidth --pattern pairs --sizes 4M --samples 7", 0);
     assert!(document.results.iter().any(|row| row.details.second_try_of.is_some()) && raised(&document).is_empty());

@@ -106,7 +106,7 @@ impl GpuDevice {
             ))
         })?;
         // PTX is read as a C string, and a runtime may go on reading its image after the call.
-        let image = [code, &[0]].concat().leak();
+        let image = [&code[..], &[0]].concat().leak();
         let api = self.runtime.api();
         let module = ask!(api, api.load_module, image.as_ptr())?;
         modules.insert(name.into(), module);

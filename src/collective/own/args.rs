@@ -1,68 +1,48 @@
-//! The argument blocks of kernels/include/{team,direct,exchange}.h.
+//! What the argument blocks of all our collective kernels have in common. Mirrors kernels/include/team.h.
 
 use crate::backend::Address;
 use crate::rank::Watch;
 use bytemuck::{Pod, Zeroable};
 
 pub const MAX_RANKS: usize = 16;
-/// One block's row of counters.
-pub const COUNTER_ROW_BYTES: u64 = 8 * MAX_RANKS as u64;
 
-pub fn padded<T: Zeroable + Copy>(items: impl IntoIterator<Item = T>) -> [T; MAX_RANKS] {
-    let mut array = [T::zeroed(); MAX_RANKS];
-    array.iter_mut().zip(items).for_each(|(place, item)| *place = item);
-    array
-}
-
+/// The start of every argument block.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Team {
     pub watch: Watch,
     pub steps: Address,
-    pub rank: u32,
+    pub stamp: Address,
     pub ranks: u32,
+    pub next_launch_fits: u32,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct DirectArgs {
-    pub team: Team,
-    pub bytes: u64,
-    pub source_count: u32,
-    pub target_count: u32,
-    pub reduce: u32,
-    pub tile_bytes: u32,
-    pub claims: Address,
-    pub counters: [Address; MAX_RANKS],
-    pub sources: [Address; MAX_RANKS],
-    pub targets: [Address; MAX_RANKS],
+/// The rest of one launch's argument block.
+pub struct Args(pub Vec<u8>);
+
+impl Args {
+    pub fn new(fields: impl Pod) -> Self {
+        Self(bytemuck::bytes_of(&fields).into())
+    }
+
+    /// Appends an array of `length`, filled up with zeros.
+    pub fn array<T: Pod>(mut self, length: usize, items: impl IntoIterator<Item = T>) -> Self {
+        let mut items: Vec<_> = items.into_iter().collect();
+        assert!(items.len() <= length);
+        items.resize(length, T::zeroed());
+        self.0.extend(bytemuck::cast_slice(&items));
+        self
+    }
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Lane {
-    pub send: Address,
-    pub outbox: Address,
-    pub send_bytes: u64,
-    pub receive: Address,
-    pub inbox: Address,
-    pub receive_bytes: u64,
+/// A kernel by its module and name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KernelName {
+    pub module: String,
+    pub name: String,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct ExchangeArgs {
-    pub team: Team,
-    pub longest: u64,
-    pub half_bytes: u32,
-    pub reduce: u32,
-    pub lanes: [Lane; MAX_RANKS],
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct StagedArgs {
-    pub exchange: ExchangeArgs,
-    pub chunk_bytes: u64,
-    pub counters: [Address; MAX_RANKS],
+/// The most ranks of the smallest kernel that takes this many: 2, 4, 8 or, for the general kernel, `MAX_RANKS`.
+pub fn kernel_ranks(ranks: usize) -> usize {
+    ranks.next_power_of_two()
 }

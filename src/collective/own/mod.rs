@@ -1,169 +1,204 @@
 //! Collectives by our own kernels.
 
 mod args;
-mod tuning;
+mod direct;
+mod eligibility;
+mod limits;
+mod mailboxes;
+mod packets;
+mod pipeline;
+mod ring;
+mod staged;
+mod variants;
 
 pub use args::MAX_RANKS;
-pub use tuning::{Choice, Links, MAX_BLOCKS};
+pub use eligibility::{Choice, Links};
+pub use limits::MAX_BLOCKS;
 
 use super::pool::Pool;
-use super::routing::{self, Buffers, Exchange};
-use super::shape::{Batch, Shape, VECTOR_BYTES};
-use super::{Collective, Prepared, Sweep};
+use super::ring::Ring;
+use super::routing::{self, Buffers};
+use super::shape::{Batch, Shape};
+use super::{Candidate, Collective, MAX_BATCH, Prepared, Sweep};
 use crate::backend::{Address, Grid, Purpose};
 use crate::error::{Fault, Outcome};
-use crate::model::{Memory, Route};
+use crate::model::{Details, Hop, Op, Route};
 use crate::rank::{Kernel, Rank};
-use crate::units::{KIB, MIB};
-use args::{COUNTER_ROW_BYTES, DirectArgs, ExchangeArgs, Lane, StagedArgs, Team, padded};
-use tuning::{Algorithm, Tuning};
+use args::{Args, KernelName, Team};
+use eligibility::Eligibility;
+use itertools::Itertools;
+use limits::Limits;
+use mailboxes::Mailboxes;
+use packets::Packets;
+use ring::Neighbours;
+use std::collections::btree_map::{BTreeMap, Entry};
+use variants::{Algorithm, Family, Variant};
 
-const COUNTER_BYTES: u64 = COUNTER_ROW_BYTES * MAX_BLOCKS as u64;
-/// A count of steps for each block, and then the count of claimed tiles.
-const STEP_BYTES: u64 = 8 * (MAX_BLOCKS as u64 + 1);
-const LARGEST_HALF: u64 = 4 * MIB;
-const SMALLEST_HALF: u64 = 16 * KIB;
-/// For all ranks together: half of the /dev/shm that Docker gives by default.
-const HOST_MAILBOXES: u64 = 32 * MIB;
-
-struct Kernels {
-    packet: Kernel<ExchangeArgs>,
-    staged: Kernel<StagedArgs>,
-    direct: Kernel<DirectArgs>,
-}
-
-impl Kernels {
-    fn load(rank: &Rank, module: &str, suffix: &str) -> Outcome<Self> {
-        Ok(Self {
-            packet: rank.kernel(module, &format!("packet_{suffix}"))?,
-            staged: rank.kernel(module, &format!("staged_{suffix}"))?,
-            direct: rank.kernel(module, &format!("direct_{suffix}"))?,
-        })
-    }
-}
+/// Where the counts of steps begin, a cache line after the count of claimed tiles.
+const STEPS_OFFSET: u64 = 128;
 
 pub struct Own<'a> {
     rank: &'a Rank<'a>,
-    choice: Choice,
-    memory: Memory,
-    reducing: Option<Kernels>,
-    moving: Option<Kernels>,
-    /// Every rank's counters, and after them its mailbox for each rank.
-    shared: Vec<Address>,
-    half_bytes: u64,
-    steps: Address,
+    eligibility: Eligibility<'a>,
+    kernels: BTreeMap<KernelName, Kernel<Team>>,
+    mailboxes: Vec<Mailboxes>,
+    /// The count of claimed tiles, and after it the kernels' counts of steps.
+    counts: Address,
+    stamps: Address,
     pool: Pool,
     pools: Vec<Address>,
-    tuning: Option<Tuning>,
+    prepared: Option<(Shape, Variant, KernelName)>,
 }
 
-/// As much as the largest size can use, within what the route can spare.
-fn mailbox_half_bytes(rank: &Rank, route: Route, largest: u64) -> Outcome<u64> {
-    let ranks = rank.count() as u64;
-    let room = match route {
-        Route::Host => (rank.shared_host_room()? / 2).min(HOST_MAILBOXES / ranks),
-        Route::Peer | Route::Local => rank.room(Purpose::Shared)? / 8,
-    };
-    let half = (room / (2 * ranks)).min(largest.next_power_of_two() * 2).clamp(SMALLEST_HALF, LARGEST_HALF);
-    Ok(1 << half.ilog2())
+fn kernel_name(variant: &Variant, shape: &Shape) -> KernelName {
+    match variant.family.algorithm {
+        Algorithm::Packet | Algorithm::Sentinel => packets::kernel(variant, shape),
+        Algorithm::Direct | Algorithm::Pull => direct::kernel(variant.family.algorithm, shape),
+        Algorithm::Staged | Algorithm::Ring => pipeline::kernel(shape),
+    }
+}
+
+/// The room for the counts of a grid: at most a word for each thread, or for each peer of each block.
+fn count_bytes(variant: &Variant) -> u64 {
+    STEPS_OFFSET + u64::from(variant.blocks) * (4 * u64::from(variant.threads)).max(8 * MAX_RANKS as u64)
+}
+
+/// The pairs of ranks that these algorithms connect, each with its route.
+fn connections(choice: &Choice, algorithms: &[Algorithm], ranks: usize) -> Vec<Hop> {
+    let mut connections = Vec::new();
+    if algorithms.iter().any(|&algorithm| algorithm != Algorithm::Ring) {
+        connections.extend((0..ranks).array_combinations().map(|[from, to]| Hop { from, to, route: choice.route }));
+    }
+    if algorithms.contains(&Algorithm::Ring) {
+        connections.extend(choice.ring.iter().flat_map(Ring::hops));
+    }
+    connections
 }
 
 impl<'a> Own<'a> {
-    pub fn new(rank: &'a Rank<'a>, sweep: &Sweep, choice: Choice) -> Outcome<Self> {
-        let tunings: Vec<_> =
-            sweep.shapes.iter().flat_map(|shape| choice.tune(shape, sweep.memory, rank.devices)).collect();
-        let largest = sweep.shapes.last().expect("a sweep has a size");
-        let reduces = largest.op.reduces();
-        let module = format!("reduce_{}", largest.dtype);
-        let moves = !reduces || tunings.iter().any(|tuning| tuning.two_steps);
-        let is_direct = tunings.iter().any(|tuning| tuning.algorithm == Algorithm::Direct);
-        let half_bytes = mailbox_half_bytes(rank, choice.route, largest.size)?;
-        Ok(Self {
-            reducing: reduces.then(|| Kernels::load(rank, &module, &module)).transpose()?,
-            moving: moves.then(|| Kernels::load(rank, "move", "move_bytes")).transpose()?,
-            shared: rank.share(COUNTER_BYTES + 2 * half_bytes * rank.count() as u64, choice.route)?,
-            half_bytes,
-            steps: rank.allocate(STEP_BYTES, Purpose::Private)?,
-            pool: if is_direct { Pool::Shared(choice.route) } else { Pool::Private(sweep.memory) },
-            pools: Vec::new(),
-            tuning: None,
-            memory: sweep.memory,
-            choice,
+    pub fn new(rank: &'a Rank<'a>, sweep: &'a Sweep, choice: &'a Choice) -> Outcome<Self> {
+        let limits = Limits::new(rank.devices, choice.blocks);
+        let eligibility = Eligibility { choice, memory: sweep.memory, devices: rank.devices, limits };
+        let families = |shape: &'a Shape| {
+            eligibility.families(shape).unwrap_or_default().into_iter().map(move |family| (family, shape))
+        };
+        let families = sweep.shapes.iter().flat_map(families).collect_vec();
+        let algorithms = families.iter().map(|(family, _)| family.algorithm).collect_vec();
+        let largest = sweep.shapes.last().expect("a sweep has a size").size;
+        let mailboxes = Mailboxes::connecting(rank, &connections(choice, &algorithms, rank.count()), largest)?;
+        let maps_buffers = algorithms.contains(&Algorithm::Direct) || algorithms.contains(&Algorithm::Pull);
+        let mut own = Self {
             rank,
-        })
-    }
+            eligibility,
+            kernels: BTreeMap::new(),
+            mailboxes,
+            counts: 0,
+            stamps: rank.allocate(8 * u64::from(MAX_BATCH), Purpose::Private)?,
+            pool: if maps_buffers { Pool::Shared(choice.route) } else { Pool::Private(sweep.memory) },
+            pools: Vec::new(),
+            prepared: None,
+        };
 
-    fn kernels(&self, reduces: bool) -> &Kernels {
-        if reduces { &self.reducing } else { &self.moving }.as_ref().expect("loaded for every size")
-    }
-
-    fn team(&self) -> Team {
-        let rank = self.rank;
-        Team { watch: rank.watch(), steps: self.steps, rank: rank.index() as u32, ranks: rank.count() as u32 }
-    }
-
-    fn mailbox(&self, owner: usize, sender: usize) -> Address {
-        self.shared[owner] + COUNTER_BYTES + 2 * self.half_bytes * sender as u64
-    }
-
-    /// The part of `exchange` that is `most` bytes from `offset` in each lane.
-    fn exchange_args(&self, shape: &Shape, exchange: &Exchange, offset: u64, most: u64) -> ExchangeArgs {
-        let me = self.rank.index();
-        let lanes = exchange.lanes.iter().enumerate().map(|(peer, (send, receive))| {
-            let send = send.window(offset, most);
-            let receive = receive.window(offset, most);
-            Lane {
-                send: send.at,
-                outbox: self.mailbox(peer, me),
-                send_bytes: send.bytes,
-                receive: receive.at,
-                inbox: if peer == me { send.at } else { self.mailbox(me, peer) },
-                receive_bytes: receive.bytes,
+        // Nothing may be loaded or allocated once kernels wait for each other.
+        let mut most_count_bytes = STEPS_OFFSET;
+        for (family, shape) in families {
+            for variant in own.variants(family, shape) {
+                most_count_bytes = most_count_bytes.max(count_bytes(&variant));
+                if let Entry::Vacant(place) = own.kernels.entry(kernel_name(&variant, shape)) {
+                    let kernel = rank.kernel(&place.key().module, &place.key().name)?;
+                    place.insert(kernel);
+                }
             }
-        });
-        ExchangeArgs {
-            team: self.team(),
-            longest: most.min(exchange.longest - offset),
-            half_bytes: self.half_bytes as u32,
-            reduce: shape.reduce as u32,
-            lanes: padded(lanes),
+        }
+        own.counts = rank.allocate(most_count_bytes, Purpose::Private)?;
+        Ok(own)
+    }
+
+    fn mailboxes_on(&self, route: Route) -> &Mailboxes {
+        let on_route = |mailboxes: &&Mailboxes| mailboxes.on_host == (route == Route::Host);
+        self.mailboxes.iter().find(on_route).expect("made for every connection")
+    }
+
+    /// The mailboxes that connect all pairs.
+    fn common_mailboxes(&self) -> &Mailboxes {
+        self.mailboxes_on(self.eligibility.choice.route)
+    }
+
+    fn ring(&self) -> &Ring {
+        self.eligibility.choice.ring.as_ref().expect("or the ring is not eligible")
+    }
+
+    fn variants(&self, family: Family, shape: &Shape) -> Vec<Variant> {
+        let Eligibility { choice, limits, .. } = &self.eligibility;
+        match family.algorithm {
+            Algorithm::Packet | Algorithm::Sentinel => packets::variants(limits, family, shape),
+            Algorithm::Direct | Algorithm::Pull => direct::variants(limits, family, shape),
+            Algorithm::Staged => {
+                let mailboxes = self.common_mailboxes();
+                let lane_room = mailboxes.bytes / staged::lane_count(mailboxes, shape, family.two_shot);
+                pipeline::variants(
+                    limits,
+                    choice.links,
+                    family,
+                    routing::longest_lane(shape, family.two_shot),
+                    lane_room,
+                )
+            }
+            Algorithm::Ring => {
+                let smallest = self.ring().hops().map(|hop| self.mailboxes_on(hop.route).bytes).min().unwrap_or(0);
+                let longest = routing::longest_lane(shape, shape.op == Op::Allreduce);
+                pipeline::variants(limits, choice.links, family, longest, smallest / ring::lane_count(shape))
+            }
         }
     }
 
-    fn send_packets(&self, shape: &Shape, exchange: &Exchange, grid: Grid) -> Outcome {
-        let kernel = &self.kernels(exchange.reduces).packet;
-        let capacity = self.half_bytes / 2;
-        (0..exchange.longest).step_by(capacity as usize).try_for_each(|offset| {
-            kernel.launch(&*self.rank.stream, grid, &self.exchange_args(shape, exchange, offset, capacity))
-        })
+    /// The launches of one operation, which may be shorter than the prepared size.
+    fn launches(&self, batch: &Batch, operation: u32) -> Vec<Args> {
+        let (prepared, variant, _) = self.prepared.as_ref().expect("prepared");
+        let shape = &batch.shape;
+        let me = self.rank.index();
+        let buffers = |rank: usize| Buffers::of(batch, operation, rank, self.pools[rank]);
+        let lane_bytes = pipeline::lane_bytes(variant);
+        match variant.family.algorithm {
+            Algorithm::Packet | Algorithm::Sentinel => {
+                let packets = Packets::new(self.common_mailboxes(), variant, prepared);
+                packets.launches(shape, me, buffers(me), self.counts)
+            }
+            Algorithm::Direct | Algorithm::Pull => {
+                let all = (0..shape.ranks).map(buffers).collect_vec();
+                vec![direct::launch(self.common_mailboxes(), variant, shape, me, &all, self.counts)]
+            }
+            Algorithm::Staged => {
+                let two_shot = variant.family.two_shot;
+                let schedule = staged::schedule(self.common_mailboxes(), lane_bytes, shape, me, buffers(me), two_shot);
+                vec![pipeline::launch(variant, shape, schedule)]
+            }
+            Algorithm::Ring => {
+                let ring = self.ring();
+                let incoming = self.mailboxes_on(ring.route_from(ring.before(me, 1)));
+                let neighbours = Neighbours { ring, incoming, outgoing: self.mailboxes_on(ring.route_from(me)) };
+                vec![pipeline::launch(variant, shape, ring::schedule(&neighbours, lane_bytes, shape, me, buffers(me)))]
+            }
+        }
     }
 
-    fn stage(&self, shape: &Shape, exchange: &Exchange, grid: Grid) -> Outcome {
-        let blocks = u64::from(grid.blocks);
-        let capacity = 1 << (self.half_bytes / blocks).ilog2();
-        let args = StagedArgs {
-            exchange: self.exchange_args(shape, exchange, 0, exchange.longest),
-            chunk_bytes: exchange.longest.div_ceil(blocks).next_multiple_of(8 * VECTOR_BYTES).min(capacity),
-            counters: padded(self.shared.iter().copied()),
-        };
-        self.kernels(exchange.reduces).staged.launch(&*self.rank.stream, grid, &args)
-    }
-
-    fn go_direct(&self, shape: &Shape, all: &[Buffers], grid: Grid) -> Outcome {
-        let transfer = routing::transfer(shape, self.rank.index(), all);
-        let args = DirectArgs {
-            team: self.team(),
-            bytes: transfer.bytes,
-            source_count: transfer.sources.len() as u32,
-            target_count: transfer.targets.len() as u32,
-            reduce: shape.reduce as u32,
-            tile_bytes: tuning::tile_bytes(shape) as u32,
-            claims: self.steps + STEP_BYTES - 8,
-            counters: padded(self.shared.iter().copied()),
-            sources: padded(transfer.sources),
-            targets: padded(transfer.targets),
-        };
-        self.kernels(shape.op.reduces()).direct.launch(&*self.rank.stream, grid, &args)
+    /// The first launch writes the clock to `stamp`, unless that is 0.
+    fn launch(&self, launches: Vec<Args>, mut stamp: Address, mut dependent_launch: bool) -> Outcome {
+        let (_, variant, kernel) = self.prepared.as_ref().expect("prepared");
+        let rank = self.rank;
+        for Args(rest) in launches {
+            let team = Team {
+                watch: rank.watch(),
+                steps: self.counts + STEPS_OFFSET,
+                stamp: std::mem::take(&mut stamp),
+                ranks: rank.count() as u32,
+                next_launch_fits: self.eligibility.limits.next_launch_fits(variant).into(),
+            };
+            let grid = Grid { dependent_launch, ..rank.grid(variant.blocks, variant.threads) };
+            self.kernels[kernel].launch_with(&*rank.stream, grid, &team, &rest)?;
+            dependent_launch = true;
+        }
+        Ok(())
     }
 }
 
@@ -178,40 +213,54 @@ impl Collective for Own<'_> {
     }
 
     fn refusal(&self, shape: &Shape) -> Option<Fault> {
-        self.choice.tune(shape, self.memory, self.rank.devices).err()
+        self.eligibility.families(shape).err()
     }
 
-    /// Each size starts from zero, since its grid and its use of the mailboxes are its own.
-    fn prepare(&mut self, shape: &Shape) -> Outcome<Prepared> {
+    fn grid_counts(&self, shape: &Shape) -> Vec<usize> {
+        let families = self.eligibility.families(shape).unwrap_or_default();
+        families.into_iter().map(|family| self.variants(family, shape).len()).collect()
+    }
+
+    /// Each variant starts from zero, since its grid and its use of the mailboxes are its own.
+    fn prepare(&mut self, shape: &Shape, candidate: Candidate) -> Outcome<Prepared> {
         let rank = self.rank;
-        let tuning = self.choice.tune(shape, self.memory, self.rank.devices)?;
-        self.tuning = Some(tuning);
-        let mailboxes =
-            if tuning.algorithm == Algorithm::Packet { 2 * self.half_bytes * rank.count() as u64 } else { 0 };
-        rank.set(self.shared[rank.index()], COUNTER_BYTES + mailboxes, 0)?;
-        rank.set(self.steps, STEP_BYTES, 0)?;
+        let family = self.eligibility.families(shape)?[candidate.family];
+        let algorithm = family.algorithm;
+        let variant = self.variants(family, shape)[candidate.grid];
+        let (used_bytes, empty) = match algorithm {
+            Algorithm::Packet | Algorithm::Sentinel => {
+                Packets::new(self.common_mailboxes(), &variant, shape).empty_mailbox()
+            }
+            _ => (0, 0),
+        };
+        for mailboxes in &self.mailboxes {
+            let is_common = mailboxes.on_host == (self.eligibility.choice.route == Route::Host);
+            mailboxes.reset(rank, variant.blocks, if is_common { used_bytes } else { 0 }, empty)?;
+        }
+        rank.set(self.counts, count_bytes(&variant), 0)?;
         rank.finish()?;
         rank.group.barrier()?;
-        Ok(Prepared { algorithm: tuning.algorithm.to_string(), blocks: Some(tuning.blocks) })
+        rank.set_algorithm(algorithm.to_string());
+        self.prepared = Some((*shape, variant, kernel_name(&variant, shape)));
+        log::debug!("prepared {variant:?}");
+        let details = Details {
+            algorithm: Some(algorithm.to_string()),
+            two_shot: (Family::of(algorithm, shape).len() > 1).then_some(family.two_shot),
+            blocks: Some(variant.blocks),
+            threads: Some(variant.threads),
+            hops: (algorithm == Algorithm::Ring).then(|| self.ring().hops().collect()),
+            ..Details::default()
+        };
+        Ok(Prepared { details, rounds_partial_sums: algorithm == Algorithm::Ring, stamps: Some(self.stamps) })
     }
 
     fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome {
-        let shape = &batch.shape;
-        let me = self.rank.index();
-        let tuning = self.tuning.expect("prepared");
         // The first operation must not begin before its batch is timed.
-        let dependent_launch = tuning.dependent_launch && operation > 0;
-        let grid = Grid { dependent_launch, ..self.rank.grid(tuning.blocks, tuning.threads) };
-        let buffers = |rank: usize| Buffers::of(batch, operation, rank, self.pools[rank]);
-        if tuning.algorithm == Algorithm::Direct {
-            return self.go_direct(shape, &(0..shape.ranks).map(buffers).collect::<Vec<_>>(), grid);
-        }
-        let run = if tuning.algorithm == Algorithm::Packet { Self::send_packets } else { Self::stage };
-        let exchanges = routing::exchanges(shape, me, buffers(me), tuning.two_steps);
-        exchanges.iter().try_for_each(|exchange| run(self, shape, exchange, grid))
+        self.launch(self.launches(batch, operation), self.stamps + 8 * u64::from(operation), operation > 0)
     }
 
-    fn rounds_partial_sums(&self) -> bool {
-        false
+    /// An operation of no bytes, in which every rank still signals its peers.
+    fn wake_links(&self, shape: &Shape) -> Outcome {
+        self.launch(self.launches(&Batch { shape: Shape { size: 0, ..*shape }, operations: 1 }, 0), 0, false)
     }
 }

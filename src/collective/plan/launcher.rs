@@ -1,6 +1,6 @@
 //! A plan's programs and counters on the device. The argument block mirrors kernels/include/plan.h.
 
-use crate::backend::{Address, Purpose};
+use crate::backend::{Address, Grid, Purpose};
 use crate::error::Outcome;
 use crate::model::{Reduce, Route};
 use crate::plan::{Buffers, CounterLayout, Geometry, MAX_PROGRAM_BYTES, Memory, Plan};
@@ -20,6 +20,8 @@ pub struct PlanArgs {
     pub input_shift: u64,
     pub output_shift: u64,
     scratch_half: u64,
+    next_launch_fits: u32,
+    unused: u32,
 }
 
 pub struct Launcher<'a> {
@@ -36,10 +38,13 @@ impl<'a> Launcher<'a> {
     pub fn new(rank: &'a Rank<'a>, plan: &Plan, route: Route) -> Outcome<Self> {
         let layout = CounterLayout::new(plan);
         let blocks = plan.block_count(rank.index());
+        let on_device = (0..rank.count()).filter(|&other| rank.devices[other].is(&rank.devices[rank.index()]));
+        let blocks_on_device: u32 = on_device.map(|other| plan.block_count(other)).sum();
         let args = PlanArgs {
             programs: rank.allocate(u64::from(blocks) * MAX_PROGRAM_BYTES as u64, Purpose::Private)?,
             reduce: plan.reduce.unwrap_or(Reduce::Sum) as u32,
             rank: rank.index() as u32,
+            next_launch_fits: (2 * blocks_on_device <= rank.abilities().multiprocessors).into(),
             ..PlanArgs::zeroed()
         };
         Ok(Self {
@@ -71,7 +76,7 @@ impl<'a> Launcher<'a> {
         PlanArgs { watch: self.rank.watch(), ..self.args }
     }
 
-    pub fn launch(&self, kernel: &Kernel<PlanArgs>, args: &PlanArgs) -> Outcome {
-        kernel.launch(&*self.rank.stream, self.rank.grid(self.blocks, self.threads), args)
+    pub fn launch(&self, kernel: &Kernel<PlanArgs>, args: &PlanArgs, dependent_launch: bool) -> Outcome {
+        kernel.launch(&*self.rank.stream, Grid { dependent_launch, ..self.rank.grid(self.blocks, self.threads) }, args)
     }
 }

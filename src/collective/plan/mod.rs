@@ -9,10 +9,10 @@ pub use chrome::begin as begin_trace;
 
 use super::pool::Pool;
 use super::shape::{Batch, Shape};
-use super::{Collective, Links, Prepared, Sweep, Tracing};
+use super::{Candidate, Collective, Links, Prepared, Sweep, Tracing};
 use crate::backend::{Address, DeviceInfo};
 use crate::error::{Fault, Outcome};
-use crate::model::{Memory, Packet, Route};
+use crate::model::{Details, Memory, Packet, Route};
 use crate::plan::{Buffers, Geometry, Plan};
 use crate::rank::{Kernel, Rank};
 use crate::sampling::stop::slowest_transfer;
@@ -132,7 +132,7 @@ impl Collective for Planned<'_> {
         }
     }
 
-    fn prepare(&mut self, shape: &Shape) -> Outcome<Prepared> {
+    fn prepare(&mut self, shape: &Shape, _: Candidate) -> Outcome<Prepared> {
         let rank = self.rank;
         let geometry = geometry(&self.plan, shape, self.packet)?;
         // Rank 0's slot says where an operation's buffers are; in place, each rank's own piece lies further on.
@@ -148,7 +148,8 @@ impl Collective for Planned<'_> {
         self.launcher.install(&geometry, &(0..rank.count()).map(buffers).collect::<Vec<_>>())?;
         rank.group.barrier()?;
         let most_blocks = (0..rank.count()).map(|index| self.plan.block_count(index)).max();
-        Ok(Prepared { algorithm: self.plan.name.clone(), blocks: most_blocks })
+        let details = Details { algorithm: Some(self.plan.name.clone()), blocks: most_blocks, ..Details::default() };
+        Ok(Prepared { details, rounds_partial_sums: true, stamps: None })
     }
 
     fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome {
@@ -157,12 +158,8 @@ impl Collective for Planned<'_> {
         (args.input_shift, args.output_shift) = (slot.input, slot.output);
         match self.tracer.as_ref().filter(|tracer| tracer.is_recording()) {
             Some(tracer) => tracer.enqueue(&self.launcher, args, operation == 0, operation + 1 == batch.operations),
-            None => self.launcher.launch(&self.kernel, &args),
+            None => self.launcher.launch(&self.kernel, &args, operation > 0),
         }
-    }
-
-    fn rounds_partial_sums(&self) -> bool {
-        true
     }
 
     fn begin_trace(&mut self, shape: &Shape) -> Outcome<Tracing> {

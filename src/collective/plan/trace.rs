@@ -65,7 +65,7 @@ impl<'a> Tracer<'a> {
 
     fn launch(&self, launcher: &Launcher, mut args: PlanArgs, first_word: usize, block_words: usize) -> Outcome {
         (args.stamps, args.stamp_bytes) = (self.stamps + 8 * first_word as u64, 8 * block_words as u32);
-        launcher.launch(&self.kernel, &args)
+        launcher.launch(&self.kernel, &args, false)
     }
 
     /// Each launch overwrites the stamps of the one before, which only warms up.

@@ -32,6 +32,12 @@ pub struct Measurement {
     /// Every sample, in picoseconds: HdrHistogram V2, deflated, base64.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub histogram: Option<String>,
+    /// For our collective kernels: single operations, each from its start to the start of the next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub single_ns: Option<Timing>,
+    /// Every sample of `single_ns`, encoded as `histogram` is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub single_histogram: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gb_per_s: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -99,7 +105,16 @@ impl From<Row> for Measurement {
             Ok(figures) => (figures, None, None),
             Err(fault) => (Figures::default(), Some(fault.reason).filter(|reason| !reason.is_empty()), fault.cause),
         };
-        let Figures { verified, time_ns, histogram, gb_per_s, bus_gb_per_s, signals_per_s } = figures;
+        let Figures {
+            verified,
+            time_ns,
+            histogram,
+            single_ns,
+            single_histogram,
+            gb_per_s,
+            bus_gb_per_s,
+            signals_per_s,
+        } = figures;
         let Row { optional, details, .. } = row;
         Self {
             test,
@@ -114,6 +129,8 @@ impl From<Row> for Measurement {
             optional,
             time_ns,
             histogram,
+            single_ns,
+            single_histogram,
             gb_per_s,
             bus_gb_per_s,
             signals_per_s,
@@ -126,10 +143,29 @@ impl From<Measurement> for Row {
     /// A result that is not `ok` has no figures, whatever the file says.
     fn from(saved: Measurement) -> Self {
         let Measurement { test, devices, route, size_bytes, settings, optional, details, .. } = saved;
-        let Measurement { verified, time_ns, histogram, gb_per_s, bus_gb_per_s, signals_per_s, .. } = saved;
+        let Measurement {
+            verified,
+            time_ns,
+            histogram,
+            single_ns,
+            single_histogram,
+            gb_per_s,
+            bus_gb_per_s,
+            signals_per_s,
+            ..
+        } = saved;
         let cause = saved.cause.or(details.corruption.map(Cause::Corrupt));
         let result = match saved.status {
-            Status::Ok => Ok(Figures { verified, time_ns, histogram, gb_per_s, bus_gb_per_s, signals_per_s }),
+            Status::Ok => Ok(Figures {
+                verified,
+                time_ns,
+                histogram,
+                single_ns,
+                single_histogram,
+                gb_per_s,
+                bus_gb_per_s,
+                signals_per_s,
+            }),
             status => Err(Fault { status, cause, reason: saved.reason.unwrap_or_default() }),
         };
         Self { key: CaseFields { test, devices, route, size_bytes, settings }.into(), result, optional, details }

@@ -5,13 +5,14 @@ use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{RowSet, distinct, grouped, paths, rounds};
-use crate::model::{CurveSummary, Document, Row};
+use crate::model::{CurveSummary, Document, Hop, Route, Row, Timing};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use crate::units::{self, three_digits};
 use std::collections::BTreeMap;
 
 const UNIT: TimeUnit = TimeUnit::MICROSECONDS;
+const FASTEST: &str = "▸";
 
 /// A size, and how many times it had been measured before.
 type SizeAndRound = (Option<u64>, u32);
@@ -39,10 +40,27 @@ impl<'a> Variant<'a> {
         self.steps.get(step)?.timing.typical()
     }
 
-    fn add_time(&self, table: &mut TableOf<SizeAndRound>) {
+    /// The tail of single operations, which the mean of a batch hides.
+    fn add_singles(&self, table: &mut TableOf<SizeAndRound>, spare: u8) {
+        let single = |step, pick: fn(Timing) -> Option<f64>| {
+            self.cell(step, |line| UNIT.show(line.row.single_ns().and_then(pick)))
+        };
+        table.figure(spare, "one p99", |step| single(step, |timing| timing.p99));
+        table.figure(spare, "one p99.9", |step| single(step, |timing| timing.p999));
+    }
+
+    /// `others` are the variants that it is set against, if any. Its time is marked where it beats all that ran.
+    fn add_time(&self, table: &mut TableOf<SizeAndRound>, others: &[&Self]) {
         let title = format!("{} {}", spread::typical_name(&self.rows), UNIT.name);
-        let cell = |line: &Spread| figure_or_status(line.row, UNIT.show(line.timing.typical()));
-        table.figure(0, &title, |step| self.steps.get(step).map(cell).unwrap_or_default());
+        let cell = |step: &SizeAndRound| {
+            let line = self.steps.get(step)?;
+            let time = UNIT.show(line.timing.typical());
+            let best_other = others.iter().filter_map(|other| other.typical_ns(step)).reduce(f64::min);
+            let is_fastest = line.timing.typical().zip(best_other).is_some_and(|(own, other)| own < other);
+            let cell = if is_fastest { Cell::toned(format!("{FASTEST}{time}"), Tone::Good) } else { time.into() };
+            Some(figure_or_status(line.row, cell))
+        };
+        table.figure(0, &title, |step| cell(step).unwrap_or_default());
     }
 }
 
@@ -74,12 +92,25 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     blocks.extend(
         variants.iter().filter(|_| steps.len() > 1).filter_map(|variant| summary(document, variant, &variants, &steps)),
     );
+    blocks.extend(rings(rows));
     blocks.extend(failures::reasons(document, rows));
     blocks.extend(curve::charts(document, &[("", rows)]));
     let ranks = joined([counted(rows[0].key.parties.len(), "rank"), paths::who(rows[0])], " on ");
     let crossed = joined(distinct(rows.iter().map(|row| paths::path(document, row))), " or ");
     let batching = facets::batching(rows, "operations");
-    let about = [ranks, crossed, facets.shared(), "rates in GB/s".into(), batching, facets::verification(rows)];
+    let has_singles = rows.iter().any(|row| row.single_ns().is_some());
+    let singles = if has_singles { "“one” is of single operations" } else { "" };
+    let mark = if variants.len() > 1 { format!("{FASTEST} marks the fastest") } else { String::new() };
+    let about = [
+        ranks,
+        crossed,
+        facets.shared(),
+        "rates in GB/s".into(),
+        batching,
+        singles.into(),
+        mark,
+        facets::verification(rows),
+    ];
 
     Section::new(super::heading(rows[0].test()), joined(about, " · "), blocks)
 }
@@ -99,10 +130,11 @@ fn in_full(table: &mut TableOf<SizeAndRound>, variant: &Variant) {
         joined([shown(details.slowest_rank), lag], " ")
     };
     table.figure(9, "min", |step| variant.cell(step, |line| UNIT.show(line.timing.min)));
-    variant.add_time(table);
+    variant.add_time(table, &[]);
     table.figure(7, "p90", |step| variant.cell(step, |line| UNIT.show(line.timing.p90)));
     table.figure(0, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
     table.figure(8, "max", |step| variant.cell(step, |line| UNIT.show(line.timing.max)));
+    variant.add_singles(table, 1);
     table.add(Kind::Bars, 2, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
     table.figure(0, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s())));
     table.figure(0, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s())));
@@ -119,8 +151,10 @@ fn side_by_side(table: &mut TableOf<SizeAndRound>, variants: &[Variant]) {
     let first = &variants[0];
     for (index, variant) in variants.iter().enumerate() {
         table.under(&variant.name);
-        variant.add_time(table);
+        let others: Vec<_> = variants.iter().filter(|other| !std::ptr::eq(*other, variant)).collect();
+        variant.add_time(table, &others);
         table.figure(2, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
+        variant.add_singles(table, 6);
         table.add(Kind::Bars, 4, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
         table.figure(5, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s())));
         table.figure(1, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s())));
@@ -131,6 +165,19 @@ fn side_by_side(table: &mut TableOf<SizeAndRound>, variants: &[Variant]) {
             table.figure(0, "ratio", |step| shown(ratio(variant, first, step).map(times)));
         }
     }
+}
+
+/// Each ring that ran: its order, and the hops that went through host memory.
+fn rings(rows: &RowSet) -> Vec<Block> {
+    let describe = |row: &&Row| {
+        let hops = row.details.hops.as_ref()?;
+        let name = |rank: usize| shown(row.key.parties.get(rank));
+        let arrow = |hop: &Hop| if hop.route == Route::Host { "→ host →" } else { "→" };
+        let path = hops.iter().map(|hop| format!(" {} {}", arrow(hop), name(hop.to)));
+        Some(name(hops.first()?.from) + &path.collect::<String>())
+    };
+    let item = |path| Block::item(Cell::toned("ring", Tone::Plain), path);
+    distinct(rows.iter().filter_map(describe)).into_iter().map(item).collect()
 }
 
 fn algorithms(variant: &Variant) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! Queueing a round's copies on a rank's streams, behind one gate, and reading their times.
+//! Queueing a round's copies on a rank's streams, behind a gate, and reading their times.
 
 use super::relay::{Relay, Turn};
 use super::round::{Flow, Round};
@@ -28,6 +28,8 @@ pub struct Transfer {
 
 /// What one flow moves in a pass.
 pub struct Schedule {
+    /// Untimed, just before the rest, since the link has idled while the last pass was verified.
+    pub warm_up: Transfer,
     pub timed: Vec<Transfer>,
     pub cover: Vec<Transfer>,
 }
@@ -81,14 +83,18 @@ impl<'a> Lanes<'a> {
         Ok(Self { rank, relay, lanes: lanes.collect::<Outcome<_>>()?, arrivals: rank.arrivals()? })
     }
 
-    fn steps(&self, schedule: &Schedule) -> Vec<Command> {
+    fn copies(&self, transfers: &[Transfer]) -> Vec<Command> {
         let longest = self.relay.as_ref().map_or(u64::MAX, |relay| relay.chunk_bytes);
         let chunks = |&Transfer { to, from, bytes }: &Transfer| {
             let chunk = move |at| Transfer { to: to + at, from: from + at, bytes: longest.min(bytes - at) };
             (0..bytes).step_by(longest as usize).map(chunk).map(Command::Copy)
         };
+        transfers.iter().flat_map(chunks).collect()
+    }
+
+    fn timed_steps(&self, schedule: &Schedule) -> Vec<Command> {
         let parts = [&schedule.timed, &schedule.cover].into_iter().filter(|part| !part.is_empty());
-        parts.flat_map(|part| part.iter().flat_map(chunks).chain([Command::NoteTime])).collect()
+        parts.flat_map(|part| self.copies(part).into_iter().chain([Command::NoteTime])).collect()
     }
 
     /// Which of this rank's lanes works on each flow.
@@ -103,8 +109,18 @@ impl<'a> Lanes<'a> {
         round.flows.iter().map(lane).collect()
     }
 
+    /// A second gate follows the warm-up, so that all flows still start together. Passes count from 1.
+    pub fn queue(&mut self, round: &Round, schedules: &[Schedule], pass: u64) -> Outcome<Moments> {
+        let warm_ups: Vec<_> = schedules.iter().map(|schedule| self.copies(&[schedule.warm_up])).collect();
+        self.queue_behind_gate(round, &warm_ups, 2 * pass - 1)?;
+        let steps: Vec<_> = schedules.iter().map(|schedule| self.timed_steps(schedule)).collect();
+        let moments = self.queue_behind_gate(round, &steps, 2 * pass)?;
+        self.rank.open_gate(2 * pass);
+        Ok(moments)
+    }
+
     /// Every rank takes the steps of all flows in one order, so that no two can deadlock on the relay's rings.
-    pub fn queue(&mut self, round: &Round, schedules: &[Schedule], ticket: u64) -> Outcome<Moments> {
+    fn queue_behind_gate(&mut self, round: &Round, steps: &[Vec<Command>], ticket: u64) -> Outcome<Moments> {
         let rank = self.rank;
         let assigned = self.assign(round);
         let in_use = assigned.iter().flatten().max().map_or(1, |last| last + 1);
@@ -115,7 +131,6 @@ impl<'a> Lanes<'a> {
         }
         // A kernel that filled the device would keep the other flows waiting.
         let blocks = (rank.abilities().multiprocessors / in_use as u32 / rank.sharing(rank.index())).max(1);
-        let steps: Vec<_> = schedules.iter().map(|schedule| self.steps(schedule)).collect();
         let turns = steps.iter().map(Vec::len).max().unwrap_or(0);
         for (turn, (index, flow)) in itertools::iproduct!(0..turns, round.flows.iter().enumerate()) {
             let (Some(lane), Some(&step)) = (assigned[index], steps[index].get(turn)) else { continue };
@@ -134,7 +149,6 @@ impl<'a> Lanes<'a> {
                 relay.between(rank, &*lane.stream, Some(&turn), None)?;
             }
         }
-        rank.open_gate(ticket);
         Ok(moments)
     }
 
@@ -153,11 +167,18 @@ impl<'a> Lanes<'a> {
             stream.copy(to, from, bytes)
         } else if !round.pairs_up() {
             let reaches_host = flow.from.on_host || flow.to.on_host || self.relay.is_some();
+            let has_device_to_itself =
+                round.flows.len() == 1 && rank.devices[flow.from.rank].is(&rank.devices[flow.to.rank]);
             let blocks =
-                if reaches_host { Some(blocks.min(BLOCKS_TO_HOST)) } else { (round.flows.len() > 1).then_some(blocks) };
+                if reaches_host { Some(blocks.min(BLOCKS_TO_HOST)) } else { (!has_device_to_itself).then_some(blocks) };
             rank.copy_by_kernel(stream, to, from, bytes, blocks)
         } else if let Some(first) = lane.held.take() {
-            rank.copy_both(stream, [(first.to, first.from), (to, from)], bytes, blocks.min(BLOCKS_TO_HOST))
+            rank.copy_both(
+                stream,
+                [(first.to, first.from), (to, from)],
+                bytes,
+                (rank.sharing(rank.index()) > 1).then_some(blocks),
+            )
         } else {
             lane.held = Some(transfer);
             Ok(())

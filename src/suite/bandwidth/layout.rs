@@ -1,14 +1,17 @@
 //! Where a round's buffers lie in the two pools that each rank has: one on its device, and one on the host.
 
 use super::round::{End, Flow, Round};
-use crate::units::{GIB, MIB};
+use crate::model::Route;
+use crate::units::{GIB, KIB, MIB};
 
 const ALIGNMENT: u64 = 4096;
 const SHIFTS: u64 = 7;
 const MOST_SLOTS: u64 = 64;
-/// What one flow rotates through. A copy within a device is so quick that it needs more.
-const FOOTPRINT: u64 = 256 * MIB;
+/// What one flow rotates through, which bounds a sample: some milliseconds over PCIe, between GPUs, and within one.
+const FOOTPRINT_ON_HOST: u64 = 256 * MIB;
+const FOOTPRINT_BETWEEN: u64 = 2 * GIB;
 const FOOTPRINT_WITHIN: u64 = 8 * GIB;
+const LARGEST_WARM_UP: u64 = 256 * KIB;
 const LARGEST_SPARE: u64 = 32 * MIB;
 
 #[derive(Clone, Copy, Default)]
@@ -36,15 +39,23 @@ pub struct Layout {
     pub stride: u64,
     /// Follows each target, and takes the cover traffic, which would otherwise hide a fault in the timed data.
     pub spare_bytes: u64,
+    /// Follows the spare room, and takes the warm-up.
+    pub warm_up_bytes: u64,
     pub flows: Vec<Buffers>,
     pub needs: Vec<Room>,
 }
 
 impl Layout {
     /// With as many slots as are useful and fit. `None` if not even one does.
-    pub fn new(round: &Round, ranks: usize, room: Room) -> Option<Self> {
-        let is_within = round.flows.iter().all(|flow| flow.from == flow.to);
-        let wanted = (if is_within { FOOTPRINT_WITHIN } else { FOOTPRINT } / round.size).clamp(1, MOST_SLOTS);
+    pub fn new(round: &Round, route: Route, ranks: usize, room: Room) -> Option<Self> {
+        let footprint = if round.flows.iter().all(|flow| flow.from == flow.to) {
+            FOOTPRINT_WITHIN
+        } else if route != Route::Host && round.flows.iter().all(|flow| !flow.from.on_host && !flow.to.on_host) {
+            FOOTPRINT_BETWEEN
+        } else {
+            FOOTPRINT_ON_HOST
+        };
+        let wanted = (footprint / round.size).clamp(1, MOST_SLOTS);
         let fits = |layout: &Self| {
             // More than one slot is optional, so those layouts may take only half of the free memory.
             let part = if layout.slots > 1 { 2 } else { 1 };
@@ -57,16 +68,21 @@ impl Layout {
         let stride = round.size.next_multiple_of(ALIGNMENT) + SHIFTS * ALIGNMENT;
         let mut needs = vec![Room::default(); ranks];
         let spare_bytes = if round.flows.len() > 1 { (round.size / 16 * 16).min(LARGEST_SPARE) } else { 0 };
+        let warm_up_bytes = round.size.min(LARGEST_WARM_UP);
         let mut take = |end: End, bytes: u64| {
             let used = needs[end.rank].of(end);
             std::mem::replace(used, *used + bytes.next_multiple_of(ALIGNMENT))
         };
         let buffers = |flow: &Flow| Buffers {
             source: take(flow.from, slots * stride),
-            target: take(flow.to, slots * stride + spare_bytes),
+            target: take(flow.to, slots * stride + spare_bytes.next_multiple_of(ALIGNMENT) + warm_up_bytes),
         };
         let flows = round.flows.iter().map(buffers).collect();
-        Self { slots, stride, spare_bytes, flows, needs }
+        Self { slots, stride, spare_bytes, warm_up_bytes, flows, needs }
+    }
+
+    pub fn spare_room(&self) -> u64 {
+        self.spare_bytes.next_multiple_of(ALIGNMENT)
     }
 
     /// Where in each source slot a pass begins, so that its data differs from the last one's without being written anew.

@@ -88,7 +88,8 @@ impl<'a> Passes<'a> {
         } else {
             Vec::new()
         };
-        Schedule { timed: (0..batch).map(timed).collect(), cover }
+        let warm_up = Transfer { to: spare + layout.spare_room(), from, bytes: layout.warm_up_bytes };
+        Schedule { warm_up, timed: (0..batch).map(timed).collect(), cover }
     }
 
     fn targets(&self, round: &Round, layout: &Layout, schedules: &[Schedule]) -> Vec<Target> {
@@ -99,8 +100,8 @@ impl<'a> Passes<'a> {
             pattern: Pattern { source_offset, ..self.pattern(layout, flow, first.bytes, slots) },
         };
         let own = schedules.iter().enumerate().filter(|&(flow, _)| round.flows[flow].to.rank == self.rank.index());
-        own.flat_map(|(flow, Schedule { timed, cover })| {
-            [target(flow, &timed[0], timed.len() as u64)]
+        own.flat_map(|(flow, Schedule { warm_up, timed, cover })| {
+            [target(flow, &timed[0], timed.len() as u64), target(flow, warm_up, 1)]
                 .into_iter()
                 .chain(cover.first().map(|first| target(flow, first, 1)))
         })

@@ -56,7 +56,8 @@ impl Measure for Bandwidth {
 
     fn run(&self, rank: &Rank, rows: &Rows) -> Outcome {
         let room = Room { device: rank.room(Purpose::Private)?, host: rank.room(Purpose::Host)? };
-        let layouts: Vec<_> = self.rounds.iter().map(|round| Layout::new(round, rank.count(), room)).collect();
+        let layouts: Vec<_> =
+            self.rounds.iter().map(|round| Layout::new(round, self.route, rank.count(), room)).collect();
         let mut passes = Passes::new(rank, self.route, &self.rounds, &layouts)?;
         for (round, layout) in self.rounds.iter().zip(&layouts) {
             let keys = round.keys(rows.template);

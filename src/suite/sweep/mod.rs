@@ -7,7 +7,7 @@ pub use task::SweepTask;
 
 use super::options::{SampleOptions, Sizes, check_case_count, or_default};
 use super::{Case, Joining, Request, Task, TestCommand};
-use crate::collective::{Choice, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
+use crate::collective::{Choice, MAX_BATCH, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
 use crate::error::Error;
 use crate::model::{Algo, CollectiveSpec, Dtype, Launch, Memory, Op, Reduce, Register};
 use crate::select::{Routed, Selection};
@@ -93,7 +93,7 @@ pub struct SweepOptions {
     pub launch: Option<Launch>,
 
     /// Operations in one sample, as far as memory allows [default: up to 100, by size]
-    #[arg(long, short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
+    #[arg(long, short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_BATCH)))]
     pub batch: Option<u32>,
 
     /// Untimed batches before the samples [default: 1]
@@ -161,7 +161,13 @@ impl SweepOptions {
 
         let method = match algo {
             Algo::Ccl => Method::Library { register },
-            _ => Method::Own(Choice { algo, route: ranks.route, links: ranks.links, blocks: self.blocks }),
+            _ => Method::Own(Choice {
+                algo,
+                route: ranks.route,
+                links: ranks.links,
+                ring: ranks.ring.clone(),
+                blocks: self.blocks,
+            }),
         };
         let sweep = Sweep {
             shapes,
@@ -234,7 +240,11 @@ impl SweepOptions {
             iproduct!(ops, dtypes, &reduces, algos).filter(|(op, _, reduce, _)| op.reduces() || **reduce == reduces[0]);
         let case = |(op, dtype, &reduce, algo)| {
             let shapes = sizes.iter().map(|&size| Shape { op, dtype, reduce, in_place, ranks, size }.fitted());
-            cases(&routed, algo, shapes.dedup_by(|one, next| one.size == next.size).collect())
+            cases(
+                &selection.with_ring(&routed, algo, op),
+                algo,
+                shapes.dedup_by(|one, next| one.size == next.size).collect(),
+            )
         };
         Ok(axes.flat_map(case).collect())
     }

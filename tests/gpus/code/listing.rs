@@ -1,5 +1,6 @@
 //! Built GPU code, read back as kernels of instructions.
 
+use itertools::Itertools;
 use regex::Regex;
 use std::fs;
 use std::path::Path;
@@ -19,18 +20,10 @@ pub struct Listing {
     pub notes: String,
 }
 
-fn names(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    entries.filter(|name| name != "sources").collect()
-}
-
-/// Every module in a folder like kernels/built, for the targets that are `wanted`.
-pub fn all(built: &Path, wanted: fn(&str) -> bool) -> Vec<Listing> {
-    let of_module = |module: String| {
-        let targets = names(&built.join(&module)).into_iter().filter(|target| wanted(target));
-        targets.map(move |target| Listing::read(built, &module, target))
-    };
-    names(built).into_iter().flat_map(of_module).collect()
+/// Every module that is built in a folder like `kernels`, for the vendors given.
+pub fn all(kernels: &Path, vendors: &[&str]) -> Vec<Listing> {
+    let files = vendors.iter().flat_map(|vendor| fs::read_dir(kernels.join(vendor).join("built")).unwrap());
+    files.filter_map(|entry| Listing::read(&entry.unwrap().path())).collect()
 }
 
 fn tool(name: &str, option: &str, file: &Path) -> String {
@@ -40,14 +33,15 @@ fn tool(name: &str, option: &str, file: &Path) -> String {
 }
 
 impl Listing {
-    fn read(built: &Path, module: &str, target: String) -> Self {
-        let file = built.join(module).join(&target);
-        let (text, notes) = if target.starts_with("ptx") {
+    /// `None` for a file of checksums.
+    fn read(file: &Path) -> Option<Self> {
+        let (module, target, extension) = file.file_name()?.to_str()?.split('.').collect_tuple()?;
+        let (text, notes) = if extension == "ptx" {
             (fs::read_to_string(file).unwrap(), String::new())
         } else {
-            (tool("llvm-objdump-22", "--disassemble", &file), tool("llvm-readelf-22", "--notes", &file))
+            (tool("llvm-objdump-22", "--disassemble", file), tool("llvm-readelf-22", "--notes", file))
         };
-        Self { module: module.into(), target, kernels: split(&text), notes }
+        Some(Self { module: module.into(), target: target.into(), kernels: split(&text), notes })
     }
 }
 

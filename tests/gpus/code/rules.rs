@@ -9,14 +9,14 @@ struct Dialect {
     /// The bits that end a load or a store of system scope.
     load_bits: &'static str,
     store_bits: &'static str,
-    /// What follows an acquiring load, and what comes before a releasing store.
+    /// What makes an acquire, and what comes before a releasing store.
     acquire: &'static [&'static str],
     write_back: Option<&'static str>,
     wait_for_stores: &'static str,
 }
 
-fn protocol_version(target: &str) -> Dialect {
-    let protocol_version = |load_bits, store_bits, acquire, write_back, wait_for_stores| Dialect {
+fn dialect(target: &str) -> Dialect {
+    let dialect = |load_bits, store_bits, acquire, write_back, wait_for_stores| Dialect {
         load_bits,
         store_bits,
         acquire,
@@ -27,16 +27,14 @@ fn protocol_version(target: &str) -> Dialect {
     let rdna_wait = "s_waitcnt_vscnt null, 0x0";
     let system = "scope:SCOPE_SYS";
     match target {
-        "gfx906" | "gfx908" => protocol_version("glc", "", &["buffer_wbinvl1_vol"], None, gfx9_wait),
-        "gfx90a" => {
-            protocol_version("glc", "", &["buffer_invl2", "buffer_wbinvl1_vol"], Some("buffer_wbl2"), gfx9_wait)
-        }
+        "gfx906" | "gfx908" => dialect("glc", "", &["buffer_wbinvl1_vol"], None, gfx9_wait),
+        "gfx90a" => dialect("glc", "", &["buffer_invl2", "buffer_wbinvl1_vol"], Some("buffer_wbl2"), gfx9_wait),
         "gfx942" | "gfx950" => {
-            protocol_version("sc0 sc1", "sc0 sc1", &["buffer_inv sc0 sc1"], Some("buffer_wbl2 sc0 sc1"), gfx9_wait)
+            dialect("sc0 sc1", "sc0 sc1", &["buffer_inv sc0 sc1"], Some("buffer_wbl2 sc0 sc1"), gfx9_wait)
         }
-        "gfx1030" => protocol_version("glc dlc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
-        "gfx1100" | "gfx1101" => protocol_version("glc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
-        "gfx1200" | "gfx1201" => protocol_version(
+        "gfx1030" => dialect("glc dlc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
+        "gfx1100" | "gfx1101" => dialect("glc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
+        "gfx1200" | "gfx1201" => dialect(
             system,
             system,
             &["global_inv scope:SCOPE_SYS"],
@@ -52,22 +50,44 @@ fn is_any(kernel: &Kernel, parts: &[&str]) -> bool {
 }
 
 fn is_ordered(kernel: &Kernel) -> bool {
-    is_any(kernel, &["_ordered", "bounce_data", "ordering_", "staged_", "direct_", "plan_", "gate"])
+    is_any(kernel, &["_ordered", "bounce_data", "ordering_", "pipeline_", "direct_", "plan_", "gate"])
 }
 
 /// A fence in one of these would be measured as latency.
 fn is_relaxed(kernel: &Kernel) -> bool {
-    is_any(kernel, &["_relaxed", "bounce_ll", "packet_"])
+    is_any(kernel, &["_relaxed", "bounce_ll", "packet_", "sentinel_"])
 }
 
 fn moves_bulk_data(kernel: &Kernel) -> bool {
-    is_any(kernel, &["copy", "bounce_data", "staged_", "direct_", "plan_"])
+    is_any(kernel, &["copy", "bounce_data", "pipeline_", "direct_", "pull_", "plan_"])
+}
+
+fn sends_wide_packets(kernel: &Kernel) -> bool {
+    is_any(kernel, &["bounce_ll16", "packet_", "sentinel_"])
+}
+
+fn takes_dependent_launches(kernel: &Kernel) -> bool {
+    is_any(kernel, &["packet_", "sentinel_", "direct_", "pull_", "pipeline_", "plan_"])
+}
+
+/// These read their peers' buffers after a barrier that, on NVIDIA, has no acquire.
+fn reads_peers_buffers(kernel: &Kernel) -> bool {
+    is_any(kernel, &["direct_", "pull_"])
+}
+
+/// Whether every thread passes `griddepcontrol.wait` before it touches memory, lets the next launch start or ends.
+fn waits_first(kernel: &Kernel) -> bool {
+    let Some((before, _)) = kernel.text.split_once("griddepcontrol.wait;") else { return false };
+    let mut labels =
+        before.lines().filter(|line| line.contains("bra")).filter_map(|line| line.split_whitespace().last());
+    labels.all(|label| before.contains(&label.replace(';', ":")))
+        && ![".global", "griddepcontrol", "ret;", "exit;"].iter().any(|part| before.contains(part))
 }
 
 /// Pairs of what must hold and what to say if it does not.
 type Rules = Vec<(bool, &'static str)>;
 
-fn ptx_rules(kernel: &Kernel) -> Rules {
+fn ptx_rules(kernel: &Kernel, target: &str) -> Rules {
     let opcodes: Vec<_> =
         kernel.text.lines().filter_map(|line| line.split_whitespace().find(|word| !word.starts_with('@'))).collect();
     let has = |start: &str| opcodes.iter().any(|opcode| opcode.starts_with(start));
@@ -75,7 +95,16 @@ fn ptx_rules(kernel: &Kernel) -> Rules {
     let is_flag =
         |opcode: &&&str| [".relaxed", ".acquire", ".release", ".volatile"].iter().any(|order| opcode.contains(order));
     let wide = |start: &str| accesses().any(|opcode| opcode.starts_with(start) && opcode.contains(".v4."));
+    let is_cached = |opcode: &&&str| opcode.starts_with("ld.global") && !opcode.contains(".cg.");
     vec![
+        (
+            target == "sm_70" || !takes_dependent_launches(kernel) || waits_first(kernel),
+            "memory is touched before the previous launch has finished",
+        ),
+        // The one is the count of steps.
+        (!reads_peers_buffers(kernel) || accesses().filter(is_cached).count() == 1, "a peer's data passes through L1"),
+        (!sends_wide_packets(kernel) || has("st.relaxed.sys.global.v2.u64"), "a packet leaves in pieces"),
+        (!is_relaxed(kernel) || !has("ld.relaxed.sys.global.v4"), "a flag and its data are loaded apart"),
         (accesses().filter(is_flag).all(|opcode| opcode.contains(".sys.global")), "a flag lacks system scope"),
         (!is_ordered(kernel) || has("ld.acquire.sys"), "no acquire at system scope"),
         (!is_ordered(kernel) || has("st.release.sys"), "no release at system scope"),
@@ -96,37 +125,36 @@ fn bits_of(access: &str) -> String {
     words.filter(|word| !word.starts_with("offset:")).collect::<Vec<_>>().join(" ")
 }
 
-fn amd_rules(kernel: &Kernel, protocol_version: &Dialect) -> Rules {
+fn amd_rules(kernel: &Kernel, dialect: &Dialect) -> Rules {
     // Only what touches memory or waits for it.
     let matters = |line: &&str| {
-        ["global_", "buffer_", "flat_", "scratch_", protocol_version.wait_for_stores]
-            .iter()
-            .any(|start| line.starts_with(start))
+        ["global_", "buffer_", "flat_", "scratch_", dialect.wait_for_stores].iter().any(|start| line.starts_with(start))
     };
     let lines: Vec<_> = kernel.text.lines().filter(matters).collect();
     let starting = |start: &'static str| lines.iter().filter(move |line| line.starts_with(start));
     let loads = || starting("global_load");
     let stores = || starting("global_store");
     let is_wide = |line: &&str| line.contains("_dwordx4 ") || line.contains("_b128 ");
-    let is_wait = |line: &str| line.starts_with(protocol_version.wait_for_stores);
-    let is_flag_load = |line: &str| line.starts_with("global_load") && bits_of(line) == protocol_version.load_bits;
-    let is_flag_store = |line: &str| line.starts_with("global_store") && bits_of(line) == protocol_version.store_bits;
+    let is_wait = |line: &str| line.starts_with(dialect.wait_for_stores);
+    let is_flag_load = |line: &str| line.starts_with("global_load") && bits_of(line) == dialect.load_bits;
+    let is_flag_store = |line: &str| line.starts_with("global_store") && bits_of(line) == dialect.store_bits;
 
     let without_waits: Vec<_> = lines.iter().copied().filter(|line| !is_wait(line)).collect();
-    let acquires = without_waits
-        .windows(1 + protocol_version.acquire.len())
-        .any(|run| is_flag_load(run[0]) && run[1..] == *protocol_version.acquire);
-    let writes_back = protocol_version.write_back.map(|write_back| lines.contains(&write_back));
+    let acquires = without_waits.windows(dialect.acquire.len()).any(|run| run == dialect.acquire);
+    let writes_back = dialect.write_back.map(|write_back| lines.contains(&write_back));
     let releases = writes_back != Some(false) && lines.windows(2).any(|run| is_wait(run[0]) && is_flag_store(run[1]));
     let is_write_back = |line: &str| line.starts_with("buffer_wbl2") || line.starts_with("global_wb");
     let is_plain_or = |bits: &'static str| move |line: &&str| ["", bits].contains(&bits_of(line).as_str());
     vec![
         (
-            loads().all(is_plain_or(protocol_version.load_bits))
-                && stores().all(is_plain_or(protocol_version.store_bits)),
+            loads().all(is_plain_or(dialect.load_bits)) && stores().all(is_plain_or(dialect.store_bits)),
             "a flag lacks system scope",
         ),
-        (!is_ordered(kernel) || acquires, "no acquire at system scope"),
+        (
+            !sends_wide_packets(kernel) || stores().any(|line| is_wide(line) && is_flag_store(line)),
+            "a packet leaves in pieces",
+        ),
+        (!is_ordered(kernel) && !reads_peers_buffers(kernel) || acquires, "no acquire at system scope"),
         (!is_ordered(kernel) || releases, "no release at system scope"),
         (lines.windows(2).all(|run| !is_write_back(run[0]) || is_wait(run[1])), "no wait after a write-back"),
         (
@@ -134,10 +162,7 @@ fn amd_rules(kernel: &Kernel, protocol_version: &Dialect) -> Rules {
                 || lines.iter().any(|line| is_flag_load(line)) && lines.iter().any(|line| is_flag_store(line)),
             "no flag of system scope",
         ),
-        (
-            !is_relaxed(kernel) || !lines.contains(&protocol_version.acquire[0]) && writes_back != Some(true),
-            "a needless fence",
-        ),
+        (!is_relaxed(kernel) || !lines.contains(&dialect.acquire[0]) && writes_back != Some(true), "a needless fence"),
         (!moves_bulk_data(kernel) || loads().any(is_wide) && stores().any(is_wide), "no 16-byte accesses"),
     ]
 }
@@ -148,6 +173,7 @@ fn metadata_rules(listing: &Listing) -> Rules {
         let values = listing.notes.lines().filter_map(|line| line.trim().strip_prefix(key));
         values.filter(|value| value.trim() == expected).count() == listing.kernels.len()
     };
+    let widest_block = if listing.target == "gfx906" { "512" } else { "1024" };
     let wave = if listing.target.starts_with("gfx9") { "64" } else { "32" };
     vec![
         (
@@ -156,15 +182,15 @@ fn metadata_rules(listing: &Listing) -> Rules {
         ),
         (!listing.notes.contains("hidden_hostcall_buffer"), "a call to the host, which needs PCIe atomics"),
         (all_are(".wavefront_size:", wave), "not the architecture's own wave size"),
-        (all_are(".max_flat_workgroup_size:", "1024"), "a block of 1024 threads would not launch"),
+        (all_are(".max_flat_workgroup_size:", widest_block), "the widest block would not launch"),
     ]
 }
 
 /// Each as "target module kernel: what is wrong".
 pub fn breaches(listing: &Listing) -> Vec<String> {
     let Listing { target, module, kernels, .. } = listing;
-    let is_ptx = target.starts_with("ptx");
-    let of_kernel = |kernel| if is_ptx { ptx_rules(kernel) } else { amd_rules(kernel, &protocol_version(target)) };
+    let is_ptx = target.starts_with("sm_");
+    let of_kernel = |kernel| if is_ptx { ptx_rules(kernel, target) } else { amd_rules(kernel, &dialect(target)) };
     let mut whole = if is_ptx { Vec::new() } else { metadata_rules(listing) };
     whole.push((!kernels.is_empty(), "no kernel"));
     let named = kernels.iter().map(|kernel| (kernel.name.as_str(), of_kernel(kernel))).chain([("all", whole)]);

@@ -7,7 +7,7 @@ namespace cpu {
 #include "../../../kernels/cpu/primitives.h"
 }
 
-using cpu::allow_next_launch;
+using cpu::computed_now, cpu::launch_dependents, cpu::prefetch_arguments;
 using cpu::THREADS_GET_INTERRUPTED, cpu::block_count, cpu::block_id, cpu::float_to_half, cpu::half_to_float;
 using standin::block_width, standin::fine_ticks, standin::steady_ticks, standin::thread_id;
 
@@ -15,12 +15,14 @@ using standin::block_width, standin::fine_ticks, standin::steady_ticks, standin:
 #undef BLOCK_SHARED
 #define BLOCK_SHARED static thread_local
 
-constexpr Order AFTER_EARLIER_LAUNCHES = Order::Relaxed;
+constexpr Order WITHOUT_NEW_DATA = Order::Relaxed;
+constexpr Order BEFORE_BULK_LOADS = Order::AcqRel;
+using cpu::NARROWEST_BLOCK;
 
 DEVICE void block_barrier() { standin::block_barrier(false, true); }
 DEVICE bool block_all(bool mine) { return standin::block_barrier(true, mine); }
 DEVICE void device_fence() { standin::fence(); }
-DEVICE void await_earlier_launches() { standin::wait_for_previous_launch(); }
+DEVICE void wait_for_previous_launch() { standin::wait_for_previous_launch(); }
 
 template <class T>
 DEVICE T load(Address from) {
@@ -33,7 +35,16 @@ DEVICE void store(Address to, T value) {
   standin::write<sizeof value>(to, &value);
 }
 DEVICE Vec16 load16(Address from) { return load<Vec16>(from); }
+template <class Bits>
+DEVICE Bits load_element(Address from) {
+  return load<Bits>(from);
+}
 DEVICE void store16(Address to, Vec16 value) { store(to, value); }
+// Reads both ends, which checks the range.
+DEVICE void prefetch(Address from, u32 bytes) {
+  load16(from);
+  load16(from + bytes - 16);
+}
 
 template <Order order>
 DEVICE u64 load_flag(Address from) {
@@ -43,19 +54,23 @@ template <Order order>
 DEVICE void store_flag(Address to, u64 value) {
   standin::write_flag(to, value, order);
 }
-DEVICE void load_flag_pair(Address from, u64& low, u64& high) {
+DEVICE u64 poll_flag(Address from) { return load_flag<Order::Relaxed>(from); }
+DEVICE void acquire_after_polling() { standin::acquire(); }
+DEVICE Vec16 load_flag_pair(Address from) {
   standin::require_alignment(from, 16);
-  low = standin::read_flag(from, Order::Relaxed);
-  high = standin::read_flag(from + 8, Order::Relaxed);
+  return cpu::joined(load_flag<Order::Relaxed>(from), load_flag<Order::Relaxed>(from + 8));
 }
-DEVICE void store_flag_pair(Address to, u64 low, u64 high) {
+DEVICE void store_flag_pair(Address to, Vec16 pair) {
   standin::require_alignment(to, 16);
-  standin::write_flag(to, low, Order::Relaxed);
-  standin::write_flag(to + 8, high, Order::Relaxed);
+  store_flag<Order::Relaxed>(to, u64(pair[1]) << 32 | pair[0]);
+  store_flag<Order::Relaxed>(to + 8, u64(pair[3]) << 32 | pair[2]);
 }
 
 DEVICE u64 local_atomic_add(Address word, u64 value) {
   return standin::update(word, value, [](u64 a, u64 b) { return a + b; });
+}
+DEVICE u32 local_atomic_increment(Address word, u32 last) {
+  return u32(standin::update(word, last, [](u64 a, u64 b) { return a < b ? a + 1 : 0; }));
 }
 DEVICE void local_atomic_max(Address word, u64 value) {
   standin::update(word, value, [](u64 a, u64 b) { return a > b ? a : b; });

@@ -38,7 +38,7 @@ struct Args {
 
 static void misbehave(const void* block) {
   const Args& args = *static_cast<const Args*>(block);
-  if (rule != "no-wait") await_earlier_launches();
+  if (rule != "no-wait") wait_for_previous_launch();
   store_flag<Order::AcqRel>(args.own + 64, 1);
   rule == "no-acquire" ? load_flag<Order::Relaxed>(args.own + 64) : load_flag<Order::AcqRel>(args.own + 64);
   store(args.peer + 8 * thread_id(), u64(1));
@@ -55,7 +55,7 @@ static Address allocate() {
 }
 
 static void run_kernel(Args args) {
-  std::ifstream file(rule == "architecture" ? "kernels/built/data/gfx942" : "kernels/built/data/gfx90a");
+  std::ifstream file(rule == "architecture" ? "kernels/hip/built/data.gfx942.co" : "kernels/hip/built/data.gfx90a.co");
   const std::string image(std::istreambuf_iterator<char>(file), {});
   void *module, *function, *stream;
   if (hipModuleLoadData(&module, image.data()) != 0 || hipModuleGetFunction(&function, module, "mark") != 0) return;

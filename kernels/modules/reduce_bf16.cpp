@@ -1,3 +1,0 @@
-#include "reduce_kernels.h"
-
-REDUCE_KERNELS(bf16, Bf16)

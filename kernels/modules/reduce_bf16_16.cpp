@@ -1,0 +1,3 @@
+#include "reduce_kernels.h"
+
+FLOAT_REDUCE_KERNELS(bf16, Bf16, 16)

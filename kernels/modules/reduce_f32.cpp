@@ -1,3 +1,0 @@
-#include "reduce_kernels.h"
-
-REDUCE_KERNELS(f32, F32)

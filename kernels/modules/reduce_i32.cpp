@@ -1,3 +1,0 @@
-#include "reduce_kernels.h"
-
-REDUCE_KERNELS(i32, I32)

@@ -1,0 +1,3 @@
+#include "reduce_kernels.h"
+
+REDUCE_KERNELS(i32, I32, 2)
