@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import allreduce
 import correctness
 import peers
 import speed
@@ -29,6 +30,10 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
         speed.repeatability,
         speed.false_alarms,
         speed.allreduce,
+        allreduce.best_known,
+        allreduce.half_types,
+        allreduce.curves,
+        allreduce.host_route,
         peers.best_of_nccl,
         peers.other_operations,
         peers.nccl_tests,

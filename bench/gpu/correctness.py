@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import MPIRUN, Bench, mps, p50, start
 
 OPS = "allreduce,allgather,reduce-scatter,alltoall,broadcast,sendrecv"
+GENERAL_ALGOS = "packet,pull,direct,staged"
 AWKWARD = "--sizes 4,44,1000,70004,5000004 --samples 2 --batch 3"
 
 
@@ -31,7 +32,9 @@ def protocols(bench: Bench) -> None:
     verified(bench, "latency --order relaxed,acq-rel --samples 2000")
     verified(bench, "latency --sizes 16,1K,64K --packet ll8,ll16,none --samples 200")
     verified(bench, "signal --window 1,64 --channels 1,40 --order relaxed,acq-rel --samples 20")
-    verified(bench, f"sweep --ranks 3 --op {OPS} --algo packet,direct,staged --dtype bf16 {AWKWARD}")
+    verified(bench, f"sweep --ranks 3 --op {OPS} --algo {GENERAL_ALGOS} --dtype bf16 {AWKWARD}")
+    verified(bench, f"sweep --ranks 5 --op allreduce,reduce-scatter --algo sentinel,ring --dtype f32,f16 {AWKWARD}")
+    verified(bench, f"sweep --ranks 4 --route host --op allreduce,allgather,broadcast --algo staged,ring {AWKWARD}")
     verified(bench, f"sweep --ranks 8 --dtype f32,f16,i32 --reduce sum,min,max --in-place {AWKWARD}")
     verified(bench, f"sweep --ranks 16 --op {OPS} --in-place --launch stream {AWKWARD}")
     verified(bench, f"sweep --devices cuda:0,cpu:2,cpu:3 --op allreduce,alltoall {AWKWARD}")
@@ -50,7 +53,8 @@ def protocols(bench: Bench) -> None:
 def ipc(bench: Bench) -> None:
     """Under MPS, where ranks are processes that open each other's handles."""
     with mps():
-        verified(bench, f"sweep --ranks 4 --op {OPS} --algo packet,direct,staged {AWKWARD}")
+        verified(bench, f"sweep --ranks 4 --op {OPS} --algo {GENERAL_ALGOS} {AWKWARD}")
+        verified(bench, f"sweep --ranks 7 --algo sentinel,ring --in-place {AWKWARD}")
         verified(bench, "bandwidth --route local --ranks 3 --engine copy,kernel --access write,read --sizes 1004,64M")
         plain, delayed = (bench.ping_pong(args).rows[0] for args in ("", "--delay 20us"))
         bench.expect("pong shares the GPU under MPS", plain["route"] == "local", plain["devices"])
@@ -155,6 +159,7 @@ def sanitizer(bench: Bench) -> None:
         "latency --route host --samples 20 --order relaxed,acq-rel",
         "signal --route host --samples 2 --channels 40",
         f"sweep --devices cuda:0,cpu:2 --op allreduce,alltoall --algo packet,staged {sizes}",
+        f"sweep --devices cuda:0,cpu:2,cpu:3 --algo sentinel,ring {sizes}",
     ]:
         for tool in ["memcheck", "synccheck"]:
             command = ["compute-sanitizer", "--tool", tool, "--report-api-errors", "no", "--error-exitcode", "9"]

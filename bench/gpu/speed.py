@@ -83,5 +83,5 @@ def allreduce(bench: Bench) -> None:
     bench.at_least("NCCL over ours, above", min(r for size, r in ratios.items() if size > 64 * MIB), 1.0)
     limit_us = 2 * 1024 * MIB / copy_gb_per_s / 1000
     bench.at_least(f"share of the memory limit ({limit_us:.0f} us)", limit_us / ours[1024 * MIB], 0.92)
-    bench.at_most("seconds for the whole sweep", own.seconds, 10)
+    bench.at_most("seconds for the whole sweep", own.seconds, 5)
     bench.at_most("GiB of host memory in a process", host_gib, 1)
