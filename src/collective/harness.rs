@@ -1,5 +1,6 @@
 //! Measuring one size: how long a batch is, which candidate runs it, and its samples.
 
+use super::deadline::{Pace, allowance};
 use super::passes::Passes;
 use super::shape::{Batch, Shape};
 use super::singles::Singles;
@@ -28,6 +29,7 @@ pub struct Harness<'a> {
     pool_bytes: u64,
     room: u64,
     log: Log,
+    pace: Option<Pace>,
 }
 
 /// Enough to leave the cache far behind.
@@ -57,7 +59,7 @@ impl<'a> Harness<'a> {
         rank.group.barrier()?;
         let log = Log::open(sweep.per_rank.as_deref(), rank.index())?;
         let passes = Passes::new(rank, collective, sweep.launch, pool, arrivals);
-        Ok(Self { rank, sweep, passes, pool_bytes, room, log })
+        Ok(Self { rank, sweep, passes, pool_bytes, room, log, pace: None })
     }
 
     pub fn measure(&mut self, shape: &Shape, key: CaseKey) -> Outcome<Row> {
@@ -71,15 +73,13 @@ impl<'a> Harness<'a> {
             let room = units::size(self.room);
             return Ok(Row::failed(key, Fault::no_room(format!("needs {needed} on each rank, and {room} is free"))));
         }
-        rank.extend_timeout(slowest_transfer(shape.footprint() * rank.count() as u64))?;
+        rank.extend_timeout(allowance(self.pace, shape.footprint(), rank.count()))?;
         self.passes.prepare(shape, Candidate::default())?;
-        let one_takes = self.passes.time_one(shape)?;
-        let by_time = LONGEST_BATCH.div_duration_f64(one_takes) as u64;
+        let pace = *self.pace.insert(self.passes.time_one(shape)?);
+        let by_time = LONGEST_BATCH.div_duration_f64(pace.on_device) as u64;
         let operations = if self.sweep.batch.is_some() { fitting } else { fitting.min(by_time.max(1)) };
         let batch = Batch { shape: *shape, operations: operations as u32 };
-        rank.extend_timeout(
-            slowest_transfer(batch.footprint() * rank.count() as u64).max(one_takes * 4 * batch.operations),
-        )?;
+        rank.extend_timeout(allowance(self.pace, batch.footprint(), rank.count()))?;
         let candidates = selection::prepare_fastest(&mut self.passes, &batch)?;
         self.passes.capture(&batch)?;
         (0..self.sweep.warm_up).try_for_each(|_| self.run_untimed(&batch))?;

@@ -77,6 +77,7 @@ impl Collective for Library<'_> {
     }
 
     fn prepare(&mut self, _: &Shape, _: Candidate) -> Outcome<Prepared> {
+        self.rank.check_while_waiting(self.communicator.error_check());
         let details = Details { algorithm: Some(self.ccl.title()?), ..Details::default() };
         Ok(Prepared { details, rounds_partial_sums: true, stamps: None })
     }

@@ -1,5 +1,6 @@
 //! Running a prepared candidate. Each pass is: poison, fill, gate, wake the links, time a batch, verify.
 
+use super::deadline::Pace;
 use super::shape::{Batch, Shape};
 use super::{Candidate, Collective, Prepared};
 use crate::backend::{Address, Timer};
@@ -72,13 +73,17 @@ impl<'a> Passes<'a> {
         }
     }
 
-    /// The time of one operation by itself.
-    pub fn time_one(&mut self, shape: &Shape) -> Outcome<Duration> {
+    pub fn time_one(&mut self, shape: &Shape) -> Outcome<Pace> {
         let rank = self.rank;
+        let began = Instant::now();
         let pass = self.run_by(&Batch { shape: *shape, operations: 1 }, Launch::Stream)?;
         rank.sync_and_check(Blame::Stall)?;
-        let fastest = rank.group.all_gather(&pass.device_ns)?.into_iter().fold(f64::MAX, f64::min);
-        Ok(Duration::from_nanos(fastest as u64))
+        let all = rank.group.all_gather(&(Duration::from_nanos(pass.device_ns as u64), began.elapsed()))?;
+        Ok(Pace {
+            footprint: shape.footprint(),
+            on_device: all.iter().map(|times| times.0).min().unwrap_or_default(),
+            whole_pass: all.iter().map(|times| times.1).max().unwrap_or_default(),
+        })
     }
 
     /// Must come before `run`, for each candidate and batch.

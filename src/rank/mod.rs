@@ -117,6 +117,7 @@ pub struct Rank<'a> {
     marks: Cell<u64>,
     /// What a report of wrong data or of a stall names as its source.
     algorithm: RefCell<Option<String>>,
+    library_check: RefCell<Box<dyn Fn() -> Outcome>>,
     kernels: data::Kernels,
 }
 
@@ -144,6 +145,7 @@ impl<'a> Rank<'a> {
             owned: RefCell::new(vec![pinning, tally]),
             marks: Cell::new(0),
             algorithm: RefCell::default(),
+            library_check: RefCell::new(Box::new(|| Ok(()))),
             kernels,
         })
     }

@@ -22,6 +22,8 @@ pub const STATUS_BYTES: u64 = 4096;
 
 /// Once all ranks are running, a first message that takes longer than this is not coming.
 const FIRST_PROBE: Duration = Duration::from_millis(250);
+/// Or than this share of a timeout that the user has raised.
+const TIMEOUT_PER_PROBE: u32 = 40;
 const PROBE_ROUNDS: u32 = 5;
 /// The host waits this much longer than the kernels, because only a kernel can tell which rank it waited for.
 const KERNELS_FIRST: Duration = Duration::from_millis(200);
@@ -75,6 +77,17 @@ impl Rank<'_> {
         self.status(GATE).store(ticket, Ordering::Release);
     }
 
+    /// `check` is called during long waits for the device. A library's kernel spins for ever after its work has failed.
+    pub fn check_while_waiting(&self, check: impl Fn() -> Outcome + 'static) {
+        *self.library_check.borrow_mut() = Box::new(check);
+    }
+
+    /// Fails if a peer or the library has.
+    fn check_others(&self, waited: Duration) -> Outcome {
+        self.group.check_peers()?;
+        if waited < POLL_INTERVAL { Ok(()) } else { self.library_check.borrow()() }
+    }
+
     /// Waits for a `mark` kernel and gives the device's clock at it. Spins at first, because calibration times this.
     pub(super) fn await_mark(&self, mark: u64) -> Outcome<u64> {
         let mut waiting = Stopwatch::start();
@@ -92,7 +105,7 @@ impl Rank<'_> {
             if is_idle && waiting.elapsed() > FIRST_PROBE && self.status(MARK).load(Ordering::Acquire) < mark {
                 return Err(Fault::timeout("its kernels' writes to host memory never arrived"));
             }
-            self.group.check_peers()?;
+            self.check_others(waiting.elapsed())?;
             if waiting.elapsed() > self.group.timeout() {
                 return Err(self.unfinished());
             }
@@ -119,7 +132,7 @@ impl Rank<'_> {
         let mut waited = Stopwatch::read_every(POLL_INTERVAL);
         for stream in self.streams.borrow().iter() {
             while !stream.finishes_within(POLL_INTERVAL)? {
-                self.group.check_peers()?;
+                self.check_others(waited.elapsed())?;
                 if waited.elapsed() >= timeout {
                     return Ok(false);
                 }
@@ -179,7 +192,8 @@ impl Rank<'_> {
         self.group.barrier()?;
         // Between CPU cores there is no link that could be dead, and only a busy host can be slow.
         let has_links = self.devices.iter().any(DeviceInfo::is_gpu);
-        let timeout = if has_links { (FIRST_PROBE + work).min(self.group.timeout()) } else { self.group.timeout() };
+        let patience = FIRST_PROBE.max(self.context.timeout / TIMEOUT_PER_PROBE);
+        let timeout = if has_links { (patience + work).min(self.group.timeout()) } else { self.group.timeout() };
         if !self.all_idle_within(timeout)? {
             self.abort_kernels();
         }

@@ -70,7 +70,7 @@ fn copies_that_run_together_share_a_port_but_not_its_two_directions() {
 
 #[test]
 fn a_large_allreduce_reaches_the_links_rate_as_its_bus_bandwidth() {
-    let rows = nvidia(3).env().verified("sweep --algo direct,ccl --sizes 9M --samples 1 --warm-up 0");
+    let rows = nvidia(3).env().verified("sweep --algo direct,ccl --sizes 9M --samples 1 --warm-up 0 --timeout 2m");
     assert_near(rows.iter().map(|row| row.bus_gb_per_s), &[24.8; 2]);
 }
 

@@ -131,6 +131,17 @@ fn bad_copies_to_the_host_neither_hide_wrong_data_nor_invent_any() {
 }
 
 #[test]
+fn a_longer_timeout_also_gives_the_first_probe_longer() {
+    let late = || {
+        Machine::nvidia(2)
+            .with(Fault::call("packet_reduce_f32_2", Effect::Latency(Duration::from_secs(1))).on(1).once())
+    };
+    let sweep = format!("{SWEEP} --algo packet --sizes 8");
+    assert_spoiled(&late().env().measure(&sweep, 1).results[0], Status::Timeout, &["no answer within 250ms"]);
+    late().env().verified(&format!("{sweep} --timeout 10m"));
+}
+
+#[test]
 fn a_gpu_whose_writes_never_reach_the_host_is_named_without_waiting_for_the_deadline() {
     let machine = Machine::nvidia(2).with(Fault::link(1, HOST, Via::KernelWrite, Effect::Lost));
     let rows = machine.env().measure("latency --timeout 1h", 1).results;

@@ -63,6 +63,14 @@ fn a_set_up_that_hangs_or_fails_is_named() {
 }
 
 #[test]
+fn an_asynchronous_error_ends_the_wait_for_a_stuck_collective() {
+    let machine = Machine::nvidia(2)
+        .with(Fault::call("gate", Effect::Hang).on(1))
+        .with(Fault::call("ncclCommGetAsyncError", Effect::Error(6)).on(1));
+    assert_spoiled(&sweep(machine, "--timeout 1h", 1)[0], Status::Failed, &["cuda:1", "ncclCommGetAsyncError", "(6)"]);
+}
+
+#[test]
 fn a_call_that_blocks_until_its_work_is_done_does_not_deadlock_with_the_gate() {
     let machine = Machine::nvidia(2).with(Fault::call("ncclAllReduce", Effect::Blocks));
     assert!(sweep(machine, "--launch stream", 0)[0].verified);

@@ -11,6 +11,7 @@ use crate::model::{Cause, Dtype, Op, Reduce, Register};
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, c_char};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::OnceLock;
 
 type Handle = usize;
@@ -192,11 +193,20 @@ pub struct Communicator {
     rank: i32,
     ranks: i32,
     registered: Vec<(Register, Handle)>,
+    /// A copy of `handle` that checks for errors hold weakly, until the communicator ends.
+    live_handle: Option<Rc<Handle>>,
 }
 
 impl Communicator {
     fn new(ccl: &'static Ccl, handle: Handle, rank: usize, ranks: usize) -> Self {
-        Self { ccl, handle, rank: rank as i32, ranks: ranks as i32, registered: Vec::new() }
+        Self {
+            ccl,
+            handle,
+            rank: rank as i32,
+            ranks: ranks as i32,
+            registered: Vec::new(),
+            live_handle: Some(Rc::new(handle)),
+        }
     }
 
     pub fn register(&mut self, how: Register, address: Address, bytes: u64) -> Outcome {
@@ -269,6 +279,7 @@ impl Communicator {
     /// Its work must have finished, and any graph that holds it must be gone.
     pub fn close(&mut self) -> Outcome {
         self.deregister()?;
+        self.live_handle = None;
         call!(self.ccl, self.ccl.api.destroy, std::mem::take(&mut self.handle))
     }
 }

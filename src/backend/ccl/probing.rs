@@ -1,10 +1,11 @@
-//! The calls that only `check --ccl` makes, some of which are meant to fail.
+//! Asking a communicator for its state, and the calls that only `check --ccl` makes, some of which are meant to fail.
 
 use super::{Ccl, Communicator, Handle, UniqueId, dtype_code};
 use crate::backend::library::{ask, call, functions};
 use crate::backend::{Address, Stream};
 use crate::error::Outcome;
 use crate::model::Dtype;
+use std::rc::Rc;
 
 /// What a call returned.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,6 +83,20 @@ impl Communicator {
     pub fn state(&self) -> Outcome<Reply> {
         let mut state = 0;
         call!(self.ccl, State::resolve(self.ccl.library, 0)?.get, self.handle, &raw mut state).map(|()| Reply(state))
+    }
+
+    /// A check that fails once the library has an asynchronous error, such as a lost connection. With a library that
+    /// cannot be asked, it never does.
+    pub fn error_check(&self) -> impl Fn() -> Outcome + use<> {
+        let ccl = self.ccl;
+        let get = State::resolve(ccl.library, 0).ok().map(|calls| calls.get);
+        let handle = self.live_handle.as_ref().map(Rc::downgrade).unwrap_or_default();
+        move || {
+            let Some((get, handle)) = get.zip(handle.upgrade()) else { return Ok(()) };
+            let mut state = 0;
+            call!(ccl, get, *handle, &raw mut state)?;
+            ccl.check(get.name, state)
+        }
     }
 
     pub fn finalize(&self) -> Outcome {
