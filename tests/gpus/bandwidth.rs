@@ -57,11 +57,11 @@ fn both_directions_of_one_kernel_are_verified() {
 }
 
 #[test]
-fn each_of_two_unequal_directions_gets_its_own_rate() {
+fn each_of_two_unequal_directions_gets_its_own_rate_and_the_slower_sets_the_sum() {
     let limited = |from, to, rate| Fault::link(from, to, Via::CopyEngine, Effect::Rate(rate));
     let machine = Machine::nvidia(2).with(limited(0, 1, 10_000_000)).with(limited(1, 0, 40_000_000));
     let rows = machine.env().verified("bandwidth --pattern pairs --both-ways --sizes 256K --samples 3");
-    for (row, rate) in rows.iter().zip([0.01, 0.04, 0.05]) {
+    for (row, rate) in rows.iter().zip([0.01, 0.04, 0.02]) {
         assert!((row.gb_per_s.unwrap() / rate - 1.0).abs() < 0.02, "{row:?}");
     }
 }

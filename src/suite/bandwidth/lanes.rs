@@ -6,18 +6,10 @@ use crate::backend::{Address, Moment, Stream, Timer};
 use crate::error::Outcome;
 use crate::model::Engine;
 use crate::rank::Rank;
-use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
 /// Enough to fill PCIe when host memory is busy, and answers slowly.
 const BLOCKS_TO_HOST: u32 = 32;
-
-/// From the opening of the gate until a flow's timed bytes had arrived, and until its cover had.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Times {
-    pub timed_ns: f64,
-    pub covered_ns: f64,
-}
 
 #[derive(Clone, Copy)]
 pub struct Transfer {
@@ -44,17 +36,17 @@ enum Command {
 #[derive(Default)]
 pub struct Moments {
     starts: Vec<Moment>,
-    ends: Vec<Vec<Moment>>,
+    /// When each flow's timed bytes had arrived, if this rank sees that.
+    ends: Vec<Option<Moment>>,
 }
 
 impl Moments {
     /// Counted from the earliest stream to pass the gate, so that one that had to wait looks slow.
-    pub fn times(&self, stream: &dyn Stream) -> Outcome<Vec<Option<Times>>> {
+    pub fn times_ns(&self, stream: &dyn Stream) -> Outcome<Vec<Option<f64>>> {
         let since_gate = |end: &Moment| {
             self.starts.iter().try_fold(0.0, |longest: f64, start| Ok(longest.max(stream.elapsed_ns(start, end)?)))
         };
-        let times = |(timed, covered)| Ok(Times { timed_ns: since_gate(timed)?, covered_ns: since_gate(covered)? });
-        self.ends.iter().map(|ends| ends.first().zip(ends.last()).map(times).transpose()).collect()
+        self.ends.iter().map(|end| end.as_ref().map(since_gate).transpose()).collect()
     }
 }
 
@@ -93,8 +85,7 @@ impl<'a> Lanes<'a> {
     }
 
     fn timed_steps(&self, schedule: &Schedule) -> Vec<Command> {
-        let parts = [&schedule.timed, &schedule.cover].into_iter().filter(|part| !part.is_empty());
-        parts.flat_map(|part| self.copies(part).into_iter().chain([Command::NoteTime])).collect()
+        [self.copies(&schedule.timed), vec![Command::NoteTime], self.copies(&schedule.cover)].concat()
     }
 
     /// Which of this rank's lanes works on each flow.
@@ -124,7 +115,7 @@ impl<'a> Lanes<'a> {
         let rank = self.rank;
         let assigned = self.assign(round);
         let in_use = assigned.iter().flatten().max().map_or(1, |last| last + 1);
-        let mut moments = Moments { starts: Vec::new(), ends: vec![Vec::new(); round.flows.len()] };
+        let mut moments = Moments { starts: Vec::new(), ends: vec![None; round.flows.len()] };
         for lane in &self.lanes[..in_use] {
             rank.gate(&*lane.stream, Some(self.arrivals), ticket)?;
             moments.starts.push(lane.stream.record(Timer(0))?);
@@ -138,10 +129,7 @@ impl<'a> Lanes<'a> {
                 Command::Copy(transfer) => self.copy(round, flow, lane, transfer, blocks)?,
                 // Through a ring, only the receiver knows when the data has arrived.
                 Command::NoteTime if self.relay.is_some() && flow.to.rank != rank.index() => {}
-                Command::NoteTime => {
-                    let ends = &mut moments.ends[index];
-                    ends.push(self.lanes[lane].stream.record(Timer(1 + 2 * index + ends.len()))?);
-                }
+                Command::NoteTime => moments.ends[index] = Some(self.lanes[lane].stream.record(Timer(1 + index))?),
             }
         }
         for lane in &mut self.lanes {

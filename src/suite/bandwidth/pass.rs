@@ -1,6 +1,6 @@
 //! One pass of a round: poison, time the transfers, verify.
 
-use super::lanes::{Lanes, Moments, Schedule, Times, Transfer};
+use super::lanes::{Lanes, Moments, Schedule, Transfer};
 use super::layout::Layout;
 use super::relay::Relay;
 use super::round::{End, Flow, Round};
@@ -108,7 +108,7 @@ impl<'a> Passes<'a> {
         .collect()
     }
 
-    /// Gives every flow's times. With `probe_work`, it gives up soon after that long.
+    /// Gives every flow's time in nanoseconds. With `probe_work`, it gives up soon after that long.
     pub fn run(
         &mut self,
         round: &Round,
@@ -116,7 +116,7 @@ impl<'a> Passes<'a> {
         batch: u64,
         cover: &[u64],
         probe_work: Option<Duration>,
-    ) -> Outcome<Vec<Times>> {
+    ) -> Outcome<Vec<f64>> {
         self.count += 1;
         let rank = self.rank;
         let flows = 0..round.flows.len();
@@ -137,7 +137,7 @@ impl<'a> Passes<'a> {
             None => queue().and_then(|()| rank.sync_and_check(Blame::Stall))?,
         }
         let (times, wrong): (Vec<_>, Vec<_>) =
-            rank.group.all_gather(&(moments.times(&*rank.stream)?, self.verify(&targets)?))?.into_iter().unzip();
+            rank.group.all_gather(&(moments.times_ns(&*rank.stream)?, self.verify(&targets)?))?.into_iter().unzip();
         self.corrupt_flows = wrong.concat();
         if let Some(&(flow, corruption)) = self.corrupt_flows.first() {
             return Err(round.flows[flow].arrived_wrong(rank, corruption));

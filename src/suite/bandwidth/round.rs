@@ -1,6 +1,5 @@
 //! Which transfers run at the same time.
 
-use super::lanes::Times;
 use crate::error::Fault;
 use crate::model::{Access, BandwidthSpec, CaseKey, Corruption, Endpoint, Engine, KeyTemplate, Pattern, Spec};
 use crate::rank::Rank;
@@ -117,12 +116,12 @@ impl Round {
     }
 
     /// How much each flow must move after its timed bytes to last as long as the slowest.
-    pub fn cover_bytes(&self, times: &[Times], timed_bytes: u64) -> Vec<u64> {
-        let slowest = times.iter().map(|time| time.timed_ns).fold(0.0, f64::max);
+    pub fn cover_bytes(&self, times: &[f64], timed_bytes: u64) -> Vec<u64> {
+        let slowest = times.iter().copied().fold(0.0, f64::max);
         let cover = |(index, flow): (usize, &Flow)| {
             // The two copies of one kernel take the same steps.
             let leader = self.flows.iter().position(|other| self.pairs_up() && other.mover == flow.mover);
-            let share = slowest / times[leader.unwrap_or(index)].timed_ns - 1.0;
+            let share = slowest / times[leader.unwrap_or(index)] - 1.0;
             if share > LEAST_COVER { (share.min(MOST_COVER) * timed_bytes as f64) as u64 / 256 * 256 } else { 0 }
         };
         self.flows.iter().enumerate().map(cover).collect()
@@ -147,7 +146,7 @@ mod tests {
 
     #[test]
     fn faster_flows_are_covered_until_the_slowest_ends() {
-        let times = [100.0, 50.0, 99.0, 1.0].map(|timed_ns| Times { timed_ns, covered_ns: timed_ns });
+        let times = [100.0, 50.0, 99.0, 1.0];
         let round = Round::all(Pattern::HostAll, 4, Engine::Copy, None, None, 1024).remove(0);
         assert_eq!(round.cover_bytes(&times, 1024), [0, 1024, 0, 16 * 1024]);
     }

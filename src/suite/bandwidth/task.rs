@@ -1,7 +1,7 @@
 //! Copy bandwidth: one transfer, or several that contend.
 //!
 //! A transfer that finishes early is followed by untimed cover traffic, so that the slower ones are timed under
-//! contention to their end. The sum is all bytes moved over the time until the last has arrived.
+//! contention to their end. The sum is the timed bytes over the time until the last of them has arrived.
 
 use super::layout::{Layout, Room};
 use super::pass::Passes;
@@ -93,7 +93,7 @@ impl Bandwidth {
         rank.extend_timeout(first_work * (3 + layout.slots as u32))?;
         passes.fill(round, layout)?;
         let first = passes.run(round, layout, 1, &vec![0; flows], Some(first_work))?;
-        let slowest = first.iter().map(|time| time.timed_ns).fold(1.0, f64::max);
+        let slowest = first.iter().copied().fold(1.0, f64::max);
         let batch = ((BATCH_TIME_NS / slowest) as u64).clamp(1, layout.slots);
         let timed_bytes = batch * round.size;
         rank.extend_timeout(4 * slowest_transfer(timed_bytes * flows as u64))?;
@@ -108,13 +108,9 @@ impl Bandwidth {
             |wave| {
                 for _ in 0..wave {
                     let times = passes.run(round, layout, batch, &cover, None)?;
-                    samples
-                        .iter_mut()
-                        .zip(&times)
-                        .for_each(|(samples, time)| samples.record(time.timed_ns / batch as f64));
-                    let all_bytes = timed_bytes * flows as u64 + cover.iter().sum::<u64>();
-                    let all_done_ns = times.iter().map(|time| time.covered_ns).fold(0.0, f64::max);
-                    samples[flows].record(all_done_ns * round.size as f64 / all_bytes as f64);
+                    samples.iter_mut().zip(&times).for_each(|(samples, time)| samples.record(time / batch as f64));
+                    let last_ns = times.iter().copied().fold(0.0, f64::max);
+                    samples[flows].record(last_ns / (batch * flows as u64) as f64);
                     cover = round.cover_bytes(&times, timed_bytes);
                 }
                 Ok(wave)
