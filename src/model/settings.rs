@@ -41,7 +41,7 @@ axis! {
 
 axis! {
     /// What a row of `check` exercises.
-    Mechanism { Ipc, CopyEngine, KernelRead, KernelWrite, Ordering, HostRoute }
+    Mechanism { Ipc, CopyEngine, KernelRead, KernelWrite, Ordering, AllMemory, HostRoute }
 }
 
 axis! {

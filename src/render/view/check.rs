@@ -47,6 +47,7 @@ fn heading(mechanism: Option<Mechanism>) -> &'static str {
         Some(Mechanism::KernelRead) => "read",
         Some(Mechanism::KernelWrite) => "write",
         Some(Mechanism::Ordering) => "order",
+        Some(Mechanism::AllMemory) => "range",
         Some(Mechanism::HostRoute) => "host",
         None => "status",
     }
