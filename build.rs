@@ -1,11 +1,10 @@
 //! Compiles the kernels for the `cpu` backend, and compresses the checked-in GPU code for embedding.
 
-use flate2::Compression;
-use flate2::write::DeflateEncoder;
 use std::fmt::Write;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::{env, io};
+use std::{env, fs};
+
+const COMPRESSION_LEVEL: i32 = 9;
 
 fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -15,6 +14,11 @@ fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
 
 fn name(path: &Path) -> &str {
     path.file_name().unwrap().to_str().unwrap()
+}
+
+/// Of a name such as MODULE.TARGET.EXTENSION.
+fn part(path: &Path, index: usize) -> &str {
+    name(path).split('.').nth(index).unwrap()
 }
 
 fn main() {
@@ -30,16 +34,28 @@ fn main() {
         .link_lib_modifier("+whole-archive")
         .compile("p2pbench_kernels");
 
-    let out = PathBuf::from(env::var("OUT_DIR").unwrap());
+    embed_gpu_code(&PathBuf::from(env::var("OUT_DIR").unwrap()));
+}
+
+/// A module's builds for one vendor's targets are much alike, so they are compressed together.
+fn embed_gpu_code(out: &Path) {
     let mut table = String::from("&[\n");
-    for file in ["kernels/cuda/built", "kernels/hip/built"].into_iter().flat_map(entries) {
-        // The files with two parts to their names are checksums.
-        let [module, target, _] = name(&file).split('.').collect::<Vec<_>>()[..] else { continue };
-        let deflated = out.join(name(&file)).with_extension("deflate");
-        let mut encoder = DeflateEncoder::new(File::create(&deflated).unwrap(), Compression::default());
-        io::copy(&mut File::open(&file).unwrap(), &mut encoder).unwrap();
-        encoder.finish().unwrap();
-        writeln!(table, "({module:?}, {target:?}, include_bytes!({deflated:?})),").unwrap();
+    for vendor in ["cuda", "hip"] {
+        let mut files = entries(format!("kernels/{vendor}/built"));
+        files.retain(|file| !name(file).ends_with(".sha256"));
+        for builds in files.chunk_by(|one, other| part(one, 0) == part(other, 0)) {
+            let module = part(&builds[0], 0);
+            let archive = out.join(format!("{module}.{vendor}.zst"));
+            let mut all = Vec::new();
+            let mut ranges = Vec::new();
+            for build in builds {
+                let start = all.len();
+                all.extend(fs::read(build).unwrap());
+                ranges.push((part(build, 1), start..all.len()));
+            }
+            fs::write(&archive, zstd::bulk::compress(&all, COMPRESSION_LEVEL).unwrap()).unwrap();
+            writeln!(table, "({module:?}, &{ranges:?}, include_bytes!({archive:?})),").unwrap();
+        }
     }
     fs::write(out.join("gpu_code.rs"), table + "]").unwrap();
 }

@@ -1,17 +1,18 @@
 //! The GPU code that `kernels/build` made, embedded.
 
-use flate2::read::DeflateDecoder;
-use std::io::Read;
+use std::ops::Range;
 
-/// Module, target and deflated code.
-static BUILT: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/gpu_code.rs"));
+/// A module's name, where each target's code lies in its archive, and that archive, compressed.
+type Archive = (&'static str, &'static [(&'static str, Range<usize>)], &'static [u8]);
+
+static BUILT: &[Archive] = include!(concat!(env!("OUT_DIR"), "/gpu_code.rs"));
 
 /// The one target whose kernels wait for the launch before them, as programmatic dependent launch needs.
 pub const DEPENDENT_LAUNCH_TARGET: &str = "sm_90";
 
 pub fn find(module: &str, target: &str) -> Option<Vec<u8>> {
-    let (_, _, deflated) = BUILT.iter().find(|built| (built.0, built.1) == (module, target))?;
-    let mut code = Vec::new();
-    DeflateDecoder::new(*deflated).read_to_end(&mut code).expect("the build script deflated it");
-    Some(code)
+    BUILT.iter().filter(|archive| archive.0 == module).find_map(|(_, targets, compressed)| {
+        let (_, range) = targets.iter().find(|(built, _)| *built == target)?;
+        Some(zstd::decode_all(*compressed).expect("the build script compressed it")[range.clone()].to_vec())
+    })
 }
