@@ -1,11 +1,12 @@
-//! Ctrl-C and termination, turned into a flag that every wait of the supervisor looks at.
+//! Ctrl-C, termination and the end of a Ctrl-Z, turned into flags that the supervisor looks at.
 
 use crate::error::Error;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGTERM};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+static RESUMED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// As it is under `nohup`, which a handler would undo.
 fn is_ignored(signal: i32) -> bool {
@@ -19,6 +20,16 @@ pub fn catch() {
     for signal in [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP)) {
         signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize).expect("these can be caught");
     }
+    signal_hook::flag::register(SIGCONT, RESUMED.clone()).expect("it can be caught");
+}
+
+/// Whether this process was stopped and continued since `forget_resumption`.
+pub fn was_resumed() -> bool {
+    RESUMED.load(Ordering::Relaxed)
+}
+
+pub fn forget_resumption() {
+    RESUMED.store(false, Ordering::Relaxed);
 }
 
 pub fn check() -> Result<(), Error> {

@@ -2,11 +2,14 @@
 #pragma once
 #include "primitives.h"
 
-DEVICE u32 scramble(u32 position, u32 salt) {
-  u32 bits = position * 0x9E3779B1u + salt;
+// `Words` is one word, or a vector of them.
+template <class Words>
+DEVICE Words scramble_each(Words positions, u32 salt) {
+  Words bits = positions * 0x9E3779B1u + salt;
   bits = (bits ^ bits >> 15) * 0x85EBCA77u;
   return bits ^ bits >> 13;
 }
+DEVICE u32 scramble(u32 position, u32 salt) { return scramble_each(position, salt); }
 
 // One thread's findings.
 struct Mismatches {
@@ -20,7 +23,7 @@ DEVICE void compare(Mismatches& found, u64 offset, u32 expected, u32 actual) {
 }
 
 // The tally is five zeroed words of private memory: a count, then four that each hold the complement of the offset
-// above 16 bits of the two values. The lowest offset wins all four, so no lock is needed. Read by src/rank/data.rs.
+// above 16 bits of the two values. The lowest offset wins all four, so no lock is needed. Read by src/rank/words.rs.
 DEVICE void report(const Mismatches& found, Address tally) {
   if (found.count == 0) return;
   local_atomic_add(tally, found.count);

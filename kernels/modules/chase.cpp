@@ -18,7 +18,7 @@ struct ChaseArgs {
 KERNEL(chase, ChaseArgs) {
   if (block_id() != args.block) return;
   Mismatches found;
-  const u32 salt = pattern_salt(args.seed, 0, 0), reads = args.warm_up + args.samples * args.batch;
+  const u32 salt = pattern_salt(args.seed, 0), reads = args.warm_up + args.samples * args.batch;
   u32 until_stamp = args.warm_up, sample = 0, word = scramble(0, args.path) & args.word_mask;
   note_clocks(args.stamps + CLOCKS_AT_START);
   NO_UNROLL
@@ -29,8 +29,8 @@ KERNEL(chase, ChaseArgs) {
       stamp(args.stamps, sample++, fine_ticks());
       until_stamp = args.batch - 1;
     }
-    const u32 low = pattern_value(salt, args.owner, 2 * word, args.value_mask);
-    const u32 high = pattern_value(salt, args.owner, 2 * word + 1, args.value_mask);
+    const Signed16 values = pattern_values(salt, args.owner, pattern_positions(2 * word), args.value_mask);
+    const u32 low = values[0], high = values[1];
     const u32 next = scramble(read + 1, args.path) ^ low;
     if (__builtin_expect(value != (u64(high) << 32 | low), 0)) {
       compare(found, 8ull * word, low, u32(value));

@@ -20,53 +20,106 @@ struct PatternArgs {
 };
 
 constexpr u32 TILE_ELEMENTS = 4096;
+constexpr u32 LANES = 4;
 
-// Calls `visit(address, bits)` with what each of this thread's elements should hold.
-template <class T, class Visit>
-DEVICE void walk_pattern_of(const PatternArgs& args, Visit visit) {
+// Neighbouring elements, which one thread makes or compares at once.
+struct Quad {
+  Address at;
+  u32 element_bytes;
+  // Fewer than `LANES` at the end of a piece.
+  u32 count;
+  // What each should hold.
+  Vec16 bits;
+
+  METHOD bool is_one_access() const { return count == LANES && (at & (LANES * element_bytes - 1)) == 0; }
+};
+
+template <class T>
+DEVICE Vec16 narrow_lanes(Signed16 totals) {
+  const auto lane = [&](u32 index) -> u32 { return narrow(T{}, typename T::Wide(totals[index])); };
+  return Vec16{lane(0), lane(1), lane(2), lane(3)};
+}
+
+DEVICE Vec16 expected_bits(const PatternArgs& args, u32 salt, u32 first_rank, u64 index) {
+  const Vec16 positions = pattern_positions(index);
+  const auto values = [&](u32 rank) {
+    return pattern_values(salt, rank, positions, args.mask) & (((positions + (rank + salt)) & args.turn_mask) == 0);
+  };
+  Signed16 totals = values(first_rank);
+  NO_UNROLL
+  for (u32 k = 1; k < args.ranks_combined; ++k) {
+    // Not `combine`: the check must not share its arithmetic with what it checks.
+    const Signed16 next = values(first_rank + k);
+    if (args.reduce == Reduce::Sum) totals += next;
+    if (args.reduce == Reduce::Min) totals = next < totals ? next : totals;
+    if (args.reduce == Reduce::Max) totals = next > totals ? next : totals;
+  }
+  if (args.dtype == Dtype::F32) return narrow_lanes<F32>(totals);
+  if (args.dtype == Dtype::F16) return narrow_lanes<F16>(totals);
+  if (args.dtype == Dtype::Bf16) return narrow_lanes<Bf16>(totals);
+  return narrow_lanes<I32>(totals);
+}
+
+// Calls `visit(quad)` for each of this thread's quads.
+template <class Visit>
+DEVICE void walk_pattern(const PatternArgs args, Visit visit) {
+  const u32 element_bytes = args.dtype == Dtype::F16 || args.dtype == Dtype::Bf16 ? 2 : 4;
   const u32 tiles_per_piece = u32((args.piece_elements + TILE_ELEMENTS - 1) / TILE_ELEMENTS);
   NO_UNROLL
   for (u32 tile = block_id(); tile < args.slots * args.pieces * tiles_per_piece; tile += block_count()) {
     const u32 row = tile / tiles_per_piece, slot = row / args.pieces, piece = row % args.pieces;
     const u64 start = u64(tile % tiles_per_piece) * TILE_ELEMENTS, left = args.piece_elements - start;
-    const Address base =
-        args.base + slot * args.slot_bytes + (piece * args.piece_elements + start) * sizeof(typename T::Bits);
+    const Address base = args.base + slot * args.slot_bytes + (piece * args.piece_elements + start) * element_bytes;
+    const u32 salt = pattern_salt(args.seed, slot), end = left < TILE_ELEMENTS ? u32(left) : TILE_ELEMENTS;
     NO_UNROLL
-    for (u32 e = thread_id(); e < TILE_ELEMENTS && e < left; e += block_width()) {
-      const u64 index = args.first_index + start + e;
-      const u32 salt = pattern_salt(args.seed, slot, index), first_rank = args.first_rank + piece;
-      const auto value = [&](u32 rank) {
-        return (rank + salt + u32(index)) & args.turn_mask ? 0 : pattern_value(salt, rank, index, args.mask);
-      };
-      i32 total = value(first_rank);
-      NO_UNROLL
-      for (u32 k = 1; k < args.ranks_combined; ++k) {
-        // Not `combine`: the check must not share its arithmetic with what it checks.
-        const i32 next = value(first_rank + k);
-        if (args.reduce == Reduce::Sum) total += next;
-        if (args.reduce == Reduce::Min && next < total) total = next;
-        if (args.reduce == Reduce::Max && next > total) total = next;
-      }
-      visit(base + e * sizeof(typename T::Bits), narrow(T{}, typename T::Wide(total)));
+    for (u32 e = LANES * thread_id(); e < end; e += LANES * block_width()) {
+      const Vec16 bits = expected_bits(args, salt, args.first_rank + piece, args.first_index + start + e);
+      visit(Quad{base + e * element_bytes, element_bytes, end - e < LANES ? end - e : LANES, bits});
     }
   }
 }
 
-template <class Visit>
-DEVICE void walk_pattern(const PatternArgs& args, Visit visit) {
-  if (args.dtype == Dtype::F32) walk_pattern_of<F32>(args, visit);
-  if (args.dtype == Dtype::F16) walk_pattern_of<F16>(args, visit);
-  if (args.dtype == Dtype::Bf16) walk_pattern_of<Bf16>(args, visit);
-  if (args.dtype == Dtype::I32) walk_pattern_of<I32>(args, visit);
-}
+DEVICE u64 packed_halves(Vec16 bits) { return u64(bits[3] << 16 | bits[2]) << 32 | (bits[1] << 16 | bits[0]); }
 
 KERNEL(fill, PatternArgs) {
-  walk_pattern(args, [](Address at, auto bits) { store(at, bits); });
+  walk_pattern(args, [](const Quad& quad) {
+    const bool is_half = quad.element_bytes == 2;
+    if (quad.is_one_access()) return is_half ? store(quad.at, packed_halves(quad.bits)) : store16(quad.at, quad.bits);
+    UNROLL
+    for (u32 lane = 0; lane < LANES; ++lane) {
+      const Address at = quad.at + lane * quad.element_bytes;
+      if (lane < quad.count) is_half ? store(at, u16(quad.bits[lane])) : store(at, u32(quad.bits[lane]));
+    }
+  });
+}
+
+// Lanes past the count get what they should hold.
+DEVICE Vec16 load_quad(const Quad& quad) {
+  const bool is_half = quad.element_bytes == 2;
+  if (quad.is_one_access()) {
+    if (!is_half) return load16(quad.at);
+    const u64 halves = load<u64>(quad.at);
+    return Vec16{u16(halves), u16(halves >> 16), u16(halves >> 32), u16(halves >> 48)};
+  }
+  Vec16 actual = quad.bits;
+  UNROLL
+  for (u32 lane = 0; lane < LANES; ++lane) {
+    const Address at = quad.at + lane * quad.element_bytes;
+    if (lane < quad.count) actual[lane] = is_half ? load<u16>(at) : load<u32>(at);
+  }
+  return actual;
 }
 
 KERNEL(verify, PatternArgs) {
   Mismatches found;
-  walk_pattern(args, [&](Address at, auto bits) { compare(found, at - args.base, bits, load<decltype(bits)>(at)); });
+  walk_pattern(args, [&](const Quad& quad) {
+    const Vec16 actual = load_quad(quad), differences = actual ^ quad.bits;
+    if (__builtin_expect((differences[0] | differences[1] | differences[2] | differences[3]) == 0, 1)) return;
+    UNROLL
+    for (u32 lane = 0; lane < LANES; ++lane) {
+      compare(found, quad.at - args.base + lane * quad.element_bytes, quad.bits[lane], actual[lane]);
+    }
+  });
   report(found, args.tally);
 }
 

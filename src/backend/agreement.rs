@@ -160,6 +160,8 @@ fn hips_own_constants_and_offsets_are_those_of_its_bindings() {
     use amd::hipDeviceProp_tR0600 as Theirs;
     assert_eq!(hip::MALLOC_FINE_GRAINED, amd::hipDeviceMallocFinegrained);
     assert_eq!(hip::MALLOC_UNCACHED, amd::hipDeviceMallocUncached);
+    assert_eq!(hip::HOST_MALLOC_UNCACHED, amd::hipHostMallocUncached);
+    assert_eq!(hip::HOST_REGISTER_UNCACHED, amd::hipExtHostRegisterUncached);
     assert_eq!(hip::MEMCPY_DEFAULT, amd::hipMemcpyKind_hipMemcpyDefault);
     assert_eq!(align_of::<Properties>(), align_of::<Theirs>());
     assert_eq!(Properties::MAX_THREADS_PER_BLOCK, offset_of!(Theirs, maxThreadsPerBlock));

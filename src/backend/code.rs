@@ -10,6 +10,10 @@ static BUILT: &[Archive] = include!(concat!(env!("OUT_DIR"), "/gpu_code.rs"));
 /// The one target whose kernels wait for the launch before them, as programmatic dependent launch needs.
 pub const DEPENDENT_LAUNCH_TARGET: &str = "sm_90";
 
+pub fn has_target(target: &str) -> bool {
+    BUILT.iter().flat_map(|archive| archive.1).any(|(built, _)| *built == target)
+}
+
 pub fn find(module: &str, target: &str) -> Option<Vec<u8>> {
     BUILT.iter().filter(|archive| archive.0 == module).find_map(|(_, targets, compressed)| {
         let (_, range) = targets.iter().find(|(built, _)| *built == target)?;

@@ -87,12 +87,14 @@ impl Runtime for Cuda {
         let minor = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let multiprocessors = get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let block_width = get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
+        let integrated = get(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
         let abilities = Abilities {
             multiprocessors,
             block_width,
             resident_threads: multiprocessors * block_width,
             cache_bytes: get(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
-            integrated: get(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
+            integrated,
+            shares_host_memory: integrated,
             // Drivers before CUDA 12.3 cannot tell, and threads of one process are right either way.
             processes_overlap: get(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED).is_ok_and(|enabled| enabled != 0),
             orders_pcie_writes: true,

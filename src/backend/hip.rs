@@ -1,9 +1,9 @@
 //! AMD GPUs, through ROCm's HIP runtime.
 
-use super::gpu::Runtime;
 use super::gpu::api::{Api, HIP_SPELLING, Handle};
+use super::gpu::{HostFlags, Runtime};
 use super::library::{Library, ask, c_text, call, functions};
-use super::{Abilities, Address, Vendor};
+use super::{Abilities, Address, Vendor, code};
 use crate::error::{Fault, Outcome};
 use crate::model::FlagMemory;
 use crate::units::MIB;
@@ -11,6 +11,11 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 const OLDEST_MAJOR: i32 = 6;
+/// The first versions of HIP with uncached host memory, and with uncached device memory on gfx120x.
+const UNCACHED_HOST_SINCE: (i32, i32) = (7, 0);
+const UNCACHED_GFX120X_SINCE: (i32, i32) = (7, 2);
+pub(super) const HOST_MALLOC_UNCACHED: u32 = 0x1000_0000;
+pub(super) const HOST_REGISTER_UNCACHED: u32 = 0x8000_0000;
 pub(super) const MALLOC_FINE_GRAINED: u32 = 1;
 pub(super) const MALLOC_UNCACHED: u32 = 3;
 pub(super) const MEMCPY_DEFAULT: u32 = 4;
@@ -48,7 +53,8 @@ functions! {
 pub(super) struct Hip {
     api: Api,
     own: Own,
-    version: i32,
+    /// Major and minor.
+    version: (i32, i32),
 }
 
 /// Where ROCm's libraries may be: under `ROCM_PATH`, on the loader's path, or in the usual place. The folder counts
@@ -65,11 +71,17 @@ fn infinity_cache_bytes(architecture: &str) -> u64 {
     MIB * match architecture {
         "gfx942" | "gfx950" => 256,
         "gfx1030" => 128,
-        "gfx1100" => 96,
+        "gfx1031" | "gfx1100" => 96,
         "gfx1101" | "gfx1201" => 64,
-        "gfx1200" => 32,
+        "gfx1102" | "gfx1151" | "gfx1200" => 32,
         _ => 0,
     }
+}
+
+/// The value of `HSA_OVERRIDE_GFX_VERSION` that passes a GPU off as a built target of its generation.
+fn override_for(architecture: &str) -> Option<&'static str> {
+    let generations = [("gfx103", "10.3.0"), ("gfx110", "11.0.2"), ("gfx115", "11.5.0")];
+    generations.into_iter().find(|(prefix, _)| architecture.starts_with(prefix)).map(|(_, version)| version)
 }
 
 pub(super) fn runtime() -> Outcome<&'static Hip> {
@@ -87,7 +99,14 @@ fn load() -> Outcome<Hip> {
     let api = Api::resolve(library, HIP_SPELLING)?;
     api.start(Vendor::Hip.maker())?;
     let version = ask!(api, Version::resolve(library, 0)?.get)?;
-    Ok(Hip { api, own, version })
+    Ok(Hip { api, own, version: (version / 10_000_000, version / 100_000 % 100) })
+}
+
+impl Hip {
+    fn require(&self, since: (i32, i32), what: &str) -> Outcome {
+        let refusal = || format!("{what} needs HIP {}.{} or later, and this is {}", since.0, since.1, self.version());
+        if self.version < since { Err(Fault::unsupported(refusal())) } else { Ok(()) }
+    }
 }
 
 impl Runtime for Hip {
@@ -100,7 +119,7 @@ impl Runtime for Hip {
     }
 
     fn version(&self) -> String {
-        format!("{}.{}", self.version / 10_000_000, self.version / 100_000 % 100)
+        format!("{}.{}", self.version.0, self.version.1)
     }
 
     fn examine(&self, device: i32) -> Outcome<(String, Abilities)> {
@@ -113,13 +132,15 @@ impl Runtime for Hip {
         // As kernels/hip/primitives.h bounds it.
         let widest_block = if architecture == "gfx906" { 512 } else { 1024 };
         let block_width = properties.number(Properties::MAX_THREADS_PER_BLOCK).min(widest_block);
+        let shares_host_memory = properties.number(Properties::INTEGRATED) != 0;
         let abilities = Abilities {
             multiprocessors,
             block_width,
             resident_threads: multiprocessors * block_width,
             cache_bytes: infinity_cache_bytes(architecture).max(properties.number(Properties::L2_CACHE_SIZE).into()),
             // MI300A shares its memory with the processor too, but is no display GPU.
-            integrated: properties.number(Properties::INTEGRATED) != 0 && !is_cdna3_or_later,
+            integrated: shares_host_memory && !is_cdna3_or_later,
+            shares_host_memory,
             processes_overlap: true,
             // The others hold PCIe writes in the host data path until a register is written.
             orders_pcie_writes: is_cdna3_or_later || architecture == "gfx90a",
@@ -134,7 +155,24 @@ impl Runtime for Hip {
     }
 
     fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str> {
-        Ok(architecture)
+        if code::has_target(architecture) {
+            return Ok(architecture);
+        }
+        let advice = "add it to `targets` in kernels/build, run that, and rebuild";
+        let advice = match override_for(architecture) {
+            Some(version) => format!("try HSA_OVERRIDE_GFX_VERSION={version}, or {advice}"),
+            None => advice.into(),
+        };
+        Err(Fault::unsupported(format!("this build has no kernels for {architecture}; {advice}")))
+    }
+
+    fn host_flags(&self, architecture: &str) -> Outcome<HostFlags> {
+        // It caches fine-grained host memory, where a poll might then never see its flag.
+        if architecture != "gfx950" {
+            return Ok(HostFlags::default());
+        }
+        self.require(UNCACHED_HOST_SINCE, "uncached host memory for gfx950")?;
+        Ok(HostFlags { allocate: HOST_MALLOC_UNCACHED, register: HOST_REGISTER_UNCACHED })
     }
 
     fn enter(&self, device: i32) -> Outcome {
@@ -142,9 +180,9 @@ impl Runtime for Hip {
     }
 
     fn allocate_shared(&self, bytes: u64, kind: Option<FlagMemory>, architecture: &str) -> Outcome<Address> {
-        // HIP would give fine-grained memory instead, and not say so.
+        // An older HIP would give fine-grained memory instead, and not say so.
         if kind == Some(FlagMemory::Uncached) && architecture.starts_with("gfx120") {
-            return Err(Fault::unsupported(format!("{architecture} has no uncached memory")));
+            self.require(UNCACHED_GFX120X_SINCE, &format!("uncached memory on {architecture}"))?;
         }
         let flags = if kind == Some(FlagMemory::Uncached) { MALLOC_UNCACHED } else { MALLOC_FINE_GRAINED };
         ask!(self.api, self.own.allocate_with_flags, bytes, flags)

@@ -52,6 +52,8 @@ pub struct Abilities {
     pub cache_bytes: u64,
     /// A display GPU inside the processor.
     pub integrated: bool,
+    /// Whether its memory is the host's, so that allocating all of it would starve the operating system.
+    pub shares_host_memory: bool,
     /// Whether kernels of different processes run at the same time, and not in time slices.
     pub processes_overlap: bool,
     /// Whether data that a peer writes over PCIe is readable once a later flag is. If not, only packets are safe.

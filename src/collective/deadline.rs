@@ -29,6 +29,12 @@ pub fn allowance(last: Option<Pace>, footprint: u64, ranks: usize) -> Duration {
     scaled(last.whole_pass).max(HICCUP).min(on_slowest_link).max(scaled(last.on_device))
 }
 
+/// For an algorithm's first operation. Only the first of all is given up quickly, since after it the links are known to
+/// answer.
+pub fn probe_allowance(last: Option<Pace>, footprint: u64, ranks: usize) -> Duration {
+    allowance(last, footprint, ranks).max(last.map_or(Duration::ZERO, |_| HICCUP))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -19,6 +19,9 @@ const LARGEST_DEFAULT_BATCH: u64 = 100;
 const FOOTPRINT_FOR_UNKNOWN_CACHE: u64 = 32 * MIB;
 /// On a slow link a batch shrinks to about this long.
 const LONGEST_BATCH: Duration = Duration::from_millis(5);
+/// How far a size may be from the last one that was timed, and how large one may be that has none before it.
+const LARGEST_LEAP: u64 = 64;
+const LARGEST_FIRST_SIZE: u64 = MIB;
 /// The last operation is the one on the timeline; those before it bring the ranks into step.
 const TRACED_BATCH: u32 = 4;
 
@@ -29,7 +32,6 @@ pub struct Harness<'a> {
     pool_bytes: u64,
     room: u64,
     log: Log,
-    pace: Option<Pace>,
 }
 
 /// Enough to leave the cache far behind.
@@ -59,7 +61,7 @@ impl<'a> Harness<'a> {
         rank.group.barrier()?;
         let log = Log::open(sweep.per_rank.as_deref(), rank.index())?;
         let passes = Passes::new(rank, collective, sweep.launch, pool, arrivals);
-        Ok(Self { rank, sweep, passes, pool_bytes, room, log, pace: None })
+        Ok(Self { rank, sweep, passes, pool_bytes, room, log })
     }
 
     pub fn measure(&mut self, shape: &Shape, key: CaseKey) -> Outcome<Row> {
@@ -73,13 +75,11 @@ impl<'a> Harness<'a> {
             let room = units::size(self.room);
             return Ok(Row::failed(key, Fault::no_room(format!("needs {needed} on each rank, and {room} is free"))));
         }
-        rank.extend_timeout(allowance(self.pace, shape.footprint(), rank.count()))?;
-        self.passes.prepare(shape, Candidate::default())?;
-        let pace = *self.pace.insert(self.passes.time_one(shape)?);
+        let pace = self.time_one(shape)?;
         let by_time = LONGEST_BATCH.div_duration_f64(pace.on_device) as u64;
         let operations = if self.sweep.batch.is_some() { fitting } else { fitting.min(by_time.max(1)) };
         let batch = Batch { shape: *shape, operations: operations as u32 };
-        rank.extend_timeout(allowance(self.pace, batch.footprint(), rank.count()))?;
+        rank.extend_timeout(allowance(Some(pace), batch.footprint(), rank.count()))?;
         let candidates = selection::prepare_fastest(&mut self.passes, &batch)?;
         self.passes.capture(&batch)?;
         (0..self.sweep.warm_up).try_for_each(|_| self.run_untimed(&batch))?;
@@ -93,6 +93,19 @@ impl<'a> Harness<'a> {
             Tracing::Refused(why) => row.details.note = Some(why),
         }
         Ok(row)
+    }
+
+    /// Leaves the first candidate prepared. Deadlines follow the last operation that was timed, so a large size that
+    /// has no near one before it is approached by smaller ones.
+    fn time_one(&mut self, shape: &Shape) -> Outcome<Pace> {
+        let smaller = Shape { size: shape.size / LARGEST_LEAP, ..*shape }.fitted();
+        let is_leap = self.passes.pace.is_none_or(|last| last.footprint < smaller.footprint());
+        if is_leap && shape.size > LARGEST_FIRST_SIZE && self.passes.collective.refusal(&smaller).is_none() {
+            self.time_one(&smaller)?;
+        }
+        self.rank.extend_timeout(allowance(self.passes.pace, shape.footprint(), self.rank.count()))?;
+        self.passes.prepare(shape, Candidate::default())?;
+        self.passes.time_one(shape)
     }
 
     /// One pass that is verified like the others, but is no sample.

@@ -1,13 +1,13 @@
 //! Collectives by NCCL or RCCL.
 
 use super::pool::Pool;
-use super::shape::{Batch, Shape};
+use super::shape::{Batch, Shape, VECTOR_BYTES};
 use super::{Candidate, Collective, Prepared};
 use crate::backend::ccl::{self, Call, Ccl, Communicator, UniqueId};
 use crate::backend::{Address, Purpose};
 use crate::error::{Fault, Outcome};
 use crate::model::{Details, Dtype, Memory, Op, Reduce, Register, Status};
-use crate::rank::Rank;
+use crate::rank::{Pattern, Rank, Values};
 use crate::units::MIB;
 
 /// The library allocates its buffers when it first uses a connection, after we have sized ours.
@@ -20,8 +20,8 @@ pub struct Library<'a> {
     pub memory: Memory,
     register: Option<Register>,
     pool: Address,
-    /// One element, whose allreduce serves as a barrier.
-    token: Address,
+    /// The input and output of an allreduce of one element, which serves as a barrier.
+    tokens: Address,
 }
 
 pub fn fresh_id(rank: &Rank, ccl: &Ccl) -> Outcome<UniqueId> {
@@ -36,9 +36,17 @@ impl<'a> Library<'a> {
         }
         let connect = || ccl.connect(fresh_id(rank, ccl)?, rank.index(), rank.count());
         let communicator = rank.slow_step(&format!("set up {}", ccl.title()?), connect)?;
-        let token = rank.allocate(16, Purpose::Private)?;
-        rank.set(token, 16, 0)?;
-        Ok(Self { rank, ccl, communicator, memory, register, pool: 0, token })
+        let tokens = rank.allocate(2 * VECTOR_BYTES, Purpose::Private)?;
+        let library = Self { rank, ccl, communicator, memory, register, pool: 0, tokens };
+        rank.fill(tokens, &library.token(rank.index(), 1))?;
+        rank.poison(tokens + VECTOR_BYTES, VECTOR_BYTES)?;
+        Ok(library)
+    }
+
+    /// The sum of some ranks' tokens.
+    fn token(&self, first_rank: usize, ranks_combined: usize) -> Pattern {
+        let values = Values::for_sums(Dtype::I32, self.rank.count(), true);
+        Pattern { values, ranks_combined, ..Pattern::words(Dtype::I32.bytes(), first_rank, 0) }
     }
 
     pub fn call(&self, batch: &Batch, operation: u32) -> Call {
@@ -91,10 +99,16 @@ impl Collective for Library<'_> {
     }
 
     fn wake_links(&self, _: &Shape) -> Outcome {
-        let input = self.token;
-        let output = self.token;
+        let input = self.tokens;
+        let output = self.tokens + VECTOR_BYTES;
         let call = Call { op: Op::Allreduce, dtype: Dtype::I32, reduce: Reduce::Sum, input, output, count: 1 };
         self.communicator.enqueue(call, &*self.rank.stream)
+    }
+
+    fn verify_wake_up(&self) -> Outcome {
+        let output = self.tokens + VECTOR_BYTES;
+        self.rank.verify(output, &self.token(0, self.rank.count()))?;
+        self.rank.poison(output, VECTOR_BYTES)
     }
 
     fn close(&mut self) -> Outcome {

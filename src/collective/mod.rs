@@ -81,6 +81,11 @@ trait Collective {
         Ok(())
     }
 
+    /// Queues the comparison of any data that `wake_links` moved.
+    fn verify_wake_up(&self) -> Outcome {
+        Ok(())
+    }
+
     /// Whether a shape's first operation may connect or compile, and so take long.
     fn starts_slowly(&self) -> bool {
         false

@@ -1,6 +1,6 @@
 //! Running a prepared candidate. Each pass is: poison, fill, gate, wake the links, time a batch, verify.
 
-use super::deadline::Pace;
+use super::deadline::{Pace, probe_allowance};
 use super::shape::{Batch, Shape};
 use super::{Candidate, Collective, Prepared};
 use crate::backend::{Address, Timer};
@@ -8,7 +8,6 @@ use crate::error::Outcome;
 use crate::model::Launch;
 use crate::rank::{Blame, KernelReport, Rank, Values};
 use crate::sampling::per_rank::Pass;
-use crate::sampling::stop::slowest_transfer;
 use crate::units;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -17,6 +16,8 @@ pub struct Passes<'a> {
     pub rank: &'a Rank<'a>,
     pub collective: &'a mut dyn Collective,
     pub prepared: Prepared,
+    /// Of the last operation that was timed by itself.
+    pub pace: Option<Pace>,
     launch: Launch,
     pool: Address,
     /// Where the ranks' gates meet, unless the ranks share no memory.
@@ -41,6 +42,7 @@ impl<'a> Passes<'a> {
             rank,
             collective,
             prepared,
+            pace: None,
             launch,
             pool,
             arrivals,
@@ -59,6 +61,7 @@ impl<'a> Passes<'a> {
         let one = Batch { shape: *shape, operations: 1 };
         let is_first = self.probed.insert(self.prepared.details.algorithm.clone());
         let starts_slowly = self.collective.starts_slowly();
+        let work = probe_allowance(self.pace, one.footprint(), rank.count());
         let mut untimed = || {
             let seed = self.fill(&one)?;
             self.collective.enqueue(&one, 0)?;
@@ -67,7 +70,7 @@ impl<'a> Passes<'a> {
         if starts_slowly {
             rank.slow_step(&attempt, || untimed().and_then(|()| rank.sync_and_check(Blame::Stall)))
         } else if is_first {
-            rank.probe(slowest_transfer(one.footprint() * rank.count() as u64), Blame::Stall, untimed)
+            rank.probe(work, Blame::Stall, untimed)
         } else {
             Ok(())
         }
@@ -79,11 +82,11 @@ impl<'a> Passes<'a> {
         let pass = self.run_by(&Batch { shape: *shape, operations: 1 }, Launch::Stream)?;
         rank.sync_and_check(Blame::Stall)?;
         let all = rank.group.all_gather(&(Duration::from_nanos(pass.device_ns as u64), began.elapsed()))?;
-        Ok(Pace {
+        Ok(*self.pace.insert(Pace {
             footprint: shape.footprint(),
             on_device: all.iter().map(|times| times.0).min().unwrap_or_default(),
             whole_pass: all.iter().map(|times| times.1).max().unwrap_or_default(),
-        })
+        }))
     }
 
     /// Must come before `run`, for each candidate and batch.
@@ -118,6 +121,7 @@ impl<'a> Passes<'a> {
         let finished_on_return = rank.stream.finishes_within(Duration::ZERO)?;
         let end = rank.stream.record(Timer(1))?;
         self.verify(batch, seed)?;
+        self.collective.verify_wake_up()?;
         rank.open_gate(self.count);
 
         let before = std::mem::replace(&mut self.seen, rank.inspect()?);

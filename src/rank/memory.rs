@@ -6,9 +6,11 @@ use crate::error::{Fault, Outcome};
 use crate::group::free_bytes;
 use crate::model::Route;
 use crate::units::{self, MIB};
+use itertools::{Itertools, izip};
 use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use tempfile::NamedTempFile;
 
@@ -23,6 +25,29 @@ struct Export {
     address: Address,
     process: u64,
     handle: Option<IpcHandle>,
+    namespaces: [Option<PathBuf>; NAMESPACES.len()],
+}
+
+/// Containers have these to themselves, and a runtime may need them to find the exporter's memory.
+const NAMESPACES: [(&str, &str); 3] = [("pid", "PID"), ("ipc", "IPC"), ("mnt", "mount")];
+
+fn namespaces() -> [Option<PathBuf>; NAMESPACES.len()] {
+    NAMESPACES.map(|(file, _)| std::fs::read_link(format!("/proc/self/ns/{file}")).ok())
+}
+
+impl Export {
+    /// Adds the likeliest cause to a failure to open this memory.
+    fn explain(&self, mut fault: Fault) -> Fault {
+        let apart = izip!(NAMESPACES, &self.namespaces, namespaces()).filter(|(_, theirs, ours)| *theirs != ours);
+        let names = apart.map(|((_, name), _, _)| name).join(", ");
+        if !names.is_empty() {
+            fault.reason += &format!(
+                "; the two processes are in different namespaces ({names}), as in two containers: \
+                 start both with --pid=host --ipc=host, or use --route host"
+            );
+        }
+        fault
+    }
 }
 
 impl Rank<'_> {
@@ -42,13 +67,17 @@ impl Rank<'_> {
         Ok(self.group.all_gather(&mine)?.into_iter().fold(mine, u64::min))
     }
 
+    pub fn free_device_bytes(&self) -> Outcome<u64> {
+        self.open.device.free_bytes()
+    }
+
     /// How much every rank can allocate, leaving the driver and libraries some.
     pub fn room(&self, purpose: Purpose) -> Outcome<u64> {
         // The all-gather below keeps ranks that share a device from allocating before all have read its free memory.
         let share = if purpose == Purpose::Host || !self.devices[self.index()].is_gpu() {
             cpu::free_host_bytes()? / 2 / self.count().min(16) as u64
         } else {
-            self.open.device.free_bytes()? / u64::from(self.sharing(self.index()))
+            self.free_device_bytes()? / u64::from(self.sharing(self.index()))
         };
         let granule = if purpose == Purpose::Shared { IPC_GRANULE } else { 1 };
         self.least_of_all(share / 10 * 9 / granule * granule)
@@ -87,14 +116,14 @@ impl Rank<'_> {
         let is_alone = self.group.all_gather(&*PROCESS)?.iter().all(|&process| process == *PROCESS);
         let export = |address| {
             let handle = (!is_alone).then(|| self.open.device.export(address)).transpose()?;
-            Ok::<_, Fault>(Export { address, process: *PROCESS, handle })
+            Ok::<_, Fault>(Export { address, process: *PROCESS, handle, namespaces: namespaces() })
         };
         let exports = self.group.all_gather(&own.map(export).transpose()?)?;
         let open = |(rank, export): (usize, Option<Export>)| match export {
             Some(export) if export.process == *PROCESS => Ok(export.address),
-            Some(Export { handle: Some(handle), .. }) if wants(rank) => {
+            Some(export @ Export { handle: Some(handle), .. }) if wants(rank) => {
                 self.step(&format!("open the memory of {}", self.group.name(rank)));
-                let mapping = self.open.device.import(&handle)?;
+                let mapping = self.open.device.import(&handle).map_err(|fault| export.explain(fault))?;
                 let address = mapping.address;
                 self.imported.borrow_mut().push(mapping);
                 Ok(address)

@@ -5,12 +5,14 @@
 
 mod clock;
 mod data;
+mod handoff;
 mod memory;
 mod pattern;
 mod rows;
 mod watch;
 mod words;
 
+pub use handoff::{Count, Handoff};
 pub use pattern::{POISON, Pattern, Values};
 pub use rows::Rows;
 pub use watch::{Blame, KernelReport, Watch};

@@ -4,10 +4,10 @@ use super::Rank;
 use super::watch::STATUS_BYTES;
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
-use crate::model::Corruption;
+use crate::model::{Corruption, Status};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub const STAGING_BYTES: u64 = 128 << 10;
+pub const STAGING_BYTES: u64 = 256 << 10;
 pub const TALLY_BYTES: u64 = 40;
 /// Written to the staging buffer before each copy, so that a lost copy is not mistaken for a clean tally.
 const NOT_COPIED: u64 = 0xc3a5_c85c_97cb_3127;
@@ -26,30 +26,41 @@ impl Rank<'_> {
         (self.pinned_address + STATUS_BYTES, &self.pinned.words()[STATUS_BYTES as usize / 8..])
     }
 
-    /// Finishes what is queued first.
+    /// Finishes what is queued first. These words have no pattern to be compared with, so each is copied twice.
     pub fn read_words(&self, from: Address, count: usize) -> Outcome<Vec<u64>> {
         let (address, staging) = self.staging();
         let mut words = Vec::with_capacity(count);
         while words.len() < count {
-            let chunk = &staging[..staging.len().min(count - words.len())];
-            chunk.iter().for_each(|word| word.store(NOT_COPIED, Ordering::Relaxed));
-            self.stream.copy(address, from + 8 * words.len() as u64, 8 * chunk.len() as u64)?;
+            let length = (staging.len() / 2).min(count - words.len());
+            let bytes = 8 * length as u64;
+            let both = &staging[..2 * length];
+            both.iter().for_each(|word| word.store(NOT_COPIED, Ordering::Relaxed));
+            for to in [address, address + bytes] {
+                self.stream.copy(to, from + 8 * words.len() as u64, bytes)?;
+            }
             self.finish()?;
-            words.extend(chunk.iter().map(|word| word.load(Ordering::Relaxed)));
-        }
-        if words.contains(&NOT_COPIED) {
-            return Err(Fault::failed("a copy from the device to the host finished without arriving"));
+            let both: Vec<_> = both.iter().map(|word| word.load(Ordering::Relaxed)).collect();
+            if both.contains(&NOT_COPIED) {
+                return Err(Fault::failed("a copy from the device to the host finished without arriving"));
+            }
+            if both[..length] != both[length..] {
+                return Err(Fault::new(Status::Corrupt, "a copy from the device to the host arrived changed"));
+            }
+            words.extend(&both[..length]);
         }
         Ok(words)
     }
 
-    pub fn write_words(&self, mut to: Address, words: &[u64]) -> Outcome {
+    /// Reads them back, to verify the copy.
+    pub fn write_words(&self, to: Address, words: &[u64]) -> Outcome {
         let (address, staging) = self.staging();
-        for chunk in words.chunks(staging.len()) {
+        for (chunk, to) in words.chunks(staging.len()).zip((to..).step_by(STAGING_BYTES as usize)) {
             chunk.iter().zip(staging).for_each(|(&word, staged)| staged.store(word, Ordering::Relaxed));
             self.stream.copy(to, address, 8 * chunk.len() as u64)?;
             self.finish()?;
-            to += 8 * chunk.len() as u64;
+        }
+        if self.read_words(to, words.len())? != words {
+            return Err(Fault::new(Status::Corrupt, "a copy from the host to the device arrived changed"));
         }
         Ok(())
     }

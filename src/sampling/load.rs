@@ -1,82 +1,136 @@
 //! Copies that keep a pair's link full, in both directions, while its latency is measured.
+//!
+//! Data goes to and fro between two sides, and each copy sends on what the one before it delivered. An error in any
+//! copy is therefore still there when the data is next compared, and no memory is needed to keep every copy.
 
 use crate::backend::{Address, Purpose, Stream};
 use crate::error::{Fault, Outcome};
 use crate::model::Route;
-use crate::rank::{Blame, Pattern, Rank};
-use crate::units::MIB;
+use crate::rank::{Blame, Count, Handoff, Pattern, Rank};
+use crate::units::{KIB, MIB};
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-const COPY_BYTES: u64 = 128 * MIB;
+/// Long enough that the wait for the other side between two copies is a few percent of the time, on NVLink too.
+const COPY_BYTES: u64 = 256 * MIB;
+/// The same for PCIe, where the memory must also be pinned.
+const HOST_COPY_BYTES: u64 = 128 * MIB;
 /// More would fill a driver's queue, and hold up the kernels that are to run beside them.
-const MOST_COPIES: u32 = 512;
+const MOST_COPIES: u64 = 256;
+/// The data lies at another offset in each step, so that what a lost copy leaves behind is wrong.
+const SHIFTS: u64 = 7;
+const SHIFT_BYTES: u64 = 4 * KIB;
+const CACHE_LINE: u64 = 128;
 
+/// Two buffers, which take turns to be sent and to be received into, and the count of the copies that have left.
+#[derive(Clone, Copy)]
+struct Side {
+    memory: Address,
+    counter: Address,
+    /// The rank that copies from it.
+    rank: usize,
+}
+
+/// A stream that copies from one side to the other.
 struct Lane {
     stream: Rc<dyn Stream>,
-    to: Address,
-    from: Address,
+    side: usize,
 }
 
 pub struct Load {
+    handoff: Handoff,
+    sides: [Side; 2],
     lanes: Vec<Lane>,
     bytes: u64,
-    copies: Cell<u32>,
-    /// Where data arrives on this rank, and from which.
-    arrivals: Vec<(Address, usize)>,
+    /// How many copies each side has made.
+    steps: Cell<u64>,
+    /// How many it makes for the next wave of samples.
+    copies: Cell<u64>,
+}
+
+fn buffer_bytes(copy_bytes: u64) -> u64 {
+    copy_bytes + SHIFTS * SHIFT_BYTES
 }
 
 impl Load {
     /// Each GPU writes to its peer, or on the host route to and from host memory.
     pub fn new(rank: &Rank, route: Route) -> Outcome<Self> {
+        let handoff = Handoff::load(rank)?;
         let room = rank.room(Purpose::Private)?.min(rank.room(Purpose::Host)?);
-        let bytes = 1 << (room / 4).clamp(MIB, COPY_BYTES).ilog2();
+        let longest = if route == Route::Host { HOST_COPY_BYTES } else { COPY_BYTES };
+        let bytes = 1 << (room / 4).clamp(MIB, longest).ilog2();
+        let side_bytes = 2 * buffer_bytes(bytes);
         let me = rank.index();
-        let peer = 1 - rank.index();
-        let source = |purpose| {
-            let address = rank.allocate(bytes, purpose)?;
-            rank.fill(address, &Pattern::words(bytes, me, 1)).map(|()| address)
-        };
-        let (copies, arrivals) = if route != Route::Host {
-            let targets = rank.share(bytes, route)?;
-            (vec![(targets[peer], source(Purpose::Private)?)], vec![(targets[me], peer)])
+        let counters = rank.share(2 * CACHE_LINE, Route::Host)?;
+        let (sides, own) = if route != Route::Host {
+            let memory = rank.share(side_bytes, route)?;
+            ([0, 1].map(|rank| Side { memory: memory[rank], counter: counters[rank], rank }), vec![me])
         } else if rank.devices[me].is_gpu() {
-            let on_host = rank.allocate(bytes, Purpose::Host)?;
-            let on_device = rank.allocate(bytes, Purpose::Private)?;
-            rank.poison(on_host, bytes)?;
-            rank.poison(on_device, bytes)?;
-            let copies = vec![(on_host, source(Purpose::Private)?), (on_device, source(Purpose::Host)?)];
-            (copies, vec![(on_host, me), (on_device, me)])
+            let memory = [rank.allocate(side_bytes, Purpose::Private)?, rank.allocate(side_bytes, Purpose::Host)?];
+            let side = |side| Side { memory: memory[side], counter: counters[me] + side as u64 * CACHE_LINE, rank: me };
+            ([0, 1].map(side), vec![0, 1])
         } else {
-            Default::default()
+            ([Side { memory: 0, counter: 0, rank: me }; 2], Vec::new())
         };
+        let lanes = own.into_iter().map(|side| Ok(Lane { stream: rank.another_stream()?, side }));
+        let lanes = lanes.collect::<Outcome<_>>()?;
+        let load = Self { handoff, sides, lanes, bytes, steps: Cell::new(0), copies: Cell::new(1) };
+        for lane in &load.lanes {
+            rank.fill(load.data(lane.side, 0), &load.pattern(lane.side, 0))?;
+            rank.poison(load.data(lane.side, 1), bytes)?;
+        }
         rank.finish()?;
-        let lanes = copies.into_iter().map(|(to, from)| Ok(Lane { stream: rank.another_stream()?, to, from }));
-        Ok(Self { lanes: lanes.collect::<Outcome<_>>()?, bytes, copies: Cell::new(1), arrivals })
+        Ok(load)
+    }
+
+    /// Where a side has its data after that many steps.
+    fn data(&self, side: usize, steps: u64) -> Address {
+        self.sides[side].memory + steps % 2 * buffer_bytes(self.bytes) + steps % SHIFTS * SHIFT_BYTES
+    }
+
+    /// What that data is: the two sides swap theirs at each step.
+    fn pattern(&self, side: usize, steps: u64) -> Pattern {
+        Pattern::words(self.bytes, (side + steps as usize) % 2, 1)
+    }
+
+    fn queue_step(&self, rank: &Rank) -> Outcome {
+        let done = self.steps.replace(self.steps.get() + 1);
+        let count = |side: usize| Count { at: self.sides[side].counter, value: done + 1 };
+        for Lane { stream, side } in &self.lanes {
+            stream.copy(self.data(1 - side, done + 1), self.data(*side, done), self.bytes)?;
+        }
+        // Only after both copies: a copy must never be queued behind the wait for it.
+        for Lane { stream, side } in &self.lanes {
+            self.handoff.queue(rank, &**stream, count(*side), count(1 - side), self.sides[1 - side].rank)?;
+        }
+        Ok(())
     }
 
     /// Runs what `queue` queues under load. False if the load ended first; the next will then last longer.
     pub fn covers(&self, rank: &Rank, queue: impl FnOnce() -> Outcome) -> Outcome<bool> {
-        for _ in 0..self.copies.get() {
-            self.lanes.iter().try_for_each(|lane| lane.stream.copy(lane.to, lane.from, self.bytes))?;
-        }
+        let copies = self.copies.get();
+        (0..copies).try_for_each(|_| self.queue_step(rank))?;
         rank.group.barrier()?;
         queue()?;
         rank.sync_main_stream()?;
         rank.group.barrier()?;
-        let ended = self.lanes.iter().any(|lane| lane.stream.finishes_within(Duration::ZERO) != Ok(false));
-        let could_last_longer = self.copies.get() < MOST_COPIES;
-        if ended && !could_last_longer {
-            return Err(Fault::unsupported("the copies that load the link do not run beside the kernel"));
+        let ended_here = self.lanes.iter().any(|lane| lane.stream.finishes_within(Duration::ZERO) != Ok(false));
+        let ended = rank.group.all_gather(&ended_here)?.contains(&true);
+        rank.sync_and_check(Blame::Data)?;
+        self.verify(rank)?;
+        if ended && copies == MOST_COPIES {
+            return Err(Fault::unsupported("the copies that load the link do not last as long as the kernel"));
         }
-        self.copies.set(self.copies.get() << u32::from(ended));
-        Ok(!rank.group.all_gather(&ended)?.contains(&true))
+        self.copies.set(copies << u32::from(ended));
+        Ok(!ended)
     }
 
-    /// Every copy of a lane carries the same data to the same place, so this checks what the last one left.
-    pub fn verify(&self, rank: &Rank) -> Outcome {
-        self.arrivals.iter().try_for_each(|&(at, from)| rank.verify(at, &Pattern::words(self.bytes, from, 1)))?;
+    fn verify(&self, rank: &Rank) -> Outcome {
+        let steps = self.steps.get();
+        for lane in &self.lanes {
+            rank.verify(self.data(lane.side, steps), &self.pattern(lane.side, steps))?;
+        }
         rank.sync_and_check(Blame::Stall)
     }
 }

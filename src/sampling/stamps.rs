@@ -107,9 +107,8 @@ impl Sampling {
             };
             let is_valid = match &self.load {
                 Some(load) => load.covers(rank, queue)?,
-                None => queue().map(|()| true)?,
+                None => queue().and_then(|()| rank.sync_and_check(Blame::Data)).map(|()| true)?,
             };
-            rank.sync_and_check(Blame::Data)?;
             if !is_valid {
                 return Ok(0);
             }
@@ -125,7 +124,6 @@ impl Sampling {
             Ok(counts.iter().sum())
         })?;
 
-        self.load.iter().try_for_each(|load| load.verify(rank))?;
         let mut row = Row::timed(key, &samples, self.batch);
         row.details.placements = Some(placements);
         row.details.clock_resolution_ns = Some(tick_ns);

@@ -24,6 +24,7 @@ pub const COMMANDS: &[TestCommand] =
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     Check(check::Check),
+    AllMemory(check::AllMemory),
     CclCheck(check::CclChecks),
     Latency(latency::Latency),
     ReadLatency(latency::ReadLatency),
@@ -38,6 +39,7 @@ impl std::ops::Deref for Task {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Check(task) => task,
+            Self::AllMemory(task) => task,
             Self::CclCheck(task) => task,
             Self::Latency(task) => task,
             Self::ReadLatency(task) => task,

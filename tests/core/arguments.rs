@@ -1,5 +1,5 @@
 use crate::common::TestEnv;
-use p2pbench::model::{Status, Verdict};
+use p2pbench::model::{Route, Status, Verdict};
 
 #[test]
 fn bad_arguments_are_exit_2_and_named() {
@@ -59,7 +59,8 @@ fn a_gpu_without_a_driver_is_exit_3_and_never_replaced_by_cpu_cores() {
 fn a_forced_route_never_falls_back() {
     let document = TestEnv::default().measure("latency --route peer", 3);
     assert_eq!(document.verdict, Verdict::Unmeasured);
-    assert!(document.results.iter().all(|row| row.status == Status::Unsupported && row.time_ns.is_none()));
+    let outcomes: Vec<_> = document.results.iter().map(|row| (row.route, row.status, row.time_ns)).collect();
+    assert_eq!(outcomes, [(Some(Route::Peer), Status::Unsupported, None); 2]);
 }
 
 #[test]

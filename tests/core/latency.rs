@@ -50,3 +50,12 @@ fn the_signal_rate_is_the_inverse_of_the_median_time_for_a_signal() {
         assert_eq!(row.signals_per_s, Some(1e9 / time.p50.unwrap()));
     }
 }
+
+#[test]
+fn combinations_of_order_and_packet_that_do_not_exist_are_shown_and_do_not_count() {
+    let args = "latency --order relaxed,acq-rel --packet ll8,ll16,none --sizes 16 --samples 3";
+    let rows = TestEnv::default().measure(args, 0).results;
+    let verified: Vec<_> = rows.iter().map(|row| row.verified).collect();
+    assert_eq!(verified, [true, false, true, false, false, true].repeat(2));
+    TestEnv::default().run(args).says("--packet none goes with --order acq-rel");
+}

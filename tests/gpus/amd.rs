@@ -6,7 +6,8 @@ use p2pbench::model::{FlagMemory, Route, Status};
 
 #[test]
 fn every_architecture_gets_its_own_code_object() {
-    let architectures = "gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1200 gfx1201";
+    let architectures =
+        "gfx906 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1031 gfx1100 gfx1101 gfx1102 gfx1150 gfx1151 gfx1200 gfx1201";
     let machine = Machine::of(architectures.split(' ').map(Gpu::amd_on_pcie));
     let document = machine.env().measure(&format!("{SWEEP} --sizes 1K"), 0);
     let reported: Vec<_> = document.devices.iter().filter_map(|device| device.architecture.as_deref()).collect();
@@ -75,10 +76,27 @@ fn cards_without_serial_numbers_are_told_apart() {
 }
 
 #[test]
-fn uncached_memory_is_refused_where_hip_would_silently_give_another_kind() {
-    let machine = Machine::of([Gpu::amd_on_pcie("gfx1201"); 2]);
-    let rows = machine.env().measure(&format!("{LATENCY} --flag-memory uncached"), 3).results;
-    assert_spoiled(&rows[0], Status::Unsupported, &["gfx1201 has no uncached memory"]);
+fn uncached_memory_is_refused_only_where_hip_would_silently_give_another_kind() {
+    let machine = || Machine::of([Gpu::amd_on_pcie("gfx1201"); 2]);
+    let args = format!("{LATENCY} --flag-memory uncached");
+    machine().env().verified(&args);
+    let rows = machine().hip_version(70_152_802).env().measure(&args, 3).results;
+    assert_spoiled(&rows[0], Status::Unsupported, &["uncached memory on gfx1201 needs HIP 7.2", "this is 7.1"]);
+}
+
+#[test]
+fn gfx950_gets_uncached_host_memory_or_is_not_measured() {
+    let machine = || Machine::of([Gpu { architecture: "gfx950", ..Gpu::amd() }; 2]);
+    machine().env().verified(&format!("{LATENCY} --route host"));
+    machine().env().verified("bandwidth --pattern host --sizes 4K --samples 1");
+    let rows = machine().hip_version(60_342_134).env().measure(LATENCY, 3).results;
+    assert_spoiled(&rows[0], Status::Unsupported, &["uncached host memory for gfx950 needs HIP 7.0"]);
+}
+
+#[test]
+fn a_near_relative_of_a_built_target_is_told_how_to_pass_for_it() {
+    let rows = Machine::of([Gpu::amd_on_pcie("gfx1032"); 2]).env().measure(LATENCY, 3).results;
+    assert_spoiled(&rows[0], Status::Unsupported, &["no kernels for gfx1032", "HSA_OVERRIDE_GFX_VERSION=10.3.0"]);
 }
 
 #[test]

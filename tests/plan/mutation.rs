@@ -149,22 +149,35 @@ fn audit(plan: &Plan, geometry: &Geometry, size: u64) {
     }
 }
 
+/// A mutant that is refused is no case, and too many of them fail the test.
 fn config(cases: u32) -> ProptestConfig {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
-    ProptestConfig { cases, failure_persistence: None, max_shrink_iters: 20, ..ProptestConfig::default() }
+    let max_global_rejects = 10 * cases;
+    ProptestConfig {
+        cases,
+        max_global_rejects,
+        failure_persistence: None,
+        max_shrink_iters: 20,
+        ..ProptestConfig::default()
+    }
 }
 
 proptest! {
-    #![proptest_config(config(400))]
+    #![proptest_config(config(200))]
 
     #[test]
     fn no_plan_makes_a_program_that_leaves_its_buffers(plan in mutants(), steps in 1..400u64) {
-        let Ok(plan) = Plan::parse(&plan.to_string()) else { return Ok(()) };
+        let plan = Plan::parse(&plan.to_string()).map_err(|_| TestCaseError::reject("the plan is refused"))?;
         plan.summary();
+        let mut audited = 0;
         for (size, packet) in [(steps, Packet::Ll16), (steps, Packet::Ll8), (steps << 22, Packet::Ll16)] {
             let size = size.saturating_mul(plan.size_step());
-            plan.at(size, packet).iter().for_each(|geometry| audit(&plan, geometry, size));
+            if let Ok(geometry) = plan.at(size, packet) {
+                audit(&plan, &geometry, size);
+                audited += 1;
+            }
         }
+        prop_assume!(audited > 0);
     }
 }
 
@@ -176,9 +189,9 @@ proptest! {
         plan in mutants().prop_filter("valid", |plan| Plan::parse(&plan.to_string()).is_ok())
     ) {
         let ended = env_with(&plan).run(&sweep("--sizes 4800 --timeout 2s --format json"));
-        if ended.code != Some(2) {
-            let row = &ended.document().results[0];
-            prop_assert_ne!(row.status, Status::Failed, "{:?}", row.reason);
-        }
+        prop_assume!(ended.code != Some(2));
+        let row = &ended.document().results[0];
+        prop_assume!(row.status.was_tried());
+        prop_assert_ne!(row.status, Status::Failed, "{:?}", row.reason);
     }
 }

@@ -73,7 +73,11 @@ fn compile(source: &str, folder: &Path) {
     }
     let mut command = compiler();
     // Most of the tests' time goes to filling and verifying memory, and most of the compiler's to the other kernels.
-    command.arg(if source.starts_with("kernels") && !source.ends_with("data.cpp") { "-O1" } else { "-O2" });
+    match source {
+        "kernels/modules/data.cpp" => command.args(["-O3", "-march=native"]),
+        _ if source.starts_with("kernels") => command.arg("-O1"),
+        _ => command.arg("-O2"),
+    };
     command.args(["-std=c++17", "-Wall", "-Wextra", "-fPIC", "-fno-semantic-interposition", "-c", source]);
     command.args(["-Itests/standin/core", "-Ikernels/include", "-Ikernels/cpu", "-MMD", "-MT", "object", "-MF"]);
     make(command.arg(rule), &object);

@@ -20,6 +20,8 @@ pub enum Via {
 pub enum Effect {
     /// Writes and copies vanish, flags too, and reads give all ones. A named kernel or collective does nothing.
     Lost,
+    /// The same, for what lies at or beyond this offset of the far allocation.
+    LostFrom(u64),
     /// All data and packets' payloads are changed; flags are not.
     WrongData,
     /// The same, for the four bytes at this offset of the far allocation, or of a collective's output.
@@ -98,6 +100,7 @@ impl Fault {
         let amount = number(4, 0)?;
         let effect = match effect {
             "Lost" => Effect::Lost,
+            "LostFrom" => Effect::LostFrom(amount),
             "WrongData" => Effect::WrongData,
             "WrongWord" => Effect::WrongWord(amount),
             "WrongFlags" => Effect::WrongFlags,
@@ -130,7 +133,7 @@ impl Fault {
     pub(super) fn line(&self) -> String {
         let Self { site, from, to, effect, after, times, condition } = self;
         let amount = match *effect {
-            Effect::WrongWord(amount) | Effect::Rate(amount) => amount,
+            Effect::LostFrom(amount) | Effect::WrongWord(amount) | Effect::Rate(amount) => amount,
             Effect::Latency(time) => time.as_nanos() as u64,
             Effect::Error(code) => code.into(),
             _ => 0,

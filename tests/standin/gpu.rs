@@ -30,7 +30,7 @@ impl Gpu {
             memory_bytes: 256 * MIB,
             cache_bytes: MIB / 16,
             multiprocessors: 2,
-            block_width: 1,
+            block_width: 2,
             integrated: false,
             xgmi: false,
             has_serial: true,

@@ -28,7 +28,7 @@ pub enum Fabric {
 
 pub struct Machine {
     gpus: Vec<Gpu>,
-    /// Faults, and pairs without peer access.
+    /// Faults, pairs without peer access, and HIP's version.
     lines: String,
     cuda_version: u32,
     ccl_version: Option<u32>,
@@ -130,6 +130,12 @@ impl Machine {
         self
     }
 
+    /// As the runtime gives it: 60342134 is 6.3. The default is 7.2.
+    pub fn hip_version(mut self, version: u32) -> Self {
+        self.lines += &format!("hip-version {version}\n");
+        self
+    }
+
     /// 21805 is 2.18.5. Before 2.19 nothing can be registered, and before 2.30 ranks cannot share a GPU.
     pub fn ccl_version(mut self, version: u32) -> Self {
         self.ccl_version = Some(version);
@@ -219,10 +225,19 @@ impl Machine {
     /// The bytes of data that kernels and copies have moved from one GPU, or `HOST`, to another. Packets count with
     /// their flags where they are written, and not where they are polled.
     pub fn bytes_moved(&self, from: usize, to: usize) -> u64 {
-        let mut count = [0; 8];
+        self.ledger_word(from * (HOST + 1) + to)
+    }
+
+    /// How often the site of a fault with `after` or `times` was passed. Faults count from 0, as they were added.
+    pub fn occasions(&self, fault: usize) -> u64 {
+        self.ledger_word((HOST + 1) * (HOST + 1) + fault)
+    }
+
+    fn ledger_word(&self, index: usize) -> u64 {
+        let mut word = [0; 8];
         let ledger = fs::File::open(self.folder.join("ledger")).unwrap();
-        ledger.read_exact_at(&mut count, 8 * (from * (HOST + 1) + to) as u64).unwrap();
-        u64::from_ne_bytes(count)
+        ledger.read_exact_at(&mut word, 8 * index as u64).unwrap();
+        u64::from_ne_bytes(word)
     }
 
     /// The rules that were broken, for a test that expects some. Empties the log.

@@ -2,7 +2,7 @@
 
 use crate::common::{Ended, Running, TestEnv, await_gone, eventually, send};
 use crate::processes::{MARK, Role, marked};
-use crate::standin::Machine;
+use crate::standin::{Effect, Fault, Machine};
 use crate::{SWEEP, names_in};
 use p2pbench::model::{Route, Status};
 use rustix::process::Signal;
@@ -41,6 +41,32 @@ fn sides_in_different_containers_measure_together() {
     let [ping, pong] = sides.map(|side| side.finish().expect(0).document());
     assert!(ping == pong && ping.results.iter().all(|row| row.verified && row.route == Some(Route::Host)));
     assert!(names_in(env.path("meet")).is_empty());
+}
+
+#[test]
+#[ignore = "needs root, for namespaces"]
+fn memory_that_cannot_be_opened_from_another_container_is_blamed_on_that() {
+    let refusal = Fault::call("cuIpcOpenMemHandle", Effect::Error(400));
+    let machine = Machine::nvidia(2).with(refusal);
+    let env = machine.env();
+    let pong = side(&env, "pong", "");
+    let ping = env.run("ping --samples 3 --rendezvous meet");
+    ping.expect(1).says("different namespaces (PID, mount)").says("--pid=host");
+    pong.finish().expect(1);
+}
+
+#[test]
+#[ignore = "needs root, for namespaces"]
+fn a_rate_that_a_small_dev_shm_limits_says_so() {
+    let machine = Machine::nvidia(2).without_peer_access();
+    let env = machine.env();
+    let script = "\"$p2pbench\" bandwidth --pattern pairs --sizes 64K,1M --samples 1 --format json";
+    let rows = with_tmpfs(&env, "/dev/shm", "4m", script).expect(0).document().results;
+    for row in &rows {
+        let is_noted = row.details.note.as_ref().is_some_and(|note| note.contains("chunks of 128 KiB"));
+        assert_eq!(is_noted, row.size_bytes == Some(1 << 20), "{row:#?}");
+    }
+    assert_eq!(rows.len(), 4);
 }
 
 #[test]

@@ -85,3 +85,16 @@ fn a_rank_that_cannot_begin_tells_the_others_why() {
     first.finish().expect(1).says("rank 1: --per-rank: cannot write");
     second.finish().expect(2);
 }
+
+#[test]
+fn a_stop_that_outlasts_the_timeout_is_no_timeout() {
+    let env = TestEnv::default();
+    let run = env.start("latency --delay 20ms --samples 20 --timeout 300ms --format json -v");
+    run.await_stderr("exchange messages");
+    let job: Vec<_> = run.workers().into_iter().chain([run.pid()]).collect();
+    job.iter().for_each(|&pid| send(pid, Signal::STOP));
+    std::thread::sleep(Duration::from_secs(2));
+    job.iter().rev().for_each(|&pid| send(pid, Signal::CONT));
+    let rows = run.finish().expect(0).document().results;
+    assert!(rows.len() == 2 && rows.iter().all(|row| row.verified), "{rows:#?}");
+}

@@ -48,3 +48,14 @@ fn a_small_copy_that_lags_is_marked_and_fails_nothing() {
         .expect(0)
         .says("suspicion: the link from cuda:0 to cuda:2 at");
 }
+
+#[test]
+fn a_link_that_is_very_slow_but_moving_is_no_timeout() {
+    let slow = |via| Fault::link(0, 1, via, Effect::Rate(4_000_000));
+    let machine = Machine::nvidia(2).with(slow(Via::CopyEngine)).with(slow(Via::KernelWrite));
+    for args in
+        ["bandwidth --pattern all-to-all --sizes 2M", "sweep --op sendrecv --algo direct --sizes 2M --warm-up 0"]
+    {
+        machine.env().verified(&format!("{args} --samples 1"));
+    }
+}

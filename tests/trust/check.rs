@@ -1,18 +1,18 @@
 //! `check` on machines that are healthy, or limited by design.
 
 use crate::common::{TestEnv, cores};
-use crate::standin::{Gpu, MIB, Machine};
+use crate::standin::{Effect, Fault, Gpu, MIB, Machine};
 use crate::{finding, not_ok, row, workers};
 use itertools::Itertools;
 use p2pbench::model::{Mechanism, Packet, Route, Status};
 
 #[test]
-fn every_ordered_pair_gets_six_verdicts_from_one_worker_on_each_gpu() {
+fn every_ordered_pair_gets_seven_verdicts_from_one_worker_on_each_gpu() {
     let machine = Machine::of([Gpu { block_width: 4, ..Gpu::nvidia() }; 3]);
     let ended = machine.env().run("check --format json").expect(0);
     let document = ended.document();
     let verdicts = document.results.iter().map(|row| (&row.devices, row.settings.mechanism));
-    assert_eq!((verdicts.unique().count(), document.results.len()), (36, 36));
+    assert_eq!((verdicts.unique().count(), document.results.len()), (42, 42));
     assert!(document.results.iter().all(|row| row.verified));
     assert_eq!(document.summary, "peer access and host route verified for all 6 ordered pairs");
     assert_eq!(workers(&machine), 3);
@@ -77,6 +77,17 @@ fn buffers_shrink_to_the_free_memory_of_the_fuller_gpu() {
     let large = Gpu { multiprocessors: 128, ..Gpu::nvidia() };
     let machine = Machine::of([large, Gpu { memory_bytes: 8 * MIB, ..large }]);
     assert_eq!(not_ok(&machine.env().measure("check", 0)), [""; 0]);
+}
+
+#[test]
+fn a_gpu_that_refuses_its_free_memory_is_asked_for_less() {
+    let machine = Machine::amd(2);
+    let whole = row(&machine.env().measure("check", 0), "hip:1", "hip:0", Mechanism::AllMemory).details.footprint_bytes;
+    assert_eq!(whole, Some(252 * MIB));
+    let before = machine.calls("hipExtMallocWithFlags").iter().filter(|call| call.gpu == Some(0)).count() as u64 - 1;
+    let refusal = Fault::call("hipExtMallocWithFlags", Effect::Error(2)).on(0).after(before).once();
+    let document = Machine::amd(2).with(refusal).env().measure("check", 0);
+    assert_eq!(row(&document, "hip:1", "hip:0", Mechanism::AllMemory).details.footprint_bytes, Some(228 * MIB));
 }
 
 #[test]

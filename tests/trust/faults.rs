@@ -37,7 +37,7 @@ fn a_kernels_reads_and_writes_are_judged_apart_from_copies() {
 fn one_wrong_word_is_named_by_pair_offset_and_values_and_the_rest_goes_on() {
     let machine = Machine::nvidia(3).with(Fault::link(1, 2, Via::CopyEngine, Effect::WrongWord(200_000)));
     let document = machine.env().measure("check", 1);
-    assert_eq!((not_ok(&document), document.results.len()), (vec!["cuda:1 cuda:2 copy-engine corrupt".into()], 36));
+    assert_eq!((not_ok(&document), document.results.len()), (vec!["cuda:1 cuda:2 copy-engine corrupt".into()], 42));
     let found = row(&document, "cuda:1", "cuda:2", Mechanism::CopyEngine).details.corruption.unwrap();
     let spoiled = (found.expected as u32).to_le_bytes();
     let spoiled = [spoiled[0], spoiled[1].wrapping_add(2), spoiled[2], spoiled[3].wrapping_add(2)];
@@ -109,7 +109,9 @@ fn broken_ipc_names_the_step_and_the_variable_to_change() {
 #[test]
 fn a_crashed_worker_is_replaced() {
     let document = check_two(Fault::link(0, 1, Via::KernelRead, Effect::Crash));
-    assert_eq!(not_ok(&document), ["cuda:0 cuda:1 kernel-read failed", "cuda:0 cuda:1 ordering skipped"]);
+    let expected =
+        ["cuda:0 cuda:1 kernel-read failed", "cuda:0 cuda:1 ordering skipped", "cuda:1 cuda:0 all-memory failed"];
+    assert_eq!(not_ok(&document), expected);
     assert_reason(&document, Mechanism::KernelRead, "was lost trying to read the memory of cuda:0");
 }
 
@@ -144,4 +146,21 @@ fn a_flag_that_is_lost_in_mid_run_ends_the_wait_inside_the_kernel() {
     let ordering = row(&document, "hip:0", "hip:1", Mechanism::Ordering);
     assert!(ordering.status == Status::Timeout && ordering.reason.as_ref().unwrap().contains("stopped arriving"));
     assert_eq!(workers(&machine), 2, "no worker had to be killed");
+}
+
+#[test]
+fn a_peer_that_reaches_only_part_of_the_memory_is_found_by_each_mechanism() {
+    const GIB: u64 = 1 << 30;
+    let gpu = Gpu { memory_bytes: 48 * GIB, ..Gpu::nvidia() };
+    for (from, to, via, noun) in
+        [(2, 1, Via::CopyEngine, "copies"), (2, 1, Via::KernelWrite, "writes"), (1, 2, Via::KernelRead, "reads")]
+    {
+        let machine = Machine::of([gpu; 3]).with(Fault::link(from, to, via, Effect::LostFrom(46 * GIB)));
+        let document = machine.env().measure("check", 1);
+        let failed = row(&document, "cuda:2", "cuda:1", Mechanism::AllMemory);
+        assert!(failed.reason.as_ref().unwrap().starts_with(&format!("{noun} by cuda:2 do not reach all")));
+        assert_eq!(failed.details.corruption.unwrap().offset / GIB, 46);
+        assert_eq!(document.results.iter().filter(|row| !row.verified).count(), 1);
+        assert!(document.summary.starts_with("do not trust peer access: all-memory from cuda:2 to cuda:1"));
+    }
 }

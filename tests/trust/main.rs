@@ -4,6 +4,7 @@ mod bandwidth;
 mod check;
 #[path = "../common/mod.rs"]
 mod common;
+mod every_copy;
 mod faults;
 mod nvml;
 #[path = "../standin/mod.rs"]
@@ -23,9 +24,13 @@ fn row<'a>(document: &'a Document, from: &str, to: &str, mechanism: Mechanism) -
     document.results.iter().find(is_it).unwrap()
 }
 
-/// Each as its two devices, its mechanism and its status.
+/// Each as its two devices, its mechanism and its status. `all-memory` is skipped after any failure, and so left out.
 fn not_ok(document: &Document) -> Vec<String> {
-    let rows = document.results.iter().filter(|row| row.status != Status::Ok);
+    let is_moot = |row: &Measurement| {
+        (row.settings.mechanism, row.status) == (Some(Mechanism::AllMemory), Status::Skipped)
+            && document.results.iter().any(|row| row.status.is_failure())
+    };
+    let rows = document.results.iter().filter(|row| row.status != Status::Ok && !is_moot(row));
     rows.map(|row| format!("{} {} {}", row.devices.join(" "), row.settings.mechanism.unwrap(), row.status)).collect()
 }
 

@@ -47,6 +47,7 @@ pub fn describe(index: u32) -> DeviceInfo {
         resident_threads: 1024,
         cache_bytes: 0,
         integrated: false,
+        shares_host_memory: true,
         processes_overlap: true,
         orders_pcie_writes: true,
         flag_memory: None,

@@ -16,6 +16,13 @@ use std::collections::HashMap;
 use std::ffi::CString;
 use std::sync::Mutex;
 
+/// The flags for pinned host memory, beyond portable and mapped.
+#[derive(Clone, Copy, Default)]
+pub struct HostFlags {
+    pub allocate: u32,
+    pub register: u32,
+}
+
 pub trait Runtime: Sync {
     fn vendor(&self) -> Vendor;
     fn api(&self) -> &Api;
@@ -25,6 +32,9 @@ pub trait Runtime: Sync {
     fn spell_uuid(&self, bytes: [u8; 16]) -> Option<String>;
     /// Which of the built targets runs on this architecture.
     fn target<'a>(&self, architecture: &'a str) -> Outcome<&'a str>;
+    fn host_flags(&self, _architecture: &str) -> Outcome<HostFlags> {
+        Ok(HostFlags::default())
+    }
     fn enter(&self, device: i32) -> Outcome;
     fn allocate_shared(&self, bytes: u64, kind: Option<FlagMemory>, architecture: &str) -> Outcome<Address>;
     fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome;
@@ -99,12 +109,7 @@ impl GpuDevice {
         if let Some(&module) = modules.get(name) {
             return Ok(module);
         }
-        let target = self.target()?;
-        let code = code::find(name, target).ok_or_else(|| {
-            Fault::unsupported(format!(
-                "this build has no kernels for {target}; add it to `targets` in kernels/build, run that, and rebuild"
-            ))
-        })?;
+        let code = code::find(name, self.target()?).expect("every module is built for every target");
         // PTX is read as a C string, and a runtime may go on reading its image after the call.
         let image = [&code[..], &[0]].concat().leak();
         let api = self.runtime.api();
@@ -146,7 +151,8 @@ impl Device for GpuDevice {
             }
             Purpose::Managed => ask!(api, api.allocate_managed, bytes, api::ATTACH_GLOBAL)?,
             Purpose::Host => {
-                let host = ask!(api, api.allocate_host, bytes, api::HOST_PORTABLE_AND_MAPPED)?;
+                let flags = api::HOST_PORTABLE_AND_MAPPED | self.runtime.host_flags(self.architecture())?.allocate;
+                let host = ask!(api, api.allocate_host, bytes, flags)?;
                 return self.map_host(host, move || drop(call!(api, api.free_host, host)));
             }
         };
@@ -169,7 +175,8 @@ impl Device for GpuDevice {
     fn pin(&self, memory: &HostMemory) -> Outcome<Mapping> {
         let api = self.runtime.api();
         let kept = memory.clone();
-        call!(api, api.register_host, memory.address(), memory.bytes(), api::HOST_PORTABLE_AND_MAPPED)?;
+        let flags = api::HOST_PORTABLE_AND_MAPPED | self.runtime.host_flags(self.architecture())?.register;
+        call!(api, api.register_host, memory.address(), memory.bytes(), flags)?;
         self.map_host(memory.address(), move || drop(call!(api, api.unregister_host, kept.address())))
     }
 

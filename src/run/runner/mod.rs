@@ -48,6 +48,8 @@ pub struct Runner<'a> {
     variables: Variables,
     /// What trying other settings has shown. Each is tried once in a run.
     tried: Vec<Finding>,
+    /// The rows of trials in which data was wrong, until they join the results.
+    wrong_in_trials: Vec<Row>,
 }
 
 /// Draws only on a terminal, and wipes itself when dropped.
@@ -116,6 +118,7 @@ impl<'a> Runner<'a> {
             passes: 0,
             variables: Variables::new(),
             tried: Vec::new(),
+            wrong_in_trials: Vec::new(),
         })
     }
 
@@ -169,6 +172,7 @@ impl<'a> Runner<'a> {
         self.supervisor.forget_failures();
         let mut document = self.job.document.clone();
         let ended = self.measure(&mut document, outputs);
+        document.results.append(&mut self.wrong_in_trials);
         document.findings.extend(self.tried.iter().cloned());
         document.host.environment.extend(self.variables.clone());
         health::add_findings(&mut document);
@@ -262,6 +266,8 @@ impl<'a> Runner<'a> {
         if self.criteria.advise && document.complete {
             document.findings.extend(advice::findings(document));
             ended = self.time_library(document).map(|finding| document.findings.extend(finding));
+            document.results.append(&mut self.wrong_in_trials);
+            self.conclude(document);
         }
         self.bar.finish_and_clear();
         ended

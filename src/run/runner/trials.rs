@@ -6,7 +6,9 @@ use super::Runner;
 use crate::error::Error;
 use crate::judge::advice::library;
 use crate::judge::{remedy, suspects};
-use crate::model::{Document, Facts, Finding, FindingKind, Hint, P2P_LEVEL, Row, Severity, Variables, assignments};
+use crate::model::{
+    Document, Facts, Finding, FindingKind, Hint, P2P_LEVEL, Row, Severity, Status, Variables, assignments,
+};
 use crate::suite::Case;
 
 impl<'a> Runner<'a> {
@@ -24,6 +26,11 @@ impl<'a> Runner<'a> {
         Ok(rows?.concat())
     }
 
+    /// For rows that are otherwise dropped: wrong data fails the run wherever it was seen.
+    fn keep_wrong_data(&mut self, rows: &[Row]) {
+        self.wrong_in_trials.extend(rows.iter().filter(|row| row.status() == Status::Corrupt).cloned());
+    }
+
     /// ROCm has two ways to share memory, and a driver may have only one. If `rows` show that this way fails, gives
     /// the case's rows by the other, which the rest of the run then uses.
     pub(super) fn with_other_ipc_mode(&mut self, case: &Case, rows: &[Row]) -> Result<Option<Vec<Row>>, Error> {
@@ -32,19 +39,22 @@ impl<'a> Runner<'a> {
             return Ok(None);
         }
         // A failure that does not recur would seem cured by anything.
-        if !fails(&self.trial(&[case], &Variables::new())?) {
+        let again = self.trial(&[case], &Variables::new())?;
+        self.keep_wrong_data(&again);
+        if !fails(&again) {
             return Ok(None);
         }
         let was = self.job.document.host.environment.get(Hint::IPC_MODE).cloned();
         let finding = |value| Finding::new(Severity::Suspicion, Facts::IpcMode { value, was: was.clone() });
         for value in ["0", "1"].into_iter().filter(|&value| was.as_deref() != Some(value)) {
             let setting = Variables::from([(Hint::IPC_MODE.into(), value.into())]);
-            let rows = self.trial(&[case], &setting)?;
-            if !fails(&rows) {
+            let by_other = self.trial(&[case], &setting)?;
+            self.keep_wrong_data(if fails(&by_other) { &by_other } else { rows });
+            if !fails(&by_other) {
                 self.variables.extend(setting);
                 self.supervisor.restart_with(self.variables.clone());
                 self.tried.push(finding(Some(value.into())));
-                return Ok(Some(rows));
+                return Ok(Some(by_other));
             }
         }
         self.tried.push(finding(None));
@@ -96,7 +106,12 @@ impl<'a> Runner<'a> {
         let cases = self.library_cases(document, |row| row.is_verified() && !row.key.is_subset);
         let mut trials = Vec::new();
         for level in library::LEVELS.into_iter().filter(|_| !cases.is_empty()) {
-            trials.push((level, self.trial(&cases, &Variables::from([(P2P_LEVEL.into(), level.into())]))?));
+            let mut rows = self.trial(&cases, &Variables::from([(P2P_LEVEL.into(), level.into())]))?;
+            for fault in rows.iter_mut().filter_map(|row| row.result.as_mut().err()) {
+                fault.reason += &format!(" (with {P2P_LEVEL}={level})");
+            }
+            self.keep_wrong_data(&rows);
+            trials.push((level, rows));
         }
         Ok(Some(library::finding(vendor, &document.results, &trials)))
     }

@@ -9,7 +9,7 @@ use crate::error::{Error, Fault, Outcome};
 use crate::group::Folders;
 use crate::group::session::PeerSession;
 use crate::interrupt;
-use crate::model::{CaseKey, Endpoint, FlagMemory, Row, Variables};
+use crate::model::{CaseKey, Cause, Endpoint, FlagMemory, Row, Status, Variables};
 use crate::rank::SET_UP_TIMEOUTS;
 use crate::suite::Case;
 use attempt::{Attempt, Ending, WatchedRank};
@@ -74,7 +74,7 @@ impl<'a> Supervisor<'a> {
             case.keys().into_iter().for_each(|key| deliver(case.failed_row(key, &refusal)));
             return Ok(());
         }
-        let (own, undelivered) = self.attempt(case, deliver);
+        let (own, undelivered) = self.attempt_past_stops(case, deliver);
         interrupt::check()?;
         let (agreed, lost) = match self.agree(&own) {
             Ok(agreed) => (agreed, None),
@@ -105,6 +105,33 @@ impl<'a> Supervisor<'a> {
             std::fs::remove_dir_all(self.folders.of_case(self.cases_run)).ok();
         }
         Ok(agreed)
+    }
+
+    /// A kernel's deadline runs on while the job is stopped, as by Ctrl-Z. So a case that then times out is run again,
+    /// for the rows that it still lacks. A process of a session is stopped alone, and the others rightly give it up.
+    fn attempt_past_stops(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> (Ending, Vec<CaseKey>) {
+        let mut delivered = 0;
+        loop {
+            interrupt::forget_resumption();
+            let mut number = 0;
+            let mut casualties = Vec::new();
+            let (ending, undelivered) = self.attempt(case, &mut |row| {
+                number += 1;
+                let cause = row.fault().and_then(|fault| fault.cause.as_ref());
+                if interrupt::was_resumed() && cause == Some(&Cause::EarlierFailure) {
+                    casualties.push(row);
+                } else if number > delivered || row.is_failure() {
+                    delivered = delivered.max(number);
+                    deliver(row);
+                }
+            });
+            let timed_out = ending.fault.as_ref().is_some_and(|fault| fault.status == Status::Timeout);
+            if !timed_out || !interrupt::was_resumed() || self.session.is_some() {
+                casualties.into_iter().for_each(deliver);
+                return (ending, undelivered);
+            }
+            log::debug!("{} timed out while the job was stopped, and is run again", case.title());
+        }
     }
 
     /// Also gives the keys for which no row came.

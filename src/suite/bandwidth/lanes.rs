@@ -60,7 +60,7 @@ struct Lane {
 
 pub struct Lanes<'a> {
     rank: &'a Rank<'a>,
-    relay: Option<Relay>,
+    pub relay: Option<Relay>,
     arrivals: Address,
     lanes: Vec<Lane>,
 }

@@ -12,7 +12,10 @@ const FOOTPRINT_ON_HOST: u64 = 256 * MIB;
 const FOOTPRINT_BETWEEN: u64 = 2 * GIB;
 const FOOTPRINT_WITHIN: u64 = 8 * GIB;
 const LARGEST_WARM_UP: u64 = 256 * KIB;
-const LARGEST_SPARE: u64 = 32 * MIB;
+/// Enough to cover a transfer that is 17 times as slow as another.
+const SPARE_SLOTS: u64 = 16;
+/// Pinning is slow, and the two directions of a host link differ far less.
+const SPARE_SLOTS_ON_HOST: u64 = 2;
 
 #[derive(Clone, Copy, Default)]
 pub struct Room {
@@ -37,9 +40,9 @@ pub struct Layout {
     /// How many transfers each buffer holds.
     pub slots: u64,
     pub stride: u64,
-    /// Follows each target, and takes the cover traffic, which would otherwise hide a fault in the timed data.
-    pub spare_bytes: u64,
-    /// Follows the spare room, and takes the warm-up.
+    /// How many more each target holds. Cover traffic takes those that a batch leaves, so no copy overwrites another.
+    pub spare_slots: u64,
+    /// Follows a target's slots, and takes the warm-up.
     pub warm_up_bytes: u64,
     pub flows: Vec<Buffers>,
     pub needs: Vec<Room>,
@@ -56,18 +59,23 @@ impl Layout {
             FOOTPRINT_ON_HOST
         };
         let wanted = (footprint / round.size).clamp(1, MOST_SLOTS);
+        let wanted_spare = match &round.flows[..] {
+            [_] => 0,
+            flows if flows.iter().any(|flow| flow.to.on_host) => SPARE_SLOTS_ON_HOST,
+            _ => SPARE_SLOTS,
+        };
         let fits = |layout: &Self| {
             // More than one slot is optional, so those layouts may take only half of the free memory.
-            let part = if layout.slots > 1 { 2 } else { 1 };
+            let part = if layout.slots.max(layout.spare_slots) > 1 { 2 } else { 1 };
             layout.needs.iter().all(|need| need.device <= room.device / part && need.host <= room.host / part)
         };
-        (1..=wanted).rev().map(|slots| Self::with_slots(round, ranks, slots)).find(fits)
+        let with_at_most = |most: u64| Self::with_slots(round, ranks, most.clamp(1, wanted), most.min(wanted_spare));
+        (0..=wanted.max(wanted_spare)).rev().map(with_at_most).find(fits)
     }
 
-    fn with_slots(round: &Round, ranks: usize, slots: u64) -> Self {
+    fn with_slots(round: &Round, ranks: usize, slots: u64, spare_slots: u64) -> Self {
         let stride = round.size.next_multiple_of(ALIGNMENT) + SHIFTS * ALIGNMENT;
         let mut needs = vec![Room::default(); ranks];
-        let spare_bytes = if round.flows.len() > 1 { (round.size / 16 * 16).min(LARGEST_SPARE) } else { 0 };
         let warm_up_bytes = round.size.min(LARGEST_WARM_UP);
         let mut take = |end: End, bytes: u64| {
             let used = needs[end.rank].of(end);
@@ -75,14 +83,14 @@ impl Layout {
         };
         let buffers = |flow: &Flow| Buffers {
             source: take(flow.from, slots * stride),
-            target: take(flow.to, slots * stride + spare_bytes.next_multiple_of(ALIGNMENT) + warm_up_bytes),
+            target: take(flow.to, (slots + spare_slots) * stride + warm_up_bytes),
         };
         let flows = round.flows.iter().map(buffers).collect();
-        Self { slots, stride, spare_bytes, warm_up_bytes, flows, needs }
+        Self { slots, stride, spare_slots, warm_up_bytes, flows, needs }
     }
 
-    pub fn spare_room(&self) -> u64 {
-        self.spare_bytes.next_multiple_of(ALIGNMENT)
+    pub fn target_slots(&self) -> u64 {
+        self.slots + self.spare_slots
     }
 
     /// Where in each source slot a pass begins, so that its data differs from the last one's without being written anew.

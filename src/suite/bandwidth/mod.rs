@@ -1,5 +1,6 @@
 //! `bandwidth`: its flags, and the cases that they make.
 
+mod cover;
 mod lanes;
 mod layout;
 mod pass;

@@ -76,36 +76,38 @@ impl<'a> Passes<'a> {
         Ok(())
     }
 
+    /// The copies go to one slot after another. Whole ones take the source's slots in turn, and the rest its first.
     fn schedule(&self, round: &Round, layout: &Layout, flow: usize, batch: u64, cover: u64) -> Schedule {
         let (source, target) = self.buffers(round, layout, flow);
         let from = source + Layout::shift(self.count);
-        let spare = target + layout.slots * layout.stride;
-        let timed =
-            |slot| Transfer { to: target + slot * layout.stride, from: from + slot * layout.stride, bytes: round.size };
-        let covering = |done| Transfer { to: spare, from, bytes: layout.spare_bytes.min(cover - done) };
-        let cover = if layout.spare_bytes > 0 {
-            (0..cover).step_by(layout.spare_bytes as usize).map(covering).collect()
-        } else {
-            Vec::new()
+        let slot = |number: u64| target + number * layout.stride;
+        let whole = |number| Transfer {
+            to: slot(number),
+            from: from + number % layout.slots * layout.stride,
+            bytes: round.size,
         };
-        let warm_up = Transfer { to: spare + layout.spare_room(), from, bytes: layout.warm_up_bytes };
-        Schedule { warm_up, timed: (0..batch).map(timed).collect(), cover }
+        let wholes = batch + cover / round.size;
+        let rest = Some(Transfer { to: slot(wholes), from, bytes: cover % round.size }).filter(|rest| rest.bytes > 0);
+        Schedule {
+            warm_up: Transfer { to: slot(layout.target_slots()), from, bytes: layout.warm_up_bytes.min(round.size) },
+            timed: (0..batch).map(whole).collect(),
+            cover: (batch..wholes).map(whole).chain(rest).collect(),
+        }
     }
 
-    fn targets(&self, round: &Round, layout: &Layout, schedules: &[Schedule]) -> Vec<Target> {
-        let source_offset = Layout::shift(self.count);
-        let target = |flow, first: &Transfer, slots| Target {
-            flow,
-            at: first.to,
-            pattern: Pattern { source_offset, ..self.pattern(layout, flow, first.bytes, slots) },
+    /// Where this rank receives the copies of a schedule. Each target is one turn through the source's slots.
+    fn targets(&self, layout: &Layout, flow: usize, schedule: &Schedule) -> Vec<Target> {
+        let copies = [&schedule.timed[..], &schedule.cover, &[schedule.warm_up]].concat();
+        let target = |turn: &[Transfer]| {
+            let pattern = self.pattern(layout, flow, turn[0].bytes, turn.len() as u64);
+            Target { flow, at: turn[0].to, pattern: Pattern { source_offset: Layout::shift(self.count), ..pattern } }
         };
-        let own = schedules.iter().enumerate().filter(|&(flow, _)| round.flows[flow].to.rank == self.rank.index());
-        own.flat_map(|(flow, Schedule { warm_up, timed, cover })| {
-            [target(flow, &timed[0], timed.len() as u64), target(flow, warm_up, 1)]
-                .into_iter()
-                .chain(cover.first().map(|first| target(flow, first, 1)))
-        })
-        .collect()
+        copies.chunk_by(|copy, next| next.from > copy.from).map(target).collect()
+    }
+
+    /// For the rows of a round, if too little shared host memory has slowed it.
+    pub fn shortage(&self, round: &Round) -> Option<String> {
+        self.lanes.relay.as_ref()?.shortage(round.size)
     }
 
     /// Gives every flow's time in nanoseconds. With `probe_work`, it gives up soon after that long.
@@ -122,7 +124,8 @@ impl<'a> Passes<'a> {
         let flows = 0..round.flows.len();
         let schedules: Vec<_> =
             flows.clone().map(|flow| self.schedule(round, layout, flow, batch, cover[flow])).collect();
-        let targets = self.targets(round, layout, &schedules);
+        let received = flows.clone().filter(|&flow| round.flows[flow].to.rank == rank.index());
+        let targets: Vec<_> = received.flat_map(|flow| self.targets(layout, flow, &schedules[flow])).collect();
         for Target { at, pattern, .. } in &targets {
             rank.poison(*at, u64::from(pattern.slots - 1) * pattern.slot_bytes + pattern.piece_bytes)?;
         }
@@ -145,12 +148,12 @@ impl<'a> Passes<'a> {
         Ok(flows.filter_map(|flow| times.iter().find_map(|times| times[flow])).collect())
     }
 
-    /// One target at a time, so that wrong data is blamed on the flow that brought it.
+    /// One flow at a time, so that wrong data is blamed on the flow that brought it.
     fn verify(&self, targets: &[Target]) -> Outcome<Vec<(usize, Corruption)>> {
         let mut wrong = Vec::new();
-        for Target { flow, at, pattern } in targets {
-            self.rank.verify(*at, pattern)?;
-            wrong.extend(self.rank.take_corruption()?.map(|corruption| (*flow, corruption)));
+        for of_flow in targets.chunk_by(|one, other| one.flow == other.flow) {
+            of_flow.iter().try_for_each(|target| self.rank.verify(target.at, &target.pattern))?;
+            wrong.extend(self.rank.take_corruption()?.map(|corruption| (of_flow[0].flow, corruption)));
         }
         Ok(wrong)
     }

@@ -5,9 +5,8 @@ use super::round::{Flow, Round};
 use crate::backend::{Address, Stream};
 use crate::error::Outcome;
 use crate::model::Route;
-use crate::rank::{Kernel, Rank, Watch};
-use crate::units::{KIB, MIB};
-use bytemuck::{Pod, Zeroable};
+use crate::rank::{Count, Handoff, Rank};
+use crate::units::{self, KIB, MIB};
 use std::collections::HashMap;
 
 const SLOTS: u64 = 4;
@@ -15,31 +14,20 @@ const SLOTS: u64 = 4;
 const DRAINED: u64 = 128;
 const HEADER_BYTES: u64 = 4 * KIB;
 const CHUNK_RANGE: (u64, u64) = (16 * KIB, 8 * MIB);
+/// With smaller chunks, the launches between them take a good part of the time.
+const EFFICIENT_CHUNK: u64 = MIB;
 const MOST_FOR_A_RANK: u64 = 128 * MIB;
-
-/// Mirrors kernels/modules/relay.cpp.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct RelayArgs {
-    watch: Watch,
-    post_at: Address,
-    post: u64,
-    await_at: Address,
-    await_count: u64,
-    peer: u32,
-    unused: u32,
-}
 
 /// One side's part in moving one chunk.
 pub struct Turn {
     pub slot: Address,
     peer: usize,
-    awaits: (Address, u64),
-    posts: (Address, u64),
+    awaits: Count,
+    posts: Count,
 }
 
 pub struct Relay {
-    kernel: Kernel<RelayArgs>,
+    handoff: Handoff,
     /// Each rank's rings, one for every other rank.
     rings: Vec<Address>,
     pub chunk_bytes: u64,
@@ -53,9 +41,20 @@ impl Relay {
         let largest = rounds.iter().map(|round| round.size).max().unwrap_or(0);
         let room = (rank.shared_host_room()? / 2).min(MOST_FOR_A_RANK);
         let chunk_bytes = 1 << (room / senders / SLOTS).min(largest).clamp(CHUNK_RANGE.0, CHUNK_RANGE.1).ilog2();
-        let kernel = rank.kernel("relay", "relay")?;
+        let handoff = Handoff::load(rank)?;
         let rings = rank.share(senders * (HEADER_BYTES + SLOTS * chunk_bytes), Route::Host)?;
-        Ok(Self { kernel, rings, chunk_bytes, chunks_moved: HashMap::new() })
+        Ok(Self { handoff, rings, chunk_bytes, chunks_moved: HashMap::new() })
+    }
+
+    /// For the rows of a copy of `size`, if too little shared host memory has slowed it.
+    pub fn shortage(&self, size: u64) -> Option<String> {
+        (2 * self.chunk_bytes <= size.min(EFFICIENT_CHUNK)).then(|| {
+            let chunk = units::size(self.chunk_bytes);
+            format!(
+                "/dev/shm has room only for chunks of {chunk}, so launches limit this rate, not the links; \
+                 enlarge it (with Docker, --shm-size)"
+            )
+        })
     }
 
     /// The next turn of rank `me`, which is one end of the flow.
@@ -66,19 +65,19 @@ impl Relay {
         let number = self.chunks_moved.entry((from, to)).or_default();
         *number += 1;
         let slot = ring + HEADER_BYTES + *number % SLOTS * self.chunk_bytes;
+        let filled = |value| Count { at: ring, value };
+        let drained = |value| Count { at: ring + DRAINED, value };
         if me == from {
-            Turn { slot, peer: to, awaits: (ring + DRAINED, number.saturating_sub(SLOTS)), posts: (ring, *number) }
+            Turn { slot, peer: to, awaits: drained(number.saturating_sub(SLOTS)), posts: filled(*number) }
         } else {
-            Turn { slot, peer: from, awaits: (ring, *number), posts: (ring + DRAINED, *number) }
+            Turn { slot, peer: from, awaits: filled(*number), posts: drained(*number) }
         }
     }
 
     /// Ends one turn and begins the next, in a single launch.
     pub fn between(&self, rank: &Rank, stream: &dyn Stream, ended: Option<&Turn>, next: Option<&Turn>) -> Outcome {
-        let (post_at, post) = ended.map_or((0, 0), |turn| turn.posts);
-        let (await_at, await_count) = next.map_or((0, 0), |turn| turn.awaits);
-        let peer = next.map_or(0, |turn| turn.peer as u32);
-        let args = RelayArgs { watch: rank.watch(), post_at, post, await_at, await_count, peer, unused: 0 };
-        self.kernel.launch(stream, rank.grid(1, 1), &args)
+        let post = ended.map(|turn| turn.posts).unwrap_or_default();
+        let wait = next.map(|turn| turn.awaits).unwrap_or_default();
+        self.handoff.queue(rank, stream, post, wait, next.map_or(0, |turn| turn.peer))
     }
 }

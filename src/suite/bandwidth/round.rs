@@ -6,11 +6,6 @@ use crate::rank::Rank;
 use itertools::{Itertools, iproduct};
 use serde::{Deserialize, Serialize};
 
-/// A transfer is not covered for a shorter time than this share of the slowest.
-const LEAST_COVER: f64 = 0.02;
-/// In multiples of the timed bytes.
-const MOST_COVER: f64 = 16.0;
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct End {
     pub rank: usize,
@@ -114,18 +109,6 @@ impl Round {
         let flows = || self.flows.iter();
         self.engine == Engine::Kernel && flows().any(|flow| flow.from.on_host) && flows().any(|flow| flow.to.on_host)
     }
-
-    /// How much each flow must move after its timed bytes to last as long as the slowest.
-    pub fn cover_bytes(&self, times: &[f64], timed_bytes: u64) -> Vec<u64> {
-        let slowest = times.iter().copied().fold(0.0, f64::max);
-        let cover = |(index, flow): (usize, &Flow)| {
-            // The two copies of one kernel take the same steps.
-            let leader = self.flows.iter().position(|other| self.pairs_up() && other.mover == flow.mover);
-            let share = slowest / times[leader.unwrap_or(index)] - 1.0;
-            if share > LEAST_COVER { (share.min(MOST_COVER) * timed_bytes as f64) as u64 / 256 * 256 } else { 0 }
-        };
-        self.flows.iter().enumerate().map(cover).collect()
-    }
 }
 
 impl Flow {
@@ -137,17 +120,5 @@ impl Flow {
 
     pub fn joins_ranks(&self) -> bool {
         self.from.rank != self.to.rank
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn faster_flows_are_covered_until_the_slowest_ends() {
-        let times = [100.0, 50.0, 99.0, 1.0];
-        let round = Round::all(Pattern::HostAll, 4, Engine::Copy, None, None, 1024).remove(0);
-        assert_eq!(round.cover_bytes(&times, 1024), [0, 1024, 0, 16 * 1024]);
     }
 }

@@ -1,8 +1,8 @@
 //! Copy bandwidth: one transfer, or several that contend.
 //!
-//! A transfer that finishes early is followed by untimed cover traffic, so that the slower ones are timed under
-//! contention to their end. The sum is the timed bytes over the time until the last of them has arrived.
+//! The sum of several is their timed bytes over the time until the last of them has arrived.
 
+use super::cover::Cover;
 use super::layout::{Layout, Room};
 use super::pass::Passes;
 use super::round::Round;
@@ -12,12 +12,24 @@ use crate::model::{CaseKey, Corruption, Engine, KeyTemplate, Route, Row, Samples
 use crate::rank::{Rank, Rows};
 use crate::sampling::stop::{StopRule, slowest_transfer};
 use crate::suite::{Measure, Task};
-use crate::units;
+use crate::units::{self, KIB};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// Long enough that the cost of starting and timing a batch is lost in it.
 const BATCH_TIME_NS: f64 = 4e6;
+/// The first copy of a round, which shows that its paths work and about how fast they are.
+const PROBE_BYTES: u64 = 64 * KIB;
+/// Deadlines allow for passes that are this much slower, for each byte, than the one before.
+const MARGIN: f64 = 4.0;
+
+struct Sampled {
+    /// Those of each flow and then those of their sum, all as the time of one transfer.
+    samples: Vec<Samples>,
+    batch: u64,
+    cover: Cover,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bandwidth {
     /// Between the ranks, if there are several.
@@ -69,15 +81,17 @@ impl Measure for Bandwidth {
                 continue;
             };
             rank.step(&format!("copy {}", units::size(round.size)));
-            let (all_samples, batch) = match self.sample(rank, &mut passes, round, layout) {
+            let Sampled { samples, batch, cover } = match self.sample(rank, &mut passes, round, layout) {
                 Ok(sampled) => sampled,
                 Err(fault) => return fail_round(rank, round, &passes.corrupt_flows, fault, rows),
             };
-            for (key, samples) in keys.into_iter().zip(&all_samples) {
+            for (flow, (key, samples)) in keys.into_iter().zip(&samples).enumerate() {
+                let shortfall = (!key.spec.is_sum()).then(|| cover.shortfall(flow, batch, layout.target_slots()));
                 let bytes_verified = (!key.spec.is_sum()).then(|| samples.count() * batch * round.size);
                 let mut row = Row::timed(key, samples, batch);
                 row.details.footprint_bytes = Some(layout.footprint(round, batch));
                 row.details.bytes_verified = bytes_verified;
+                row.details.note = passes.shortage(round).or(shortfall.flatten());
                 rows.deliver(row);
             }
         }
@@ -85,37 +99,60 @@ impl Measure for Bandwidth {
     }
 }
 
+fn slowest(times: &[f64]) -> f64 {
+    times.iter().copied().fold(1.0, f64::max)
+}
+
+/// How long each flow may take for `bytes`, after a pass in which they took `times` for `timed_bytes`.
+fn allowance(bytes: u64, times: &[f64], timed_bytes: u64) -> Duration {
+    let by_pace = Duration::from_secs_f64(MARGIN * slowest(times) / 1e9 * bytes as f64 / timed_bytes as f64);
+    by_pace.max(slowest_transfer(bytes * times.len() as u64))
+}
+
 impl Bandwidth {
-    /// Gives the samples of each flow and then those of their sum, all as the time of one transfer; and the batch.
-    fn sample(&self, rank: &Rank, passes: &mut Passes, round: &Round, layout: &Layout) -> Outcome<(Vec<Samples>, u64)> {
+    /// Gives each flow's time for one copy, with no cover. A short copy comes first, so that a dead link is soon given
+    /// up and a slow one gets the time that it needs.
+    fn probe(rank: &Rank, passes: &mut Passes, round: &Round, layout: &Layout) -> Outcome<Vec<f64>> {
         let flows = round.flows.len();
-        let first_work = slowest_transfer(round.size * flows as u64);
-        rank.extend_timeout(first_work * (3 + layout.slots as u32))?;
+        let short = Round { size: round.size.min(PROBE_BYTES), ..round.clone() };
+        let on_slowest_link = |round: &Round| slowest_transfer(round.size * flows as u64);
+        rank.extend_timeout(on_slowest_link(round) * (3 + layout.slots as u32))?;
         passes.fill(round, layout)?;
-        let first = passes.run(round, layout, 1, &vec![0; flows], Some(first_work))?;
-        let slowest = first.iter().copied().fold(1.0, f64::max);
-        let batch = ((BATCH_TIME_NS / slowest) as u64).clamp(1, layout.slots);
+        let times = passes.run(&short, layout, 1, &vec![0; flows], Some(on_slowest_link(&short)))?;
+        if short.size == round.size {
+            return Ok(times);
+        }
+        let work = allowance(round.size + layout.warm_up_bytes, &times, short.size);
+        rank.extend_timeout(3 * work)?;
+        passes.run(round, layout, 1, &vec![0; flows], Some(work))
+    }
+
+    fn sample(&self, rank: &Rank, passes: &mut Passes, round: &Round, layout: &Layout) -> Outcome<Sampled> {
+        let flows = round.flows.len();
+        let first = Self::probe(rank, passes, round, layout)?;
+        let mut cover = Cover::after(round, &first);
+        let by_time = (BATCH_TIME_NS / slowest(&first)) as u64;
+        let batch = by_time.min(cover.largest_batch(layout.target_slots())).clamp(1, layout.slots);
         let timed_bytes = batch * round.size;
-        rank.extend_timeout(4 * slowest_transfer(timed_bytes * flows as u64))?;
-        let mut cover = round.cover_bytes(&first, timed_bytes);
+        rank.extend_timeout(4 * allowance(timed_bytes, &first, round.size))?;
+        let mut pass = || {
+            let cover_bytes = cover.bytes(timed_bytes, (layout.target_slots() - batch) * round.size);
+            passes.run(round, layout, batch, &cover_bytes, None).inspect(|times| cover = Cover::after(round, times))
+        };
         if flows > 1 || batch > 1 {
-            cover = round.cover_bytes(&passes.run(round, layout, batch, &cover, None)?, timed_bytes);
+            pass()?;
         }
 
         let mut samples = vec![Samples::default(); flows + 1];
-        StopRule { floor: 5, target: 100, time_budget: self.time_budget }.or_exactly(self.samples).run(
-            rank,
-            |wave| {
-                for _ in 0..wave {
-                    let times = passes.run(round, layout, batch, &cover, None)?;
-                    samples.iter_mut().zip(&times).for_each(|(samples, time)| samples.record(time / batch as f64));
-                    let last_ns = times.iter().copied().fold(0.0, f64::max);
-                    samples[flows].record(last_ns / (batch * flows as u64) as f64);
-                    cover = round.cover_bytes(&times, timed_bytes);
-                }
-                Ok(wave)
-            },
-        )?;
-        Ok((samples, batch))
+        let rule = StopRule { floor: 5, target: 100, time_budget: self.time_budget }.or_exactly(self.samples);
+        rule.run(rank, |wave| {
+            for _ in 0..wave {
+                let times = pass()?;
+                samples.iter_mut().zip(&times).for_each(|(samples, time)| samples.record(time / batch as f64));
+                samples[flows].record(slowest(&times) / (batch * flows as u64) as f64);
+            }
+            Ok(wave)
+        })?;
+        Ok(Sampled { samples, batch, cover })
     }
 }

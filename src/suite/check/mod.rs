@@ -1,10 +1,12 @@
 //! `check`: its flags, and the cases that they make.
 
+mod all_memory;
 mod ccl;
 mod ordering;
 mod task;
 mod transfer;
 
+pub use all_memory::AllMemory;
 pub use ccl::CclChecks;
 pub use task::Check;
 
@@ -15,6 +17,7 @@ use crate::model::Route;
 use crate::select::{RankSlot, Routed, Selection};
 use ccl::CclOptions;
 use clap::Args;
+use itertools::Itertools;
 
 pub const COMMAND: TestCommand = TestCommand {
     joining: Joining::With("ccl"),
@@ -42,8 +45,30 @@ impl Request for CheckOptions {
         // A lone GPU is paired with a core in one direction only.
         let reversed = selection.pairs.iter().map(|[from, to]| [to.clone(), from.clone()]);
         pairs.extend(reversed.filter(|pair| pair[0].device != pair[1].device && !selection.pairs.contains(pair)));
-        Ok(pairs.iter().flat_map(|pair| cases_of(selection, pair)).collect())
+        let mut cases: Vec<_> = pairs.iter().flat_map(|pair| cases_of(selection, pair)).collect();
+        cases.extend(all_memory_cases(selection, &cases));
+        Ok(cases)
     }
+}
+
+/// For each GPU, with the peers that map its memory in `of_pairs`. Within one GPU there is no link, so that is left out
+/// unless `--route local` asks for it.
+fn all_memory_cases(selection: &Selection, of_pairs: &[Case]) -> Vec<Case> {
+    let route = selection.route.filter(|&route| route == Route::Local).unwrap_or(Route::Peer);
+    let mapped = of_pairs.iter().filter(|case| case.template.route == Some(route) && case.refusal.is_none());
+    let mut cases = Vec::new();
+    for owner in mapped.clone().map(|case| &case.slots[task::RECEIVER]).unique_by(|slot| (slot.device.id, slot.number))
+    {
+        let pairs: Vec<_> = mapped.clone().filter(|case| case.slots[task::RECEIVER] == *owner).collect();
+        for pairs in pairs.chunks(all_memory::MOST_PEERS) {
+            let peers = pairs.iter().map(|case| case.slots[task::SENDER].clone());
+            let slots: Vec<_> = std::iter::once(owner.clone()).chain(peers).collect();
+            let ranks = selection.route_by(&slots, Some(route));
+            // The peers need not reach each other. A driver that declines to map this much fails no job.
+            cases.push(Case { refusal: None, optional: true, ..Case::new(&ranks, Task::AllMemory(AllMemory)) });
+        }
+    }
+    cases
 }
 
 /// With a CPU core at one end, the direct route already goes through host memory, and needs no control.

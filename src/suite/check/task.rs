@@ -47,13 +47,13 @@ pub struct Passed {
 /// Deadlines well short of `--timeout`, since a machine can have dozens of dead pairs and these steps are small.
 #[derive(Clone, Copy)]
 pub struct Deadlines {
-    set_up: Duration,
-    opening: Duration,
+    pub set_up: Duration,
+    pub opening: Duration,
     transfer: Duration,
 }
 
 impl Deadlines {
-    fn within(timeout: Duration) -> Self {
+    pub fn within(timeout: Duration) -> Self {
         let share = |divisor| (timeout / divisor).max(timeout.min(Duration::from_secs(1)));
         Self { set_up: timeout, opening: share(5), transfer: share(10) }
     }

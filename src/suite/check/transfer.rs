@@ -17,7 +17,7 @@ pub enum Mover {
 }
 
 impl Mover {
-    fn copy(self, rank: &Rank, to: Address, from: Address, bytes: u64) -> Outcome {
+    pub fn copy(self, rank: &Rank, to: Address, from: Address, bytes: u64) -> Outcome {
         match self {
             Self::Engine => rank.stream.copy(to, from, bytes),
             Self::Kernel => rank.copy_by_kernel(&*rank.stream, to, from, bytes, None),

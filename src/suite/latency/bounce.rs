@@ -22,7 +22,12 @@ const WARM_UP_ROUNDS: u32 = 16;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Message {
     Flag(Order),
-    Payload { packet: Packet, bytes: u64 },
+    /// Only with the order that `order_of` gives can it run.
+    Payload {
+        order: Order,
+        packet: Packet,
+        bytes: u64,
+    },
 }
 
 /// How round trips are sampled, whether they are of a message or of a read.
@@ -89,7 +94,7 @@ impl Latency {
     fn key(&self, template: &KeyTemplate) -> CaseKey {
         let (order, packet, size) = match self.message {
             Message::Flag(order) => (order, None, FLAG_BYTES),
-            Message::Payload { packet, bytes } => (order_of(packet), Some(packet), bytes),
+            Message::Payload { order, packet, bytes } => (order, Some(packet), bytes),
         };
         let delay_ns = self.delay.map(|delay| delay.as_nanos() as u64);
         let spec =
@@ -108,7 +113,7 @@ impl Measure for Latency {
         let (name, payload, slot_bytes, threads) = match self.message {
             Message::Flag(Order::Relaxed) => ("bounce_relaxed", 0, CACHE_LINE, 1),
             Message::Flag(Order::AcqRel) => ("bounce_ordered", 0, CACHE_LINE, 1),
-            Message::Payload { packet, bytes } => {
+            Message::Payload { packet, bytes, .. } => {
                 let (name, slot_bytes) = match packet {
                     Packet::Ll8 => ("bounce_ll8", 4 * bytes),
                     Packet::Ll16 => ("bounce_ll16", 4 * bytes),

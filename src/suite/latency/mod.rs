@@ -35,6 +35,10 @@ fn parse_delay(text: &str) -> Result<Duration, String> {
     if delay > MAX_DELAY { Err(format!("it must be at most {}", units::duration(MAX_DELAY))) } else { Ok(delay) }
 }
 
+fn order_rule(packet: Packet) -> String {
+    format!("--packet {packet} goes with --order {}", order_of(packet))
+}
+
 #[derive(Args, Clone, Debug, Default)]
 pub struct MessageOptions {
     /// Carry a verified payload of each size, such as 64 or 8..4K, up to 1M [default: only the signal]
@@ -95,7 +99,9 @@ impl LatencyOptions {
             };
             for packet in packets {
                 self.check_payload(packet, bytes)?;
-                messages.push(Message::Payload { packet, bytes });
+                let has_both_lists = !self.message.packet.is_empty() && !self.flags.order.is_empty();
+                let orders = if has_both_lists { orders.clone() } else { vec![order_of(packet)] };
+                messages.extend(orders.into_iter().map(|order| Message::Payload { order, packet, bytes }));
             }
         }
         Ok(messages)
@@ -112,7 +118,7 @@ impl LatencyOptions {
                 packet.unit_bytes()
             )
         } else if !self.flags.order.is_empty() && !self.flags.order.contains(&order) {
-            format!("--packet {packet} goes with --order {order}")
+            order_rule(packet)
         } else {
             return Ok(());
         };
@@ -122,7 +128,15 @@ impl LatencyOptions {
     fn bouncing(&self, pair: &Routed, message: Message, trips: RoundTrips) -> Case {
         let is_plain_data = matches!(message, Message::Payload { packet: Packet::None, .. });
         let refusal = (is_plain_data && pair.links == Links::Unordered).then(Links::disorder);
-        Case::new(&pair.clone().refusing(refusal), Task::Latency(Latency { trips, message, delay: self.message.delay }))
+        let task = Task::Latency(Latency { trips, message, delay: self.message.delay });
+        let case = Case::new(&pair.clone().refusing(refusal), task);
+        match message {
+            // Two lists also make combinations that do not exist, which are shown and do not count.
+            Message::Payload { order, packet, .. } if order != order_of(packet) => {
+                Case { refusal: Some(Fault::unsupported(order_rule(packet))), optional: true, ..case }
+            }
+            _ => case,
+        }
     }
 }
 

@@ -83,3 +83,11 @@ fn a_missing_wait_for_the_previous_launch_and_a_missing_acquire_are_caught() {
     assert_found(&found, &["sm_90"], "memory is touched before the previous launch has finished");
     assert_found(&found, &["sm_70", "sm_90", "gfx90a", "gfx942", "gfx1100", "gfx1201"], "no acquire at system scope");
 }
+
+#[test]
+#[ignore = "needs clang-22, lld-22 and llvm-22"]
+fn one_relaxed_wait_among_acquiring_ones_is_caught() {
+    let last_wait =
+        ("modules/signal.cpp", "await_channels<order>(args, last,", "await_channels<Order::Relaxed>(args, last,");
+    assert_found(&breaches_with("signal", &[last_wait]), &["sm_70", "sm_90"], "one of its waits lacks an acquire");
+}

@@ -32,8 +32,10 @@ fn dialect(target: &str) -> Dialect {
         "gfx942" | "gfx950" => {
             dialect("sc0 sc1", "sc0 sc1", &["buffer_inv sc0 sc1"], Some("buffer_wbl2 sc0 sc1"), gfx9_wait)
         }
-        "gfx1030" => dialect("glc dlc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
-        "gfx1100" | "gfx1101" => dialect("glc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
+        "gfx1030" | "gfx1031" => dialect("glc dlc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait),
+        "gfx1100" | "gfx1101" | "gfx1102" | "gfx1150" | "gfx1151" => {
+            dialect("glc", "", &["buffer_gl1_inv", "buffer_gl0_inv"], None, rdna_wait)
+        }
         "gfx1200" | "gfx1201" => dialect(
             system,
             system,
@@ -49,8 +51,32 @@ fn is_any(kernel: &Kernel, parts: &[&str]) -> bool {
     parts.iter().any(|part| kernel.name.contains(part))
 }
 
+/// Every kernel but those named here, so that a new one must acquire and release until it is.
 fn is_ordered(kernel: &Kernel) -> bool {
-    is_any(kernel, &["_ordered", "bounce_data", "ordering_", "pipeline_", "direct_", "plan_", "gate"])
+    let waits_for_nothing = ["fill", "verify", "set", "copy", "copy_deep", "copy_both", "mark", "chase"];
+    !is_relaxed(kernel) && !is_any(kernel, &["pull_"]) && !waits_for_nothing.contains(&kernel.name.as_str())
+}
+
+/// How many of an ordered kernel's waits need no acquire on NVIDIA. `None` for a plan, which says so itself.
+fn relaxed_waits(kernel: &Kernel) -> Option<usize> {
+    match kernel.name.as_str() {
+        // For the host's ticket, and for packets.
+        "gate" | "ordering_read" => Some(1),
+        // The barriers that publish nothing.
+        name if name.starts_with("direct_") => Some(2),
+        name if name.contains("plan_") => None,
+        _ => Some(0),
+    }
+}
+
+/// The innermost loops that poll a flag without acquiring.
+fn relaxed_polls(kernel: &Kernel) -> usize {
+    let loops = kernel.text.split("Inner Loop Header").skip(1);
+    loops
+        .filter(|text| {
+            text.split("\n$L__BB").next().unwrap().split("// %bb").next().unwrap().contains("ld.relaxed.sys")
+        })
+        .count()
 }
 
 /// A fence in one of these would be measured as latency.
@@ -107,6 +133,10 @@ fn ptx_rules(kernel: &Kernel, target: &str) -> Rules {
         (!is_relaxed(kernel) || !has("ld.relaxed.sys.global.v4"), "a flag and its data are loaded apart"),
         (accesses().filter(is_flag).all(|opcode| opcode.contains(".sys.global")), "a flag lacks system scope"),
         (!is_ordered(kernel) || has("ld.acquire.sys"), "no acquire at system scope"),
+        (
+            !is_ordered(kernel) || relaxed_waits(kernel).is_none_or(|allowed| relaxed_polls(kernel) == allowed),
+            "one of its waits lacks an acquire",
+        ),
         (!is_ordered(kernel) || has("st.release.sys"), "no release at system scope"),
         (!is_relaxed(kernel) || has("ld.relaxed.sys") && has("st.relaxed.sys"), "no flag of system scope"),
         (

@@ -15,7 +15,7 @@ u64 piece_bytes(const Operation& op) { return op.count * width_of(op.type); }
 bool reduces(const Operation& op) { return op.shape == Shape::Allreduce || op.shape == Shape::ReduceScatter; }
 
 // The arithmetic shares nothing with the kernels', which it is there to check. Subnormal numbers do not occur.
-double decode(u32 type, const char* at) {
+inline double decode(u32 type, const char* at) {
   u32 bits = 0;
   memcpy(&bits, at, width_of(type));
   if (type == INT32) return i32(bits);
@@ -24,7 +24,7 @@ double decode(u32 type, const char* at) {
   return bits >> 15 ? -size : size;
 }
 
-void encode(u32 type, double value, char* at) {
+inline void encode(u32 type, double value, char* at) {
   u32 bits = type == INT32 ? u32(static_cast<long long>(value)) : __builtin_bit_cast(u32, float(value));
   if (type == BFLOAT16) bits = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
   if (type == FLOAT16 && value != 0) {
@@ -35,11 +35,19 @@ void encode(u32 type, double value, char* at) {
 }
 
 // Rounds after every step, as the real library does.
-void reduce_into(Bytes& total, const Bytes& next, const Operation& op) {
-  for (u64 at = 0; at < total.size(); at += width_of(op.type)) {
-    const double a = decode(op.type, &total[at]), b = decode(op.type, &next[at]);
-    encode(op.type, op.reduce == SUM ? a + b : op.reduce == MAX ? std::max(a, b) : std::min(a, b), &total[at]);
+template <u32 TYPE>
+void reduce_elements(Bytes& total, const Bytes& next, u32 reduce) {
+  for (u64 at = 0; at < total.size(); at += width_of(TYPE)) {
+    const double a = decode(TYPE, &total[at]), b = decode(TYPE, &next[at]);
+    encode(TYPE, reduce == SUM ? a + b : reduce == MAX ? std::max(a, b) : std::min(a, b), &total[at]);
   }
+}
+
+void reduce_into(Bytes& total, const Bytes& next, const Operation& op) {
+  if (op.type == INT32) reduce_elements<INT32>(total, next, op.reduce);
+  if (op.type == FLOAT16) reduce_elements<FLOAT16>(total, next, op.reduce);
+  if (op.type == FLOAT32) reduce_elements<FLOAT32>(total, next, op.reduce);
+  if (op.type == BFLOAT16) reduce_elements<BFLOAT16>(total, next, op.reduce);
 }
 
 Bytes fetch(const Operation& op, u64 offset) {

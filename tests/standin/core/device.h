@@ -4,8 +4,9 @@
 
 namespace standin {
 
-u32 thread_id();
-u32 block_width();
+// Neither changes while a thread runs its kernel.
+[[gnu::const]] u32 thread_id();
+[[gnu::const]] u32 block_width();
 bool block_barrier(bool votes, bool mine);
 
 // Device memory is stored XORed with this, so that untouched pages read as rubbish at no cost.

@@ -58,10 +58,10 @@ Fate cross(const Faults& faults, Cargo cargo, u64 offset, char* data, u64 bytes,
   const u64 data_bytes = cargo == Cargo::Data ? bytes : cargo == Cargo::Packet ? 4 : 0;
   Fate fate = Fate::Arrives;
   for (const Fault* fault : faults) {
-    if (!fault->strikes()) continue;
     const Effect effect = fault->effect;
+    if ((effect == Effect::WrongData && data_bytes == 0) || !fault->strikes()) continue;
     const u64 place = fault->amount - offset;
-    if (effect == Effect::Lost) fate = Fate::Lost;
+    if (effect == Effect::Lost || (effect == Effect::LostFrom && offset + bytes > fault->amount)) fate = Fate::Lost;
     if (effect == Effect::Overtaken && fate == Fate::Arrives && cargo == Cargo::Data) fate = Fate::Late;
     if (effect == Effect::WrongData) spoil(data, data_bytes);
     if (effect == Effect::WrongWord && place < data_bytes) spoil(data + place, std::min<u64>(4, data_bytes - place));

@@ -40,7 +40,7 @@ bool covers(const Fault& fault, int from, int to) {
 
 void read_fault(Machine& machine, std::istream& line, std::atomic<u64>* occasions) {
   static const char* const EFFECTS[] = {"Lost",    "WrongData", "WrongWord", "WrongFlags", "Overtaken", "Rate",
-                                        "Latency", "Hang",      "Crash",     "Error",      "Blocks"};
+                                        "Latency", "Hang",      "Crash",     "Error",      "Blocks",    "LostFrom"};
   static const char* const SITES[] = {"Import", "CopyEngine", "KernelRead", "KernelWrite"};
   Fault* fault = new Fault;
   std::string site, effect;
@@ -95,6 +95,7 @@ const Machine* load() {
   description >> machine.cuda_version >> machine.ccl_version >> machine.mps >> machine.most_peers >> machine.jitter_ns;
   std::atomic<u64>* occasions = machine.ledger->occasions;
   for (std::string kind; description >> kind;) {
+    if (kind == "hip-version") description >> machine.hip_version;
     if (kind == "gpu") read_gpu(machine, description);
     if (kind == "fault") read_fault(machine, description, occasions++);
     // Drops the rest of its line, a fault, from a process that has this setting.

@@ -57,7 +57,20 @@ struct Gpu {
   bool integrated, slice, xgmi;
 };
 
-enum class Effect { Lost, WrongData, WrongWord, WrongFlags, Overtaken, Rate, Latency, Hang, Crash, Error, Blocks };
+enum class Effect {
+  Lost,
+  WrongData,
+  WrongWord,
+  WrongFlags,
+  Overtaken,
+  Rate,
+  Latency,
+  Hang,
+  Crash,
+  Error,
+  Blocks,
+  LostFrom
+};
 
 struct Fault {
   int from, to;
@@ -74,8 +87,11 @@ enum Mechanism { IMPORT, COPY_ENGINE, KERNEL_READ, KERNEL_WRITE, MECHANISMS };
 
 // What all of the machine's processes see.
 struct Ledger {
-  // Data, but not bare flags, by where it came from and where it went. First, because tests/standin/mod.rs reads it.
+  // tests/standin/machine.rs reads these first two.
+  // Data, but not bare flags, by where it came from and where it went.
   std::atomic<u64> bytes_moved[HOST + 1][HOST + 1];
+  // For each fault that is limited in time, how often its site was passed.
+  std::atomic<u64> occasions[4096];
   // A hash table of the flags that were stored with a release, by place and value.
   std::atomic<u64> released[4096];
   // A hash table of when flags arrive, by the modelled clock.
@@ -99,7 +115,6 @@ struct Ledger {
     Claim claims[2 * MAX_GPUS];
   };
   std::atomic<u32> process_count;
-  std::atomic<u64> occasions[4096];
   // By a word's place in its page, which is the same in every process.
   std::atomic<u32> sleepers[512];
   Process processes[4096];
@@ -108,7 +123,7 @@ struct Ledger {
 struct Machine {
   std::vector<Gpu> gpus;
   std::set<std::pair<int, int>> denied;
-  int cuda_version, ccl_version;
+  u32 cuda_version, ccl_version, hip_version = 70253211;
   bool mps;
   u32 most_peers;
   u64 jitter_ns;
