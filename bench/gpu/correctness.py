@@ -43,7 +43,8 @@ def protocols(bench: Bench) -> None:
     verified(bench, "latency --under-load --samples 5000")
     verified(bench, "latency --access read --under-load --samples 5000")
     verified(bench, "bandwidth --route host --ranks 3 --engine copy,kernel --sizes 1004,64M")
-    for args in ["check", "topo", ""]:
+    verified(bench, "bandwidth --pattern host --both-ways --engine copy,kernel --sizes 1004,64M")
+    for args in ["check", "check --route local", "topo", ""]:
         run = bench.run(args)
         bench.expect(f"p2pbench {args}", run.code == 0, run.document["summary"])
     huge = bench.run("sweep --sizes 1K,1T")

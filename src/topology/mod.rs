@@ -1,6 +1,7 @@
 //! Devices, links and findings from NVML, KFD and PCI sysfs. Any source may be missing; the others still answer.
 
 mod address;
+mod amd_metrics;
 mod findings;
 mod gpu;
 mod kfd;

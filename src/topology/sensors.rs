@@ -1,6 +1,7 @@
 //! Reading a GPU's error counters and sensors, from NVML and sysfs.
 
 use super::address::Address;
+use super::amd_metrics::Throttlers;
 use super::gpu::is_nvidia;
 use super::nvml::{Library, nvlink_states};
 use super::pci::{BusPosition, Function};
@@ -11,7 +12,7 @@ use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{EccCounter, MemoryError, TemperatureSensor};
 use nvml_wrapper::enum_wrappers::nv_link::ErrorCounter;
 use nvml_wrapper::sys_exports::field_id::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Instant;
 
@@ -51,6 +52,8 @@ pub struct Sensors<'a> {
     /// The card's end of its PCIe link, and then the port's.
     link_ends: Vec<Function>,
     nvlinks: Vec<u32>,
+    /// At the last sample.
+    amd_throttlers: Option<Throttlers>,
     since: Instant,
     counted: BTreeMap<Counter, Values>,
     /// What has been seen since then.
@@ -75,11 +78,13 @@ impl<'a> Sensors<'a> {
             function: place.map(|place| place.gpu),
             nvlinks: ports.filter(|&(_, is_up)| is_up).map(|(number, _)| number).collect(),
             nvml,
+            amd_throttlers: None,
             since: Instant::now(),
             counted: BTreeMap::new(),
             health: unread,
         };
         sensors.counted = sensors.count_all();
+        sensors.amd_throttlers = sensors.read_amd_throttlers();
         sensors
     }
 
@@ -144,15 +149,27 @@ impl<'a> Sensors<'a> {
         inputs.filter_map(sysfs::number::<u32>).max().map(|millidegrees| millidegrees / 1000)
     }
 
+    fn read_amd_throttlers(&self) -> Option<Throttlers> {
+        Throttlers::parse(&std::fs::read(self.function.as_ref()?.folder.join("gpu_metrics")).ok()?)
+    }
+
+    fn amd_throttling(&mut self) -> Option<BTreeSet<Throttle>> {
+        let now = self.read_amd_throttlers()?;
+        let earlier = self.amd_throttlers.replace(now);
+        self.amd_throttlers.as_ref()?.reasons(earlier.as_ref())
+    }
+
     /// Notes the temperature and the throttling, and with `is_loaded` the PCIe link's speed and width.
     pub fn sample(&mut self, is_loaded: bool) {
+        let amd_throttling = self.amd_throttling();
         let nvml = self.nvml.as_ref();
         let mut now = Health::unread(self.health.device.clone(), []);
         now.temperature_c =
             nvml.and_then(|gpu| gpu.temperature(TemperatureSensor::Gpu).ok()).or_else(|| self.amd_temperature());
-        now.throttling = nvml.and_then(|gpu| gpu.current_throttle_reasons().ok()).map(|reasons| {
+        let nvidia_throttling = nvml.and_then(|gpu| gpu.current_throttle_reasons().ok()).map(|reasons| {
             THROTTLES.iter().filter(|(bits, _)| reasons.intersects(*bits)).map(|&(_, reason)| reason).collect()
         });
+        now.throttling = nvidia_throttling.or(amd_throttling);
         if is_loaded {
             let link = self.link_ends.first().map(Function::link).unwrap_or_default();
             now.pcie_generation_under_load = link.generation.or_else(|| nvml?.current_pcie_link_gen().ok());

@@ -3,6 +3,7 @@
 use crate::standin::{ANY, Effect, Fabric, Fault, Gpu, HOST, Machine, Via};
 use crate::{assert_ends, default_run, on_nvswitch, on_pcie, raised, slowed, slowed_gpu, small, with_links};
 use p2pbench::model::Engine;
+use p2pbench::model::Throttle;
 
 #[test]
 fn one_direction_that_is_a_quarter_slower_twice_is_named_with_both_rates() {
@@ -162,4 +163,16 @@ fn throttling_is_shown_beside_a_slow_figure() {
         &machine.env().measure("bandwidth --samples 2", 1),
         "all 4 links at 196 GB/s against 357 GB/s (copy engine, 1 MiB); throttled by heat, at 91 °C",
     );
+}
+
+#[test]
+fn amds_throttling_is_read_where_the_driver_has_a_table() {
+    let machine = Machine::of([small(Gpu::amd()); 2]);
+    let mut table = [0; 120];
+    table[2..4].copy_from_slice(&[1, 3]);
+    // The first bit of the status word, which is a power limit.
+    table[112] = 1;
+    machine.sysfs().set("0e:00.0", "gpu_metrics", str::from_utf8(&table).unwrap());
+    let health = machine.env().measure("latency --samples 2", 0).health;
+    assert_eq!([&health[0].throttling, &health[1].throttling], [&None, &Some([Throttle::PowerCap].into())]);
 }

@@ -7,7 +7,7 @@ use p2pbench::model::Verdict;
 use p2pbench::model::wire::Document;
 use rustix::process::Signal;
 
-/// The first seven intervals, each of one pass with two copies and their warm-ups in each direction.
+/// The first seven intervals, each of one pass with three copies and their warm-ups in each direction.
 fn intervals(machine: &Machine, profile: &str) -> Vec<Document> {
     let env = machine.env();
     env.write("my.toml", format!("{profile}\n[[bandwidth]]\npattern = 'pairs'\nsizes = '4M'\nsamples = 1"));
@@ -33,17 +33,17 @@ fn slow_after(copies: u64, times: u64) -> Machine {
 
 #[test]
 fn a_case_that_stays_a_quarter_slower_for_three_intervals_fails() {
-    let slowed = intervals(&slow_after(8, u64::MAX), "");
+    let slowed = intervals(&slow_after(12, u64::MAX), "");
     assert_eq!(verdicts(&slowed), "....FFF");
     let line =
         "bandwidth of 4 MiB, cuda:0 to cuda:1 began at 25.0 GB/s, and has been at 18.0 GB/s since interval 3, 20";
     assert!(slowed[4].summary.starts_with(line), "{}", slowed[4].summary);
-    assert_eq!(verdicts(&intervals(&slow_after(8, u64::MAX), "allow = 'slowdown'")), ".......");
+    assert_eq!(verdicts(&intervals(&slow_after(12, u64::MAX), "allow = 'slowdown'")), ".......");
 }
 
 #[test]
 fn two_slow_intervals_are_forgiven() {
-    assert_eq!(verdicts(&intervals(&slow_after(8, 8), "")), ".......");
+    assert_eq!(verdicts(&intervals(&slow_after(12, 12), "")), ".......");
 }
 
 #[test]

@@ -10,6 +10,8 @@ pub struct Kernel {
     pub name: String,
     /// One instruction a line, each line ended and without its comment.
     pub text: String,
+    /// Where in the text each innermost loop of PTX begins.
+    pub inner_loops: Vec<usize>,
 }
 
 pub struct Listing {
@@ -50,9 +52,13 @@ fn split(text: &str) -> Vec<Kernel> {
     let mut kernels: Vec<Kernel> = Vec::new();
     for line in text.lines() {
         if let Some(name) = (!line.starts_with('\t')).then(|| start.captures(line)).flatten() {
-            kernels.push(Kernel { name: name[1].into(), text: String::new() });
+            kernels.push(Kernel { name: name[1].into(), text: String::new(), inner_loops: Vec::new() });
         } else if let Some(kernel) = kernels.last_mut() {
-            kernel.text.extend([line.split_once("//").map_or(line, |(code, _)| code).trim(), "\n"]);
+            let (code, comment) = line.split_once("//").unwrap_or((line, ""));
+            kernel.text.extend([code.trim(), "\n"]);
+            if comment.contains("Inner Loop Header") {
+                kernel.inner_loops.push(kernel.text.len());
+            }
         }
     }
     kernels

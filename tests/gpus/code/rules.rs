@@ -71,12 +71,8 @@ fn relaxed_waits(kernel: &Kernel) -> Option<usize> {
 
 /// The innermost loops that poll a flag without acquiring.
 fn relaxed_polls(kernel: &Kernel) -> usize {
-    let loops = kernel.text.split("Inner Loop Header").skip(1);
-    loops
-        .filter(|text| {
-            text.split("\n$L__BB").next().unwrap().split("// %bb").next().unwrap().contains("ld.relaxed.sys")
-        })
-        .count()
+    let up_to_a_branch = |&start: &usize| kernel.text[start..].split("bra").next().unwrap();
+    kernel.inner_loops.iter().map(up_to_a_branch).filter(|text| text.contains("ld.relaxed.sys")).count()
 }
 
 /// A fence in one of these would be measured as latency.
