@@ -1,9 +1,11 @@
 //! `amd-smi topology --json`, in the form of ROCm 6.1 and in the later one, and `rocm-smi --showtopo --json`.
 
-use super::amd_text::{TableKind, link_class, peer_access};
-use super::paste::{Json, quote};
-use super::{document_from, gpus, pattern};
-use crate::model::{Device, Document, Link, Vendor};
+use super::amd_text::{TableKind, link};
+use super::json::{Json, Parsed};
+use super::paste::quote;
+use super::{document_from, gpus, mark_incomplete, pattern};
+use crate::model::{Device, Document, Gap, Link, Vendor};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,13 +18,15 @@ struct ListedGpu {
     bdf: Option<String>,
     #[serde(default)]
     links: Vec<Peer>,
-    /// This and the next two are the older form, keyed by `gpu_0` and so on.
+    /// This and the next three are the older form, keyed by `gpu_0` and so on.
     #[serde(default)]
     link_type: BTreeMap<String, String>,
     #[serde(default)]
     link_accessibility: BTreeMap<String, String>,
     #[serde(default)]
     hops: BTreeMap<String, Value>,
+    #[serde(default)]
+    weight: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -30,8 +34,9 @@ struct Peer {
     gpu: usize,
     link_type: Option<String>,
     link_status: Option<String>,
-    /// A number, or `"N/A"`.
+    /// This and the next are a number, or `"N/A"`.
     num_hops: Option<Value>,
+    weight: Option<Value>,
 }
 
 impl ListedGpu {
@@ -42,6 +47,7 @@ impl ListedGpu {
             link_type: self.link_type.get(&key).cloned(),
             link_status: self.link_accessibility.get(&key).cloned(),
             num_hops: self.hops.get(&key).cloned(),
+            weight: self.weight.get(&key).cloned(),
         };
         let peer = self.links.iter().find(|peer| peer.gpu == gpu).cloned().unwrap_or(older);
         (peer.link_type.is_some() || peer.link_status.is_some()).then_some(peer)
@@ -54,39 +60,64 @@ pub fn recognises(json: Json) -> bool {
 }
 
 pub fn read(json: Json) -> Result<Document, String> {
-    if json.text().contains(ROCM_SMI_KEY) {
-        read_rocm_smi(&json.parse()?)
+    let (mut document, cut_at) = if json.text().contains(ROCM_SMI_KEY) {
+        let parsed = only(json.parse_each()?)?;
+        (read_rocm_smi(&parsed.value, parsed.cut_at.is_some())?, parsed.cut_at)
     } else {
-        read_amd_smi(&json.parse::<Vec<_>>()?)
+        let parsed = only(json.parse_each::<Vec<_>>()?)?;
+        (read_amd_smi(&parsed.value, parsed.cut_at.is_some())?, parsed.cut_at)
+    };
+    if let Some(line) = cut_at {
+        mark_incomplete(&mut document, line, Gap::End);
+    }
+    document.findings.extend(gpus::indirect_links(&document));
+    Ok(document)
+}
+
+fn only<T>(mut documents: Vec<Parsed<T>>) -> Result<Parsed<T>, String> {
+    match documents.get(1) {
+        Some(next) => {
+            Err(format!("line {}: a second JSON document starts here; a topology is of one machine", next.line))
+        }
+        None => Ok(documents.remove(0)),
     }
 }
 
-fn read_amd_smi(listed: &[ListedGpu]) -> Result<Document, String> {
-    gpus::check_count(listed.len())?;
+/// In a file that `is_cut`, GPUs and links are missing from the end, and the last link may lack some of its keys.
+fn read_amd_smi(listed: &[ListedGpu], is_cut: bool) -> Result<Document, String> {
+    if let Some(gpu) = listed.iter().map(|gpu| gpu.gpu).duplicates().next() {
+        return Err(format!("GPU {gpu} is listed twice"));
+    }
+    let peers = listed.iter().filter(|_| is_cut).flat_map(|gpu| &gpu.links).map(|peer| peer.gpu);
+    let indices: Vec<_> = listed.iter().map(|gpu| gpu.gpu).chain(peers).unique().collect();
+    gpus::check_count(indices.len())?;
     let mut document = document_from("amd-smi");
-    for gpu in listed {
-        let device =
-            Device { pci: gpu.bdf.as_deref().and_then(gpus::pci_address), ..gpus::numbered(Vendor::Hip, gpu.gpu) };
-        if document.device(&device.id).is_some() {
-            return Err(format!("GPU {} is listed twice", gpu.gpu));
+    for (at, &index) in indices.iter().enumerate() {
+        let pci = listed.get(at).and_then(|gpu| gpus::pci_address(gpu.bdf.as_ref()?));
+        document.devices.push(Device { pci, ..gpus::numbered(Vendor::Hip, index) });
+    }
+    for (gpu, from) in listed.iter().zip(&document.devices) {
+        for (&other, to) in indices.iter().zip(&document.devices).filter(|(other, _)| **other != gpu.gpu) {
+            let peer = match gpu.peer(other) {
+                Some(peer) => peer,
+                None if is_cut => continue,
+                None => return Err(format!("GPU {} lists no link to GPU {other}", gpu.gpu)),
+            };
+            let cell = |table| match table {
+                TableKind::Access => peer.link_status.clone(),
+                TableKind::Weight => peer.weight.as_ref().map(Value::to_string),
+                TableKind::Hops => peer.num_hops.as_ref().map(Value::to_string),
+                TableKind::LinkType => peer.link_type.clone(),
+            };
+            document.links.push(checked_link(gpu.gpu, gpus::link(from, to), cell)?);
         }
-        for other in listed.iter().map(|other| other.gpu).filter(|&other| other != gpu.gpu) {
-            let peer = gpu.peer(other).ok_or_else(|| format!("GPU {} lists no link to GPU {other}", gpu.gpu))?;
-            check_words(gpu.gpu, peer.link_type.as_deref(), peer.link_status.as_deref())?;
-            document.links.push(Link {
-                class: link_class(peer.link_type.as_deref(), peer.num_hops.and_then(|hops| hops.as_u64())),
-                peer_access: peer.link_status.as_deref().and_then(peer_access),
-                ..gpus::link(&device, &gpus::numbered(Vendor::Hip, other))
-            });
-        }
-        document.devices.push(device);
     }
     gpus::forget_repeated_addresses(&mut document.devices);
     Ok(document)
 }
 
 /// Each pair is named once, the lower index first, and every value is a string.
-fn read_rocm_smi(sections: &BTreeMap<String, BTreeMap<String, Value>>) -> Result<Document, String> {
+fn read_rocm_smi(sections: &BTreeMap<String, BTreeMap<String, Value>>, is_cut: bool) -> Result<Document, String> {
     let value = |section: &str, key: &str| sections.get(section)?.get(key)?.as_str();
     let pairs = sections.get("system").into_iter().flat_map(|system| system.keys());
     let pairs = pairs.filter_map(|key| pattern!("DRM devices ([0-9]+) and ([0-9]+)$").captures(key));
@@ -99,23 +130,34 @@ fn read_rocm_smi(sections: &BTreeMap<String, BTreeMap<String, Value>>) -> Result
         let device = Device { numa_node, ..gpus::numbered(Vendor::Hip, from) };
         for &to in indices.iter().filter(|&&to| to != from) {
             let pair = format!("between DRM devices {} and {}", from.min(to), from.max(to));
-            let fact = |name| value("system", &format!("(Topology) {name} {pair}"));
-            let link_type = fact("Link type").ok_or_else(|| format!("no link type is given {pair}"))?;
-            check_words(from, Some(link_type), fact("Link accessibility"))?;
-            document.links.push(Link {
-                class: link_class(Some(link_type), fact("Hops").and_then(|hops| hops.parse().ok())),
-                peer_access: fact("Link accessibility").and_then(peer_access),
-                ..gpus::link(&device, &gpus::numbered(Vendor::Hip, to))
-            });
+            let cell = |table| {
+                let name = match table {
+                    TableKind::Access => "Link accessibility",
+                    TableKind::Weight => "Weight",
+                    TableKind::Hops => "Hops",
+                    TableKind::LinkType => "Link type",
+                };
+                value("system", &format!("(Topology) {name} {pair}"))
+            };
+            if cell(TableKind::LinkType).is_some() {
+                document.links.push(checked_link(from, gpus::link(&device, &gpus::numbered(Vendor::Hip, to)), cell)?);
+            } else if !is_cut {
+                return Err(format!("no link type is given {pair}"));
+            }
         }
         document.devices.push(device);
     }
     Ok(document)
 }
 
-fn check_words(gpu: usize, link_type: Option<&str>, access: Option<&str>) -> Result<(), String> {
-    let objection = |(table, word): (TableKind, Option<&str>)| {
-        Some(format!("GPU {gpu}: expected {}, found {}", table.objects_to(word?)?, quote(word?)))
+fn checked_link<Text: AsRef<str>>(
+    gpu: usize,
+    bare: Link,
+    cell: impl Fn(TableKind) -> Option<Text>,
+) -> Result<Link, String> {
+    let objection = |table: TableKind| {
+        let word = cell(table)?;
+        Some(format!("GPU {gpu}: expected {}, found {}", table.objects_to(word.as_ref())?, quote(word.as_ref())))
     };
-    [(TableKind::LinkType, link_type), (TableKind::Access, access)].into_iter().find_map(objection).map_or(Ok(()), Err)
+    [TableKind::LinkType, TableKind::Access].into_iter().find_map(objection).map_or_else(|| Ok(link(bare, &cell)), Err)
 }

@@ -1,9 +1,9 @@
 //! The tables of `rocm-smi --showtopo`, keyed by index, and of `amd-smi topology`, keyed by PCI address.
 
-use super::matrix::{Matrix, gpu_index, is_gpu};
+use super::matrix::{Cell, Matrix, gpu_index, is_gpu};
 use super::paste::{Line, quote};
-use super::{document_from, pattern};
-use crate::model::{Document, Endpoint, Facts, Finding, LinkClass, Severity, Vendor};
+use super::{document_from, gpus, mark_incomplete, pattern};
+use crate::model::{Document, Endpoint, Facts, Finding, Gap, Link, LinkClass, Severity, Vendor};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,41 +14,99 @@ pub enum TableKind {
     LinkType,
 }
 
+/// The driver gives a direct xGMI link this weight, and adds it again for each GPU on the way.
+const WEIGHT_OF_ONE_XGMI_HOP: u64 = 15;
+
+const TITLES: [(TableKind, [&str; 2]); 4] = [
+    (TableKind::Access, ["Link accessibility between two GPUs", "ACCESS TABLE:"]),
+    (TableKind::Weight, ["Weight between two GPUs", "WEIGHT TABLE:"]),
+    (TableKind::Hops, ["Hops between two GPUs", "HOPS TABLE:"]),
+    (TableKind::LinkType, ["Link Type between two GPUs", "LINK TYPE TABLE:"]),
+];
+
+type Tables<'a> = BTreeMap<TableKind, Matrix<'a>>;
+
 pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
-    let mut tables = BTreeMap::new();
-    for (at, line) in lines.iter().enumerate() {
-        let Some(table) = titled(line) else { continue };
-        let matrix = read_matrix(line, &lines[at + 1..])?;
-        check_cells(table, &matrix)?;
-        tables.values().try_for_each(|earlier| matrix.check_same_gpus(earlier))?;
-        if tables.insert(table, matrix).is_some() {
-            return Err(line.error("this table appears twice; give each machine a file of its own"));
-        }
-    }
-    let Some(last) = tables.values().max_by_key(|matrix| matrix.header.number) else { return Ok(None) };
-    if !tables.contains_key(&TableKind::LinkType) && tables.keys().ne([&TableKind::Access]) {
-        return Err(last
-            .header
-            .error("no table of link types follows; the output is cut short, or was not asked for it"));
-    }
+    let (tables, table_gap) = read_tables(lines)?;
+    let Some(last) = tables.values().max_by_key(|matrix| matrix.header.number) else {
+        let cut = |(line, _)| Err(format!("line {line}: the table is cut short before its first row"));
+        return table_gap.map_or(Ok(None), cut);
+    };
     let mut document = document_from(if gpu_index(last.labels[0]).is_some() { "rocm-smi" } else { "amd-smi" });
-    last.add_gpus(&mut document, Vendor::Hip);
-    for (link, (from, to, _)) in document.links.iter_mut().zip(last.off_diagonal()) {
-        let cell = |table| tables.get(&table).map(|matrix| matrix.rows[from].cells[to]);
-        link.class = link_class(cell(TableKind::LinkType), cell(TableKind::Hops).and_then(|hops| hops.parse().ok()));
-        link.peer_access = cell(TableKind::Access).and_then(peer_access);
+    document.devices = last.gpus(Vendor::Hip);
+    let classed = tables.get(&TableKind::LinkType).unwrap_or(last);
+    for Cell { row, column, .. } in classed.off_diagonal() {
+        let cell = |table| Some(tables.get(&table)?.cell(row, column)?.text);
+        document.links.push(link(gpus::link(&document.devices[row], &document.devices[column]), cell));
     }
     add_numa_nodes(&mut document, lines);
+    if let Some((line, gap)) = table_gap.or_else(|| gap_around(lines, &tables)) {
+        mark_incomplete(&mut document, line, gap);
+    }
     let unknown = document.links.iter().filter(|link| link.class == LinkClass::Unknown).count();
-    if unknown > 0 && tables.contains_key(&TableKind::LinkType) {
+    if unknown > 0 && document.complete && tables.contains_key(&TableKind::LinkType) {
         let facts = Facts::UnknownLinks { tool: document.source.tool.clone(), links: unknown };
         document.findings.push(Finding::new(Severity::Suspicion, facts));
     }
+    document.findings.extend(gpus::indirect_links(&document));
     Ok(Some(document))
 }
 
+type FirstGap = Option<(usize, Gap)>;
+
+fn read_tables(lines: &[Line]) -> Result<(Tables<'_>, FirstGap), String> {
+    let mut tables = Tables::new();
+    let mut gap = None;
+    for (at, line) in lines.iter().enumerate() {
+        let Some(table) = titled(line) else { continue };
+        let matrix = read_matrix(table, &lines[at + 1..])?.filter(|matrix| !matrix.rows.is_empty());
+        gap = gap.or(matrix.as_ref().map_or(Some((line.number, Gap::End)), Matrix::gap));
+        let Some(matrix) = matrix else { continue };
+        check_cells(table, &matrix)?;
+        tables.values().try_for_each(|earlier| matrix.check_same_gpus(earlier))?;
+        if let Some(earlier) = tables.get(&table) {
+            if matrix.cells().zip(earlier.cells()).any(|(cell, earlier)| cell.text != earlier.text) {
+                return Err(line.error("this table contradicts an earlier one; give each machine a file of its own"));
+            }
+        } else {
+            tables.insert(table, matrix);
+        }
+    }
+    Ok((tables, gap))
+}
+
+/// What shows that whole tables are missing.
+fn gap_around(lines: &[Line], tables: &Tables) -> FirstGap {
+    let first = lines.iter().position(|line| titled(line).is_some())?;
+    let last = lines.last()?;
+    let has = |words: &str| lines.iter().any(|line| line.text.contains(words));
+    let [has_banner, has_end] = ["System Management Interface", "End of ROCm SMI Log"].map(has);
+    let is_row = |line: &Line| {
+        pattern!(r"(^| )(XGMI|PCIE|SELF|ENABLED|DISABLED|True|False|0)$").is_match(&line.text)
+            && line.text.contains(' ')
+    };
+    let starts_title = TITLES.iter().any(|(_, titles)| last.is_cut_from(titles[1]));
+    let lacks_types = !tables.contains_key(&TableKind::LinkType) && tables.keys().ne([&TableKind::Access]);
+    let lacks_hops = !tables.contains_key(&TableKind::Hops) && has_end && !has_banner;
+    if lacks_types || starts_title || has_banner && !has_end {
+        Some((last.number, Gap::End))
+    } else {
+        let follows_a_row = lines[..first].last().is_some_and(|above| is_row(above) && !above.text.contains("smi"));
+        (lacks_hops || follows_a_row).then_some((lines[first].number, Gap::Start))
+    }
+}
+
+/// Fills in a link from its `cell` of each table.
+pub fn link<Text: AsRef<str>>(link: Link, cell: impl Fn(TableKind) -> Option<Text>) -> Link {
+    let number = |table| cell(table)?.as_ref().parse::<u64>().ok();
+    let class = link_class(cell(TableKind::LinkType).as_ref().map(Text::as_ref), number(TableKind::Hops));
+    let is_far = number(TableKind::Weight) > Some(WEIGHT_OF_ONE_XGMI_HOP) || number(TableKind::Hops) > Some(1);
+    let peer_access = cell(TableKind::Access).and_then(|cell| peer_access(cell.as_ref()));
+    Link { class, peer_access, indirect: class == LinkClass::Xgmi && is_far, ..link }
+}
+
 /// The driver counts two hops through one CPU and three through two. It does not tell of PCIe switches.
-pub fn link_class(link_type: Option<&str>, hops: Option<u64>) -> LinkClass {
+fn link_class(link_type: Option<&str>, hops: Option<u64>) -> LinkClass {
     match (link_type, hops) {
         (Some("XGMI"), _) => LinkClass::Xgmi,
         (Some("PCIE"), Some(3..)) => LinkClass::CrossSocket,
@@ -57,7 +115,7 @@ pub fn link_class(link_type: Option<&str>, hops: Option<u64>) -> LinkClass {
     }
 }
 
-pub fn peer_access(cell: &str) -> Option<bool> {
+fn peer_access(cell: &str) -> Option<bool> {
     match cell {
         "ENABLED" | "True" => Some(true),
         "DISABLED" | "False" => Some(false),
@@ -66,25 +124,22 @@ pub fn peer_access(cell: &str) -> Option<bool> {
 }
 
 fn titled(line: &Line) -> Option<TableKind> {
-    match line.text.trim_matches(['=', ' ']) {
-        "Link accessibility between two GPUs" | "ACCESS TABLE:" => Some(TableKind::Access),
-        "Weight between two GPUs" | "WEIGHT TABLE:" => Some(TableKind::Weight),
-        "Hops between two GPUs" | "HOPS TABLE:" => Some(TableKind::Hops),
-        "Link Type between two GPUs" | "LINK TYPE TABLE:" => Some(TableKind::LinkType),
-        _ => None,
-    }
+    let text = line.text.trim_matches(['=', ' ']);
+    TITLES.iter().find(|(_, titles)| titles.contains(&text)).map(|(table, _)| *table)
 }
 
-fn read_matrix<'a>(title: &Line, below: &'a [Line]) -> Result<Matrix<'a>, String> {
+/// `None` where nothing follows the header, which may then be cut short itself.
+fn read_matrix(table: TableKind, below: &[Line]) -> Result<Option<Matrix<'_>>, String> {
     let is_complaint = |line: &&Line| pattern!(r"^(ERROR|WARNING)\b|Cannot read|Not supported").is_match(&line.text);
-    let [header, rows @ ..] = &below[below.iter().take_while(is_complaint).count()..] else {
-        return Err(title.error("the output is cut short before this table"));
-    };
+    let [header, rows @ ..] = &below[below.iter().take_while(is_complaint).count()..] else { return Ok(None) };
+    if rows.is_empty() || header.is_ellipsis() {
+        return Ok(None);
+    }
     let labels = header.words();
     if let Some(word) = labels.iter().find(|word| !is_gpu(word)) {
         return Err(header.error(format!("expected a GPU at the head of each column, found {}", quote(word))));
     }
-    Matrix::read(header, labels, rows)?.square()
+    Matrix::read(header, labels, rows, |cell| table.objects_to(cell).is_none())?.square().map(Some)
 }
 
 impl TableKind {
@@ -101,13 +156,13 @@ impl TableKind {
 }
 
 fn check_cells(table: TableKind, matrix: &Matrix) -> Result<(), String> {
-    let objection = |(row, column, cell)| Some(matrix.unexpected(row, column, table.objects_to(cell)?));
+    let objection = |cell: Cell| Some(matrix.unexpected(cell, table.objects_to(cell.text)?));
     matrix.cells().find_map(objection).map_or(Ok(()), Err)
 }
 
 fn add_numa_nodes(document: &mut Document, lines: &[Line]) {
     let numa_node = pattern!(r"^GPU\[([0-9]+)\] ?: \(Topology\) Numa Node: ([0-9]+)$");
-    for found in lines.iter().filter_map(|line| numa_node.captures(&line.text)) {
+    for found in lines.iter().filter(|line| !line.is_open).filter_map(|line| numa_node.captures(&line.text)) {
         let id = found[1].parse().ok().map(|index| Endpoint::new(Vendor::Hip, index));
         if let Some(device) = document.devices.iter_mut().find(|device| Some(&device.id) == id.as_ref()) {
             device.numa_node = found[2].parse().ok();

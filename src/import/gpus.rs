@@ -1,11 +1,11 @@
 //! Other tools' names for GPUs, in the document's spelling.
 
 use super::pattern;
-use crate::model::{Device, Endpoint, Link, LinkClass, Vendor};
+use crate::model::{Device, Document, Endpoint, Facts, Finding, Link, LinkClass, Severity, Vendor};
 use std::collections::HashSet;
 
 /// A table's cells grow with the square of this.
-const MAX_GPUS_IN_A_TABLE: usize = 256;
+pub const MAX_GPUS_IN_A_TABLE: usize = 256;
 
 pub fn check_count(count: usize) -> Result<(), String> {
     match count {
@@ -21,6 +21,13 @@ pub fn numbered(vendor: Vendor, index: usize) -> Device {
 
 pub fn link(from: &Device, to: &Device) -> Link {
     Link::new(from.id.clone(), to.id.clone(), LinkClass::Unknown, None)
+}
+
+/// The note on the document's indirect links, if it has any.
+pub fn indirect_links(document: &Document) -> Option<Finding> {
+    let links = document.links.iter().filter(|link| link.indirect && link.from < link.to);
+    let pairs: Vec<_> = links.map(|link| [link.from.clone(), link.to.clone()]).collect();
+    (!pairs.is_empty()).then(|| Finding::new(Severity::Note, Facts::IndirectLinks { pairs }))
 }
 
 /// The full form of `00000000:C:0` or `0000:0c:00.1`. A bus number alone is no address.

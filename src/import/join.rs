@@ -1,7 +1,8 @@
 //! Lays a topology over a measurement of the same machine.
 
 use super::gpus;
-use crate::model::{Device, Document, Endpoint, Facts, Finding, Link, LinkClass, Severity};
+use crate::model::{Device, Document, Endpoint, Facts, Finding, FindingKind, Link, LinkClass, Severity};
+use itertools::Itertools;
 use std::collections::HashMap;
 
 /// Adds to `measured` what `topology` knows of its GPUs and their links.
@@ -9,17 +10,30 @@ pub fn join(mut measured: Document, topology: &Document) -> Result<Document, Str
     let (counterparts, assumption) = counterparts(&measured.gpus(), topology)?;
     let known: HashMap<_, _> = topology.links.iter().map(|link| ((&link.from, &link.to), link)).collect();
     let own: HashMap<_, _> = measured.links.iter().map(|link| ((&link.from, &link.to), link)).collect();
+    let caveats =
+        topology.findings.iter().filter(|it| matches!(it.kind(), FindingKind::PcieOnly | FindingKind::Incomplete));
+    let is_pcie_only = caveats.clone().any(|finding| finding.kind() == FindingKind::PcieOnly);
     let mut links = Vec::new();
     for (from, theirs_from) in &counterparts {
         for (to, theirs_to) in &counterparts {
             let own = own.get(&(from, to)).copied();
             let known = known.get(&(&theirs_from.id, &theirs_to.id));
-            let known = known.map(|&link| Link { from: from.clone(), to: to.clone(), ..link.clone() });
+            let known = known.map(|&link| {
+                let class = if is_pcie_only { LinkClass::Unknown } else { link.class };
+                Link { from: from.clone(), to: to.clone(), class, ..link.clone() }
+            });
             links.extend(merged(own, known));
         }
     }
     *measured.links = links;
     measured.findings.extend(assumption.map(|facts| Finding::new(Severity::Note, facts)));
+    for caveat in caveats {
+        if !measured.findings.contains(caveat) {
+            measured.findings.push(Finding { severity: Severity::Note, ..caveat.clone() });
+        }
+    }
+    measured.findings.retain(|finding| finding.kind() != FindingKind::IndirectLinks);
+    measured.findings.extend(gpus::indirect_links(&measured));
     for (id, theirs) in counterparts.iter().filter(|_| counterparts.len() == topology.gpus().len()) {
         let device = measured.devices.iter_mut().find(|device| device.id == *id).expect("it came from there");
         device.numa_node = device.numa_node.or(theirs.numa_node);
@@ -55,8 +69,8 @@ fn counterparts<'a>(measured: &[&Device], topology: &'a Document) -> Result<(Cou
         });
         return Ok((found.collect::<Result<_, _>>()?, None));
     }
-    let kind = |link: &Link| (link.class, link.lanes, link.peer_access);
-    let is_uniform = topology.links.iter().all(|link| kind(link) == kind(&topology.links[0]));
+    let kind = |link: &Link| (link.class, link.lanes, link.peer_access, link.indirect);
+    let is_uniform = topology.complete && topology.links.iter().map(kind).all_equal();
     if measured.len() > listed.len() || (measured.len() < listed.len() && !is_uniform) {
         let measured = measured.len();
         let listed = listed.len();
@@ -71,6 +85,9 @@ fn counterparts<'a>(measured: &[&Device], topology: &'a Document) -> Result<(Cou
 }
 
 fn check_one_machine(measured: &[&Device], listed: &[&Device]) -> Result<(), String> {
+    if measured.iter().any(|gpu| gpu.id.vendor().is_none()) {
+        return Err("the measurement does not list the GPU of each rank".into());
+    }
     match measured.iter().find(|gpu| listed.iter().all(|listed| listed.id.vendor() != gpu.id.vendor())) {
         Some(gpu) => Err(format!("the topology has no GPU of the same vendor as {}", gpu.id)),
         None if measured.iter().any(|gpu| gpu.id.node() != measured[0].id.node()) => {

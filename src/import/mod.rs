@@ -5,22 +5,26 @@ mod amd_text;
 mod gpus;
 mod interval_log;
 mod join;
+mod json;
 mod matrix;
 mod nccl;
 mod nvbandwidth;
 mod nvidia_smi;
 mod p2p_sample;
 mod paste;
+mod runs;
 mod saved;
+mod tags;
 
 pub use interval_log::{is_log, read_long_log};
 pub use join::join;
 
 use crate::judge::{coverage, verdict};
-use crate::model::{Document, Facts, Finding, Severity, Source};
+use crate::model::{Document, Facts, Finding, FindingKind, Gap, Severity, Source};
 use crate::text::pattern;
 use crate::{text, units};
-use paste::{Json, Line};
+use json::Json;
+use paste::Line;
 use std::path::Path;
 
 pub const MAX_FILE_BYTES: u64 = 64 * units::MIB;
@@ -75,10 +79,9 @@ pub fn parse(text: &str) -> Result<Document, ReadError> {
         let document = saved::read(json)?;
         return Ok(if document.interval.is_some() { interval_log::of_one(document)? } else { document });
     }
-    let mut document = match json {
-        Some(json) if json.has_key("nvbandwidth") => nvbandwidth::read_json(json)?,
-        Some(json) if amd_json::recognises(json) => amd_json::read(json)?,
-        _ => read_lines(&paste::lines(&text)?, json)?,
+    let mut document = match json.and_then(read_json) {
+        Some(document) => document?,
+        None => read_lines(&paste::lines(&text)?, json)?,
     };
     log::debug!("recognised the output of {}, with {} results", document.source, document.results.len());
     document.coverage = coverage::imported(&document);
@@ -86,18 +89,44 @@ pub fn parse(text: &str) -> Result<Document, ReadError> {
     Ok(document)
 }
 
+fn read_json(json: Json) -> Option<Result<Document, String>> {
+    if json.has_key("nvbandwidth") {
+        Some(nvbandwidth::read_json(json))
+    } else if nccl::recognises_json(json) {
+        Some(nccl::read_json(json))
+    } else {
+        amd_json::recognises(json).then(|| amd_json::read(json))
+    }
+}
+
 /// A paste often holds a topology beside a measurement of the same machine. `json` is any JSON among the lines.
 fn read_lines(lines: &[Line], json: Option<Json>) -> Result<Document, String> {
-    match (read_one(&MEASURING_TOOLS, lines)?, read_one(&TOPOLOGY_TOOLS, lines)?) {
-        (Some(measured), Some(topology)) => join(measured, &topology),
-        (Some(document), None) | (None, Some(document)) => Ok(document),
+    match (read_one(&MEASURING_TOOLS, lines)?, read_one(&TOPOLOGY_TOOLS, lines).transpose()) {
+        (Some(measured), Some(topology)) => Ok(with_topology(measured, topology)),
+        (Some(measured), None) => Ok(measured),
+        (None, Some(topology)) => topology,
         (None, None) => {
+            if let Some(tagged) = Json::find(&paste::rejoined(lines)).and_then(read_json) {
+                return tagged;
+            }
             // A syntax error says more than that the format is unknown.
             json.map(Json::parse::<serde::de::IgnoredAny>).transpose()?;
             let first = lines.first().ok_or("it is empty")?;
             Err(first.error(format!("what starts with {} is not {KNOWN}", paste::quote(&first.text))))
         }
     }
+}
+
+/// A topology that cannot be used does not keep the figures from being shown.
+fn with_topology(mut measured: Document, topology: Result<Document, String>) -> Document {
+    if let Some(topology) = topology.as_ref().ok().filter(|topology| !topology.complete) {
+        measured.complete = false;
+        measured.findings.extend(topology.findings.iter().filter(|it| it.kind() == FindingKind::Incomplete).cloned());
+    }
+    topology.and_then(|topology| join(measured.clone(), &topology)).unwrap_or_else(|reason| {
+        measured.findings.push(Finding::new(Severity::Note, Facts::TopologyLeftOut { reason }));
+        measured
+    })
 }
 
 fn read_one(tools: &[TextReader], lines: &[Line]) -> Result<Option<Document>, String> {
@@ -113,6 +142,14 @@ fn read_one(tools: &[TextReader], lines: &[Line]) -> Result<Option<Document>, St
 /// An error that the document's tool printed.
 fn tool_error(document: &Document, error: &str) -> Finding {
     Finding::new(Severity::Fail, Facts::ToolError { tool: document.source.tool.clone(), error: error.into() })
+}
+
+/// Says what the document lacks, unless it is known to be incomplete already. It can then no longer pass.
+fn mark_incomplete(document: &mut Document, line: usize, gap: Gap) {
+    if std::mem::take(&mut document.complete) {
+        let facts = Facts::Incomplete { tool: document.source.tool.clone(), line, gap };
+        document.findings.push(Finding::new(Severity::Unmeasured, facts));
+    }
 }
 
 fn document_from(tool: &str) -> Document {

@@ -1,8 +1,9 @@
 //! Undoes what terminals, launchers, forums and mail add to a tool's output.
 
-use super::pattern;
-use serde::de::DeserializeOwned;
+use super::{pattern, tags};
+use itertools::Itertools;
 use std::fmt::Display;
+use std::rc::Rc;
 use std::str::FromStr;
 
 const MAX_LINES: usize = 1_000_000;
@@ -12,11 +13,26 @@ const MAX_LINES: usize = 1_000_000;
 pub struct Line {
     pub number: usize,
     pub text: String,
+    /// The file ends in its last word, which may therefore be cut short.
+    pub is_open: bool,
+    /// Its tag without the time, in a file that several hosts or ranks printed to.
+    pub printer: Option<Rc<str>>,
 }
 
 impl Line {
     pub fn words(&self) -> Vec<&str> {
         self.text.split(' ').collect()
+    }
+
+    /// Whether it stands for lines that somebody took out.
+    pub fn is_ellipsis(&self) -> bool {
+        let mark = pattern!(r"(?i)^(# ?)?([\[(<]? ?(\.{3}|\. \. \.|…|⋮)|[\[(<-]+ ?(snip|truncated|omitted))");
+        mark.is_match(&self.text)
+    }
+
+    /// Whether the file ends a few characters into this `text`.
+    pub fn is_cut_from(&self, text: &str) -> bool {
+        self.is_open && self.text.len() > 2 && text.starts_with(&self.text)
     }
 
     pub fn error(&self, cause: impl Display) -> String {
@@ -33,21 +49,42 @@ impl Line {
 }
 
 pub fn lines(text: &str) -> Result<Vec<Line>, String> {
-    // Quotation marks of mail and Markdown, a log's time, and the rank as `mpirun --tag-output` and `srun -l` add it.
-    let prefix = pattern!(r"^(> ?)*(\d{4}-\d\d-\d\dT[0-9:.+Z-]+ ?)?(\[\d+,\d+\]<std(out|err)>: ?|\d+:( |$))?");
     let mut lines = Vec::new();
-    for (index, line) in text.lines().enumerate() {
+    for (index, line) in text.split_inclusive('\n').enumerate() {
         if index == MAX_LINES {
             return Err(format!("more than the limit of {MAX_LINES} lines"));
         }
-        let spaced = line.split_whitespace().collect::<Vec<_>>().join(" ");
-        let text = prefix.replace(&spaced, "");
-        let text = text.trim_matches('`');
-        if !text.is_empty() {
-            lines.push(Line { number: index + 1, text: text.into() });
-        }
+        let is_open = !line.ends_with(|last: char| last.is_whitespace() || last == '`');
+        let mut text = String::with_capacity(line.len());
+        text.extend(line.split_whitespace().flat_map(|word| [word, " "]));
+        text.pop();
+        lines.push(Line { number: index + 1, text, is_open, printer: None });
     }
+    tags::remove(&mut lines);
+    for line in lines.iter_mut().filter(|line| line.text.contains('`')) {
+        line.text = line.text.trim_matches(['`', ' ']).into();
+    }
+    lines.retain(|line| !line.text.is_empty());
     Ok(lines)
+}
+
+/// The lines as one text again, each at its own number unless they were sorted.
+pub fn rejoined(lines: &[Line]) -> String {
+    let mut text = String::new();
+    let mut number = 1;
+    for line in lines {
+        text += &"\n".repeat(line.number.saturating_sub(number).max(usize::from(!text.is_empty())));
+        text += &line.text;
+        number = line.number.max(number);
+    }
+    text
+}
+
+/// The one host that printed these lines, in a file that several printed to.
+pub fn printer(lines: &[Line]) -> Option<String> {
+    let printer = lines.iter().filter_map(|line| line.printer.as_deref()).all_equal_value().ok()?;
+    let name = printer.replace(|character: char| !character.is_alphanumeric() && !"._".contains(character), "-");
+    Some(name).filter(|name| !name.is_empty())
 }
 
 /// A time or a rate: finite, and not negative.
@@ -60,58 +97,4 @@ pub fn figure(word: &str) -> Result<f64, String> {
 pub fn quote(text: &str) -> String {
     let start: String = text.chars().take(40).collect();
     format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
-}
-
-/// A JSON value with perhaps a prompt above it and a fence below.
-#[derive(Clone, Copy)]
-pub struct Json<'a> {
-    above: &'a str,
-    text: &'a str,
-}
-
-impl<'a> Json<'a> {
-    pub fn find(text: &'a str) -> Option<Self> {
-        let start = pattern!(r#"(?m)^[ \t]*(\[\s*)?\{\s*""#).find(text)?.start();
-        let (above, text) = text.split_at(start);
-        Some(Self { above, text })
-    }
-
-    pub fn text(self) -> &'a str {
-        self.text
-    }
-
-    pub fn first_line(self) -> usize {
-        1 + count_line_ends(self.above)
-    }
-
-    pub fn has_key(self, key: &str) -> bool {
-        self.text.contains(&format!("\"{key}\""))
-    }
-
-    pub fn parse<T: DeserializeOwned>(self) -> Result<T, String> {
-        let mut values = serde_json::Deserializer::from_str(self.text).into_iter();
-        let value = values.next().expect("the text is not blank").map_err(|error| self.explain(&error))?;
-        let (read, rest) = self.text.split_at(values.byte_offset());
-        match Json::find(rest) {
-            Some(next) => {
-                let line = 1 + [self.above, read, next.above].map(count_line_ends).iter().sum::<usize>();
-                Err(format!("line {line}: a second JSON document starts here; give each a file of its own"))
-            }
-            None => Ok(value),
-        }
-    }
-
-    fn explain(self, error: &serde_json::Error) -> String {
-        let line = count_line_ends(self.above) + error.line();
-        if error.is_eof() {
-            return format!("line {line}: the JSON is cut short");
-        }
-        let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-        format!("line {line}, column {}: {cause:.300}", error.column())
-    }
-}
-
-fn count_line_ends(text: &str) -> usize {
-    text.matches('\n').count()
 }

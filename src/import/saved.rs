@@ -1,6 +1,7 @@
 //! p2pbench's own JSON. A file may have been cut, edited or written by a later release, so nothing in it is trusted.
 
-use super::paste::{Json, quote};
+use super::json::Json;
+use super::paste::quote;
 use super::{ReadError, pattern};
 use crate::judge::verdict;
 use crate::model::wire::{self, FORMAT};

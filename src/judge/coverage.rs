@@ -1,6 +1,6 @@
 //! Which GPUs and links a document's results cover.
 
-use crate::model::{Coverage, Document, Endpoint, FindingKind, GpuCounts, LibraryTested, LinksTested, Route, Row};
+use crate::model::{Coverage, Document, Endpoint, GpuCounts, LibraryTested, LinksTested, Route, Row, Severity};
 use itertools::Itertools;
 
 fn tried(document: &Document) -> impl Iterator<Item = &Row> {
@@ -45,13 +45,15 @@ fn library(document: &Document) -> Option<LibraryTested> {
 pub fn imported(document: &Document) -> Coverage {
     let Document { results, findings, .. } = document;
     let gpus = document.devices.len();
-    if results.is_empty() && document.complete && findings.iter().all(|finding| finding.kind() != FindingKind::Waived) {
+    let has_nothing_amiss = findings.iter().all(|finding| finding.severity < Severity::Unmeasured);
+    if results.is_empty() && (has_nothing_amiss || !document.links.is_empty()) {
         return Coverage::ImportedTopology { gpus };
     }
+    let crosses_a_link = |row: &Row| joins_two_gpus(row) || row.key.parties.known_count().is_none();
     Coverage::Imported {
         tool: document.source.tool.clone(),
-        gpus,
-        crosses_a_link: results.iter().any(|row| row.key.route != Some(Route::Local) && joins_two_gpus(row)),
+        gpus: (gpus > 0 && document.device(&Endpoint::UncountedRanks).is_none()).then_some(gpus),
+        crosses_a_link: results.iter().any(|row| row.key.route != Some(Route::Local) && crosses_a_link(row)),
         results: results.len(),
         checked: results.iter().filter(|row| row.is_verified()).count(),
     }

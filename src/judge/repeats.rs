@@ -1,6 +1,7 @@
-//! Merging the rows that measure the same case, as a long run or a second try leaves them.
+//! Rows that measure the same case. Those of a long run or a second try are merged; another tool's runs stay apart.
 
-use crate::model::{Figures, Row, Samples};
+use crate::model::{CaseKey, Endpoint, Figures, Row, Samples};
+use itertools::Itertools;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -14,6 +15,47 @@ pub fn merged(rows: &[Row]) -> Vec<Cow<'_, Row>> {
         cases[index].push(row);
     }
     cases.iter().map(|repeats| merge(repeats)).collect()
+}
+
+/// Gives every run of a case a partner on the other side: the run of the same number, or else that side's last.
+/// `name` gives a device of side 0 or 1 the name that it has on both.
+pub fn match_runs<E: Ord + std::hash::Hash>(sides: [&mut Vec<Cow<Row>>; 2], name: impl Fn(usize, &Endpoint) -> E) {
+    if sides.iter().all(|rows| rows.iter().all(|row| row.key.run.is_none())) {
+        return;
+    }
+    let case = |side: usize, row: &Row| CaseKey { run: None, ..row.key.renamed(|id| name(side, id)) };
+    let runs = [0, 1].map(|side| sides[side].iter().map(|row| (case(side, row), row.key.run)).into_group_map());
+    for (side, rows) in sides.into_iter().enumerate() {
+        for row in std::mem::take(rows) {
+            let case = case(side, &row);
+            let own = &runs[side][&case];
+            let theirs = runs[1 - side].get(&case).into_iter().flatten().filter(|_| own.last() == Some(&row.key.run));
+            let unmatched = theirs.filter(|run| run.is_some() && !own.contains(run));
+            let copies: Vec<_> = unmatched.map(|&run| as_run(&row, run)).collect();
+            if copies.is_empty() || row.key.run.is_some() {
+                rows.push(row);
+            }
+            rows.extend(copies);
+        }
+    }
+}
+
+/// As [`merged`], and with the slowest run of each case once more without its number, to stand beside single runs.
+pub fn with_slowest_runs(rows: &[Row]) -> Vec<Cow<'_, Row>> {
+    let mut rows = merged(rows);
+    let runs = rows.iter().filter(|row| row.key.run.is_some() && row.result.is_ok());
+    let slowest_first =
+        runs.sorted_by(|one, other| one.speed().unwrap_or(0.0).total_cmp(&other.speed().unwrap_or(0.0)));
+    let slowest = slowest_first.unique_by(|&row| CaseKey { run: None, ..row.key.canonical() });
+    let slowest: Vec<_> = slowest.map(|row| as_run(row, None)).collect();
+    rows.extend(slowest);
+    rows
+}
+
+fn as_run(row: &Row, run: Option<u32>) -> Cow<'static, Row> {
+    let mut row = row.clone();
+    row.key.run = run;
+    Cow::Owned(row)
 }
 
 /// One failure among the repeats is the case's result.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 const MOST_CAVEATS: usize = 2;
 
-/// Which finding leads the last line. A fault of the hardware comes before the failed rows that it causes, and slow
+/// Which finding leads the last line. A fault of the hardware or a cut comes before the rows that it spoils, and slow
 /// links come before their cause, which they name.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
@@ -18,7 +18,7 @@ enum Precedence {
 fn precedence(finding: &Finding) -> Precedence {
     use FindingKind::*;
     match finding.kind() {
-        HardwareFault | FabricDown | ErrorCounter | ConfidentialComputing => Precedence::BeforeRows,
+        HardwareFault | FabricDown | ErrorCounter | ConfidentialComputing | Incomplete => Precedence::BeforeRows,
         LaggingLink | SlowLink => Precedence::SlowLinks,
         _ => Precedence::Other,
     }
@@ -70,9 +70,6 @@ fn pass_summary(document: &Document) -> Summary {
 
 /// The first row that has the verdict, or the foremost such finding.
 fn problem(document: &Document, verdict: Verdict) -> Summary {
-    if verdict == Verdict::Unmeasured && !document.complete && document.source.is_another_tool() {
-        return Summary::Imported { tool: document.source.tool.clone(), content: ImportedContent::Excerpt };
-    }
     let findings = document.findings.iter().filter(|finding| of_severity(finding.severity) == verdict);
     let finding = findings.min_by_key(|finding| precedence(finding));
     let is_outranked = finding.is_some_and(|finding| precedence(finding) == Precedence::BeforeRows);

@@ -17,6 +17,8 @@ pub struct CaseKey<E = Endpoint> {
     pub is_subset: bool,
     /// Another tool's way of measuring; `None` for our own.
     pub method: Option<String>,
+    /// From 1, where another tool's file holds several runs of the case.
+    pub run: Option<u32>,
 }
 
 /// Who took part. It dereferences to the endpoints, senders first.
@@ -48,6 +50,11 @@ impl Parties {
             _ => Self::Ranks(endpoints),
         }
     }
+
+    /// `None` where another tool's log does not tell how many ranks ran.
+    pub fn known_count(&self) -> Option<usize> {
+        (**self != [Endpoint::UncountedRanks]).then_some(self.len())
+    }
 }
 
 impl<E> Deref for Parties<E> {
@@ -64,7 +71,7 @@ impl<E> Deref for Parties<E> {
 impl CaseKey {
     pub fn new(spec: Spec, endpoints: Vec<Endpoint>, route: Option<Route>, size_bytes: Option<u64>) -> Self {
         let parties = Parties::new(&spec, endpoints);
-        Self { spec, parties, route, size_bytes, flag_memory: None, is_subset: false, method: None }
+        Self { spec, parties, route, size_bytes, flag_memory: None, is_subset: false, method: None, run: None }
     }
 
     pub fn involves_a_core(&self) -> bool {
@@ -93,7 +100,7 @@ impl CaseKey {
             Parties::FanIn(all) => all[..last].sort(),
             Parties::Ranks(all) => all.sort(),
         }
-        let Self { route, size_bytes, flag_memory, is_subset, .. } = *self;
+        let Self { route, size_bytes, flag_memory, is_subset, run, .. } = *self;
         CaseKey {
             spec: self.spec.clone(),
             parties,
@@ -102,6 +109,7 @@ impl CaseKey {
             flag_memory,
             is_subset,
             method: self.method.clone(),
+            run,
         }
     }
 
@@ -127,6 +135,7 @@ impl<E> CaseKey<E> {
             self.flag_memory.map(Setting::FlagMemory),
             self.is_subset.then_some(Setting::Subset(true)),
             self.method.clone().map(Setting::Method),
+            self.run.map(Setting::Run),
         ];
         let mut settings: Vec<_> = self.spec.settings().into_iter().chain(of_any_test).flatten().collect();
         settings.sort_by_key(|setting| setting.axis().name());

@@ -48,6 +48,8 @@ pub enum Endpoint {
     },
     /// A GPU of which a file gives only some name, such as `rank:3` in a log without its list of devices.
     Unidentified(Arc<str>),
+    /// All the ranks of a log that does not tell how many there were.
+    UncountedRanks,
     HostMemory,
 }
 
@@ -80,14 +82,14 @@ impl Endpoint {
     pub fn id(&self) -> Option<DeviceId> {
         match self {
             Self::Device { id, .. } => Some(*id),
-            Self::Unidentified(_) | Self::HostMemory => None,
+            Self::Unidentified(_) | Self::UncountedRanks | Self::HostMemory => None,
         }
     }
 
     pub fn location(&self) -> Option<&Location> {
         match self {
             Self::Device { location, .. } => location.as_deref(),
-            Self::Unidentified(_) | Self::HostMemory => None,
+            Self::Unidentified(_) | Self::UncountedRanks | Self::HostMemory => None,
         }
     }
 

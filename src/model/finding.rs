@@ -221,6 +221,40 @@ pub enum Facts {
         tool: String,
         measurement_has_addresses: bool,
     },
+    /// A topology in the same file as a measurement does not fit it.
+    TopologyLeftOut {
+        reason: String,
+    },
+    /// The table is of `nvidia-smi topo -mp`.
+    PcieOnly,
+    /// Pairs whose xGMI traffic passes through another GPU.
+    IndirectLinks {
+        pairs: Vec<[Endpoint; 2]>,
+    },
+    /// `line` is where the run starts, or where the gap is.
+    Incomplete {
+        tool: String,
+        line: usize,
+        #[serde(flatten)]
+        gap: Gap,
+    },
+    RanksUnlisted {
+        ranks: usize,
+        unlisted: usize,
+    },
+    /// The table does not name its collective, and fits the `others` as well as the `test` that it is shown as.
+    UnnamedCollective {
+        test: Op,
+        others: Vec<Op>,
+    },
+    /// What the test measures depends on the tool's version, which the file lacks.
+    UnknownVersion {
+        test: String,
+    },
+    /// The line on which each run of the file starts.
+    SeveralRuns {
+        lines: Vec<usize>,
+    },
     AlteredFile(Alteration),
 
     /// From a file that gives no facts for this kind, or a kind that this release does not know.
@@ -316,6 +350,32 @@ impl BestSet {
 pub enum LeftOutBecause {
     UnknownTest,
     MeasuredHostMemory,
+    SizeZero,
+}
+
+/// What another tool's output lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "lacks", rename_all = "kebab-case")]
+pub enum Gap {
+    Start,
+    Middle,
+    End,
+    /// A collective's run printed no row.
+    Rows {
+        test: Option<Op>,
+        ranks: Option<usize>,
+    },
+    /// A collective's run stopped before its footer.
+    Footer {
+        test: Op,
+        last_bytes: u64,
+        largest_bytes: Option<u64>,
+    },
+    /// The figures fit any count of ranks from `least` to `most`.
+    RankCount {
+        least: usize,
+        most: Option<usize>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -135,12 +135,15 @@ pub struct Link {
     pub peer_access: Option<bool>,
     /// What it should carry, by the width and speed that its hardware reports.
     pub nominal_gb_per_s: Option<f64>,
+    /// An imported topology shows that its xGMI traffic passes through another GPU.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub indirect: bool,
 }
 
 impl Link {
     /// With nothing else known of it.
     pub fn new(from: Endpoint, to: Endpoint, class: LinkClass, lanes: Option<u32>) -> Self {
-        Self { from, to, class, lanes, peer_access: None, nominal_gb_per_s: None }
+        Self { from, to, class, lanes, peer_access: None, nominal_gb_per_s: None, indirect: false }
     }
 
     pub fn kind(&self) -> LinkKind {

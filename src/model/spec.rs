@@ -152,6 +152,8 @@ pub enum Setting {
     Subset(bool),
     #[strum(transparent)]
     Method(String),
+    #[strum(transparent)]
+    Run(u32),
 }
 
 impl Setting {

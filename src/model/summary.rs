@@ -89,8 +89,6 @@ impl Hint {
 pub enum ImportedContent {
     Topology,
     Measurements,
-    /// Only a part of the tool's output.
-    Excerpt,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -113,7 +111,8 @@ pub enum Coverage {
     },
     Imported {
         tool: String,
-        gpus: usize,
+        /// `None` where a log does not tell.
+        gpus: Option<usize>,
         crosses_a_link: bool,
         results: usize,
         checked: usize,

@@ -12,15 +12,16 @@ const BEFORE_SETTINGS: [(&str, &str); 3] = [
     ("/time_ns", "samples batch min p50 p90 p99 p999 max mean"),
     ("", "gb_per_s bus_gb_per_s signals_per_s"),
 ];
-const AFTER_SETTINGS: [(&str, &str); 3] = [
+const AFTER_SETTINGS: [(&str, &str); 4] = [
     ("/details", "algorithm blocks footprint_bytes bytes_verified placements clock_resolution_ns enqueue_ns"),
     ("/details", "slowest_rank slowest_lag_ns note missed_limit second_try_of nominal_gb_per_s"),
     ("/single_ns", "samples p50 p99 p999 max"),
+    ("/settings", "run"),
 ];
 
 fn columns() -> impl Iterator<Item = (&'static str, &'static str)> {
     let each = |(object, names): (&'static str, &'static str)| names.split(' ').map(move |name| (object, name));
-    let settings = Axis::VARIANTS.iter().map(|axis| ("/settings", axis.name()));
+    let settings = Axis::VARIANTS.iter().filter(|&&axis| axis != Axis::Run).map(|axis| ("/settings", axis.name()));
     BEFORE_SETTINGS.into_iter().flat_map(each).chain(settings).chain(AFTER_SETTINGS.into_iter().flat_map(each))
 }
 

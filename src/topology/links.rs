@@ -49,7 +49,7 @@ impl<'a> Pair<'a> {
 
     pub fn link(&self) -> Link {
         let Self { from, to, class, lanes, nominal_gb_per_s } = *self;
-        Link { from: from.id().clone(), to: to.id().clone(), class, lanes, peer_access: None, nominal_gb_per_s }
+        Link { nominal_gb_per_s, ..Link::new(from.id().clone(), to.id().clone(), class, lanes) }
     }
 
     pub fn over_pcie(&self) -> bool {

@@ -7,21 +7,21 @@ use p2pbench::model::wire::{Document, Measurement};
 use p2pbench::model::{Access, LinkClass, Pattern, Route, Status, Verdict};
 
 /// As `show --format json` prints it.
-fn parse(text: &str) -> Result<Document, String> {
+pub fn parse(text: &str) -> Result<Document, String> {
     import::parse(text).map(Document::from).map_err(|error| error.to_string())
 }
 
-fn join(measured: &str, topology: &str) -> Result<p2pbench::model::Document, String> {
+pub fn join(measured: &str, topology: &str) -> Result<p2pbench::model::Document, String> {
     import::join(import::parse(measured).unwrap(), &import::parse(topology).unwrap())
 }
 
 /// 10.01 for row 0 and column 1, so that a figure tells which cell it is from.
-fn by_cell(row: usize, column: usize) -> f64 {
+pub fn by_cell(row: usize, column: usize) -> f64 {
     10.0 * (row + 1) as f64 + column as f64 / 100.0
 }
 
 #[track_caller]
-fn refused(text: &str, cause: &str) {
+pub fn refused(text: &str, cause: &str) {
     let error = parse(text).expect_err("it is refused");
     assert!(error.contains(cause), "{error}");
 }
@@ -34,7 +34,7 @@ fn rates(document: &Document, devices: &[&str]) -> Vec<f64> {
     between(document, devices).iter().filter_map(|row| row.gb_per_s).collect()
 }
 
-fn allreduce() -> String {
+pub fn allreduce() -> String {
     Nccl::allreduce(4, &[50.0, 80.0, 150.0]).text()
 }
 
@@ -71,9 +71,11 @@ fn the_collective_is_told_from_the_columns() {
 }
 
 #[test]
-fn a_table_that_two_collectives_fit_needs_the_programs_name() {
+fn a_table_that_two_collectives_fit_says_so_unless_the_program_is_named() {
     let log = Nccl { checks: ["N/A"; 2], ..Nccl::allreduce(2, &[50.0]) }.text();
-    refused(&log, "line 7: this table could be of all_reduce_perf or sendrecv_perf");
+    let unnamed = parse(&log).unwrap();
+    assert_eq!(unnamed.findings[0].message, "the table is shown as allreduce, but could as well be of sendrecv");
+    assert_eq!(unnamed.results[0].settings.method.as_deref(), Some("nccl-tests, perhaps sendrecv"));
     let row = &parse(&format!("$ build/sendrecv_perf -c 0\n{log}")).unwrap().results[0];
     assert_eq!((&*row.test.to_string(), row.verified), ("sendrecv", false));
 }
@@ -111,22 +113,8 @@ fn the_old_layout_is_judged_by_its_largest_error() {
 }
 
 #[test]
-fn a_missing_footer_is_fine_only_after_the_largest_size() {
-    let log = allreduce();
-    let lines: Vec<_> = log.lines().collect();
-    assert!(parse(&lines[..13].join("\n")).unwrap().complete);
-    refused(&lines[..12].join("\n"), "line 12: the log is cut short");
-    refused(&log.replace(&format!("{}\n", lines[6]), ""), "fit no collective of 3 ranks");
-    let bare_table = parse(&lines[8..].join("\n")).unwrap();
-    assert_eq!(bare_table.results[0].devices, ["rank:0", "rank:1", "rank:2", "rank:3"]);
-}
-
-#[test]
-fn runs_in_one_log_are_read_together_unless_they_repeat_each_other() {
-    let gather = Nccl { operation: "none", root: 0, is_divided: true, bus_factor: 0.75, ..Nccl::allreduce(4, &[9.0]) };
-    let document = parse(&format!("{}$ gather_perf\n{}", allreduce(), gather.text())).unwrap();
-    assert_eq!((document.results.len(), &*document.results[7].test.to_string()), (8, "gather"));
-    refused(&allreduce().repeat(2), "line 25: this run repeats");
+fn figures_that_fit_no_collective_are_refused() {
+    refused(&allreduce().replacen("157.29", "175.29", 1), "line 12: the size, time and busbw fit no collective");
 }
 
 #[test]
@@ -191,7 +179,7 @@ fn the_samples_enabled_matrix_is_the_host_route_without_access_and_its_diagonal_
     assert!(latency.settings.method.as_ref().unwrap().contains("cost per queued copy"));
 }
 
-fn bridged(row: usize, column: usize) -> String {
+pub fn bridged(row: usize, column: usize) -> String {
     ["NV12", "PIX", "NODE", "SYS"][(row.max(column) - 1).min(3)].into()
 }
 
@@ -253,7 +241,7 @@ fn what_is_unknown_or_mixed_is_refused_with_the_cause() {
         "not one of nvbandwidth's statuses",
     );
     refused("\nsize,time\n1,2\n", "line 2: what starts with \"size,time\" is not a p2pbench result");
-    refused("{\n\"nvbandwidth\": {\n", "line 3: the JSON is cut short");
+    refused("{\n\"nvbandwidth\": {\n", "line 2: the JSON is cut short");
     refused(&(allreduce() + &tools::p2p_sample(2, &by_cell)), "both nccl-tests and p2pBandwidthLatencyTest");
     refused(&tools::amd_smi_json(2).repeat(2), "a second JSON document");
     refused(&tools::nvidia_smi(257, &|_, _| "SYS".into()), "more than the limit of 256");
@@ -281,9 +269,10 @@ fn real_outputs_of_the_corpus_are_read() {
     ];
     for (name, devices, links, results) in expected {
         let found = read(name).unwrap();
+        let is_whole = !name.contains("no_footer");
         assert_eq!(
             (found.devices.len(), found.links.len(), found.results.len(), found.complete),
-            (devices, links, results, true),
+            (devices, links, results, is_whole),
             "{name}"
         );
     }

@@ -4,14 +4,13 @@ use crate::machines;
 use crate::tools::{self, Nccl};
 use p2pbench::import::parse;
 use p2pbench::judge::compare::compare;
-use p2pbench::model::{Document, LinkClass, Row, Verdict};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-const FORMATS: usize = 9;
+pub const FORMATS: usize = 9;
 
 /// A tool's output, in which the cell of row 0 and column 1 holds `figures[1]`.
-fn output(format: usize, gpus: usize, figures: &[f64]) -> String {
+pub fn output(format: usize, gpus: usize, figures: &[f64]) -> String {
     let cell = |row: usize, column: usize| figures[(row * gpus + column) % figures.len()];
     let tests: &[tools::NvbandwidthTest] = &[
         ("device_to_device_memcpy_write_ce", &[&cell]),
@@ -48,16 +47,6 @@ fn pasted(text: &str, ways: [bool; 7]) -> String {
     changes.iter().zip(ways).filter(|(_, is_used)| *is_used).fold(text.into(), |text, (change, _)| change(&text))
 }
 
-/// Whether `part` says nothing that `whole` does not. The last matrix may have lost its time to queue.
-fn is_part_of(part: &Document, whole: &Document) -> bool {
-    let figures = |row: &Row| (row.key.parties.clone(), row.key.spec.clone(), row.gb_per_s(), row.time_ns());
-    let rows = part.results.iter().all(|row| whole.results.iter().any(|other| figures(other) == figures(row)));
-    let links = part.links.iter().all(|link| {
-        whole.link(&link.from, &link.to).is_some_and(|other| link.class == LinkClass::Unknown || link == other)
-    });
-    rows && links && part.devices.len() == whole.devices.len()
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { cases: 24, failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -77,18 +66,6 @@ proptest! {
     fn a_paste_is_read_as_the_clean_file_is(gpus in 2..5usize, figures in figures(), ways: [bool; 7]) {
         for text in (0..FORMATS).map(|format| output(format, gpus, &figures)) {
             prop_assert_eq!(parse(&pasted(&text, ways)), Ok(parse(&text).unwrap()));
-        }
-    }
-
-    #[test]
-    fn a_file_cut_anywhere_is_refused_or_read_rightly(gpus in 2..5usize, figures in figures(), cuts: [Index; 6]) {
-        for text in (0..FORMATS).map(|format| output(format, gpus, &figures)) {
-            let whole = parse(&text).unwrap();
-            for cut in cuts.map(|cut| &text[..cut.index(text.len())]) {
-                let Ok(part) = parse(cut) else { continue };
-                prop_assert!(is_part_of(&part, &whole), "{cut}");
-                prop_assert!(part.verdict != Verdict::Pass || part.results.len() == whole.results.len(), "{cut}");
-            }
         }
     }
 

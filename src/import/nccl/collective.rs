@@ -1,9 +1,9 @@
-//! Which collective a table is of. Only recent releases say, so it is worked out from the columns.
+//! Which collective a table is of, and on how many ranks. What the log does not say is worked out from the columns.
 
+use super::Run;
 use super::table::{Cells, ErrorColumn, TableRow};
-use crate::import::paste::Line;
-use crate::import::pattern;
 use crate::model::Op;
+use itertools::Itertools;
 use strum::VariantArray;
 
 /// An operation as a candidate for a table.
@@ -14,35 +14,99 @@ fn candidates() -> impl Iterator<Item = Candidate> {
     Op::VARIANTS.iter().copied().map(Candidate)
 }
 
-impl Candidate {
-    /// The program's name, in the banner or in a command `above`, settles what the columns leave open.
-    pub fn identify(above: &[Line], header: &Line, rows: &[TableRow], ranks: usize) -> Result<Self, String> {
-        let named = above.iter().rev().find_map(|line| pattern!(r"\b[a-z_]+_perf").find(&line.text));
-        let named = named.map(|name| name.as_str());
-        if let Some(name @ ("alltoallv_perf" | "hypercube_perf")) = named {
-            return Err(header.error(format!("{name} is not a collective that p2pbench knows")));
+/// The most that are tried where the ranks must be counted from the rates. Above it, all counts give the same rates.
+pub const MOST_RANKS: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub enum RankCount {
+    Exactly(usize),
+    Between { least: usize, most: Option<usize> },
+}
+
+pub struct Reading {
+    pub collective: Candidate,
+    /// Those that fit the table as well, and are less often run.
+    pub others: Vec<Op>,
+    pub ranks: RankCount,
+}
+
+pub fn named(program: Option<&str>) -> Option<Op> {
+    Op::VARIANTS.iter().copied().find(|op| Some(op.program()) == program)
+}
+
+impl Reading {
+    /// The ratios of a row's columns depend on the collective and the count of ranks, and often tell both.
+    pub fn of(run: &Run, rows: &[TableRow]) -> Result<Self, String> {
+        if let Some(name @ ("alltoallv_perf" | "hypercube_perf")) = run.program.as_deref() {
+            return Err(format!("line {}: {name} is not a collective that p2pbench knows", run.first_line));
         }
-        let misfits: Vec<_> = candidates().map(|each| rows.iter().position(|row| !each.fits(row, ranks))).collect();
-        let fitting: Vec<_> = candidates().zip(&misfits).filter(|(_, at)| at.is_none()).map(|pair| pair.0).collect();
-        match (fitting.iter().find(|each| Some(each.0.program()) == named), &fitting[..]) {
-            (Some(only), _) | (None, [only]) => Ok(*only),
-            (None, []) => {
-                let row = &rows[misfits.into_iter().flatten().max().unwrap_or(0)];
-                let cause = "the size, time and busbw fit no collective";
-                Err(row.line.error(format!("{cause} of {ranks} ranks; a figure is altered, or Rank lines are missing")))
-            }
-            (None, several) => {
-                let names = several.iter().map(|each| each.0.program()).collect::<Vec<_>>().join(" or ");
-                Err(header.error(format!("this table could be of {names}; add a line with the right name above it")))
-            }
-        }
+        let largest = rows.iter().max_by_key(|row| row.size).expect("there is a row");
+        let least = run.ranks.least_count();
+        let per_process = run.options.as_ref().map_or(1, |options| options.ranks_per_process.max(1));
+        let listed = run.ranks.is_closed().then_some(least);
+        let ops: Vec<_> = candidates().filter(|each| each.fits_kind(largest)).collect();
+        // A size that is divided among the ranks tells their count, given the width of an element.
+        let bytes = largest.size.checked_div(largest.count).unwrap_or(0);
+        let by_pieces = [1, 2, 4, 8].map(|width| (bytes / width) as usize);
+        let beyond = by_pieces.into_iter().chain([least]).filter(|&count| count > MOST_RANKS && count >= least);
+        let possible = (least..=MOST_RANKS).chain(beyond.unique());
+        // A few rows rule out most pairs, so that a long table is not gone through for each.
+        let some_rows = || [largest].into_iter().chain(rows.iter().rev().step_by(rows.len().div_ceil(64)));
+        let among = |counts: &mut dyn Iterator<Item = usize>| {
+            let pairs = counts.flat_map(|count| ops.iter().map(move |&each| (each, count)));
+            let fitting = pairs.filter(|&(each, count)| some_rows().all(|row| each.fits(row, count)));
+            Self::choose(fitting.collect(), named(run.program.as_deref()), rows)
+        };
+        among(&mut listed.into_iter().filter(|count| count % per_process == 0))
+            .or_else(|| among(&mut possible.filter(|count| count % per_process == 0)))
+            .or_else(|| among(&mut listed.into_iter()))
+            .ok_or_else(|| {
+                let misfit = |each: Candidate| rows.iter().position(|row| !each.fits(row, least));
+                let row = listed.and_then(|_| candidates().filter_map(misfit).max()).map_or(largest, |at| &rows[at]);
+                let cause = "the size, time and busbw fit no collective on any count of ranks; a figure is altered";
+                format!("line {}: {cause}", row.line)
+            })
     }
 
+    /// The program's name settles what the columns leave open.
+    fn choose(mut fitting: Vec<(Candidate, usize)>, named: Option<Op>, rows: &[TableRow]) -> Option<Self> {
+        let fits_all = |&&(each, count): &&(Candidate, usize)| rows.iter().all(|row| each.fits(row, count));
+        if fitting.iter().any(|(each, _)| Some(each.0) == named) {
+            fitting.retain(|(each, _)| Some(each.0) == named);
+        }
+        fitting.sort_by_key(|&(each, count)| (each.0, count));
+        let mut ops = Vec::new();
+        let mut counts = Vec::new();
+        for of_op in fitting.chunk_by(|one, next| one.0.0 == next.0.0) {
+            let Some((first, last)) = of_op.iter().find(fits_all).zip(of_op.iter().rfind(fits_all)) else { continue };
+            ops.push(first.0.0);
+            counts.extend([first.1, last.1]);
+        }
+        let (least, most) = counts.into_iter().minmax().into_option()?;
+        let ranks = if least == most {
+            RankCount::Exactly(least)
+        } else {
+            RankCount::Between { least, most: Some(most).filter(|&most| most < MOST_RANKS / 2) }
+        };
+        Some(Self { collective: Candidate(ops.remove(0)), others: ops, ranks })
+    }
+}
+
+impl Candidate {
     fn fits(self, row: &TableRow, ranks: usize) -> bool {
+        row.figures.iter().all(|figures| self.fits_rate(row.size, figures, ranks))
+            && self.fits_count(row, ranks)
+            && self.fits_kind(row)
+    }
+
+    fn fits_count(self, row: &TableRow, ranks: usize) -> bool {
         let shares = if self.0.has_pieces() { ranks as u128 } else { 1 };
-        let elements = u128::from(row.count) * shares;
-        let fits_count = [1, 2, 4, 8].iter().any(|width| elements * width == u128::from(row.size))
-            && element_bytes(&row.element).is_none_or(|width| elements * width == u128::from(row.size));
+        let is_width = |width: u128| u128::from(row.count) * shares * width == u128::from(row.size);
+        element_bytes(&row.element).map_or_else(|| [1, 2, 4, 8].into_iter().any(is_width), is_width)
+    }
+
+    /// By the columns that do not depend on the count of ranks.
+    fn fits_kind(self, row: &TableRow) -> bool {
         // The tool never checks an in-place result that the library does not support.
         let fits_checks = match &row.figures[..] {
             [apart, in_place] if apart.check != ErrorColumn::Unchecked => {
@@ -51,8 +115,7 @@ impl Candidate {
             _ => true,
         };
         let fits_root = self.0.has_root() == row.root.is_some_and(|root| root >= 0);
-        let fits_rates = row.figures.iter().all(|figures| self.fits_rate(row.size, figures, ranks));
-        fits_count && fits_checks && fits_root && fits_rates && self.fits_operation(row)
+        fits_checks && fits_root && self.fits_operation(row)
     }
 
     fn fits_operation(self, row: &TableRow) -> bool {
@@ -83,15 +146,6 @@ impl Candidate {
             (rate, rate * figures.rounding / figures.microseconds)
         };
         size == 0 || (rate * factor - figures.busbw).abs() <= error * factor + 0.006 + figures.busbw * 1e-4
-    }
-}
-
-/// The ratios of a row's columns depend on the count of ranks, and are often exact enough to tell it.
-pub fn only_rank_count(row: &TableRow) -> Result<usize, String> {
-    let mut counts = (2..=4096).filter(|&ranks| candidates().any(|collective| collective.fits(row, ranks)));
-    match (counts.next(), counts.next()) {
-        (Some(count), None) => Ok(count),
-        _ => Err(row.line.error("the figures do not tell how many ranks ran; paste the \"Rank\" lines with the table")),
     }
 }
 

@@ -1,11 +1,12 @@
 //! The table of figures. Its header names the columns, which differ between releases.
 
-use crate::import::paste::{Line, quote};
+use super::pieces::{self, Columns, Pieces};
+use crate::import::paste::Line;
 use crate::import::pattern;
 use std::collections::BTreeSet;
 
-pub struct TableRow<'a> {
-    pub line: &'a Line,
+pub struct TableRow {
+    pub line: usize,
     pub size: u64,
     pub count: u64,
     pub element: String,
@@ -33,11 +34,13 @@ pub enum ErrorColumn {
     Unchecked,
     /// The count of wrong elements.
     Wrong(f64),
+    /// The file ends inside that count.
+    SomeWrong,
     /// The largest error of an element, which releases before 2.13 print instead.
     Deviation(f64),
 }
 
-impl TableRow<'_> {
+impl TableRow {
     /// What those releases allow for each rank that is added in.
     pub fn allowed_deviation(&self) -> f64 {
         match &*self.element {
@@ -49,108 +52,107 @@ impl TableRow<'_> {
 }
 
 pub fn is_header(line: &Line) -> bool {
-    pattern!(r"^(# )?size count type (redop )?(root )?(cpu)?time algbw busbw ").is_match(&line.text)
+    pattern!(r"^(# ?)?size count type (redop )?(root )?(cpu)?time algbw busbw ").is_match(&line.text)
 }
 
-/// Reads from the header on. A run that `has_failed` may stop in the middle of a row.
-pub fn read<'a>(lines: &'a [Line], hosts: &BTreeSet<&str>, has_failed: bool) -> Result<Vec<TableRow<'a>>, String> {
-    let [header, body @ ..] = lines else { return Ok(Vec::new()) };
-    let columns: Vec<_> = header.text.trim_start_matches("# ").split(' ').collect();
-    let is_figure = |column: &&str| matches!(*column, "#wrong" | "error") || column.starts_with("i_");
-    let needed = columns.iter().rposition(is_figure).ok_or_else(|| header.error("the header is cut short"))? + 1;
-    let mut rows = Vec::new();
-    let mut unfinished: Option<(&Line, Vec<&str>)> = None;
-    for line in body.iter().take_while(|line| !super::is_footer(line)) {
-        let text = without_log_message(&line.text, hosts);
-        let words = text.split_whitespace();
-        if pattern!(r"^[0-9]+ [0-9]+ [a-z]").is_match(text) {
-            if let Some((line, cells)) = unfinished.replace((line, words.collect())) {
-                return Err(cut_short(line, &cells, needed));
-            }
-        } else if pattern!(r"^[0-9][0-9.,e+]*( [0-9]|$)").is_match(text) {
-            let Some((_, cells)) = &mut unfinished else {
-                return Err(line.error(format!("{} is not a whole row", quote(text))));
-            };
-            cells.extend(words);
+#[derive(Default)]
+pub struct Table {
+    pub rows: Vec<TableRow>,
+    /// The first line at which a row is damaged or left out.
+    pub gap_line: Option<usize>,
+}
+
+/// Reads the lines from the header, or else from the first row, down to the footer.
+pub fn read(lines: &[Line], hosts: &BTreeSet<&str>) -> Result<Table, String> {
+    let mut table = Table::default();
+    let header = lines.first().filter(|line| is_header(line)).map(|line| line.text.clone());
+    let Some(header) = header.or_else(|| infer_header(lines)) else { return Ok(table) };
+    let columns = Columns::new(&header);
+    table.gap_line = lines.iter().find(|line| line.is_ellipsis()).map(|line| line.number);
+    for pieces in pieces::gather(lines, &columns, hosts)? {
+        let row = if pieces.is_aligned(&columns) { read_row(&pieces, &columns)? } else { None };
+        if row.as_ref().is_none_or(|row| row.figures.len() < columns.groups.len()) {
+            table.gap_line.get_or_insert(pieces.line.number);
         }
-        if let Some((_, cells)) = &mut unfinished {
-            restore_blank_operation(&columns, cells);
-        }
-        if let Some((line, cells)) = unfinished.take_if(|(_, cells)| cells.len() >= needed) {
-            if cells.len() > needed && columns.len() == needed {
-                return Err(line.error(format!("{} cells under {needed} columns", cells.len())));
-            }
-            rows.push(read_row(line, &columns, &cells)?);
-        }
+        table.rows.extend(row);
     }
-    match unfinished {
-        Some((line, cells)) if !has_failed => Err(cut_short(line, &cells, needed)),
-        _ => Ok(rows),
-    }
+    Ok(table)
 }
 
-fn cut_short(line: &Line, cells: &[&str], needed: usize) -> String {
-    line.error(format!("the row is cut short: {} cells of {needed}", cells.len()))
+/// The header of a table that was pasted without one, from its first row that has two whole groups of figures.
+fn infer_header(lines: &[Line]) -> Option<String> {
+    let row = pattern!(concat!(
+        r"^\d+ \d+ \w+(?<operation> [a-z]+)?(?<root> -?\d+)? \S+ \d+\.\d* \d+\.\d* (?<check>N/A|\d+|\S+e[+-]\d\d\*?)",
+        r"(?<per_iteration>(?: [\d.]+){4})?? \S+ \d+\.\d* \d+\.\d* (?:N/A|\d+|\S+e[+-]\d\d\*?)(?: |$)"
+    ));
+    let found = lines.iter().find_map(|line| row.captures(&line.text))?;
+    let has = |name| found.name(name).is_some();
+    let is_old = !has("root") || pattern!("^0e|e-").is_match(&found["check"]);
+    let check = if is_old { "error" } else { "#wrong" };
+    let per_iteration = if has("per_iteration") { " i_min i_max i_p99 i_cv%" } else { "" };
+    let groups = format!(" time algbw busbw {check}{per_iteration}").repeat(2);
+    let operation = if has("operation") || !is_old { " redop" } else { "" };
+    let root = if has("root") { " root" } else { "" };
+    Some(format!("size count type{operation}{root}{groups} others"))
 }
 
-/// A row is printed in three pieces, and the library's log can land between them with no space before it.
-fn without_log_message<'a>(text: &'a str, hosts: &BTreeSet<&str>) -> &'a str {
-    let Some(message) = pattern!(r":[0-9]+:[0-9]+ \[[0-9]+\] |[NR]CCL version ").find(text) else { return text };
-    let before = &text[..message.start()];
-    if !message.as_str().starts_with(':') {
-        return before;
-    }
-    let last_word = before.rfind(' ').map_or(0, |space| space + 1);
-    if last_word == 0 || !pattern!(r"^[0-9][0-9.]* ").is_match(before) {
-        return "";
-    }
-    let host = hosts.iter().filter_map(|host| before.strip_suffix(host)).min_by_key(|rest| rest.len());
-    let cell = pattern!(r"^(N/A|-?[0-9.]+(e[+-][0-9]+)?)").find(&before[last_word..]).map_or(0, |cell| cell.end());
-    host.unwrap_or(&before[..last_word + cell])
-}
-
-fn restore_blank_operation(columns: &[&str], cells: &mut Vec<&str>) {
-    if columns[3] == "redop" && cells.get(3).is_some_and(|cell| cell.parse::<f64>().is_ok()) {
-        cells.insert(3, "");
-    }
-}
-
-fn read_row<'a>(line: &'a Line, columns: &[&str], cells: &[&str]) -> Result<TableRow<'a>, String> {
-    let cell = |name| columns.iter().position(|column| *column == name).and_then(|at| cells.get(at).copied());
-    let starts: Vec<_> = (0..columns.len()).filter(|&at| matches!(columns[at], "time" | "cputime")).collect();
-    let figures = starts.iter().enumerate().map(|(group, &at)| {
-        let (Some(names), Some(cells)) = (columns.get(at..at + 4), cells.get(at..at + 4)) else {
-            return Err(line.error("the header above this row is cut short"));
-        };
+/// With the groups of figures that are whole; `None` if there is none.
+fn read_row(pieces: &Pieces, columns: &Columns) -> Result<Option<TableRow>, String> {
+    let Pieces { line, cells, .. } = pieces;
+    let Columns { names, groups, .. } = columns;
+    let mut figures = Vec::new();
+    for (group, &at) in groups.iter().enumerate() {
+        let Some((names, own)) = names.get(at..at + 4).zip(cells.get(at..at + 4)) else { break };
+        let is_last = at + 4 == cells.len();
+        let Some(check) = read_check(line, names[3], &own[3], is_last && pieces.is_open)? else { break };
         // With one group of figures, rccl-tests ran only in place.
-        read_figures(line, names, cells, group + 1 == starts.len())
-    });
-    Ok(TableRow {
-        line,
-        size: line.integer(cells[0])?,
-        count: line.integer(cells[1])?,
-        element: cells[2].into(),
-        operation: cell("redop").map(String::from),
+        figures.push(read_figures(line, names[0], own, check, group + 1 == groups.len())?);
+    }
+    if figures.is_empty() {
+        return Ok(None);
+    }
+    let whole_cells = &cells[..cells.len() - usize::from(pieces.is_open)];
+    let cell = |name| names.iter().position(|column| *column == name).and_then(|at| whole_cells.get(at));
+    Ok(Some(TableRow {
+        line: line.number,
+        size: line.integer(&cells[0])?,
+        count: line.integer(&cells[1])?,
+        element: cells[2].clone(),
+        operation: cell("redop").cloned(),
         root: cell("root").map(|root| line.integer(root)).transpose()?,
-        figures: figures.collect::<Result<_, _>>()?,
+        figures,
         algorithm: cell("algo").zip(cell("proto")).map(|(algorithm, protocol)| format!("{algorithm} {protocol}")),
+    }))
+}
+
+/// `None` where too little is left of the cell to tell.
+fn read_check(line: &Line, name: &str, cell: &str, is_open: bool) -> Result<Option<ErrorColumn>, String> {
+    Ok(match cell {
+        "N/A" => Some(ErrorColumn::Unchecked),
+        _ if name == "#wrong" && is_open && cell != "0" => Some(ErrorColumn::SomeWrong),
+        _ if name == "#wrong" => Some(ErrorColumn::Wrong(line.figure(cell)?)),
+        _ if cell.ends_with('*') || cell.contains("nan") || cell == "inf" => {
+            Some(ErrorColumn::Deviation(f64::INFINITY))
+        }
+        _ if pattern!(r"e[+-][0-9]{2}$").is_match(cell) => Some(ErrorColumn::Deviation(line.figure(cell)?)),
+        _ => None,
     })
 }
 
-fn read_figures(line: &Line, names: &[&str], cells: &[&str], in_place: bool) -> Result<Cells, String> {
-    let microseconds = line.figure(cells[0])?;
+fn read_figures(
+    line: &Line,
+    time: &str,
+    cells: &[String],
+    check: ErrorColumn,
+    in_place: bool,
+) -> Result<Cells, String> {
+    let microseconds = line.figure(&cells[0])?;
     let rounding = match cells[0].split_once('.') {
         _ if cells[0].contains('e') => microseconds * 0.05,
         Some((_, decimals)) => 0.5 / 10f64.powf(decimals.len() as f64),
         None => 0.5,
     };
-    let check = match cells[3] {
-        "N/A" => ErrorColumn::Unchecked,
-        cell if names[3] == "#wrong" => ErrorColumn::Wrong(line.figure(cell)?),
-        cell if cell.ends_with('*') || cell.contains("nan") || cell == "inf" => ErrorColumn::Deviation(f64::INFINITY),
-        cell => ErrorColumn::Deviation(line.figure(cell)?),
-    };
-    let algbw = line.figure(cells[1])?;
-    let busbw = line.figure(cells[2])?;
-    Ok(Cells { in_place, microseconds, is_cpu_time: names[0] == "cputime", rounding, algbw, busbw, check })
+    let algbw = line.figure(&cells[1])?;
+    let busbw = line.figure(&cells[2])?;
+    Ok(Cells { in_place, microseconds, is_cpu_time: time == "cputime", rounding, algbw, busbw, check })
 }

@@ -1,10 +1,11 @@
 //! nvbandwidth's JSON.
 
 use super::testcase::Testcase;
-use super::{Grid, Run, TestOutput, check_sum, described};
-use crate::import::paste::{self, Json};
-use crate::import::pattern;
-use crate::model::Document;
+use super::{Grid, Part, Run, TestOutput, check_sum, described, put_together};
+use crate::import::json::{Json, Parsed};
+use crate::import::runs::Runs;
+use crate::import::{paste, pattern};
+use crate::model::{Document, Gap};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -26,7 +27,10 @@ struct Output {
 
 #[derive(Deserialize)]
 struct Entry {
+    /// This and the next are missing only where the file is cut short.
+    #[serde(default)]
     name: String,
+    #[serde(default)]
     status: String,
     #[serde(default)]
     bandwidth_matrix: Vec<Vec<String>>,
@@ -35,11 +39,18 @@ struct Entry {
 }
 
 pub fn read_json(json: Json) -> Result<Document, String> {
-    let output = json.parse::<Root>()?.nvbandwidth;
+    let mut runs = Runs::default();
+    for parsed in json.parse_each()? {
+        runs.push(parsed.line, read_run(parsed)?)?;
+    }
+    put_together(runs)
+}
+
+fn read_run(Parsed { value: Root { nvbandwidth: output }, line, cut_at }: Parsed<Root>) -> Result<Document, String> {
     let mut run = Run {
         version: output.version.map(|version| version.trim_start_matches('v').into()),
         driver: output.driver,
-        complete: output.error.is_none(),
+        gap: cut_at.or(output.error.as_ref().map(|_| line)).map(|line| (line, Gap::End)),
         errors: output.error.into_iter().collect(),
         ..Run::default()
     };
@@ -48,7 +59,7 @@ pub fn read_json(json: Json) -> Result<Document, String> {
         run.devices.push(described(index, &parts[1]));
         run.host = parts.get(2).map(|host| host.as_str().into());
     }
-    for entry in output.testcases {
+    for entry in output.testcases.into_iter().filter(|entry| cut_at.is_none() || !entry.status.is_empty()) {
         let place = format!("test {}", paste::quote(&entry.name));
         match &*entry.status {
             "Passed" => {
@@ -66,10 +77,11 @@ pub fn read_json(json: Json) -> Result<Document, String> {
 }
 
 /// A test's three matrices are run together in one array, and `sum` is the last one's.
-fn read_grids(entry: &Entry) -> Result<Vec<Grid>, String> {
+fn read_grids(entry: &Entry) -> Result<Vec<(Part, Grid)>, String> {
     let matrix = &entry.bandwidth_matrix;
     let width = matrix.first().map_or(0, Vec::len);
-    let is_between_pairs = Testcase::named(&entry.name).is_some_and(|testcase| testcase.is_between_pairs());
+    let testcase = Testcase::named(&entry.name);
+    let is_between_pairs = testcase.is_some_and(|testcase| testcase.is_between_pairs());
     let height = if is_between_pairs { width } else { matrix.len() };
     if width == 0 || matrix.iter().any(|row| row.len() != width) || !matrix.len().is_multiple_of(height) {
         return Err("its matrix lacks rows or cells".into());
@@ -83,5 +95,12 @@ fn read_grids(entry: &Entry) -> Result<Vec<Grid>, String> {
     if let Some((last, sum)) = grids.last().zip(entry.sum) {
         check_sum(last, sum, |cell| cell * 1e-5)?;
     }
-    Ok(grids)
+    let parts: &[Part] = match grids.len() {
+        1 => &[Part::Only],
+        3 if testcase.is_some_and(|testcase| testcase.is_two_way_pair()) => {
+            &[Part::OneWay, Part::OtherWay, Part::Total]
+        }
+        count => return Err(format!("it has {count} matrices; the output is altered")),
+    };
+    Ok(parts.iter().copied().zip(grids).collect())
 }

@@ -1,16 +1,19 @@
 //! NVIDIA's nvbandwidth. Its text and its JSON are each read into a [`Run`], which is then interpreted.
 
 mod json;
+mod matrices;
 mod testcase;
 mod text;
 
 pub use json::read_json;
 pub use text::read_text;
 
-use super::{document_from, gpus, pattern, tool_error};
-use crate::model::{Device, Document, Facts, Finding, LeftOutBecause, Severity, Vendor};
+use super::runs::Runs;
+use super::{document_from, gpus, mark_incomplete, pattern, tool_error};
+use crate::model::{Device, Document, Facts, Finding, Gap, LeftOutBecause, Severity, Vendor};
 
 const TOOL: &str = "nvbandwidth";
+const PEER_LATENCY: &str = "device_to_device_latency_sm";
 
 #[derive(Default)]
 struct Run {
@@ -21,15 +24,24 @@ struct Run {
     cases: Vec<TestOutput>,
     waived: usize,
     errors: Vec<String>,
-    complete: bool,
+    /// The line of the first gap, and its kind.
+    gap: Option<(usize, Gap)>,
 }
 
 struct TestOutput {
     name: String,
     /// Where to point in a message: a line, or the test's name.
     place: String,
-    /// Three for a test between GPUs in both directions (one way, the other, and their sum), else one.
-    grids: Vec<Grid>,
+    grids: Vec<(Part, Grid)>,
+}
+
+/// Which of its test's matrices one is. A test between GPUs in both directions has three, since 0.6.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Only,
+    OneWay,
+    OtherWay,
+    Total,
 }
 
 /// Each printed row's number and cells; `None` is a pair that was not measured.
@@ -57,6 +69,15 @@ fn described(index: usize, description: &str) -> Device {
     Device { name, pci: parts.and_then(|parts| gpus::pci_address(&parts[2])), ..gpus::numbered(Vendor::Cuda, index) }
 }
 
+/// Where no run gave a figure, what was left out or waived is the reason, and keeps the file from passing.
+fn put_together(runs: Runs) -> Result<Document, String> {
+    let mut document = runs.into_document()?;
+    for finding in document.findings.iter_mut().filter(|_| document.results.is_empty()) {
+        finding.severity = finding.severity.max(Severity::Unmeasured);
+    }
+    Ok(document)
+}
+
 impl Run {
     fn is_older_than(&self, minor: u32) -> bool {
         let found = self.version.as_ref().and_then(|version| pattern!(r"^0\.([0-9]+)").captures(version));
@@ -64,13 +85,11 @@ impl Run {
     }
 
     fn into_document(mut self) -> Result<Document, String> {
-        if self.devices.is_empty() {
-            let count = self.cases.iter().flat_map(|case| &case.grids).map(width).max().unwrap_or(0);
-            self.devices = (0..count).map(|index| gpus::numbered(Vendor::Cuda, index)).collect();
+        let columns = self.cases.iter().flat_map(|case| &case.grids).map(|(_, grid)| width(grid)).max().unwrap_or(0);
+        if self.devices.is_empty() || self.gap.is_some() {
+            self.devices.extend((self.devices.len()..columns).map(|index| gpus::numbered(Vendor::Cuda, index)));
         }
-        if self.errors.is_empty() {
-            gpus::check_count(self.devices.len())?;
-        }
+        gpus::check_count(self.devices.len().max(usize::from(self.gap.is_some() || !self.errors.is_empty())))?;
         let mut document = document_from(TOOL);
         for case in &self.cases {
             self.add(case, &mut document).map_err(|cause| format!("{}: {cause}", case.place))?;
@@ -82,13 +101,16 @@ impl Run {
             let severity = if self.devices.len() > 1 { Severity::Unmeasured } else { Severity::Note };
             document.findings.push(Finding::new(severity, Facts::Waived { tool: TOOL.into(), tests: self.waived }));
         }
+        if let Some((line, gap)) = self.gap {
+            mark_incomplete(&mut document, line, gap);
+        }
         if self.devices.iter().all(|device| device.id.location().is_none()) {
             gpus::forget_repeated_addresses(&mut self.devices);
         }
         document.source.version = self.version;
         document.host.name = self.host;
         document.host.drivers.extend(self.driver.map(|version| ("nvidia".into(), version)));
-        Ok(Document { complete: self.complete, devices: self.devices, ..document })
+        Ok(Document { devices: self.devices, ..document })
     }
 
     fn add(&self, case: &TestOutput, document: &mut Document) -> Result<(), String> {
@@ -97,10 +119,15 @@ impl Run {
         };
         match testcase::Testcase::named(&case.name) {
             None => leave_out(LeftOutBecause::UnknownTest),
-            Some(_) if case.name == "device_to_device_latency_sm" && self.is_older_than(8) => {
+            Some(_) if case.name == PEER_LATENCY && self.is_older_than(8) => {
                 leave_out(LeftOutBecause::MeasuredHostMemory);
             }
-            Some(testcase) => document.results.extend(testcase.rows(&case.grids, &self.devices)?),
+            Some(testcase) => {
+                document.results.extend(testcase.rows(&case.grids, &self.devices)?);
+                let is_doubtful = case.name == PEER_LATENCY && self.version.is_none();
+                let facts = is_doubtful.then(|| Facts::UnknownVersion { test: case.name.clone() });
+                document.findings.extend(facts.map(|facts| Finding::new(Severity::Suspicion, facts)));
+            }
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What each of nvbandwidth's tests measures. Its name decides: the arrows in its headings often oppose the data.
 
-use super::{Grid, TOOL, width};
+use super::{Grid, Part, TOOL, width};
 use crate::model::{
     Access, BandwidthSpec, CaseKey, Device, Endpoint, Engine, Figures, LatencySpec, Pattern, Route, Row, Spec, Timing,
 };
@@ -69,35 +69,44 @@ impl Testcase {
         matches!(self.direction, Direction::RowToColumn | Direction::ColumnToRow)
     }
 
-    pub fn rows(&self, grids: &[Grid], devices: &[Device]) -> Result<Vec<Row>, String> {
-        let is_two_way_pair = self.is_between_pairs() && self.copy.is_some_and(|copy| copy.both_ways.is_some());
-        let summed = || Self { copy: self.copy.map(|copy| BandwidthSpec { summed: true, ..copy }), ..*self };
-        match grids {
-            // Before 0.6 the kernel tests printed only the sum, and the copy engine's only one direction.
-            [sum] if is_two_way_pair && self.copy.and_then(|copy| copy.engine) == Some(Engine::Kernel) => {
-                summed().cells(sum, devices)
-            }
-            [grid] => self.cells(grid, devices),
-            [first, second, sum] if is_two_way_pair => {
-                // On one node even the write test has the column's GPU send first.
-                let directions = match self.direction {
-                    Direction::RowToColumn if self.is_multinode => [Direction::RowToColumn, Direction::ColumnToRow],
-                    _ => [Direction::ColumnToRow, Direction::RowToColumn],
+    pub fn is_two_way_pair(&self) -> bool {
+        self.is_between_pairs() && self.copy.is_some_and(|copy| copy.both_ways.is_some())
+    }
+
+    pub fn rows(&self, grids: &[(Part, Grid)], devices: &[Device]) -> Result<Vec<Row>, String> {
+        let summed = Self { copy: self.copy.map(|copy| BandwidthSpec { summed: true, ..copy }), ..*self };
+        // On one node even the write test has the column's GPU send first.
+        let [one_way, other_way] = match self.direction {
+            Direction::RowToColumn if self.is_multinode => [Direction::RowToColumn, Direction::ColumnToRow],
+            _ => [Direction::ColumnToRow, Direction::RowToColumn],
+        };
+        let mut rows = Vec::new();
+        // Each half of the two matrices has both directions of every pair. In 0.10 the lower is only a mirror, so it
+        // cannot stand in for a matrix that is missing.
+        let has_all_three = grids.len() == 3 && grids.iter().all(|(_, grid)| grid.len() == grids[0].1.len());
+        for is_upper in [true, false].into_iter().filter(|&is_upper| is_upper || has_all_three) {
+            for (part, grid) in grids {
+                let direction = match part {
+                    Part::OneWay => one_way,
+                    Part::OtherWay => other_way,
+                    Part::Only | Part::Total => continue,
                 };
-                // Each half of the two matrices has both directions of every pair. In 0.10 one is only a mirror.
-                let mut rows = Vec::new();
-                for is_upper in [true, false] {
-                    for (direction, grid) in directions.into_iter().zip([first, second]) {
-                        rows.extend(Self { direction, ..*self }.cells(&half(grid, is_upper), devices)?);
-                    }
-                }
-                let mut seen = HashSet::new();
-                rows.retain(|row| seen.insert(row.key.parties.clone()));
-                rows.extend(summed().cells(sum, devices)?);
-                Ok(rows)
+                rows.extend(Self { direction, ..*self }.cells(&half(grid, is_upper), devices)?);
             }
-            _ => Err(format!("this test has {} matrices; the output is cut short or altered", grids.len())),
         }
+        let mut seen = HashSet::new();
+        rows.retain(|row| seen.insert(row.key.parties.clone()));
+        // Before 0.6 the kernel tests printed only the sum, and the copy engine's only one direction.
+        let prints_only_the_sum =
+            self.is_two_way_pair() && self.copy.and_then(|copy| copy.engine) == Some(Engine::Kernel);
+        for (part, grid) in grids {
+            match part {
+                Part::Only if !prints_only_the_sum => rows.extend(self.cells(grid, devices)?),
+                Part::Only | Part::Total => rows.extend(summed.cells(grid, devices)?),
+                Part::OneWay | Part::OtherWay => {}
+            }
+        }
+        Ok(rows)
     }
 
     fn cells(&self, grid: &Grid, devices: &[Device]) -> Result<Vec<Row>, String> {

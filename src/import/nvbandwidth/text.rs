@@ -1,56 +1,81 @@
 //! nvbandwidth's plain output.
 
-use super::testcase::Testcase;
-use super::{Grid, Run, TestOutput, check_sum, described};
-use crate::import::matrix::{counts_from_zero, two_decimals};
-use crate::import::paste::Line;
-use crate::import::pattern;
-use crate::model::{Device, DeviceId, Document, Endpoint, Location, Vendor};
+use super::matrices::{self, running, sum};
+use super::{Run, described, put_together};
+use crate::import::paste::{self, Line};
+use crate::import::runs::Runs;
+use crate::import::{gpus, pattern};
+use crate::model::{Device, DeviceId, Document, Endpoint, Gap, Location, Vendor};
 use std::collections::HashSet;
 
+const VERSION: &str = "nvbandwidth Version: ";
+const CLOSING_NOTE: &str = "NOTE: The reported results";
+
 pub fn read_text(lines: &[Line]) -> Result<Option<Document>, String> {
-    if !lines.iter().any(|line| version(line).is_some() || running(line).is_some()) {
+    if !lines.iter().any(|line| version(line).is_some() || running(line).is_some() || sum(line).is_some()) {
         return Ok(None);
     }
-    let mut run = Run::default();
+    let mut runs = Runs::default();
+    let mut rest = lines;
+    while !rest.is_empty() {
+        let (run, below) = rest.split_at(length_of_run(rest));
+        let first = run.iter().find(|line| is_own(line)).unwrap_or(&run[0]);
+        runs.push(first.number, read_run(run, first)?.into_document()?)?;
+        rest = below;
+    }
+    put_together(runs).map(Some)
+}
+
+fn is_opening(line: &Line) -> bool {
+    version(line).is_some() || line.is_cut_from(VERSION)
+}
+
+fn is_own(line: &Line) -> bool {
+    is_opening(line) || running(line).is_some() || sum(line).is_some() || line.text.starts_with(CLOSING_NOTE)
+}
+
+/// The next run starts with its version, or else with a test that has run before.
+fn length_of_run(lines: &[Line]) -> usize {
     let mut names = HashSet::new();
-    for section in lines.chunk_by(|_, next| running(next).is_none()) {
-        let earlier_errors = run.errors.len();
-        (0..section.len()).try_for_each(|at| read_remark(&mut run, section, at))?;
-        let Some(name) = running(&section[0]) else { continue };
-        if !names.insert(name) {
-            return Err(section[0].error(format!("{name} appears twice; give each run a file of its own")));
-        }
-        let grids = read_grids(section, name, run.version.is_some())?;
-        if !grids.is_empty() {
-            run.cases.push(TestOutput { name: name.into(), place: format!("line {}", section[0].number), grids });
-        } else if run.errors.len() == earlier_errors && Testcase::named(name).is_some() {
-            return Err(section[0].error(format!("the output is cut short: {name} has no figures")));
-        }
+    let own = lines.iter().enumerate().filter(|(_, line)| is_own(line)).enumerate();
+    let mut starts = own.filter(|(count, (_, line))| {
+        running(line).is_some_and(|name| !names.insert(name)) || *count > 0 && is_opening(line)
+    });
+    starts.next().map_or(lines.len(), |(_, (at, _))| at)
+}
+
+fn read_run(lines: &[Line], first: &Line) -> Result<Run, String> {
+    let mut run = Run::default();
+    (0..lines.len()).try_for_each(|at| read_remark(&mut run, lines, at))?;
+    run.host = run.host.or(paste::printer(lines));
+    if !is_opening(first) {
+        run.gap = Some((first.number, Gap::Start));
     }
+    let is_unfinished = matrices::read(&mut run, lines)?;
     let last = &lines[lines.len() - 1];
-    if names.is_empty() && run.errors.is_empty() && run.waived == 0 {
-        return Err(last.error("nvbandwidth's output is cut short before its first test"));
-    }
     // Only since 0.6 is there a closing note.
-    let is_closed = lines.iter().any(|line| line.text.starts_with("NOTE: The reported results"));
-    run.complete = run.version.is_some() && (is_closed || run.is_older_than(6));
-    run.into_document().map(Some)
+    let is_closed = lines.iter().any(|line| line.text.starts_with(CLOSING_NOTE));
+    let is_cut = last.is_open && (last.text.starts_with("Running") || "Running".starts_with(&last.text));
+    let has_tests = !run.cases.is_empty() || run.waived > 0;
+    if !(is_closed || run.is_older_than(6) && !is_unfinished && !is_cut && has_tests) {
+        run.gap = run.gap.filter(|(_, gap)| *gap == Gap::Start).or(Some((last.number, Gap::End)));
+    } else if is_unfinished || !has_tests {
+        run.gap.get_or_insert((last.number, Gap::Middle));
+    }
+    Ok(run)
 }
 
 fn version(line: &Line) -> Option<&str> {
-    Some(line.text.strip_prefix("nvbandwidth Version: ")?.trim_start_matches('v'))
-}
-
-fn running(line: &Line) -> Option<&str> {
-    let found = pattern!(r"^Running ((?:multinode|host|device|all|one)_[a-z0-9_]+)\.$").captures(&line.text)?;
-    Some(found.get(1)?.as_str())
+    Some(line.text.strip_prefix(VERSION)?.trim_start_matches('v'))
 }
 
 /// Takes what a line says outside of any matrix.
 fn read_remark(run: &mut Run, lines: &[Line], at: usize) -> Result<(), String> {
     let line = &lines[at];
     let error = pattern!(r"^(ERROR|Error):|^\[(CUDA_ERROR|cudaError)|^Invalid value when checking|^ASSERT in");
+    if line.is_open && !error.is_match(&line.text) {
+        return Ok(());
+    }
     if let Some(version) = version(line) {
         run.version = Some(version.into());
     } else if let Some(driver) = line.text.strip_prefix("Driver Version: ") {
@@ -74,56 +99,14 @@ fn read_remark(run: &mut Run, lines: &[Line], at: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// A script that runs one test at a time lists the same devices again for each.
+/// Devices whose lines were left out are known only by their numbers.
 fn list(run: &mut Run, line: &Line, index: usize, device: Device) -> Result<(), String> {
-    if index == run.devices.len() && run.cases.is_empty() {
+    gpus::check_count(index.saturating_add(1)).map_err(|cause| line.error(cause))?;
+    if index >= run.devices.len() {
+        run.devices.extend((run.devices.len()..index).map(|index| gpus::numbered(Vendor::Cuda, index)));
         run.devices.push(device);
-    } else if run.devices.get(index) != Some(&device) {
+    } else if run.devices[index] != device {
         return Err(line.error("this device does not fit those listed above; give each run a file of its own"));
     }
     Ok(())
-}
-
-/// `is_whole` output has a sum below every matrix, which an excerpt may lack.
-fn read_grids(section: &[Line], name: &str, is_whole: bool) -> Result<Vec<Grid>, String> {
-    let is_between_pairs = Testcase::named(name).is_some_and(|testcase| testcase.is_between_pairs());
-    let mut grids = Vec::new();
-    for (at, header) in section.iter().enumerate().skip(1) {
-        let columns = header.words();
-        if !counts_from_zero(&columns) || !pattern!(r"\((GB/s|ns)\)$").is_match(&section[at - 1].text) {
-            continue;
-        }
-        let is_row = |line: &&Line| line.text.starts_with(|first: char| first.is_ascii_digit());
-        let rows = section[at + 1..].iter().take_while(is_row);
-        let grid: Grid = rows.map(|line| read_row(line, columns.len())).collect::<Result<_, _>>()?;
-        let last = &section[at + grid.len()];
-        let sum = section.get(at + grid.len() + 1).and_then(|line| {
-            Some((line, pattern!(r"^(?:SUM|&&&& PERF) \S+ ([0-9.]+)").captures(&line.text)?.get(1)?.as_str()))
-        });
-        match sum {
-            _ if grid.is_empty() || !grid.is_sorted_by(|upper, lower| upper.0 < lower.0) => {
-                return Err(last.error("the matrix is cut short, or its rows are out of order"));
-            }
-            Some((line, sum)) => check_sum(&grid, line.figure(sum)?, |_| 0.0051).map_err(|cause| line.error(cause))?,
-            None if is_whole || (is_between_pairs && grid.len() < columns.len()) => {
-                return Err(last.error("the matrix is cut short: no SUM line follows"));
-            }
-            None => {}
-        }
-        grids.push(grid);
-    }
-    let is_first_of_three = section.iter().any(|line| pattern!(r" (Read|Write)1 bandwidth").is_match(&line.text));
-    match section.last() {
-        Some(last) if is_first_of_three && grids.len() != 3 => Err(last.error(format!("{name} is cut short"))),
-        _ => Ok(grids),
-    }
-}
-
-fn read_row(line: &Line, width: usize) -> Result<(usize, Vec<Option<f64>>), String> {
-    let words = line.words();
-    if words.len() != width + 1 {
-        return Err(line.error(format!("{} cells under {width} columns", words.len() - 1)));
-    }
-    let cells = words[1..].iter().map(|&word| (word != "N/A").then(|| two_decimals(line, word)).transpose());
-    Ok((line.integer(words[0])?, cells.collect::<Result<_, _>>()?))
 }

@@ -22,8 +22,12 @@ pub const DEFAULT_TOLERANCE: f64 = 0.10;
 /// Each side is a file's name and what it holds.
 pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f64) -> Comparison {
     let pairing = Pairing::new(before.1, after.1);
-    let old = repeats::merged(&before.1.results);
-    let new = repeats::merged(&after.1.results);
+    let mut old = repeats::merged(&before.1.results);
+    let mut new = repeats::merged(&after.1.results);
+    repeats::match_runs(
+        [&mut old, &mut new],
+        |side, id| if side == 0 { pairing.before(id) } else { pairing.after(id) },
+    );
     let old_cases: Vec<_> = old.iter().map(|row| row.key.renamed(|id| pairing.before(id))).collect();
     let new_cases: Vec<_> = new.iter().map(|row| row.key.renamed(|id| pairing.after(id))).collect();
     let indices: HashMap<_, _> = new_cases.iter().zip(0..).collect();
@@ -95,7 +99,9 @@ fn regressions(comparison: &Comparison) -> Vec<Ground> {
     let slowdown = |case: &&MatchedCase| case.ratio.map_or(f64::INFINITY, |ratio| ratio.ln().abs());
     let worse = comparison.cases.iter().filter(|case| case.judgement == Judgement::Worse);
     let worst = worse.rev().max_by(|one, other| slowdown(one).total_cmp(&slowdown(other)));
-    let lost = comparison.changes.iter().find(|change| change.regression);
+    // What is missing from a part of another tool's output need not be missing from the machine.
+    let is_excerpt = !comparison.after.complete && comparison.after.source.is_another_tool();
+    let lost = comparison.changes.iter().find(|change| change.regression && !is_excerpt);
     worst.map(as_ground).into_iter().chain(lost.cloned().map(Ground::Hardware)).collect()
 }
 

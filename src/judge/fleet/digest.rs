@@ -120,7 +120,7 @@ fn figures(
     catalogue: &Catalogue,
 ) -> Vec<Figure> {
     let links: HashMap<_, _> = document.links.iter().map(|link| ((&link.from, &link.to), link)).collect();
-    let mut rows = repeats::merged(&document.results);
+    let mut rows = repeats::with_slowest_runs(&document.results);
     rows.retain(|row| row.result.is_ok());
     let case = |row: &Row| FleetCase {
         build: build.clone(),

@@ -9,6 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 
 const HOST_MEMORY: &str = "host";
+const UNCOUNTED_RANKS: &str = "ranks";
 
 impl fmt::Display for DeviceId {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -25,6 +26,7 @@ impl fmt::Display for Endpoint {
                 location.duplicate.iter().try_for_each(|number| write!(out, "#{number}"))
             }
             Self::Unidentified(name) => name.fmt(out),
+            Self::UncountedRanks => out.write_str(UNCOUNTED_RANKS),
             Self::HostMemory => out.write_str(HOST_MEMORY),
         }
     }
@@ -59,6 +61,7 @@ impl From<&str> for Endpoint {
         match parse_device(text) {
             Some(device) if device.to_string() == text => device,
             _ if text == HOST_MEMORY => Self::HostMemory,
+            _ if text == UNCOUNTED_RANKS => Self::UncountedRanks,
             _ => Self::Unidentified(text.into()),
         }
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Measurement {
     pub test: Test,
     /// A pair in the direction of the data (for latency, the initiator first), or every rank in order.
-    /// `host` stands for host memory.
+    /// `host` stands for host memory, and `ranks` alone for an unknown number of ranks.
     pub devices: Vec<String>,
     /// Null where it is unknown, as for a library that picks its own.
     pub route: Option<Route>,
@@ -80,6 +80,7 @@ impl From<CaseFields> for CaseKey {
             flag_memory: settings.flag_memory,
             is_subset: settings.subset == Some(true),
             method: settings.method,
+            run: settings.run,
             ..key
         }
     }

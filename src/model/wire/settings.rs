@@ -41,6 +41,8 @@ pub struct Settings {
     pub subset: Option<bool>,
     /// Another tool's way of measuring. Absent for p2pbench's own.
     pub method: Option<String>,
+    /// From 1, where another tool's file holds several runs of the case.
+    pub run: Option<u32>,
 }
 
 impl FromIterator<Setting> for Settings {
@@ -72,6 +74,7 @@ impl FromIterator<Setting> for Settings {
                 Setting::Launch(value) => flat.launch = Some(value),
                 Setting::Subset(value) => flat.subset = Some(value),
                 Setting::Method(value) => flat.method = Some(value),
+                Setting::Run(value) => flat.run = Some(value),
             }
         }
         flat

@@ -258,6 +258,9 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
         Facts::LeftOut { test, why: LeftOutBecause::MeasuredHostMemory } => {
             say(format!("{test} is left out: before version 0.8 it measured host memory, not the other GPU"))
         }
+        Facts::LeftOut { test, why: LeftOutBecause::SizeZero } => {
+            say(format!("{test} is left out: all of its rows are of size 0"))
+        }
         Facts::UnknownLinks { tool, links } => say(format!("{tool} could not tell the class of {links} links")),
         Facts::TopologyJoined { tool, measurement_has_addresses: true } => {
             say(format!("{tool} prints no PCI addresses; its GPUs were taken to be in PCI order"))
@@ -265,6 +268,29 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
         Facts::TopologyJoined { tool, measurement_has_addresses: false } => {
             say(format!("the measurement has no PCI addresses; its GPUs were taken to be in {tool}'s order"))
         }
+        Facts::TopologyLeftOut { reason } => say(format!("the topology in this file is left out: {reason}")),
+        Facts::PcieOnly => say("`nvidia-smi topo -mp` leaves NVLink out, so it does not tell which link data takes")
+            .advising("use `nvidia-smi topo -m`"),
+        Facts::IndirectLinks { pairs } => {
+            let pairs = first_few(pairs.iter().map(|[one, other]| format!("{one} and {other}")));
+            say(format!("xGMI is indirect, through another GPU, between {pairs}"))
+        }
+        Facts::Incomplete { tool, line, gap } => incomplete(tool, *line, *gap),
+        Facts::RanksUnlisted { ranks, unlisted } => {
+            say(format!("the Rank lines of {unlisted} of {ranks} ranks are missing; the figures agree with that count"))
+        }
+        Facts::UnnamedCollective { test, others } => {
+            say(format!("the table is shown as {test}, but could as well be of {}", others.iter().join(" or ")))
+                .advising(format!("add a line with the program's name above it, such as {}", test.program()))
+        }
+        Facts::UnknownVersion { test } => {
+            say(format!("the version is missing, and before 0.8 {test} measured host memory, not the other GPU"))
+        }
+        Facts::SeveralRuns { lines } => say(format!(
+            "the file holds {} runs, from lines {}; those of the same cases are numbered",
+            lines.len(),
+            first_few(lines.iter().map(usize::to_string))
+        )),
         Facts::AlteredFile(Alteration::Histograms { count, first_index, first_case }) => say(format!(
             "{count} results do not agree with their histograms, the first being result {} ({first_case})",
             first_index + 1
@@ -273,6 +299,36 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
             say(format!("the file gives its verdict as {stated_verdict}, which its contents contradict"))
         }
         Facts::Unparsed { kind, .. } => say(kind),
+    }
+}
+
+fn first_few(items: impl ExactSizeIterator<Item = String>) -> String {
+    const MOST: usize = 8;
+    let more = items.len().checked_sub(MOST).filter(|&more| more > 0);
+    items.take(MOST).join(", ") + &clause(", and ", more.map(|more| format!("{more} more")))
+}
+
+fn incomplete(tool: &str, line: usize, gap: Gap) -> Wording {
+    let part = format!("only a part of {tool}'s output");
+    match gap {
+        Gap::Start => say(format!("{part}: the start is missing, above line {line}")),
+        Gap::Middle => say(format!("{part}: some is missing near line {line}")),
+        Gap::End => say(format!("{part}: it stops at line {line}")),
+        Gap::Rows { test, ranks } => {
+            let test = test.map_or(tool.into(), |test| test.to_string());
+            let ranks = clause(" on ", ranks.map(|ranks| counted(ranks, "rank")));
+            say(format!("{test} started{ranks} and printed no row (line {line})"))
+        }
+        Gap::Footer { test, last_bytes, largest_bytes } => {
+            let last = units::size(last_bytes);
+            let largest = clause(" of ", largest_bytes.map(units::size));
+            say(format!("{test} stopped after {last}{largest}, with no footer (line {line})"))
+        }
+        Gap::RankCount { least, most } => {
+            let most = most.map_or("or more".into(), |most| format!("to {most}"));
+            say(format!("the count of ranks is unknown: the figures fit {least} {most} (line {line})"))
+                .advising("paste the \"Rank\" lines with the table, or at least the last")
+        }
     }
 }
 

@@ -36,7 +36,6 @@ impl Display for Summary {
             }
             Self::Imported { tool, content: ImportedContent::Topology } => write!(out, "topology from {tool}"),
             Self::Imported { tool, content: ImportedContent::Measurements } => write!(out, "{tool} reported no error"),
-            Self::Imported { tool, content: ImportedContent::Excerpt } => write!(out, "only a part of {tool}'s output"),
             Self::DryRun { cases, results } => {
                 write!(out, "{} with {}; nothing was measured", counted(cases, "case"), counted(results, "result"))
             }
@@ -190,11 +189,8 @@ impl Display for Coverage {
             }
             Self::Imported { tool, gpus, crosses_a_link, results, checked } => {
                 let links = if *crosses_a_link { "" } else { NO_LINK };
-                write!(
-                    out,
-                    "{}{links}; {tool} shows its data as checked in {checked} of {results} results",
-                    counted(gpus, "GPU")
-                )
+                let gpus = gpus.map_or("an unknown number of GPUs".into(), |gpus| counted(gpus, "GPU"));
+                write!(out, "{gpus}{links}; {tool} shows its data as checked in {checked} of {results} results")
             }
         }
     }

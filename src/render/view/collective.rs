@@ -95,7 +95,10 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     blocks.extend(rings(rows));
     blocks.extend(failures::reasons(document, rows));
     blocks.extend(curve::charts(document, &[("", rows)]));
-    let ranks = joined([counted(rows[0].key.parties.len(), "rank"), paths::who(rows[0])], " on ");
+    let ranks = match rows[0].key.parties.known_count() {
+        Some(count) => joined([counted(count, "rank"), paths::who(rows[0])], " on "),
+        None => "an unknown number of ranks".into(),
+    };
     let crossed = joined(distinct(rows.iter().map(|row| paths::path(document, row))), " or ");
     let batching = facets::batching(rows, "operations");
     let has_singles = rows.iter().any(|row| row.single_ns().is_some());

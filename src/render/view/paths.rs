@@ -143,7 +143,7 @@ pub fn path(document: &Document, row: &Row) -> String {
 /// `nvlink x18`.
 pub fn link_name(link: &Link) -> String {
     let class = if link.class == LinkClass::Unknown { "unknown link".into() } else { link.class.to_string() };
-    joined([class, shown(link.lanes.map(|lanes| format!("x{lanes}")))], " ")
+    joined([class, shown(link.lanes.map(|lanes| format!("x{lanes}"))), shown(link.indirect.then_some("indirect"))], " ")
 }
 
 /// `NV18`: short enough to stand beside every figure of a matrix.
@@ -156,7 +156,7 @@ pub fn link_code(link: &Link) -> String {
         LinkClass::CrossSocket => "SYS",
         LinkClass::Unknown => "?",
     };
-    format!("{class}{}", shown(link.lanes))
+    format!("{class}{}{}", shown(link.lanes), if link.indirect { "~" } else { "" })
 }
 
 pub fn path_code(document: &Document, row: &Row) -> String {

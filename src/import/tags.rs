@@ -1,0 +1,114 @@
+//! What launchers, log collectors and mail put before each line.
+//!
+//! No list of them is ever whole, so they are learned from the file: a tag is whatever stands before a landmark, which
+//! is text that a known tool prints at the start of a line.
+
+use super::paste::Line;
+use super::pattern;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+const MAX_TAG_BYTES: usize = 256;
+
+/// Takes the tags off, and sorts the lines of hosts that printed at once into one host's after another's.
+pub fn remove(lines: &mut Vec<Line>) {
+    let landmarks: Vec<_> = lines.iter().map(|line| landmark(&line.text)).collect();
+    let tags = lines.iter().zip(&landmarks).filter_map(|(line, &at)| Some(line.text[..at?].trim_end()));
+    let tags = tags.filter(|tag| !tag.is_empty() && !tag.contains('"'));
+    let shapes = Shapes::of(tags.clone());
+    if shapes.longest == 0 {
+        return;
+    }
+    let mut printers = HashMap::new();
+    for tag in tags {
+        let next = printers.len();
+        printers.entry(Rc::<str>::from(without_time(tag))).or_insert(next);
+    }
+    for (line, landmark) in lines.iter_mut().zip(landmarks).filter(|(_, landmark)| *landmark != Some(0)) {
+        let Some(end) = shapes.tag_end(&line.text[..landmark.unwrap_or(line.text.len())]) else { continue };
+        if printers.len() > 1 {
+            line.printer = printers.get_key_value(&*without_time(&line.text[..end])).map(|(name, _)| name.clone());
+        }
+        // Open MPI repeats its tag at each flush, even inside a number.
+        let inner = pattern!(
+            r"(?-u)([A-Z][a-z]{2} ){2}\d+ [\d:]+ \d{4}(\[\d+,\d+\])?<std(out|err)>:|\[[\w@.-]+,\d+\]<std(out|err)>:"
+        );
+        line.text = inner.replace_all(&line.text[end..], "").trim().replace("  ", " ");
+    }
+    if printers.len() > 1 {
+        // A line of nobody's, such as a command, goes with the next that has a printer.
+        let mut place = printers.len();
+        let mut placed = Vec::new();
+        for line in lines.drain(..).rev() {
+            place = line.printer.as_ref().map_or(place, |printer| printers[printer]);
+            placed.push((place, line));
+        }
+        placed.sort_by_key(|(place, line)| (*place, line.number));
+        lines.extend(placed.into_iter().map(|(_, line)| line));
+    }
+}
+
+fn landmark(text: &str) -> Option<usize> {
+    let landmark = pattern!(concat!(
+        r"(?-u)(# ?)?(nThread \d|Rank \d+ (Group|Pid|on) |size count type |Out of bounds values|Avg bus bandwidth",
+        r"|Collective test (starting|concluded)|[nr]ccl-tests version)|\d+ \d+ (u?int|float|half|double|bfloat|f8|fp8)",
+        r"|nvbandwidth Version|(Running|SUM) (multinode|host|device|all|one)_|memcpy (CE|SM) ",
+        r"|\[P2P \(Peer|Device: \d+, |Device=\d+ CAN|(Uni|Bi)directional P2P=|P2P=\w+ Latency",
+        r"|GPU0 (X|GPU1)\b|GPU\d+ ((NV\d+|PIX|PXB|PHB|NODE|SYS) )+X\b",
+        r"|=+ [\w ]+ between two GPUs|(ACCESS|HOPS|LINK TYPE) TABLE:",
+        r#"|(\[ ?)?(\{ ?)?"(nvbandwidth|gpu|system|version)" ?:"#,
+    ));
+    Some(landmark.find(text)?.start()).filter(|&at| at <= MAX_TAG_BYTES)
+}
+
+/// What is left names the host, the container or the rank that printed.
+fn without_time(tag: &str) -> String {
+    let time_or_address = pattern!(concat!(
+        r"(?-u)(\d+(?:\.\d+){3})|\d{4}[-/]\d\d[-/]\d\dT?|(?:[A-Z][a-z]{2} ){1,2}\d\d? ",
+        r"|\d+:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?|\d+\.\d+|\d{9,}|std(?:out|err)"
+    ));
+    time_or_address.replace_all(tag, "$1").trim_matches(|character: char| !character.is_alphanumeric()).into()
+}
+
+/// Tags without their spaces, and with a 0 for each number, since ranks and times change from line to line.
+struct Shapes {
+    known: HashSet<String>,
+    longest: usize,
+}
+
+impl Shapes {
+    fn of<'a>(tags: impl Iterator<Item = &'a str>) -> Self {
+        let seen: HashSet<String> = tags.map(|tag| symbols(tag).map(|(symbol, _)| symbol).collect()).collect();
+        let known: HashSet<_> = seen.into_iter().flat_map(|shape| [shape.replace("stdout", "stderr"), shape]).collect();
+        Self { longest: known.iter().map(String::len).max().unwrap_or(0), known }
+    }
+
+    /// Where the longest tag at the start of `text` ends. None ends inside a word.
+    fn tag_end(&self, text: &str) -> Option<usize> {
+        let mut shape = String::new();
+        let mut found = None;
+        for (symbol, end) in symbols(text) {
+            shape.push(symbol);
+            if shape.len() > self.longest {
+                break;
+            }
+            let is_inside_word = symbol.is_alphanumeric() && text[end..].starts_with(|next| next != ' ' && next != '#');
+            if !is_inside_word && self.known.contains(&shape) {
+                found = Some(end);
+            }
+        }
+        found
+    }
+}
+
+/// Each symbol of a shape, and where it ends in the text.
+fn symbols(text: &str) -> impl Iterator<Item = (char, usize)> {
+    text.char_indices().filter_map(|(at, character)| {
+        let end = at + character.len_utf8();
+        match character {
+            ' ' => None,
+            '0'..='9' => (!text[end..].starts_with(|next: char| next.is_ascii_digit())).then_some(('0', end)),
+            _ => Some((character, end)),
+        }
+    })
+}
