@@ -82,8 +82,8 @@ fn gap_around(lines: &[Line], tables: &Tables) -> FirstGap {
     let has = |words: &str| lines.iter().any(|line| line.text.contains(words));
     let [has_banner, has_end] = ["System Management Interface", "End of ROCm SMI Log"].map(has);
     let is_row = |line: &Line| {
-        pattern!(r"(^| )(XGMI|PCIE|SELF|ENABLED|DISABLED|True|False|0)$").is_match(&line.text)
-            && line.text.contains(' ')
+        let ends_in_a_cell = pattern!(r" (XGMI|PCIE|SELF|ENABLED|DISABLED|True|False|0)$").is_match(&line.text);
+        ends_in_a_cell && (line.number == 1 || is_gpu(line.words()[0]))
     };
     let starts_title = TITLES.iter().any(|(_, titles)| last.is_cut_from(titles[1]));
     let lacks_types = !tables.contains_key(&TableKind::LinkType) && tables.keys().ne([&TableKind::Access]);
@@ -91,7 +91,7 @@ fn gap_around(lines: &[Line], tables: &Tables) -> FirstGap {
     if lacks_types || starts_title || has_banner && !has_end {
         Some((last.number, Gap::End))
     } else {
-        let follows_a_row = lines[..first].last().is_some_and(|above| is_row(above) && !above.text.contains("smi"));
+        let follows_a_row = lines[..first].last().is_some_and(is_row);
         (lacks_hops || follows_a_row).then_some((lines[first].number, Gap::Start))
     }
 }

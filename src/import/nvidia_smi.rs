@@ -83,7 +83,8 @@ fn read_tables<'a>(
         start = at + matrix.height.max(1);
         tables.push((subject(above), matrix));
     }
-    let is_header = |line: &&Line| gpu_labels(line).first() == Some(&"GPU0") || line.is_cut_from("GPU0");
+    let is_header =
+        |line: &&Line| pattern!("^GPU0 (GPU1|.*CPU Affinity)").is_match(&line.text) || line.is_cut_from("GPU0 GPU1");
     if let Some(header) = lines[start..].iter().rev().take(2).find(is_header) {
         if tables.is_empty() && header.text.contains("CPU Affinity") {
             return Err(header.error("the table is cut short before its first row"));

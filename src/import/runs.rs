@@ -19,7 +19,7 @@ pub struct Runs {
 impl Runs {
     /// Whether results with this many ranks in all can still be added.
     pub fn check_room(&self, line: usize, ranks_times_results: usize) -> Result<(), String> {
-        if self.ranks_times_results + ranks_times_results > MAX_RANKS_TIMES_RESULTS {
+        if ranks_times_results > MAX_RANKS_TIMES_RESULTS - self.ranks_times_results {
             Err(format!("line {line}: ranks times results are more than the limit of {MAX_RANKS_TIMES_RESULTS}"))
         } else if self.documents.len() == MAX_RUNS {
             Err(format!("line {line}: more than the limit of {MAX_RUNS} runs"))
@@ -29,7 +29,7 @@ impl Runs {
     }
 
     pub fn push(&mut self, line: usize, document: Document) -> Result<(), String> {
-        let size = document.results.iter().map(|row| row.key.parties.len()).sum();
+        let size = document.results.iter().map(|row| row.key.parties.len()).sum::<usize>().max(document.devices.len());
         self.check_room(line, size)?;
         self.ranks_times_results += size;
         self.lines.push(line);

@@ -113,6 +113,25 @@ fn ranks_that_the_figures_do_not_count_are_unknown_and_never_pass() {
 }
 
 #[test]
+fn an_ellipsis_below_a_whole_list_of_many_ranks_leaves_their_count() {
+    let log = Nccl::allreduce(256, &[5000.0]).text().replace("#\n#   size", "...\n#   size");
+    assert_eq!(parse(&log).map(|it| (it.results[0].devices.len(), it.verdict)), Ok((256, Verdict::Pass)));
+}
+
+#[test]
+fn what_stands_around_a_whole_output_does_not_make_it_incomplete() {
+    let posts = [
+        allreduce() + "Summary:\n# Avg bus bandwidth    : 12.5\n",
+        format!("Device 0: \"NVIDIA L40S\"\n{}", input("p2p-copy-engine.txt")),
+        tools::nvidia_smi(2, &bridged) + "GPU0 is the slow one",
+        format!("$ echo $?\nexit 0\n{}", tools::amd_smi(2)),
+    ];
+    for post in posts {
+        assert_eq!(parse(&post).unwrap().verdict, Verdict::Pass, "{post}");
+    }
+}
+
+#[test]
 fn other_output_at_any_byte_of_a_row_gives_no_other_figure() {
     let log = allreduce();
     let whole = parse(&log).unwrap();

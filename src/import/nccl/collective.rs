@@ -57,8 +57,15 @@ impl Reading {
             let fitting = pairs.filter(|&(each, count)| some_rows().all(|row| each.fits(row, count)));
             Self::choose(fitting.collect(), named(run.program.as_deref()), rows)
         };
+        // An ellipsis below a whole list stands for something else. The figures show that, if only roughly.
+        let settled = |reading: Self| match reading.ranks {
+            RankCount::Between { least: low, most: Some(most) } if low == least && most - least <= least / 16 => {
+                Self { ranks: RankCount::Exactly(least), ..reading }
+            }
+            _ => reading,
+        };
         among(&mut listed.into_iter().filter(|count| count % per_process == 0))
-            .or_else(|| among(&mut possible.filter(|count| count % per_process == 0)))
+            .or_else(|| among(&mut possible.filter(|count| count % per_process == 0)).map(settled))
             .or_else(|| among(&mut listed.into_iter()))
             .ok_or_else(|| {
                 let misfit = |each: Candidate| rows.iter().position(|row| !each.fits(row, least));

@@ -114,7 +114,7 @@ impl Run {
     fn add_rows(&self, document: &mut Document, runs: &Runs, vendor: Vendor) -> Result<(), String> {
         let reading = Reading::of(self, &self.rows)?;
         let count = if let RankCount::Exactly(count) = reading.ranks { Some(count) } else { None };
-        runs.check_room(self.first_line, 2 * self.rows.len() * count.unwrap_or(1))?;
+        runs.check_room(self.first_line, count.unwrap_or(1).saturating_mul(2 * self.rows.len()))?;
         let ranks = self.ranks.of_count(count, vendor);
         ranks.add_to(document);
         let method = self.method(&document.source.tool, &ranks, &reading.others);

@@ -25,11 +25,12 @@ enum Part {
 
 fn part(line: &Line) -> Option<Part> {
     // A run that was killed leaves its line open, and the next one starts on it.
-    let opening = pattern!(r"(?-u)(?:^|# ?)(?:([nr]ccl-tests version )|(Collective test starting)|nThread \d)");
-    if let Some(found) = opening.is_match(&line.text).then(|| opening.captures(&line.text)).flatten() {
-        return Some(
-            found.get(1).map(|_| Part::Version).or(found.get(2).map(|_| Part::Banner)).unwrap_or(Part::Options),
-        );
+    let opening = pattern!(r"(?-u)(^|# ?)([nr]ccl-tests version |Collective test starting|nThread \d)");
+    match opening.find(&line.text).map(|found| found.as_str()) {
+        Some(text) if text.contains("version") => return Some(Part::Version),
+        Some(text) if text.contains("starting") => return Some(Part::Banner),
+        Some(_) => return Some(Part::Options),
+        None => {}
     }
     match line.text.trim_start_matches(['#', ' ']) {
         _ if pieces::starts_row(&line.text) => Some(Part::Row),
@@ -82,6 +83,8 @@ fn length_of_run(lines: &[Line], parts: &[Option<Part>]) -> usize {
         let Some((last_at, last_part)) = last.replace((at, part)) else { continue };
         let first_number = |at: usize| lines[at].text.split(' ').find_map(|word| word.parse::<u64>().ok());
         let is_next = match part {
+            // A script may print the footer again, as its summary.
+            Part::Bounds | Part::Average | Part::Conclusion => false,
             _ if part != last_part => part < last_part,
             Part::Rank => first_number(at) <= first_number(last_at),
             // Under a header the sizes start again for each type, operation and cycle.
@@ -199,9 +202,8 @@ fn read_options(above: &[Line]) -> Option<Options> {
 }
 
 fn read_versions(run: &mut Run, lines: &[Line]) {
-    for line in
-        lines.iter().filter(|line| !line.is_open && pattern!("(?i-u)ccl(-tests:?)? version").is_match(&line.text))
-    {
+    let names_one = |line: &&Line| !line.is_open && pattern!("(?i-u)ccl(-tests:?)? version").is_match(&line.text);
+    for line in lines.iter().filter(names_one) {
         if let Some(found) = pattern!(r"(?:[nr]ccl-tests version|rccl-tests: Version) (\S+)").captures(&line.text) {
             run.version = Some(found[1].into());
         }

@@ -46,7 +46,10 @@ fn is_row(line: &Line) -> bool {
 }
 
 fn is_own(line: &Line) -> bool {
-    is_opening(line) || is_row(line) || read_title(line).is_some() || line.text.starts_with("Device")
+    is_opening(line)
+        || is_row(line)
+        || read_title(line).is_some()
+        || pattern!(r"^Device(: |=)[0-9]").is_match(&line.text)
 }
 
 /// The next run starts with its banner, its first device or a title that was there before, or at a command above that.
