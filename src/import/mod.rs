@@ -147,9 +147,12 @@ fn tool_error(document: &Document, error: &str) -> Finding {
 /// Says what the document lacks, unless it is known to be incomplete already. It can then no longer pass.
 fn mark_incomplete(document: &mut Document, line: usize, gap: Gap) {
     if std::mem::take(&mut document.complete) {
-        let facts = Facts::Incomplete { tool: document.source.tool.clone(), line, gap };
-        document.findings.push(Finding::new(Severity::Unmeasured, facts));
+        document.findings.push(incomplete(document, line, gap));
     }
+}
+
+fn incomplete(document: &Document, line: usize, gap: Gap) -> Finding {
+    Finding::new(Severity::Unmeasured, Facts::Incomplete { tool: document.source.tool.clone(), line, gap })
 }
 
 fn document_from(tool: &str) -> Document {

@@ -1,5 +1,6 @@
 //! Several runs in one file. Each is read as a document of its own, and they are put together here.
 
+use super::paste::Line;
 use crate::model::{CaseKey, Device, Document, Endpoint, Facts, Finding, Link, Location, Parties, Row, Severity};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
@@ -17,6 +18,23 @@ pub struct Runs {
 }
 
 impl Runs {
+    /// Divides the lines by `length_of_run`. `read` gets each run's, with the first of them that `is_own` holds for.
+    pub fn read(
+        mut lines: &[Line],
+        length_of_run: fn(&[Line]) -> usize,
+        is_own: fn(&Line) -> bool,
+        read: fn(&[Line], &Line) -> Result<Document, String>,
+    ) -> Result<Self, String> {
+        let mut runs = Self::default();
+        while !lines.is_empty() {
+            let (run, below) = lines.split_at(length_of_run(lines));
+            let first = run.iter().find(|line| is_own(line)).unwrap_or(&run[0]);
+            runs.push(first.number, read(run, first)?)?;
+            lines = below;
+        }
+        Ok(runs)
+    }
+
     /// Whether results with this many ranks in all can still be added.
     pub fn check_room(&self, line: usize, ranks_times_results: usize) -> Result<(), String> {
         if ranks_times_results > MAX_RANKS_TIMES_RESULTS - self.ranks_times_results {

@@ -5,6 +5,7 @@
 
 use super::paste::Line;
 use super::pattern;
+use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -13,9 +14,10 @@ const MAX_TAG_BYTES: usize = 256;
 /// Takes the tags off, and sorts the lines of hosts that printed at once into one host's after another's.
 pub fn remove(lines: &mut Vec<Line>) {
     let landmarks: Vec<_> = lines.iter().map(|line| landmark(&line.text)).collect();
-    let tags = lines.iter().zip(&landmarks).filter_map(|(line, &at)| Some(line.text[..at?].trim_end()));
-    let tags = tags.filter(|tag| !tag.is_empty() && !tag.contains('"'));
-    let shapes = Shapes::of(tags.clone());
+    let tags = lines.iter().zip(&landmarks).enumerate();
+    let tags = tags.filter_map(|(index, (line, &at))| Some((index, line.text[..at?].trim_end())));
+    let tags = recurring(tags.filter(|(_, tag)| !tag.is_empty() && !tag.contains('"')).collect(), lines);
+    let shapes = Shapes::of(&tags);
     if shapes.longest == 0 {
         return;
     }
@@ -48,6 +50,17 @@ pub fn remove(lines: &mut Vec<Line>) {
     }
 }
 
+/// Of the `tags`, each with the index of its line, those that another line has too. The rest are prose.
+fn recurring<'a>(tags: Vec<(usize, &'a str)>, lines: &[Line]) -> Vec<&'a str> {
+    let counts = tags.iter().counts_by(|(_, tag)| shape(tag));
+    let recurs = |&(index, tag): &(usize, &str)| {
+        let mut neighbours = [index.wrapping_sub(1), index + 1].into_iter().filter_map(|at| lines.get(at));
+        let own = shape(tag);
+        counts[&own] > 1 || neighbours.any(|line| shape(&line.text).starts_with(&own))
+    };
+    tags.into_iter().filter(recurs).map(|(_, tag)| tag).collect()
+}
+
 fn landmark(text: &str) -> Option<usize> {
     let landmark = pattern!(concat!(
         r"(?-u)(# ?)?(nThread \d|Rank \d+ (Group|Pid|on) |size count type |Out of bounds values|Avg bus bandwidth",
@@ -77,8 +90,8 @@ struct Shapes {
 }
 
 impl Shapes {
-    fn of<'a>(tags: impl Iterator<Item = &'a str>) -> Self {
-        let seen: HashSet<String> = tags.map(|tag| symbols(tag).map(|(symbol, _)| symbol).collect()).collect();
+    fn of(tags: &[&str]) -> Self {
+        let seen: HashSet<String> = tags.iter().map(|tag| shape(tag)).collect();
         let known: HashSet<_> = seen.into_iter().flat_map(|shape| [shape.replace("stdout", "stderr"), shape]).collect();
         Self { longest: known.iter().map(String::len).max().unwrap_or(0), known }
     }
@@ -99,6 +112,10 @@ impl Shapes {
         }
         found
     }
+}
+
+fn shape(tag: &str) -> String {
+    symbols(tag).map(|(symbol, _)| symbol).collect()
 }
 
 /// Each symbol of a shape, and where it ends in the text.

@@ -113,11 +113,11 @@ fn a_largest_error_that_is_cut_is_no_failure() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn no_cut_of_the_corpus_gives_a_wrong_figure_or_a_pass() {
+fn no_cut_of_the_corpus_files_of_up_to_5_kb_gives_a_wrong_figure_or_a_pass() {
     for entry in std::fs::read_dir(crate::common::corpus().join("outputs")).unwrap() {
         let path = entry.unwrap().path();
         let text = std::fs::read_to_string(&path).unwrap();
-        if text.len() < 2000 && import::read(&path).is_ok() {
+        if text.len() < 5000 && import::read(&path).is_ok() {
             check_every_cut(&text, |part, whole| lacks_nothing(part, whole) || lacks_only_tables(part, whole));
         }
     }

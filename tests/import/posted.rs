@@ -121,6 +121,7 @@ fn an_ellipsis_below_a_whole_list_of_many_ranks_leaves_their_count() {
 #[test]
 fn what_stands_around_a_whole_output_does_not_make_it_incomplete() {
     let posts = [
+        format!("Avg bus bandwidth is low.\nI get Avg bus bandwidth : 12.5 with nThread 1:\n{}", allreduce()),
         allreduce() + "Summary:\n# Avg bus bandwidth    : 12.5\n",
         format!("Device 0: \"NVIDIA L40S\"\n{}", input("p2p-copy-engine.txt")),
         tools::nvidia_smi(2, &bridged) + "GPU0 is the slow one",

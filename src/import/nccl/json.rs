@@ -74,7 +74,7 @@ struct Check {
 
 /// The tool writes its booleans as strings.
 fn is(value: &Value, wanted: bool) -> bool {
-    *value == wanted || *value == wanted.to_string()
+    *value == wanted || value.as_str().and_then(|text| text.parse().ok()) == Some(wanted)
 }
 
 pub fn recognises_json(json: Json) -> bool {

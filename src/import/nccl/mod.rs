@@ -11,7 +11,7 @@ pub use json::{read_json, recognises_json};
 pub use text::read;
 
 use super::runs::Runs;
-use super::{document_from, mark_incomplete, pattern, tool_error};
+use super::{document_from, incomplete, mark_incomplete, pattern, tool_error};
 use crate::model::{
     Algo, CaseKey, CollectiveSpec, Document, Dtype, Facts, Fault, Figures, Finding, Gap, Launch, LeftOutBecause, Op,
     Reduce, Row, Severity, Spec, Status, Timing, Vendor,
@@ -130,9 +130,8 @@ impl Run {
             mark_incomplete(document, line, gap);
         }
         if let RankCount::Between { least, most } = reading.ranks {
-            // This is said beside any other gap, since it explains the results.
-            document.complete = true;
-            mark_incomplete(document, self.first_line, Gap::RankCount { least, most });
+            document.findings.push(incomplete(document, self.first_line, Gap::RankCount { least, most }));
+            document.complete = false;
         }
         if ranks.unlisted > 0 {
             let facts = Facts::RanksUnlisted { ranks: ranks.ids.len(), unlisted: ranks.unlisted };

@@ -36,8 +36,8 @@ fn part(line: &Line) -> Option<Part> {
         _ if pieces::starts_row(&line.text) => Some(Part::Row),
         text if text.starts_with("size") => table::is_header(line).then_some(Part::Header),
         text if text.starts_with("Rank ") => read_rank(line).map(|_| Part::Rank),
-        text if text.starts_with("Out of bounds values") => Some(Part::Bounds),
-        text if text.starts_with("Avg bus bandwidth") => Some(Part::Average),
+        text if text.starts_with("Out of bounds values :") => Some(Part::Bounds),
+        text if text.starts_with("Avg bus bandwidth :") => Some(Part::Average),
         text if text.starts_with("Collective test concluded") => Some(Part::Conclusion),
         _ => ["# nccl-tests version ", "# Collective test starting", "# nThread "]
             .iter()

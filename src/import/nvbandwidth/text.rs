@@ -15,15 +15,7 @@ pub fn read_text(lines: &[Line]) -> Result<Option<Document>, String> {
     if !lines.iter().any(|line| version(line).is_some() || running(line).is_some() || sum(line).is_some()) {
         return Ok(None);
     }
-    let mut runs = Runs::default();
-    let mut rest = lines;
-    while !rest.is_empty() {
-        let (run, below) = rest.split_at(length_of_run(rest));
-        let first = run.iter().find(|line| is_own(line)).unwrap_or(&run[0]);
-        runs.push(first.number, read_run(run, first)?.into_document()?)?;
-        rest = below;
-    }
-    put_together(runs).map(Some)
+    put_together(Runs::read(lines, length_of_run, is_own, read_run)?).map(Some)
 }
 
 fn is_opening(line: &Line) -> bool {
@@ -44,7 +36,7 @@ fn length_of_run(lines: &[Line]) -> usize {
     starts.next().map_or(lines.len(), |(_, (at, _))| at)
 }
 
-fn read_run(lines: &[Line], first: &Line) -> Result<Run, String> {
+fn read_run(lines: &[Line], first: &Line) -> Result<Document, String> {
     let mut run = Run::default();
     (0..lines.len()).try_for_each(|at| read_remark(&mut run, lines, at))?;
     run.host = run.host.or(paste::printer(lines));
@@ -62,7 +54,7 @@ fn read_run(lines: &[Line], first: &Line) -> Result<Run, String> {
     } else if is_unfinished || !has_tests {
         run.gap.get_or_insert((last.number, Gap::Middle));
     }
-    Ok(run)
+    run.into_document()
 }
 
 fn version(line: &Line) -> Option<&str> {

@@ -26,15 +26,7 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     if !lines.iter().any(|line| line.text == BANNER || read_title(line).is_some() || read_device(line).is_some()) {
         return Ok(None);
     }
-    let mut runs = Runs::default();
-    let mut rest = lines;
-    while !rest.is_empty() {
-        let (run, below) = rest.split_at(length_of_run(rest));
-        let first = run.iter().find(|line| is_own(line)).unwrap_or(&run[0]);
-        runs.push(first.number, read_run(run)?)?;
-        rest = below;
-    }
-    runs.into_document().map(Some)
+    Runs::read(lines, length_of_run, is_own, read_run)?.into_document().map(Some)
 }
 
 fn is_opening(line: &Line) -> bool {
@@ -76,7 +68,7 @@ fn failure(line: &Line) -> Option<&str> {
     Some(pattern!(r"Cuda failure .{0,200}").find(&line.text)?.as_str())
 }
 
-fn read_run(lines: &[Line]) -> Result<Document, String> {
+fn read_run(lines: &[Line], first: &Line) -> Result<Document, String> {
     let mut document = document_from(TOOL);
     document.host.name = paste::printer(lines);
     document.findings.extend(lines.iter().find_map(failure).map(|error| tool_error(&document, error)));
@@ -102,17 +94,15 @@ fn read_run(lines: &[Line]) -> Result<Document, String> {
             document.results.push(result(table, cell, &access, &flags)?);
         }
     }
-    if let Some((line, gap)) = gap(lines, &tables, listed.contains_key(&0)) {
+    if let Some((line, gap)) = gap(lines, first.number, &tables, listed.contains_key(&0)) {
         mark_incomplete(&mut document, line, gap);
     }
     Ok(document)
 }
 
 /// A whole run has six matrices, or eight with `--p2p_read`. Old releases print no `CPU` matrices.
-fn gap(lines: &[Line], tables: &[TitledMatrix], has_start: bool) -> Option<(usize, Gap)> {
-    let mut own = lines.iter().filter(|line| is_own(line)).map(|line| line.number);
-    let first = own.next().unwrap_or(lines[0].number);
-    let last = own.next_back().unwrap_or(first);
+fn gap(lines: &[Line], first: usize, tables: &[TitledMatrix], has_start: bool) -> Option<(usize, Gap)> {
+    let last = lines.iter().rfind(|line| is_own(line)).map_or(first, |line| line.number);
     let reads = tables.iter().any(|table| table.title.reads);
     let has_queueing = tables.iter().any(|table| table.queueing.is_some());
     let is_final = |table: &TitledMatrix| {
@@ -131,12 +121,8 @@ fn gap(lines: &[Line], tables: &[TitledMatrix], has_start: bool) -> Option<(usiz
 }
 
 fn read_flags(lines: &[Line]) -> Flags {
-    let command = lines
-        .iter()
-        .take_while(|line| !is_own(line))
-        .filter(|line| line.text.contains(TOOL) || line.text.contains("-sm_copy"))
-        .last();
-    let command = command.map_or("", |line| &line.text);
+    let above = lines.iter().take_while(|line| !is_own(line)).map(|line| &*line.text);
+    let command = above.filter(|text| text.contains(TOOL) || text.contains("-sm_copy")).last().unwrap_or_default();
     let elements = pattern!(r"-numElems=([0-9]+)").captures(command).and_then(|found| found[1].parse::<u32>().ok());
     Flags { sm_copy: command.contains("-sm_copy"), size_bytes: elements.map(|count| 4 * u64::from(count)) }
 }
