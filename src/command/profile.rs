@@ -77,7 +77,9 @@ fn start(source: &ProfileText, flags: &Overrides<RunOptions>, is_dry: bool) -> R
     interrupt::catch();
     let plan = || {
         let mut job = common.plan(|selection| {
-            let (cases, mut findings) = plan_steps(&steps, selection, &common.devices)?;
+            // Limits would also judge the rows that are added for the advice.
+            let both_routes = advise && criteria.limits.is_empty();
+            let (cases, mut findings) = plan_steps(&steps, selection, &common.devices, both_routes)?;
             findings.extend(selection.untested_gpus().filter(|_| criteria.has_limits()));
             Ok(Workload { cases, findings })
         })?;

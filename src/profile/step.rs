@@ -80,14 +80,22 @@ impl Step {
     }
 }
 
+fn is_collective_by(route: Route, case: &Case) -> bool {
+    let is_collective = case.keys().first().is_some_and(|key| key.test().is_collective());
+    is_collective && case.template.route == Some(route) && !case.template.is_subset
+}
+
 /// The cases of all the steps on the devices of one run, and a note for each step that is left out.
+/// With `both_routes`, collectives between peers also run through the host, unless a step or a flag sees to the routes.
 pub fn plan_steps(
     steps: &[Step],
     selection: &Selection,
     devices: &DeviceOptions,
+    both_routes: bool,
 ) -> Result<(Vec<Case>, Vec<Finding>), Error> {
     let mut cases = Vec::new();
     let mut notes = Vec::new();
+    let mut between_peers = Vec::new();
     let mut seen = HashSet::new();
     let gpus = selection.devices().iter().filter(|slot| slot.device.is_gpu()).count();
     for step in steps.iter().filter(|step| gpus >= step.options.min_gpus) {
@@ -99,9 +107,18 @@ pub fn plan_steps(
             Error::Usage(cause) => Error::Usage(format!("{}: {cause}", step.place)),
             other => other,
         })?;
+        between_peers.extend(own.iter().any(|case| is_collective_by(Route::Peer, case)).then_some(step));
         // Two steps give the same case where a flag overrides what set them apart, or there is only the host route.
         cases.extend(own.into_iter().filter(|case| seen.insert(serde_json::to_string(case).unwrap_or_default())));
         check_case_count(&[cases.iter().map(|case| case.keys().len()).sum()])?;
+    }
+    if both_routes && devices.path.route.is_none() && !cases.iter().any(|case| is_collective_by(Route::Host, case)) {
+        let mut by_host = devices.clone();
+        by_host.path.route = Some(Route::Host);
+        for step in between_peers {
+            let twins = step.cases(selection, &by_host)?.into_iter().filter(|case| is_collective_by(Route::Host, case));
+            cases.extend(twins.map(|case| Case { optional: true, ..case }));
+        }
     }
     Ok((cases, notes))
 }

@@ -3,6 +3,7 @@
 //! Data goes to and fro between two sides, and each copy sends on what the one before it delivered. An error in any
 //! copy is therefore still there when the data is next compared, and no memory is needed to keep every copy.
 
+use super::stop::WAVE;
 use crate::backend::{Address, Purpose, Stream};
 use crate::error::{Fault, Outcome};
 use crate::model::Route;
@@ -10,7 +11,7 @@ use crate::rank::{Blame, Count, Handoff, Pattern, Rank};
 use crate::units::{KIB, MIB};
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Long enough that the wait for the other side between two copies is a few percent of the time, on NVLink too.
 const COPY_BYTES: u64 = 256 * MIB;
@@ -18,6 +19,10 @@ const COPY_BYTES: u64 = 256 * MIB;
 const HOST_COPY_BYTES: u64 = 128 * MIB;
 /// More would fill a driver's queue, and hold up the kernels that are to run beside them.
 const MOST_COPIES: u64 = 256;
+/// A load that lasts this many times as long as its samples only wastes time, and is halved.
+const MOST_OVERRUN: u32 = 4;
+/// Of the samples, from one wave to the next.
+const MOST_GROWTH: u64 = 8;
 /// The data lies at another offset in each step, so that what a lost copy leaves behind is wrong.
 const SHIFTS: u64 = 7;
 const SHIFT_BYTES: u64 = 4 * KIB;
@@ -47,6 +52,7 @@ pub struct Load {
     steps: Cell<u64>,
     /// How many it makes for the next wave of samples.
     copies: Cell<u64>,
+    most_samples: Cell<u64>,
 }
 
 fn buffer_bytes(copy_bytes: u64) -> u64 {
@@ -75,7 +81,15 @@ impl Load {
         };
         let lanes = own.into_iter().map(|side| Ok(Lane { stream: rank.another_stream()?, side }));
         let lanes = lanes.collect::<Outcome<_>>()?;
-        let load = Self { handoff, sides, lanes, bytes, steps: Cell::new(0), copies: Cell::new(1) };
+        let load = Self {
+            handoff,
+            sides,
+            lanes,
+            bytes,
+            steps: Cell::new(0),
+            copies: Cell::new(1),
+            most_samples: Cell::new(1),
+        };
         for lane in &load.lanes {
             rank.fill(load.data(lane.side, 0), &load.pattern(lane.side, 0))?;
             rank.poison(load.data(lane.side, 1), bytes)?;
@@ -107,9 +121,16 @@ impl Load {
         Ok(())
     }
 
-    /// Runs what `queue` queues under load. False if the load ended first; the next will then last longer.
-    pub fn covers(&self, rank: &Rank, queue: impl FnOnce() -> Outcome) -> Outcome<bool> {
+    /// How many samples the next wave may have.
+    pub fn most_samples(&self) -> u64 {
+        self.most_samples.get()
+    }
+
+    /// Takes the `samples` that `queue` queues under load. False if the load ended first; the next will then last longer,
+    /// or have fewer samples to cover.
+    pub fn covers(&self, rank: &Rank, samples: u64, queue: impl FnOnce() -> Outcome) -> Outcome<bool> {
         let copies = self.copies.get();
+        let began = Instant::now();
         (0..copies).try_for_each(|_| self.queue_step(rank))?;
         rank.group.barrier()?;
         queue()?;
@@ -117,12 +138,24 @@ impl Load {
         rank.group.barrier()?;
         let ended_here = self.lanes.iter().any(|lane| lane.stream.finishes_within(Duration::ZERO) != Ok(false));
         let ended = rank.group.all_gather(&ended_here)?.contains(&true);
+        let sampled = began.elapsed();
         rank.sync_and_check(Blame::Data)?;
+        let (sampled, loaded) = rank.group.broadcast(0, (sampled, began.elapsed()))?;
         self.verify(rank)?;
-        if ended && copies == MOST_COPIES {
-            return Err(Fault::unsupported("the copies that load the link do not last as long as the kernel"));
+        match (ended, copies, samples) {
+            (true, MOST_COPIES, 1) => {
+                return Err(Fault::unsupported("the copies that load the link do not last as long as one sample"));
+            }
+            (true, MOST_COPIES, _) => self.most_samples.set(samples / 2),
+            (true, ..) => self.copies.set(2 * copies),
+            (false, ..) => {
+                if loaded > MOST_OVERRUN * sampled {
+                    self.copies.set(copies.div_ceil(2));
+                }
+                let fitting = (samples as f64 * WAVE.div_duration_f64(sampled)) as u64;
+                self.most_samples.set(fitting.clamp(1, MOST_GROWTH * samples));
+            }
         }
-        self.copies.set(copies << u32::from(ended));
         Ok(!ended)
     }
 

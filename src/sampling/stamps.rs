@@ -1,7 +1,7 @@
 //! Sampling with clock stamps inside a kernel, spread over many multiprocessors and flag addresses.
 
 use super::load::Load;
-use super::stop::StopRule;
+use super::stop::{StopRule, WAVE};
 use crate::backend::{Address, Purpose};
 use crate::error::{Fault, Outcome};
 use crate::model::{CaseKey, Route, Row, Samples};
@@ -94,7 +94,10 @@ impl Sampling {
         let mut samples = Samples::default();
         let mut placements = 0;
         let mut tick_ns = 0.0;
-        self.rule.run(rank, |wave| {
+        // A wave under load takes at least one copy's time, however few its samples, so the load sizes its own.
+        let longest_wave = if self.load.is_some() { Duration::MAX } else { WAVE };
+        self.rule.run_in_waves(rank, longest_wave, |wave| {
+            let wave = self.load.as_ref().map_or(wave, |load| wave.min(load.most_samples()));
             let counts = (0..wave).step_by(per_launch as usize).map(|before| per_launch.min(wave - before));
             let most_launches = if self.load.is_some() { MOST_LAUNCHES_UNDER_LOAD } else { MOST_LAUNCHES_IN_WAVE };
             let counts: Vec<_> = counts.take(most_launches as usize).collect();
@@ -106,7 +109,7 @@ impl Sampling {
                 })
             };
             let is_valid = match &self.load {
-                Some(load) => load.covers(rank, queue)?,
+                Some(load) => load.covers(rank, counts.iter().sum(), queue)?,
                 None => queue().and_then(|()| rank.sync_and_check(Blame::Data)).map(|()| true)?,
             };
             if !is_valid {

@@ -5,7 +5,7 @@ use crate::rank::Rank;
 use std::time::{Duration, Instant};
 
 /// Short enough for prompt progress and deadlines, and long enough that the broadcast between waves costs little.
-const WAVE: Duration = Duration::from_millis(50);
+pub const WAVE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug)]
 pub struct StopRule {
@@ -23,22 +23,27 @@ impl StopRule {
     }
 
     /// How many samples to take next, or 0 to stop.
-    fn next_wave(&self, taken: u64, elapsed: Duration) -> u64 {
+    fn next_wave(&self, taken: u64, elapsed: Duration, longest: Duration) -> u64 {
         if taken == 0 {
             return 1;
         }
         let fitting = |time: Duration| (time.as_secs_f64() * taken as f64 / elapsed.as_secs_f64()) as u64;
         let by_time = fitting(self.time_budget.saturating_sub(elapsed)).min(self.target.saturating_sub(taken));
-        by_time.max(self.floor.saturating_sub(taken)).min(fitting(WAVE).max(1))
+        by_time.max(self.floor.saturating_sub(taken)).min(fitting(longest).max(1))
     }
 
     /// Calls `take` with the most samples that it should take, until the rule is met by rank 0's clock. It says how
     /// many it took.
-    pub fn run(&self, rank: &Rank, mut take: impl FnMut(u64) -> Outcome<u64>) -> Outcome {
+    pub fn run(&self, rank: &Rank, take: impl FnMut(u64) -> Outcome<u64>) -> Outcome {
+        self.run_in_waves(rank, WAVE, take)
+    }
+
+    /// The same, with waves that may take as long as `longest`.
+    pub fn run_in_waves(&self, rank: &Rank, longest: Duration, mut take: impl FnMut(u64) -> Outcome<u64>) -> Outcome {
         let began = Instant::now();
         let mut taken = 0;
         loop {
-            match rank.group.broadcast(0, self.next_wave(taken, began.elapsed()))? {
+            match rank.group.broadcast(0, self.next_wave(taken, began.elapsed(), longest))? {
                 0 => {
                     log::debug!("took {taken} samples in {:?}, under {self:?}", began.elapsed());
                     return Ok(());
@@ -63,7 +68,7 @@ mod tests {
 
     fn samples_taken(rule: StopRule, each: Duration) -> u64 {
         let mut taken = 0;
-        while let wave @ 1.. = rule.next_wave(taken, each * taken as u32) {
+        while let wave @ 1.. = rule.next_wave(taken, each * taken as u32, WAVE) {
             taken += wave;
         }
         taken

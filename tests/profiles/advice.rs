@@ -86,3 +86,25 @@ fn a_set_with_a_broken_link_is_never_the_best() {
     assert_eq!(finding(&document, "best-gpus").advice.as_deref(), Some("ROCR_VISIBLE_DEVICES=1,2"));
     assert!(finding(&document, "peer-access-advice").message.contains("cannot be trusted"));
 }
+
+#[test]
+fn advice_on_peer_access_brings_its_own_sweep_through_the_host() {
+    let machine = Machine::nvidia(2);
+    let routes = |flags| {
+        let document = measure(&machine.env(), SWEEP, flags, 0);
+        document.results.iter().map(|row| row.route.unwrap()).collect_vec()
+    };
+    assert_eq!(routes("--advise"), [Route::Peer, Route::Host]);
+    assert_eq!(routes("--advise --route peer"), [Route::Peer]);
+    run(&machine.env(), SWEEP, "--advise").says("times the host route's speed");
+}
+
+#[test]
+fn wrong_data_in_a_trial_of_another_level_fails_the_run() {
+    let wrong = Fault::call("ncclAllReduce", Effect::WrongData);
+    let profile = "[[sweep]]\nalgo = 'ccl'\nsizes = '1K'\nsamples = 1\nbatch = 1";
+    let healthy = Machine::nvidia(2).with(wrong.clone().after(u64::MAX));
+    measure(&healthy.env(), profile, "", 0);
+    let machine = Machine::nvidia(2).with(wrong.after(healthy.occasions(0)).once());
+    run(&machine.env(), profile, "--advise").expect(1).says("(with NCCL_P2P_LEVEL=LOC)");
+}
