@@ -126,8 +126,8 @@ impl Load {
         self.most_samples.get()
     }
 
-    /// Takes the `samples` that `queue` queues under load. False if the load ended first; the next will then last longer,
-    /// or have fewer samples to cover.
+    /// Takes the `samples` that `queue` queues under load. False if the load ended first; the next will then last
+    /// longer, or have fewer samples to cover.
     pub fn covers(&self, rank: &Rank, samples: u64, queue: impl FnOnce() -> Outcome) -> Outcome<bool> {
         let copies = self.copies.get();
         let began = Instant::now();

@@ -13,7 +13,7 @@ const HOTSPOT_BIT: u64 = 1 << 36;
 const HOTSPOT_AT: usize = 6;
 const HOT_C: u16 = 90;
 
-/// Later formats count the time spent throttled: by the PROCHOT pin, power, and the socket's, regulators' and HBM's heat.
+/// Later formats count the time spent throttled: by the PROCHOT pin, power, and the heat of three parts.
 const RESIDENCIES: [Throttle; 5] =
     [Throttle::HardwareSlowdown, Throttle::PowerCap, Throttle::Thermal, Throttle::Thermal, Throttle::Thermal];
 /// In format 1.9 they are attributes with consecutive numbers.

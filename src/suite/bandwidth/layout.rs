@@ -93,7 +93,7 @@ impl Layout {
         self.slots + self.spare_slots
     }
 
-    /// Where in each source slot a pass begins, so that its data differs from the last one's without being written anew.
+    /// Where in each source slot a pass begins, so that its data is new without being written anew.
     pub fn shift(pass: u64) -> u64 {
         pass % SHIFTS * ALIGNMENT
     }
