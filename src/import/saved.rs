@@ -6,7 +6,7 @@ use super::{ReadError, pattern};
 use crate::judge::verdict;
 use crate::model::wire::{self, FORMAT};
 use crate::model::{
-    Alteration, COMPARISON_FORMAT, Document, FLEET_FORMAT, Facts, Finding, Row, Samples, Severity, Status, Summary,
+    Alteration, COMPARISON_FORMAT, Document, FLEET_FORMAT, Facts, Finding, Row, SIDE_BY_SIDE_FORMAT, Samples, Severity, Status, Summary,
 };
 use std::collections::HashSet;
 
@@ -48,7 +48,7 @@ pub fn checked(saved: wire::Document) -> Result<Document, ReadError> {
 fn check_format(format: &str) -> Result<(), ReadError> {
     match format.strip_prefix("p2pbench/").map(str::parse::<u64>) {
         _ if format == FORMAT => Ok(()),
-        _ if [COMPARISON_FORMAT, FLEET_FORMAT].contains(&format) => Err(ReadError::Report),
+        _ if [COMPARISON_FORMAT, FLEET_FORMAT, SIDE_BY_SIDE_FORMAT].contains(&format) => Err(ReadError::Report),
         Some(Ok(2..)) => {
             Err(format!("its format, {format}, is newer than this release's {FORMAT}; upgrade p2pbench").into())
         }

@@ -7,6 +7,7 @@ pub mod coverage;
 mod curves;
 pub mod endurance;
 pub mod fleet;
+pub mod headline;
 pub mod health;
 pub mod limits;
 mod noise;

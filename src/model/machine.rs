@@ -48,6 +48,16 @@ pub struct Device {
     pub nominal_host_gb_per_s: Option<f64>,
     /// What all of its NVLinks together should carry each way.
     pub nominal_nvlink_gb_per_s: Option<f64>,
+    /// The board's serial number.
+    pub serial: Option<String>,
+    /// The version of its video BIOS.
+    pub vbios: Option<String>,
+    /// The processor package that it hangs from.
+    pub socket: Option<u32>,
+    /// The upstream ports of the PCIe switches above it, from the processor down.
+    pub pcie_switches: Option<Vec<String>>,
+    /// How many of its NVLinks lead to an NVSwitch.
+    pub nvswitch_links: Option<u32>,
 }
 
 impl Device {
@@ -68,6 +78,11 @@ impl Device {
             other_processes: None,
             nominal_host_gb_per_s: None,
             nominal_nvlink_gb_per_s: None,
+            serial: None,
+            vbios: None,
+            socket: None,
+            pcie_switches: None,
+            nvswitch_links: None,
         }
     }
 

@@ -1,7 +1,8 @@
 //! One row per result, in columns that are the same for every test.
 
 use super::text::printable;
-use crate::model::{Axis, Comparison, Document, Endpoint, Fleet, FleetNode, PlanSummary, Row, wire};
+use super::view::headline;
+use crate::model::{Axis, Comparison, Document, Endpoint, Fleet, FleetNode, HeadlineColumn, HeadlineFigure, HeadlineRow, PlanSummary, Row, SideBySide, wire};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use strum::VariantArray;
@@ -89,6 +90,27 @@ pub fn comparison(comparison: &Comparison) -> String {
     let before = comparison.only_before.iter().map(|row| alone(row, [Some(row), None], "only-before"));
     let after = comparison.only_after.iter().map(|row| alone(row, [None, Some(row)], "only-after"));
     write(header.split(' '), matched.chain(before).chain(after))
+}
+
+/// The headline table, with three columns for each result: its figure, the ratio and the footnote.
+pub fn side_by_side(sides: &SideBySide) -> String {
+    let columns = &sides.headline.columns;
+    let titles = columns.iter().flat_map(|column| ["", " ratio", " note"].map(|part| field(&json!(format!("{}{part}", column.name)))));
+    let line = |start: [Value; 3], cells: Vec<[Value; 3]>| start.into_iter().chain(cells.into_iter().flatten()).collect();
+    let described = |name: &str, cell: fn(&HeadlineColumn) -> [Value; 3]| {
+        line([json!(name), Value::Null, Value::Null], columns.iter().map(cell).collect())
+    };
+    let figure = |figure: &HeadlineFigure| [json!(figure.value), json!(figure.ratio), json!(figure.caveats.iter().join("; "))];
+    let measured = |row: &HeadlineRow| {
+        let cells = row.figures.iter().map(|cell| cell.as_ref().map(figure).unwrap_or_default());
+        line([json!(row.measure), json!(row.crossing), json!(row.size_bytes)], cells.collect())
+    };
+    let machines = [
+        described("gpus", |column| [json!(headline::gpus(column)), Value::Null, json!(column.trouble)]),
+        described("links", |column| [json!(headline::links(column)), Value::Null, Value::Null]),
+    ];
+    let header = ["measure", "link", "size_bytes"].map(String::from).into_iter().chain(titles);
+    write(header, machines.into_iter().chain(sides.headline.rows.iter().map(measured)))
 }
 
 /// One row per node.

@@ -7,11 +7,15 @@ use super::text::{joined, printable};
 const HISTOGRAM_WIDTH: usize = 78;
 
 pub fn draw(page: &Page) -> String {
-    let verdict = format!("**{}**", page.verdict.to_string().to_uppercase());
+    let title = match page.verdict {
+        Some(verdict) => joined([format!("**{}**", verdict.to_string().to_uppercase()), escaped(&page.summary)], ": "),
+        None => emphasised("**", &page.summary),
+    };
     let coverage =
         if page.coverage.is_empty() { String::new() } else { format!("Coverage: {}", escaped(&page.coverage)) };
-    let head = [joined([verdict, escaped(&page.summary)], ": "), coverage, emphasised("*", &page.origin)];
-    joined(head.into_iter().chain(page.findings.iter().chain(&page.sections).map(section)), "\n\n") + "\n"
+    let head = [title, coverage, emphasised("*", &page.origin)];
+    let sections = page.findings.iter().chain(&page.sections).filter(|section| section.is_shown(Block::is_picture));
+    joined(head.into_iter().chain(sections.map(section)), "\n\n") + "\n"
 }
 
 fn escaped(text: &str) -> String {
@@ -39,8 +43,12 @@ fn emphasised(marks: &str, text: &str) -> String {
 
 fn section(section: &Section) -> String {
     let head = [format!("### {}", escaped(&section.title)), emphasised("*", &section.about)];
-    let runs = section.blocks.chunk_by(|a, b| matches!((a, b), (Block::Item(_), Block::Item(_))));
-    joined(head.into_iter().chain(runs.map(|run| joined(run.iter().map(block), "\n"))), "\n\n")
+    joined(head.into_iter().chain([blocks(&section.blocks)]), "\n\n")
+}
+
+fn blocks(all: &[Block]) -> String {
+    let runs = all.chunk_by(|a, b| matches!((a, b), (Block::Item(_), Block::Item(_))));
+    joined(runs.map(|run| joined(run.iter().map(block), "\n")), "\n\n")
 }
 
 fn block(block: &Block) -> String {
@@ -51,8 +59,10 @@ fn block(block: &Block) -> String {
             let advice = advice.iter().map(|advice| format!("\n  - try: {}", escaped(advice)));
             format!("- {}: {}{}", emphasised("**", &label.text), escaped(text), advice.collect::<String>())
         }
+        Block::FirstThatFits(layouts) => blocks(&layouts[0]),
+        Block::NotOnScreen(all) => blocks(all),
         Block::Distributions(all) if all.drawing == Drawing::Always => joined(all.series.iter().map(bars), "\n\n"),
-        Block::Distributions(_) | Block::Curves(_) | Block::Graph(_) => String::new(),
+        Block::Distributions(_) | Block::Curves(_) | Block::Graph(_) | Block::Bars(_) => String::new(),
     }
 }
 

@@ -17,7 +17,7 @@ pub use dry_run::{PlannedCase, dry_run};
 pub use terminal::Screen;
 pub use text::printable;
 
-use crate::model::{Comparison, Document, Fleet, PlanSummary};
+use crate::model::{Comparison, Document, Fleet, PlanSummary, SideBySide};
 use page::Page;
 use serde::Serialize;
 
@@ -62,6 +62,16 @@ pub fn comparison(comparison: &Comparison, format: Format, screen: &Screen) -> R
     conclusion(comparison, view::comparison::page, csv::comparison, format, screen)
 }
 
+/// `documents` are those of its columns.
+pub fn side_by_side(
+    sides: &SideBySide,
+    documents: &[Document],
+    format: Format,
+    screen: &Screen,
+) -> Result<String, String> {
+    conclusion(sides, |sides| view::side_by_side::page(sides, documents), csv::side_by_side, format, screen)
+}
+
 pub fn fleet(fleet: &Fleet, format: Format, screen: &Screen) -> Result<String, String> {
     conclusion(fleet, view::fleet::page, csv::fleet, format, screen)
 }
@@ -72,7 +82,7 @@ pub fn plan(plan: &PlanSummary, format: Format, screen: &Screen) -> Result<Strin
 
 fn conclusion<T: Serialize>(
     value: &T,
-    page: fn(&T) -> Page,
+    page: impl Fn(&T) -> Page,
     csv: fn(&T) -> String,
     format: Format,
     screen: &Screen,
@@ -84,7 +94,7 @@ fn conclusion<T: Serialize>(
         Format::Markdown => Ok(markdown::draw(&page(value))),
         Format::Html => Ok(html::draw(&page(value))),
         Format::Hlog | Format::Prom | Format::NcclTests => {
-            Err(format!("only measurements can be written as {format}; use table, json, csv, markdown or html"))
+            Err(format!("only measurements can be written as {format}, and of one result; use table, json, csv, markdown or html"))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What a report shows, before any format has drawn it. All of its text is raw: each format escapes it.
 
-use crate::model::{Samples, Verdict};
+use crate::model::{Pool, Verdict};
+use std::ops::Range;
 
 pub struct Page {
     /// Who measured, where and when.
@@ -8,7 +9,8 @@ pub struct Page {
     pub sections: Vec<Section>,
     pub findings: Option<Section>,
     pub coverage: String,
-    pub verdict: Verdict,
+    /// Without one, the summary is only a title.
+    pub verdict: Option<Verdict>,
     pub summary: String,
 }
 
@@ -26,6 +28,11 @@ impl Section {
         blocks.retain(|block| !matches!(block, Block::Note(note) if !said.insert(note.clone())));
         Self { title: title.into(), about: about.into(), blocks }
     }
+
+    /// Whether a format that leaves out some blocks has anything to show of it.
+    pub fn is_shown(&self, is_left_out: impl Fn(&Block) -> bool) -> bool {
+        self.blocks.is_empty() || !self.blocks.iter().all(is_left_out)
+    }
 }
 
 pub enum Block {
@@ -33,37 +40,110 @@ pub enum Block {
     /// A legend or a caveat.
     Note(String),
     Item(Item),
+    /// Ways to lay out the same thing. A terminal takes the first whose tables fit it whole, or else the last. Other
+    /// formats take the first.
+    FirstThatFits(Vec<Vec<Block>>),
+    /// For the formats that are kept and sent.
+    NotOnScreen(Vec<Block>),
     Distributions(Distributions),
-    /// Drawn only by formats that have pictures, as is a graph.
+    /// Drawn only by formats that have pictures, as are the rest.
     Curves(Curves),
     Graph(Graph),
+    Bars(Bars),
 }
 
-/// A figure against size.
+/// A figure against size or time.
 pub struct Curves {
     /// What the figure is, with its unit.
     pub title: String,
-    /// Times span orders of magnitude; rates are drawn from zero.
+    pub along: Along,
+    /// For figures that span orders of magnitude. Others are drawn from zero.
     pub logarithmic: bool,
     pub series: Vec<Curve>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Along {
+    Size,
+    /// Seconds since the run began.
+    Time,
+}
+
+impl Curves {
+    /// Without the points that no axis could hold, and the curves that are then no line. `None` if none is left.
+    pub fn drawable(mut self) -> Option<Block> {
+        let least = |is_logarithmic| if is_logarithmic { 1e-9 } else { 0.0 };
+        let [x_range, y_range] = [self.along == Along::Size, self.logarithmic].map(|scale| least(scale)..1e15);
+        for curve in &mut self.series {
+            curve.points.retain(|(x, y)| x_range.contains(x) && y_range.contains(y));
+        }
+        self.series.retain(|curve| curve.points.len() > usize::from(self.along == Along::Size));
+        (!self.series.is_empty()).then_some(Block::Curves(self))
+    }
+}
+
 pub struct Curve {
     pub label: String,
-    /// Rising in size.
-    pub points: Vec<(u64, f64)>,
+    pub ink: Ink,
+    /// From left to right.
+    pub points: Vec<(f64, f64)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ink {
+    /// The colour of its place in its chart.
+    InTurn,
+    /// This one of the palette, so that a machine has one colour in every chart.
+    Color(usize),
+    /// One of a crowd, in grey. The legend lists those that have one label once.
+    Crowd,
+}
+
+/// One bar for each of many things.
+pub struct Bars {
+    pub title: String,
+    pub bars: Vec<Bar>,
+}
+
+pub struct Bar {
+    pub name: String,
+    /// From 0 to about 1; `None` where there is no figure.
+    pub share: Option<f64>,
+    pub tone: Tone,
 }
 
 pub struct Graph {
-    /// Each device's id and a line to put under it.
-    pub nodes: Vec<(String, String)>,
+    pub caption: String,
+    pub parts: Vec<Part>,
     pub edges: Vec<Edge>,
 }
 
+pub struct Part {
+    pub kind: PartKind,
+    pub title: String,
+    pub detail: String,
+    /// From the top.
+    pub level: usize,
+    /// Each GPU has one slot, and any other part spans those of its GPUs.
+    pub slots: Range<usize>,
+    pub trouble: Option<Cell>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PartKind {
+    Processor,
+    Switch,
+    Gpu,
+    Nvswitch,
+}
+
 pub struct Edge {
+    /// Among the parts.
     pub ends: [usize; 2],
     /// Edges of one kind look alike.
     pub kind: String,
+    /// Written beside it.
+    pub label: String,
     pub fabric: bool,
     pub trouble: Option<Cell>,
 }
@@ -78,6 +158,14 @@ pub struct Item {
 impl Block {
     pub fn item(label: Cell, text: impl Into<String>) -> Self {
         Self::Item(Item { label, text: text.into(), advice: None })
+    }
+
+    pub fn is_picture(&self) -> bool {
+        match self {
+            Self::Distributions(all) => all.drawing != Drawing::Always,
+            Self::Curves(_) | Self::Graph(_) | Self::Bars(_) => true,
+            Self::Table(_) | Self::Note(_) | Self::Item(_) | Self::FirstThatFits(_) | Self::NotOnScreen(_) => false,
+        }
     }
 }
 
@@ -98,9 +186,8 @@ pub enum Drawing {
 
 pub struct Distribution {
     pub label: String,
-    pub samples: Samples,
-    /// The step between the times that the clock can report.
-    pub resolution_ns: f64,
+    pub ink: Ink,
+    pub pool: Pool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

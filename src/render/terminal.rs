@@ -18,12 +18,13 @@ const NARROWEST_PROSE: usize = 24;
 pub struct Screen {
     pub width: usize,
     pub color: bool,
+    pub is_terminal: bool,
 }
 
 impl Screen {
     /// For files and pipes.
     pub fn plain() -> Self {
-        Self { width: 120, color: false }
+        Self { width: 120, color: false, is_terminal: false }
     }
 
     pub fn stdout() -> Self {
@@ -33,6 +34,7 @@ impl Screen {
         Self {
             width: asked.or_else(actual).unwrap_or(Self::plain().width),
             color: !refused && console::colors_enabled(),
+            is_terminal: console::Term::stdout().is_term(),
         }
     }
 }
@@ -40,15 +42,22 @@ impl Screen {
 pub fn draw(page: &Page, screen: &Screen) -> String {
     let mut pen = Pen { width: screen.width.clamp(NARROWEST, WIDEST), color: screen.color, out: String::new() };
     pen.wrap("", "", &page.origin, Tone::Faint);
-    page.sections.iter().chain(&page.findings).for_each(|section| pen.section(section));
+    let is_left_out = |block: &Block| block.is_picture() || matches!(block, Block::NotOnScreen(_));
+    let sections = page.sections.iter().chain(&page.findings).filter(|section| section.is_shown(is_left_out));
+    sections.for_each(|section| pen.section(section));
+    let Some(verdict) = page.verdict else { return pen.out };
     pen.line("");
     if !page.coverage.is_empty() {
         pen.wrap("Coverage: ", INDENT, &page.coverage, Tone::Plain);
     }
-    // Never wrapped, so that `tail -1` gets all of it.
-    let verdict = pen.paint(&page.verdict.to_string().to_uppercase(), style(page.verdict.into()).bold());
-    let separator = if page.summary.is_empty() { "" } else { ": " };
-    pen.line(&format!("{verdict}{separator}{}", printable(&page.summary)));
+    let word = pen.paint(&verdict.to_string().to_uppercase(), style(verdict.into()).bold());
+    let lead = word + if page.summary.is_empty() { "" } else { ": " };
+    if screen.is_terminal {
+        pen.wrap(&lead, INDENT, &page.summary, Tone::Plain);
+    } else {
+        // So that `tail -1` gets all of it.
+        pen.line(&(lead + &printable(&page.summary)));
+    }
     pen.out
 }
 
@@ -104,8 +113,12 @@ impl Pen {
         self.line("");
         let title = self.paint(&section.title, Style::new().bold());
         self.wrap(&format!("{title}  "), INDENT, &section.about, Tone::Plain);
-        let start = self.out.len();
-        for block in &section.blocks {
+        self.blocks(&section.blocks, self.out.len());
+    }
+
+    /// `start` is where the section's blocks begin in the output.
+    fn blocks(&mut self, blocks: &[Block], start: usize) {
+        for block in blocks {
             match block {
                 Block::Table(table) => {
                     if self.out.len() > start {
@@ -115,12 +128,20 @@ impl Pen {
                 }
                 Block::Note(note) => self.wrap(INDENT, INDENT, note, Tone::Faint),
                 Block::Item(item) => self.item(item),
+                Block::FirstThatFits(layouts) => {
+                    let fitting = layouts.iter().find(|layout| layout.iter().all(|block| self.fits(block)));
+                    self.blocks(fitting.or(layouts.last()).map_or(&[], Vec::as_slice), start);
+                }
                 Block::Distributions(all) if all.drawing == Drawing::Always => {
                     all.series.iter().for_each(|one| self.histogram(one))
                 }
-                Block::Distributions(_) | Block::Curves(_) | Block::Graph(_) => {}
+                Block::NotOnScreen(_) | Block::Distributions(_) | Block::Curves(_) | Block::Graph(_) | Block::Bars(_) => {}
             }
         }
+    }
+
+    fn fits(&self, block: &Block) -> bool {
+        !matches!(block, Block::Table(table) if span(&self.columns(table)) > self.width)
     }
 
     fn item(&mut self, item: &Item) {
@@ -139,11 +160,8 @@ impl Pen {
         }
     }
 
-    /// Drops spare columns until the table fits; failing that, cuts it into pieces that each repeat the keys.
-    fn table(&mut self, table: &Table) {
-        if !table.caption.is_empty() {
-            self.wrap(INDENT, INDENT, &table.caption, Tone::Plain);
-        }
+    /// Without as many spare columns as it takes to fit.
+    fn columns<'a>(&self, table: &'a Table) -> Vec<Drawn<'a>> {
         let mut columns: Vec<Drawn> = table.columns.iter().map(|column| self.column(column)).collect();
         while span(&columns) > self.width {
             let Some(spare) = columns.iter().map(|drawn| drawn.column.spare).filter(|&spare| spare > 0).max() else {
@@ -151,6 +169,15 @@ impl Pen {
             };
             columns.retain(|drawn| drawn.column.spare != spare);
         }
+        columns
+    }
+
+    /// One that is too wide is cut into pieces that each repeat the keys.
+    fn table(&mut self, table: &Table) {
+        if !table.caption.is_empty() {
+            self.wrap(INDENT, INDENT, &table.caption, Tone::Plain);
+        }
+        let columns = self.columns(table);
         let mut piece: Vec<&Drawn> = Vec::new();
         for drawn in &columns {
             let has_figures = piece.iter().any(|drawn| drawn.column.kind != Kind::Key);

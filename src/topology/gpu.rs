@@ -13,7 +13,6 @@ pub struct Gpu {
     pub place: Option<BusPosition>,
     pub node: Option<kfd::Node>,
     pub card: Option<Card>,
-    pub socket: Option<u32>,
     pub iommu_mode: Option<String>,
 }
 
@@ -24,9 +23,9 @@ impl Gpu {
         let address = stated.or(node.as_ref().map(|node| node.address));
         let place = address.and_then(|address| BusPosition::find(root, address));
         let iommu_mode = place.as_ref().and_then(|place| place.gpu.iommu_mode(root));
-        let mut gpu = Self { device: device.clone(), address, place, node, card, socket: None, iommu_mode };
+        let mut gpu = Self { device: device.clone(), address, place, node, card, iommu_mode };
         gpu.device = gpu.described(nodes);
-        gpu.socket = gpu.device.numa_node.and_then(|node| pci::socket(root, node));
+        gpu.device.socket = gpu.device.numa_node.and_then(|node| pci::socket(root, node));
         gpu
     }
 
@@ -37,6 +36,7 @@ impl Gpu {
         let card = self.card.as_ref();
         let function = self.place.as_ref().map(|place| &place.gpu);
         let video_memory = || sysfs::number(function?.folder.join("mem_info_vram_total"));
+        let to_switch = self.ports().iter().filter(|&&port| port == Port::Switch).count();
         Device {
             pci: self.address.map(|address| address.to_string()),
             uuid: device.uuid.or_else(|| node?.uuid.clone()),
@@ -50,6 +50,10 @@ impl Gpu {
             nominal_host_gb_per_s: card.and_then(|card| card.c2c_gb_per_s).or_else(|| narrowest(self.hops())),
             nominal_nvlink_gb_per_s: card.and_then(|card| Some(card.nvlink_gb_per_s? * self.nominal_nvlinks() as f64)),
             other_processes: card.and_then(|card| card.other_processes).or_else(|| node?.other_processes),
+            serial: card.and_then(|card| card.serial.clone()).or_else(|| function?.attribute("serial_number")),
+            vbios: card.and_then(|card| card.vbios.clone()).or_else(|| function?.attribute("vbios_version")),
+            pcie_switches: self.place.as_ref().and_then(BusPosition::switches).filter(|above| !above.is_empty()),
+            nvswitch_links: (!self.ports().is_empty()).then_some(to_switch as u32),
             ..device
         }
     }

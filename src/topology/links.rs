@@ -87,7 +87,7 @@ fn pcie_class(from: &Gpu, to: &Gpu, around: &Surroundings) -> LinkClass {
         return LinkClass::PcieSwitch;
     }
     let placed = from.bridges().is_some() && to.bridges().is_some();
-    let homes = from.socket.zip(to.socket).or(from.device.numa_node.zip(to.device.numa_node));
+    let homes = from.device.socket.zip(to.device.socket).or(from.device.numa_node.zip(to.device.numa_node));
     match homes.map(|(ours, theirs)| ours == theirs) {
         Some(false) => LinkClass::CrossSocket,
         Some(true) if placed => LinkClass::PcieHost,

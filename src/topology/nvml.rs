@@ -43,6 +43,8 @@ pub struct Card {
     /// Of all the links that join it to a Grace processor, each way.
     pub c2c_gb_per_s: Option<f64>,
     pub is_confidential: bool,
+    pub serial: Option<String>,
+    pub vbios: Option<String>,
 }
 
 /// Where one NVLink leads.
@@ -120,6 +122,8 @@ impl Library {
             nvlinks,
             c2c_gb_per_s: c2c_rate(&gpu),
             is_confidential: gpu.is_cc_enabled().unwrap_or(false),
+            serial: gpu.serial().ok().filter(|serial| !serial.is_empty()),
+            vbios: gpu.vbios_version().ok().filter(|version| !version.is_empty()),
         })
     }
 

@@ -196,6 +196,12 @@ impl BusPosition {
         let bridges = nested.then(|| upwards[1..].iter().rev().cloned().collect());
         Some(Self { hops: hops(&upwards), gpu, bridges })
     }
+
+    /// The upstream port of each switch above the card, from the processor down.
+    pub fn switches(&self) -> Option<Vec<String>> {
+        let uplinks = self.hops[1..].iter().rev().filter(|hop| hop.upper_end.is_some());
+        self.bridges.as_ref().map(|_| uplinks.map(|hop| hop.lower_end.to_string()).collect())
+    }
 }
 
 fn hops(upwards: &[Function]) -> Vec<Hop> {

@@ -5,6 +5,7 @@ mod comparison;
 mod curve;
 mod finding;
 mod fleet;
+mod headline;
 mod health;
 mod limit;
 mod remedy;

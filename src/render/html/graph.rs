@@ -1,76 +1,127 @@
-//! Devices around a ring, joined by their links.
+//! A machine in levels: each part is a box as wide as the GPUs that it serves.
 
 use super::charts::{color, legend};
 use super::tone;
-use crate::render::page::{Edge, Graph, Tone};
+use crate::render::page::{Edge, Graph, Part, PartKind};
 use crate::render::text::{joined, printable};
 use crate::render::view::distinct;
 use maud::{Markup, html};
-use std::f64::consts::{PI, TAU};
 
-const NODE_WIDTH: f64 = 96.0;
-const NODE_HEIGHT: f64 = 38.0;
-const WIDTH: f64 = 680.0;
+/// The room of one GPU, and of one level.
+const SLOT: usize = 112;
+const LEVEL: usize = 72;
+const MARGIN: usize = 9;
+const BOX_HEIGHT: usize = 36;
 /// Places in the palette. Warm colours are kept for trouble.
-const COOL_COLORS: [usize; 5] = [0, 2, 5, 4, 3];
+const COOL_COLORS: [usize; 4] = [0, 2, 4, 6];
+const GREY: &str = "#8a94a3";
+
+fn left(part: &Part) -> usize {
+    part.slots.start * SLOT + MARGIN
+}
+
+fn right(part: &Part) -> usize {
+    part.slots.end * SLOT - MARGIN
+}
+
+fn middle(part: &Part) -> usize {
+    (left(part) + right(part)) / 2
+}
+
+fn top(part: &Part) -> usize {
+    2 + part.level * LEVEL
+}
+
+fn bottom(part: &Part) -> usize {
+    top(part) + BOX_HEIGHT
+}
+
+/// An edge's SVG path, and its lowest point.
+struct Course {
+    path: String,
+    lowest: usize,
+    label_at: (usize, usize),
+}
+
+/// Straight down between levels, across between processors, and in an arc below two GPUs.
+fn course(graph: &Graph, edge: &Edge) -> Course {
+    let mut ends = edge.ends.map(|end| &graph.parts[end]);
+    ends.sort_by_key(|part| (part.level, part.slots.start));
+    let [one, other] = ends;
+    if one.level < other.level {
+        let x = middle(if one.slots.len() < other.slots.len() { one } else { other });
+        let path = format!("M{x} {}V{}", bottom(one), top(other));
+        return Course { path, lowest: top(other), label_at: (x + 6, top(other) - 13) };
+    }
+    if one.kind != PartKind::Gpu {
+        let y = top(one) + BOX_HEIGHT / 2;
+        return Course { path: format!("M{} {y}H{}", right(one), left(other)), lowest: y, label_at: (0, 0) };
+    }
+    // Longer arcs start nearer the middle of their boxes, so that no two cross there.
+    let span = other.slots.start - one.slots.start;
+    let inset = 40usize.saturating_sub(5 * span);
+    let [from, to] = [middle(one) + inset, middle(other) - inset];
+    let y = bottom(one);
+    let dip = y + 10 + 18 * span;
+    Course { path: format!("M{from} {y}C{from} {dip} {to} {dip} {to} {y}"), lowest: dip, label_at: (0, 0) }
+}
 
 pub fn draw(graph: &Graph) -> Markup {
-    let count = graph.nodes.len() as f64;
-    let radius = (NODE_WIDTH * 0.62 / (PI / count).sin()).max(150.0);
-    let place = |node: usize| {
-        // Starts at the upper left, and puts two devices side by side.
-        let angle = TAU * (node as f64 - 0.5) / count - PI / 2.0;
-        ((1.4 * radius * angle.cos()).round(), (radius * angle.sin()).round())
-    };
-    let heights = || (0..graph.nodes.len()).map(|node| place(node).1);
-    let top = heights().fold(0.0, f64::min) - NODE_HEIGHT;
-    let bottom = heights().fold(0.0, f64::max) + NODE_HEIGHT;
-    let width = WIDTH.max(2.8 * radius + NODE_WIDTH + 8.0);
-    let kinds = distinct(graph.edges.iter().map(|edge| &edge.kind));
+    let width = graph.parts.iter().map(|part| part.slots.end).max().unwrap_or(1) * SLOT;
+    let lowest = graph.edges.iter().map(|edge| course(graph, edge).lowest).chain(graph.parts.iter().map(bottom));
+    let height = lowest.max().unwrap_or(0) + 4;
+    let fabrics = distinct(graph.edges.iter().filter(|edge| edge.fabric).map(|edge| &edge.kind));
     let mut edges: Vec<&Edge> = graph.edges.iter().collect();
-    edges.sort_by_key(|edge| (edge.trouble.is_some(), edge.fabric));
-    let stroke = |edge: &Edge, (x1, y1), (x2, y2)| {
-        let kind = kinds.iter().position(|kind| **kind == edge.kind).unwrap_or(0);
-        line(edge, color(COOL_COLORS[kind % COOL_COLORS.len()]), [x1, y1, x2, y2])
+    edges.sort_by_key(|edge| (edge.trouble.is_some(), edge.fabric, name(edge)));
+    let stroke = |edge: &Edge, path: &str| {
+        let kind = fabrics.iter().position(|kind| **kind == edge.kind);
+        line(edge, kind.map_or(GREY.into(), |kind| color(COOL_COLORS[kind % COOL_COLORS.len()])), path)
     };
     let mut keys = edges.clone();
-    keys.sort_by_key(|edge| (edge.trouble.is_some(), name(edge)));
     keys.dedup_by_key(|edge| name(edge));
     html! {
         figure.graph {
-            svg viewBox=(format!("{} {top} {width} {}", -width / 2.0, bottom - top)) role="img" aria-label="topology" {
-                @for edge in &edges { (stroke(edge, place(edge.ends[0]), place(edge.ends[1]))) }
-                @for (index, (id, detail)) in graph.nodes.iter().enumerate() { (node(place(index), id, detail)) }
+            @if !graph.caption.is_empty() { figcaption { (printable(&graph.caption)) } }
+            svg viewBox=(format!("0 0 {width} {height}")) style=(format!("width:{width}px")) role="img" aria-label="topology" {
+                @for edge in &edges {
+                    @let Course { path, label_at: (x, y), .. } = course(graph, edge);
+                    (stroke(edge, &path))
+                    @if !edge.label.is_empty() { text.label x=(x) y=(y) { (printable(&edge.label)) } }
+                }
+                @for one in &graph.parts { (part(one)) }
             }
-            (legend(keys.iter().map(|edge| (stroke(edge, (0.0, 4.0), (26.0, 4.0)), name(edge)))))
+            (legend(keys.iter().map(|edge| (stroke(edge, "M0 4H26"), name(edge)))))
         }
     }
 }
 
 fn name(edge: &Edge) -> String {
-    joined([edge.kind.as_str(), edge.trouble.as_ref().map_or("", |trouble| &trouble.text)], ", ")
+    joined([edge.kind.as_str(), edge.trouble.as_ref().map_or("", |trouble| &trouble.text)], ": ")
 }
 
-fn line(edge: &Edge, color: String, [x1, y1, x2, y2]: [f64; 4]) -> Markup {
-    let trouble = edge.trouble.as_ref().map(|trouble| trouble.tone);
-    // Trouble is dashed as well as coloured; a mere lack of peer access keeps the colour of its class.
-    let (class, dashes) = match trouble {
-        None => (None, None),
-        Some(Tone::Faint) => (None, Some("2 3")),
-        Some(trouble) => (Some(tone(trouble)), Some("7 4")),
-    };
+/// Trouble is dashed as well as coloured.
+fn line(edge: &Edge, color: String, path: &str) -> Markup {
+    let trouble = edge.trouble.as_ref().map(|trouble| tone(trouble.tone));
     html! {
-        line x1=(x1) y1=(y1) x2=(x2) y2=(y2) class=[class] stroke=(color) stroke-dasharray=[dashes]
-            stroke-width=(if edge.fabric { 3.0 } else { 1.2 }) { title { (printable(&name(edge))) } }
+        path d=(path) class=[trouble] fill="none" stroke=(color) stroke-dasharray=[trouble.map(|_| "6 3")]
+            stroke-width=(if edge.fabric || trouble.is_some() { 2.5 } else { 1.5 }) { title { (printable(&name(edge))) } }
     }
 }
 
-fn node((x, y): (f64, f64), id: &str, detail: &str) -> Markup {
+fn part(part: &Part) -> Markup {
+    let kind = match part.kind {
+        PartKind::Processor => "processor",
+        PartKind::Switch => "switch",
+        PartKind::Gpu => "gpu",
+        PartKind::Nvswitch => "nvswitch",
+    };
+    let trouble = part.trouble.as_ref();
+    let title = joined([part.title.as_str(), trouble.map_or("", |trouble| &trouble.text)], " ");
     html! {
-        g {
-            rect x=(x - NODE_WIDTH / 2.0) y=(y - NODE_HEIGHT / 2.0) width=(NODE_WIDTH) height=(NODE_HEIGHT) rx="6" {}
-            text x=(x) y=(y + if detail.is_empty() { 4.0 } else { -2.0 }) { (printable(id)) }
-            text x=(x) y=(y + 12.0) { (printable(detail)) }
+        g class=(joined([kind, trouble.map_or("", |trouble| tone(trouble.tone))], " ")) {
+            rect x=(left(part)) y=(top(part)) width=(right(part) - left(part)) height=(BOX_HEIGHT) rx="6" {}
+            text x=(middle(part)) y=(top(part) + if part.detail.is_empty() { 23 } else { 16 }) { (printable(&title)) }
+            text x=(middle(part)) y=(top(part) + 29) { (printable(&part.detail)) }
         }
     }
 }

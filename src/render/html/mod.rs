@@ -4,11 +4,11 @@ mod charts;
 mod graph;
 
 use super::page::{Block, Cell, Item, Kind, Page, Section, Table, Tone};
-use super::text::{joined, printable};
+use super::text::{joined, printable, shown};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub fn draw(page: &Page) -> String {
-    let verdict = page.verdict.to_string().to_uppercase();
+    let verdict = shown(page.verdict).to_uppercase();
     let markup = html! {
         (DOCTYPE)
         html lang="en" {
@@ -21,8 +21,8 @@ pub fn draw(page: &Page) -> String {
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
-                header class=(tone(page.verdict.into())) {
-                    h1 { b { (verdict) } " " (printable(&page.summary)) }
+                header class=(tone(page.verdict.map_or(Tone::Faint, Tone::from))) {
+                    h1 { @if page.verdict.is_some() { b { (verdict) } " " } (printable(&page.summary)) }
                     @if !page.coverage.is_empty() { p { "Coverage: " (printable(&page.coverage)) } }
                     p.faint { (printable(&page.origin)) }
                 }
@@ -48,9 +48,13 @@ fn section(section: &Section) -> Markup {
         section {
             h2 { (printable(&section.title)) }
             @if !section.about.is_empty() { p.faint { (printable(&section.about)) } }
-            @for one in &section.blocks { (block(one)) }
+            (blocks(&section.blocks))
         }
     }
+}
+
+fn blocks(all: &[Block]) -> Markup {
+    html! { @for one in all { (block(one)) } }
 }
 
 fn block(block: &Block) -> Markup {
@@ -63,6 +67,9 @@ fn block(block: &Block) -> Markup {
                 @if let Some(advice) = advice { br; "Try: " (printable(advice)) }
             }
         },
+        Block::FirstThatFits(layouts) => blocks(&layouts[0]),
+        Block::NotOnScreen(all) => blocks(all),
+        Block::Bars(bars) => charts::bars(bars),
         Block::Distributions(distributions) => charts::distributions(distributions),
         Block::Curves(curves) => charts::curves(curves),
         Block::Graph(nodes) => graph::draw(nodes),

@@ -30,7 +30,7 @@ pub fn page(comparison: &Comparison) -> Page {
         sections,
         findings: None,
         coverage: format!("{} on both sides, {alone} on only one", counted(comparison.cases.len(), "case")),
-        verdict: comparison.verdict,
+        verdict: Some(comparison.verdict),
         summary: comparison.summary.to_string(),
     }
 }

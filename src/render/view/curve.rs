@@ -3,18 +3,15 @@
 use super::facets::{FacetName, Facets};
 use super::{RowSet, grouped, paths, spread};
 use crate::model::{Document, Row, Test};
-use crate::render::page::{Block, Curve, Curves};
+use crate::render::page::{Along, Block, Curve, Curves, Ink};
 use crate::render::text::{counted, joined};
-
-/// No real figure lies outside this, and no axis could hold one.
-const DRAWABLE: std::ops::Range<f64> = 1e-9..1e12;
 
 /// The charts that suit the rows' test, with the curves of each named side laid over one another.
 pub fn charts(document: &Document, sides: &[(&str, &RowSet)]) -> Vec<Block> {
     let all: Vec<&Row> = sides.iter().flat_map(|(_, rows)| rows.iter().copied()).collect();
     let chart = |title: &str, logarithmic, figure: fn(&Row) -> Option<f64>| {
         let series: Vec<Curve> = sides.iter().flat_map(|(side, rows)| curves(document, side, rows, figure)).collect();
-        (!series.is_empty()).then(|| Block::Curves(Curves { title: title.into(), logarithmic, series }))
+        Curves { title: title.into(), along: Along::Size, logarithmic, series }.drawable()
     };
     let time = || {
         chart(&format!("{} time in µs", spread::typical_name(&all)), true, |row| Some(spread::typical_ns(row)? / 1e3))
@@ -32,12 +29,10 @@ pub fn charts(document: &Document, sides: &[(&str, &RowSet)]) -> Vec<Block> {
 fn curves(document: &Document, side: &str, rows: &RowSet, figure: fn(&Row) -> Option<f64>) -> Vec<Curve> {
     let facets = Facets::of(document, rows).without(FacetName::Size);
     let one_party = rows.iter().all(|row| row.key.parties == rows[0].key.parties);
-    let point = |row: &Row| {
-        row.key.size_bytes.zip(figure(row)).filter(|&(size, figure)| size > 0 && DRAWABLE.contains(&figure))
-    };
+    let point = |row: &Row| Some((row.key.size_bytes? as f64, figure(row)?));
     let curve = |parties: &[Vec<&Row>]| {
-        let mut points: Vec<(u64, f64)> = parties.iter().flatten().filter_map(|row| point(row)).collect();
-        points.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        let mut points: Vec<(f64, f64)> = parties.iter().flatten().filter_map(|row| point(row)).collect();
+        points.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
         let points = points.chunk_by(|a, b| a.0 == b.0).map(|same| same[(same.len() - 1) / 2]).collect();
         let who = match parties {
             _ if one_party => String::new(),
@@ -47,7 +42,7 @@ fn curves(document: &Document, side: &str, rows: &RowSet, figure: fn(&Row) -> Op
                 None => format!("median of {}", counted(many.len(), "pair")),
             },
         };
-        Curve { label: joined([side, &who, &facets.label(parties[0][0])], ", "), points }
+        Curve { label: joined([side, &who, &facets.label(parties[0][0])], ", "), ink: Ink::InTurn, points }
     };
     let measured = rows.iter().copied().filter(|row| row.result.is_ok());
 
@@ -58,6 +53,5 @@ fn curves(document: &Document, side: &str, rows: &RowSet, figure: fn(&Row) -> Op
             parties.len() > 2 && alike.iter().all(|row| row.key.parties.len() == 2 || paths::subject(row).is_some());
         curves.extend(parties.chunks(if merge { parties.len() } else { 1 }).map(curve));
     }
-    curves.retain(|curve| curve.points.len() > 1);
     curves
 }

@@ -18,7 +18,7 @@ pub fn page(fleet: &Fleet) -> Page {
         sections: classes.into_iter().collect(),
         findings: Some(nodes(fleet)),
         coverage: String::new(),
-        verdict: fleet.verdict,
+        verdict: Some(fleet.verdict),
         summary: fleet.summary.to_string(),
     }
 }

@@ -35,7 +35,7 @@ fn devices(document: &Document, in_full: bool) -> Section {
     if in_full {
         table.word(0, "UUID", |device| shown(device.uuid.as_ref()));
     }
-    let mut blocks: Vec<Block> = super::graph::of(document).into_iter().chain([table.captioned("")]).collect();
+    let mut blocks: Vec<Block> = super::graph::of(document, "").into_iter().chain([table.captioned("")]).collect();
     let environment = document.host.environment.iter().map(|(name, value)| format!("{name}={value}"));
     if !document.host.environment.is_empty() {
         blocks.push(Block::Note(format!("environment: {}", joined(environment, " "))));

@@ -9,12 +9,14 @@ pub mod facets;
 mod failures;
 pub mod fleet;
 mod graph;
+pub mod headline;
 mod health;
 mod latency;
 mod machine;
 mod matrix;
 pub mod paths;
 pub mod plan;
+pub mod side_by_side;
 mod signal;
 mod spread;
 mod subsets;
@@ -50,7 +52,7 @@ pub fn page(document: &Document) -> Page {
         sections,
         findings: findings(&document.findings),
         coverage: joined([&document.coverage.to_string(), unfinished], "; "),
-        verdict: document.verdict,
+        verdict: Some(document.verdict),
         summary: document.summary.to_string(),
     }
 }

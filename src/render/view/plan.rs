@@ -33,7 +33,7 @@ pub fn page(plan: &PlanSummary) -> Page {
         sections: vec![Section::new(&plan.name, joined(about, " · "), blocks)],
         findings: None,
         coverage: "nothing ran; sweep --plan verifies what the plan computes".into(),
-        verdict: Verdict::Pass,
+        verdict: Some(Verdict::Pass),
         summary: format!("the plan is valid: its ids and bounds hold, and every wait is served at {checked}"),
     }
 }

@@ -2,9 +2,9 @@
 
 use super::RowSet;
 use super::failures::figure_or_status;
-use crate::model::{Row, Samples, Timing};
+use crate::model::{Pool, Row, Timing};
 use crate::render::bins::sparkline;
-use crate::render::page::{Distribution, TableOf};
+use crate::render::page::{Distribution, Ink, TableOf};
 use crate::render::text::shown;
 use crate::units::three_digits;
 
@@ -19,8 +19,11 @@ impl TimeUnit {
 
     /// One unit for a whole table, so that its digits line up.
     pub fn fitting(rows: &RowSet) -> Self {
-        let slow = rows.iter().filter_map(|row| typical_ns(row)).any(|ns| ns >= 1e4);
-        if slow { Self::MICROSECONDS } else { Self { name: "ns", ns: 1.0 } }
+        Self::for_times(rows.iter().filter_map(|row| typical_ns(row)))
+    }
+
+    pub fn for_times(mut times_ns: impl Iterator<Item = f64>) -> Self {
+        if times_ns.any(|ns| ns >= 1e4) { Self::MICROSECONDS } else { Self { name: "ns", ns: 1.0 } }
     }
 
     pub fn show(self, ns: Option<f64>) -> String {
@@ -46,15 +49,8 @@ pub fn typical_name(rows: &RowSet) -> &'static str {
     }
 }
 
-/// Every sample of the rows, unless one of them that has figures has no histogram.
 pub fn distribution(rows: &RowSet, label: String) -> Option<Distribution> {
-    let mut all = Distribution { label, samples: Samples::default(), resolution_ns: 0.0 };
-    for row in rows.iter().filter(|row| row.result.is_ok()) {
-        all.samples.merge(&row.samples()?);
-        let batch = timing(row).batch.unwrap_or(1).max(1) as f64;
-        all.resolution_ns = all.resolution_ns.max(row.details.clock_resolution_ns.unwrap_or(0.0) / batch);
-    }
-    (all.samples.count() > 0).then_some(all)
+    Some(Distribution { label, ink: Ink::InTurn, pool: Pool::of(rows)? })
 }
 
 pub struct Spread<'a> {
@@ -73,7 +69,7 @@ impl<'a> Spread<'a> {
     /// Percentiles of the merged histograms; percentiles themselves cannot be merged.
     pub fn merged(rows: &RowSet<'a>, who: String, label: String) -> Option<Self> {
         let distribution = distribution(rows, label)?;
-        Some(Self { row: rows[0], who, timing: distribution.samples.timing(1), distribution: Some(distribution) })
+        Some(Self { row: rows[0], who, timing: distribution.pool.samples.timing(1), distribution: Some(distribution) })
     }
 
     pub fn sparkline(&self) -> String {

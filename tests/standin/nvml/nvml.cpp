@@ -3,8 +3,8 @@
 //
 // Words such as `ecc=2` may follow. The counters `replays`, `crc`, `nvlink-replays` and `recoveries` rise by their
 // number at each reading, those of NVLink on link 3 only. The others are `temperature`, `throttle` (NVML's bits),
-// `fabric` (its state), `c2c` (links), `confidential`, and `hopper`, which gives NVLink's counters as fields and not by
-// their own call.
+// `fabric` (its state), `c2c` (links), `confidential`, `geforce`, which has no serial number, and `hopper`, which gives
+// NVLink's counters as fields and not by their own call.
 #include <unistd.h>
 
 #include <algorithm>
@@ -98,6 +98,17 @@ Result nvmlSystemGetDriverVersion(char* version, unsigned length) {
 Result nvmlDeviceGetHandleByPciBusId_v2(const char* address, Gpu** handle) {
   const auto gpu = std::find_if(gpus.begin(), gpus.end(), [&](const Gpu& gpu) { return gpu.address == address; });
   return gpu == gpus.end() ? NOT_FOUND : answer(handle, &*gpu);
+}
+
+Result nvmlDeviceGetSerial(Gpu* gpu, char* serial, unsigned length) {
+  if (gpu->values["geforce"]) return NOT_SUPPORTED;
+  std::snprintf(serial, length, "165292300000%d", int(gpu - gpus.data()));
+  return SUCCESS;
+}
+
+Result nvmlDeviceGetVbiosVersion(Gpu*, char* version, unsigned length) {
+  std::snprintf(version, length, "96.00.74.00.01");
+  return SUCCESS;
 }
 
 Result nvmlDeviceGetCurrPcieLinkGeneration(Gpu*, unsigned* generation) { return answer(generation, 1); }
