@@ -2,11 +2,12 @@
 
 use super::fleet_files;
 use crate::error::Error;
+use crate::import::stream::{self, Contents};
 use crate::judge::compare::{DEFAULT_TOLERANCE, compare};
-use crate::judge::fleet::{self, Catalogue, Expected};
-use crate::model::Verdict;
+use crate::judge::fleet::{self, Catalogue, Expected, NodeFile};
+use crate::model::{Document, Verdict};
 use crate::run::{Report, ReportOptions};
-use crate::{import, render, text, units};
+use crate::{render, text, units};
 use clap::Args;
 use std::path::{Path, PathBuf};
 
@@ -14,16 +15,21 @@ const MAX_HOSTFILE_BYTES: u64 = 4 * units::MIB;
 
 #[derive(Args)]
 pub struct CompareOptions {
-    /// Two files (before, then after), or a folder or more files of a fleet: anything that `show` reads
+    /// Before and after, or the results of a fleet
+    ///
+    /// Two files are before and after. A folder, more files, or results joined into one stream (as by `kubectl logs`;
+    /// up to 1 GiB) are a fleet. It reads all that `show` does; - is standard input.
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// The change that still counts as the same [default: 10%]
+    /// The change that is still the same [default: 10%]
     #[arg(long, value_name = "PERCENT", value_parser = parse_tolerance)]
     tolerance: Option<f64>,
 
-    /// How many nodes there are, or a file of their names; a node that wrote nothing fails
-    #[arg(long, value_name = "N|HOSTFILE")]
+    /// The fleet's nodes: 16, node[01-16] or a file
+    ///
+    /// How many there are, a list as Slurm writes it, or a file of names or such lists. A node that wrote nothing fails.
+    #[arg(long, value_name = "NODES")]
     expect: Option<PathBuf>,
 
     #[command(flatten)]
@@ -47,27 +53,47 @@ fn parse_tolerance(text: &str) -> Result<f64, String> {
 pub fn run(options: &CompareOptions) -> Result<Verdict, Error> {
     let report = Report::open(&options.report, options.files.iter().chain(&options.expect).map(PathBuf::as_path))?;
     let tolerance = options.tolerance.unwrap_or(DEFAULT_TOLERANCE);
-    let is_fleet = options.expect.is_some() || options.files.iter().any(|path| path.is_dir());
-    match &options.files[..] {
-        [before, after] if !is_fleet => run_pair(before, after, tolerance, report),
-        _ => run_fleet(options, tolerance, report),
-    }
+    let expected = options.expect.as_deref().map(read_expected).transpose().map_err(Error::Usage)?;
+    let catalogue = Catalogue::default();
+    let entries = match &options.files[..] {
+        [first, second] if expected.is_none() && !first.is_dir() && !second.is_dir() => {
+            let read = |path| stream::read(path).map_err(|error| Error::Usage(error.in_file(path)));
+            match [read(first)?, read(second)?] {
+                [Contents::One(before), Contents::One(after)] => {
+                    return run_pair((&text::name(first), &before), (&text::name(second), &after), tolerance, report);
+                }
+                both => {
+                    let nodes = |(path, contents): (&PathBuf, _)| fleet_files::digest(path, Ok(contents), &catalogue);
+                    options.files.iter().zip(both).flat_map(nodes).collect()
+                }
+            }
+        }
+        paths => {
+            let files = fleet_files::list(paths, options.expect.as_deref()).map_err(Error::Usage)?;
+            fleet_files::read(&files, &catalogue)
+        }
+    };
+    run_fleet(entries, catalogue, expected, tolerance, report)
 }
 
-fn run_pair(before: &Path, after: &Path, tolerance: f64, mut report: Report) -> Result<Verdict, Error> {
-    let read = |path| import::read(path).map_err(|error| Error::Usage(error.in_file(path)));
-    let old = read(before)?;
-    let new = read(after)?;
-    let comparison = compare((&text::name(before), &old), (&text::name(after), &new), tolerance);
+fn run_pair(
+    before: (&str, &Document),
+    after: (&str, &Document),
+    tolerance: f64,
+    mut report: Report,
+) -> Result<Verdict, Error> {
+    let comparison = compare(before, after, tolerance);
     report.finish_with(|format, screen| render::comparison(&comparison, format, screen))?;
     Ok(comparison.verdict)
 }
 
-fn run_fleet(options: &CompareOptions, tolerance: f64, mut report: Report) -> Result<Verdict, Error> {
-    let expected = options.expect.as_deref().map(read_expected).transpose().map_err(Error::Usage)?;
-    let files = fleet_files::list(&options.files, options.expect.as_deref()).map_err(Error::Usage)?;
-    let catalogue = Catalogue::default();
-    let entries = fleet_files::read(&files, &catalogue);
+fn run_fleet(
+    entries: Vec<NodeFile>,
+    catalogue: Catalogue,
+    expected: Option<Expected>,
+    tolerance: f64,
+    mut report: Report,
+) -> Result<Verdict, Error> {
     if let Some(entry) = entries.iter().find(|entry| report.claims.is_output(entry.file.as_ref())) {
         return Err(Error::Usage(format!("--output would replace {}, which is an input", entry.file)));
     }
@@ -84,6 +110,9 @@ fn read_expected(argument: &Path) -> Result<Expected, String> {
     if let Some(count) = argument.to_str().and_then(|text| text.parse().ok()) {
         return Expected::count(count).map_err(|limit| format!("--expect {count}: {limit}"));
     }
+    if let Some(list) = argument.to_str().filter(|text| text.contains(['[', ',']) && !argument.exists()) {
+        return Expected::hosts(list).map_err(|cause| format!("--expect: {cause}"));
+    }
     let hostfile = text::read(argument, MAX_HOSTFILE_BYTES).map_err(|cause| format!("--expect {cause}"))?;
-    Expected::from_hostfile(&hostfile).map_err(|cause| format!("--expect {}: {cause}", text::name(argument)))
+    Expected::hosts(&hostfile).map_err(|cause| format!("--expect {}: {cause}", text::name(argument)))
 }

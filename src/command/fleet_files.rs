@@ -1,7 +1,8 @@
 //! Finds and reads the files of a fleet.
 
-use crate::import::{self, ReadError};
-use crate::judge::fleet::{Catalogue, Digest, NodeFile};
+use crate::import::ReadError;
+use crate::import::stream::{self, Contents, Part};
+use crate::judge::fleet::{Catalogue, Digest, NodeFile, StreamPlace};
 use crate::text;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -44,29 +45,43 @@ fn results_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// `None` for the report of an earlier `compare`.
-fn read_one(path: &Path, catalogue: &Catalogue) -> Option<NodeFile> {
-    let digest = match import::read(path) {
-        Ok(document) => Ok(Digest::new(&document, catalogue)),
-        Err(ReadError::Report) => return None,
-        Err(error) => Err(error.in_file(path)),
-    };
-    Some(NodeFile { file: text::name(path), digest })
-}
-
-/// In the order given, without the reports of an earlier `compare`.
-pub fn read(files: &[PathBuf], catalogue: &Catalogue) -> Vec<NodeFile> {
+/// Keeps the order of the items.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let work = || {
         let indices =
-            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&at| at < files.len());
-        indices.filter_map(|at| Some((at, read_one(&files[at], catalogue)?))).collect::<Vec<_>>()
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&at| at < items.len());
+        indices.map(|at| (at, work(&items[at]))).collect::<Vec<_>>()
     };
     let count = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-    let mut entries: Vec<_> = thread::scope(|scope| {
+    let mut done: Vec<_> = thread::scope(|scope| {
         let threads: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
         threads.into_iter().flat_map(|thread| thread.join().expect("reading a file does not panic")).collect()
     });
-    entries.sort_by_key(|&(at, _)| at);
-    entries.into_iter().map(|(_, entry)| entry).collect()
+    done.sort_by_key(|&(at, _)| at);
+    done.into_iter().map(|(_, result)| result).collect()
+}
+
+/// The nodes of one file. The report of an earlier `compare` has none.
+pub fn digest(path: &Path, contents: Result<Contents, ReadError>, catalogue: &Catalogue) -> Vec<NodeFile> {
+    let whole = |digest| vec![NodeFile { file: text::name(path), part: None, digest }];
+    let of_part = |part: &Part| {
+        let explain = |error| format!("{}, the result at line {}: {error}", text::name(path), part.line);
+        NodeFile {
+            file: text::name(path),
+            part: Some(StreamPlace { line: part.line, label: part.label.clone() }),
+            digest: part.read().map(|document| Digest::new(&document, catalogue)).map_err(explain),
+        }
+    };
+    match contents {
+        Ok(Contents::One(document)) => whole(Ok(Digest::new(&document, catalogue))),
+        Ok(Contents::Joined(parts)) => in_parallel(&parts, of_part),
+        Err(ReadError::Report) => Vec::new(),
+        Err(error) => whole(Err(error.in_file(path))),
+    }
+}
+
+/// In the order given.
+pub fn read(files: &[PathBuf], catalogue: &Catalogue) -> Vec<NodeFile> {
+    in_parallel(files, |path| digest(path, stream::read(path), catalogue)).into_iter().flatten().collect()
 }

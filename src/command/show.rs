@@ -80,7 +80,9 @@ fn show_several(options: &ShowOptions, mut report: Report) -> Result<(), Error> 
     let files = &options.files;
     if files.len() > MOST_COLUMNS {
         let count = files.len();
-        return Err(Error::Usage(format!("show takes up to {MOST_COLUMNS} files, not {count}; `compare` takes a fleet")));
+        return Err(Error::Usage(format!(
+            "show takes up to {MOST_COLUMNS} files, not {count}; `compare` takes a fleet"
+        )));
     }
     if options.topology.is_some() {
         let advice = "join each first, as in `p2pbench show nccl.log --topology topo.txt --output joined.json`";

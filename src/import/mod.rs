@@ -14,6 +14,7 @@ mod p2p_sample;
 mod paste;
 mod runs;
 mod saved;
+pub mod stream;
 mod tags;
 
 pub use interval_log::{is_log, read_long_log};

@@ -6,7 +6,8 @@ use super::{ReadError, pattern};
 use crate::judge::verdict;
 use crate::model::wire::{self, FORMAT};
 use crate::model::{
-    Alteration, COMPARISON_FORMAT, Document, FLEET_FORMAT, Facts, Finding, Row, SIDE_BY_SIDE_FORMAT, Samples, Severity, Status, Summary,
+    Alteration, COMPARISON_FORMAT, Document, FLEET_FORMAT, Facts, Finding, Row, SIDE_BY_SIDE_FORMAT, Samples, Severity,
+    Status, Summary,
 };
 use std::collections::HashSet;
 

@@ -1,9 +1,10 @@
 //! Summing up a long run in memory that does not grow: passes into an interval, and intervals into the whole.
 
+use super::timeline::Recorder;
 use super::verdict::conclude;
 use super::{health, noise, repeats};
 use crate::model::{CaseKey, Document, Endpoint, Endurance, Facts, Finding, FindingKind, Interval, Row, Severity};
-use crate::model::{Stretch, WorstBecause, WorstInterval};
+use crate::model::{LatestInterval, Stretch, WorstBecause, WorstInterval};
 use std::collections::HashMap;
 
 /// Past this many findings, only one of a new kind or severity is kept.
@@ -121,6 +122,8 @@ pub struct RunTotals {
     sum: PassTotals,
     intervals: u64,
     latest: Option<Interval>,
+    latest_results: Vec<Row>,
+    recorder: Recorder,
     has_gap: bool,
     /// The interval with the most errors and missed limits, and their counts.
     most_faulty: Option<((u64, u64), WorstInterval)>,
@@ -152,15 +155,17 @@ impl RunTotals {
                 },
             ));
         }
-        let rows = record.results.clone();
-        self.sum.add(record, stretch, (number > 1).then_some(number));
-        let indices = indices(&self.sum.document.as_ref().expect("one was just added").results);
-        for (row, ns) in rows.iter().filter_map(|row| Some((row, row.median_ns()?))) {
+        self.sum.add(record.clone(), stretch, (number > 1).then_some(number));
+        let whole = self.sum.document.as_ref().expect("one was just added");
+        self.recorder.add(&record, whole, &self.sum.stretch);
+        let indices = indices(&whole.results);
+        for (row, ns) in record.results.iter().filter_map(|row| Some((row, row.median_ns()?))) {
             let index = indices[&row.key.canonical()];
             if self.slowest.get(&index).is_none_or(|known| ns > known.0) {
                 self.slowest.insert(index, (ns, number, stretch.started.clone()));
             }
         }
+        self.latest_results = record.results;
         self.latest = Some(interval);
         Ok(())
     }
@@ -187,8 +192,15 @@ impl RunTotals {
         let mut document = self.sum.document.clone()?;
         document.complete = !self.has_gap && self.latest.as_ref()?.last;
         let worst_interval = self.most_faulty.clone().map(|worst| worst.1).or(self.slowest_interval(&document.results));
-        document.endurance =
-            Some(Endurance { intervals: self.intervals, stretch: self.sum.stretch.clone(), worst_interval });
+        let latest =
+            LatestInterval { errors: self.latest.as_ref()?.stretch.errors, results: self.latest_results.clone() };
+        document.endurance = Some(Endurance {
+            intervals: self.intervals,
+            stretch: self.sum.stretch.clone(),
+            worst_interval,
+            timeline: Some(self.recorder.timeline().clone()),
+            latest: Some(latest),
+        });
         conclude(&mut document);
         Some(document)
     }

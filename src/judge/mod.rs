@@ -19,4 +19,5 @@ mod routes;
 pub mod speed;
 pub mod steadiness;
 pub mod suspects;
+mod timeline;
 pub mod verdict;

@@ -1,6 +1,6 @@
 //! What `compare` concludes from two results. Types that serialize by `Display` are sentences in its JSON.
 
-use super::{CaseKey, Metric, Route, Row, Setting, Source, Status, Summary, Verdict};
+use super::{CaseKey, GpuModel, Headline, Metric, Route, Row, Setting, Source, Status, Summary, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_with::SerializeDisplay;
 use strum::{Display, VariantArray};
@@ -16,9 +16,14 @@ pub struct Comparison {
     pub tolerance: f64,
     pub before: ComparedFile,
     pub after: ComparedFile,
+    pub headline: Headline,
+    /// Their GPUs are of different models, so that no case is judged.
+    pub models_differ: bool,
     /// What differs besides the figures.
     pub changes: Vec<Change>,
     pub cases: Vec<MatchedCase>,
+    /// Indices into `cases`: each group differs only in its devices, and changed alike.
+    pub groups: Vec<Vec<usize>>,
     pub only_before: Vec<Row>,
     pub only_after: Vec<Row>,
 }
@@ -59,7 +64,7 @@ pub struct MatchedCase {
     pub note: Option<CaseNote>,
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, VariantArray)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Judgement {
@@ -68,7 +73,8 @@ pub enum Judgement {
     Same,
     /// Past the tolerance but within the spread of the samples, or not fit to be judged.
     Unclear,
-    /// Measured in different ways: shown side by side, and not judged.
+    /// Measured in different ways or on different GPUs: shown side by side, and not judged.
+    #[strum(to_string = "not comparable")]
     Unlike,
 }
 
@@ -77,6 +83,7 @@ pub enum Judgement {
 pub enum CaseNote {
     /// Each axis on which the two sides differ.
     MeasuredDifferently(Vec<MethodDifference>),
+    ModelsDiffer,
     /// One side or both have no figure.
     Statuses {
         before: Status,
@@ -144,6 +151,8 @@ pub enum Ground {
     Incomplete {
         file: String,
     },
+    /// The GPUs before, and after.
+    ModelsDiffer([Vec<GpuModel>; 2]),
     NothingAlike,
     /// Two topologies, with no figures.
     NothingLost,

@@ -1,8 +1,9 @@
 //! What `compare` concludes from many nodes' results. Types that serialize by `Display` are sentences in its JSON.
 
-use super::{CaseKey, LinkKind, Metric, Route, Setting, Summary, Test, Verdict};
-use serde::Serialize;
+use super::{CaseKey, Device, Endpoint, LinkKind, Metric, Route, Setting, Status, Summary, Test, Verdict, wire};
+use serde::{Serialize, Serializer};
 use serde_with::SerializeDisplay;
+use std::collections::BTreeMap;
 
 pub const FLEET_FORMAT: &str = "p2pbench-fleet/1";
 
@@ -11,8 +12,13 @@ pub struct Fleet {
     pub format: &'static str,
     pub verdict: Verdict,
     pub summary: FleetSummary,
-    /// How far a node may be behind its class, as a fraction: 0.1 is 10%.
+    /// How far a node may be behind the others, as a fraction: 0.1 is 10%.
     pub tolerance: f64,
+    /// When the earliest and the latest of the runs that count began.
+    pub first_started: Option<String>,
+    pub last_started: Option<String>,
+    /// The version of each driver or library that most nodes have.
+    pub drivers: BTreeMap<String, String>,
     /// The worst first, and then by name.
     pub nodes: Vec<FleetNode>,
     pub classes: Vec<FleetClass>,
@@ -34,6 +40,8 @@ pub struct FleetSummary {
     pub nodes: usize,
     /// The worst few nodes, each with its gravest problem.
     pub worst: Vec<(String, Problem)>,
+    /// No two of its several machines have the same GPUs, so they are no fleet.
+    pub are_all_different: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -45,6 +53,61 @@ pub struct FleetNode {
     pub verdict: Verdict,
     /// Why it does not pass, the gravest first.
     pub problems: Vec<Problem>,
+    pub started: Option<String>,
+    /// The speed of its worst figure as a fraction of the fleet's. Figures that drift by much count only if they lag.
+    pub least_share: Option<f64>,
+    /// Only for a node that fails or lacks a GPU.
+    pub evidence: Option<Evidence>,
+}
+
+/// What a vendor needs to know of a bad node.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Evidence {
+    pub drivers: BTreeMap<String, String>,
+    /// In PCI order.
+    pub gpus: Vec<Device>,
+    /// Those that its problems point to.
+    pub suspects: Vec<Endpoint>,
+    /// The PCI addresses at which other nodes, or its own bus, have a GPU that it lacks.
+    pub missing_gpus: Vec<String>,
+    pub figures: Vec<NodeFigure>,
+    pub matrix: Option<PairMatrix>,
+}
+
+/// One case over all of a node's links of one kind.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct NodeFigure {
+    pub case: ClassCase,
+    pub metric: Metric,
+    pub median: f64,
+    pub worst: f64,
+    pub fleet_median: Option<f64>,
+    pub lags: bool,
+}
+
+/// Bandwidth, one pair at a time.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PairMatrix {
+    pub size_bytes: Option<u64>,
+    #[serde(serialize_with = "as_object")]
+    pub settings: Vec<Setting>,
+    pub pairs: Vec<PairFigure>,
+}
+
+fn as_object<S: Serializer>(settings: &[Setting], serializer: S) -> Result<S::Ok, S::Error> {
+    wire::Settings::from_iter(settings.to_vec()).serialize(serializer)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PairFigure {
+    pub from: Endpoint,
+    pub to: Endpoint,
+    pub gb_per_s: Option<f64>,
+    /// The median of the same pair on all nodes.
+    pub fleet_gb_per_s: Option<f64>,
+    pub lags: bool,
+    /// Where some test of the pair failed. It then has no figure.
+    pub failure: Option<Status>,
 }
 
 /// One case on one kind of GPU and link, over the whole fleet.
@@ -64,6 +127,11 @@ pub struct FleetClass {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay)]
 pub struct ClassKey {
     pub build: Build,
+    pub case: ClassCase,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay)]
+pub struct ClassCase {
     pub test: Test,
     pub settings: Vec<Setting>,
     pub path: ClassPath,
@@ -97,7 +165,7 @@ pub enum NodePosition {
     Host,
 }
 
-/// Why a node does not pass. A GPU is named by its PCI address where that is known. A `lag` is a fraction.
+/// Why a node does not pass. A GPU is named by its PCI address where that is known.
 #[derive(Clone, Debug, PartialEq, SerializeDisplay)]
 pub enum Problem {
     Unreadable(String),
@@ -113,6 +181,8 @@ pub enum Problem {
     FewerGpus {
         own: usize,
         usual: usize,
+        /// The others' addresses that it lacks. Empty where its own are not among theirs.
+        missing: Vec<String>,
     },
     PeerAccessDenied {
         own: usize,
@@ -136,14 +206,14 @@ pub enum Problem {
     SlowLinks {
         links: LinkSet,
         test: Test,
-        lag: f64,
+        lag: Lag,
     },
     /// A case that is not of one link between GPUs.
     SlowCase {
         test: Test,
         size_bytes: Option<u64>,
         among: CaseSite,
-        lag: f64,
+        lag: Lag,
     },
     MoreSlowCases {
         test: Test,
@@ -159,6 +229,24 @@ pub enum Problem {
     OnlyOfItsLinks {
         results: usize,
     },
+}
+
+/// A node's figure, and the fleet's median.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lag {
+    pub own: f64,
+    pub usual: f64,
+}
+
+impl Lag {
+    /// How far it is from the median, as a fraction of that.
+    pub fn share(self) -> f64 {
+        (self.own - self.usual).abs() / self.usual
+    }
+
+    pub fn by_share(&self, other: &Self) -> std::cmp::Ordering {
+        self.share().total_cmp(&other.share())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -192,6 +280,19 @@ impl ClassPath {
 }
 
 impl Problem {
+    /// The GPUs that it singles out.
+    pub fn gpus(&self) -> Vec<&String> {
+        match self {
+            Self::NarrowerFabric { gpu, .. }
+            | Self::NarrowerPcie { gpu, .. }
+            | Self::SlowLinks { links: LinkSet::Of(gpu) | LinkSet::From(gpu) | LinkSet::Into(gpu), .. }
+            | Self::SlowCase { among: CaseSite::Within(Some(gpu)), .. } => vec![gpu],
+            Self::SlowLinks { links: LinkSet::One { from, to }, .. } => vec![from, to],
+            Self::SlowCase { among: CaseSite::Between { from, to }, .. } => from.iter().chain(to).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::OwnVerdict { verdict, .. } => *verdict,

@@ -99,7 +99,9 @@ pub enum Crossing {
     Link(LinkKind),
     ViaHost,
     /// Between a GPU and host memory.
-    HostLink { nominal_gb_per_s: Option<u32> },
+    HostLink {
+        nominal_gb_per_s: Option<u32>,
+    },
     SameGpu,
     GpuAndCore,
     Cores,
@@ -129,13 +131,19 @@ pub enum Caveat {
     ReadRoundTrip,
     Mean,
     ByLibrary,
-    Size { own: u64, usual: u64 },
+    Size {
+        own: u64,
+        usual: u64,
+    },
     /// Its own setting and the first figure's, on one axis.
     Setting([Option<Setting>; 2]),
     /// Its ranks were not one on each GPU.
     Ranks(usize),
     ViaHost,
-    Failed { count: usize, of: usize },
+    Failed {
+        count: usize,
+        of: usize,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -41,7 +41,8 @@ impl<'a> Wiring<'a> {
     pub fn of(document: &'a Document) -> Self {
         let gpus = Device::in_pci_order(document.gpus());
         let switched = |one: &Device, other: &Device| {
-            class(document, one, other) == Some(LinkClass::Nvlink) && [one, other].map(|gpu| has_switch(document, gpu)) == [true; 2]
+            class(document, one, other) == Some(LinkClass::Nvlink)
+                && [one, other].map(|gpu| has_switch(document, gpu)) == [true; 2]
         };
         let with_links = |gpu: &'a Device| (gpu, gpu.nvswitch_links.or(nvlinks(document, gpu).flatten().max()));
         let nvswitches = components(&gpus, switched).into_iter().filter(|members| members.len() > 1);
@@ -84,7 +85,8 @@ fn components<'a>(gpus: &[&'a Device], joined: impl Fn(&Device, &Device) -> bool
 
 fn roots<'a>(document: &'a Document, gpus: &[&'a Device]) -> Vec<Root<'a>> {
     let mut roots = Vec::new();
-    for (node, gpus) in gpus.iter().copied().into_group_map_by(|gpu| gpu.id.node()).into_iter().sorted_by_key(|it| it.0) {
+    for (node, gpus) in gpus.iter().copied().into_group_map_by(|gpu| gpu.id.node()).into_iter().sorted_by_key(|it| it.0)
+    {
         let by_place = places(document, &gpus).into_iter().zip(gpus).sorted_by_key(|&(place, _)| place);
         for (place, members) in &by_place.chunk_by(|&(place, _)| place) {
             let members: Vec<_> = members.map(|(_, gpu)| gpu).collect();
@@ -103,12 +105,18 @@ fn places(document: &Document, gpus: &[&Device]) -> Vec<RootPlace> {
     sockets.or_else(numa_nodes).unwrap_or_else(|| {
         let mut sockets: Vec<usize> = Vec::new();
         for gpu in gpus {
-            let far = gpus.iter().zip(&sockets).filter(|(other, _)| class(document, other, gpu) == Some(LinkClass::CrossSocket));
+            let far = gpus
+                .iter()
+                .zip(&sockets)
+                .filter(|(other, _)| class(document, other, gpu) == Some(LinkClass::CrossSocket));
             let taken: Vec<_> = far.map(|(_, &socket)| socket).collect();
             sockets.extend((0..).find(|socket| !taken.contains(socket)));
         }
         let has_several = !sockets.iter().all_equal();
-        sockets.into_iter().map(|socket| if has_several { RootPlace::SomeSocket(socket) } else { RootPlace::Unknown }).collect()
+        sockets
+            .into_iter()
+            .map(|socket| if has_several { RootPlace::SomeSocket(socket) } else { RootPlace::Unknown })
+            .collect()
     })
 }
 

@@ -2,7 +2,10 @@
 
 use super::text::printable;
 use super::view::headline;
-use crate::model::{Axis, Comparison, Document, Endpoint, Fleet, FleetNode, HeadlineColumn, HeadlineFigure, HeadlineRow, PlanSummary, Row, SideBySide, wire};
+use crate::model::{
+    Axis, Comparison, Device, Document, Endpoint, Evidence, Fleet, FleetNode, HeadlineColumn, HeadlineFigure,
+    HeadlineRow, PlanSummary, Row, SideBySide, wire,
+};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use strum::VariantArray;
@@ -95,12 +98,16 @@ pub fn comparison(comparison: &Comparison) -> String {
 /// The headline table, with three columns for each result: its figure, the ratio and the footnote.
 pub fn side_by_side(sides: &SideBySide) -> String {
     let columns = &sides.headline.columns;
-    let titles = columns.iter().flat_map(|column| ["", " ratio", " note"].map(|part| field(&json!(format!("{}{part}", column.name)))));
-    let line = |start: [Value; 3], cells: Vec<[Value; 3]>| start.into_iter().chain(cells.into_iter().flatten()).collect();
+    let titles = columns
+        .iter()
+        .flat_map(|column| ["", " ratio", " note"].map(|part| field(&json!(format!("{}{part}", column.name)))));
+    let line =
+        |start: [Value; 3], cells: Vec<[Value; 3]>| start.into_iter().chain(cells.into_iter().flatten()).collect();
     let described = |name: &str, cell: fn(&HeadlineColumn) -> [Value; 3]| {
         line([json!(name), Value::Null, Value::Null], columns.iter().map(cell).collect())
     };
-    let figure = |figure: &HeadlineFigure| [json!(figure.value), json!(figure.ratio), json!(figure.caveats.iter().join("; "))];
+    let figure =
+        |figure: &HeadlineFigure| [json!(figure.value), json!(figure.ratio), json!(figure.caveats.iter().join("; "))];
     let measured = |row: &HeadlineRow| {
         let cells = row.figures.iter().map(|cell| cell.as_ref().map(figure).unwrap_or_default());
         line([json!(row.measure), json!(row.crossing), json!(row.size_bytes)], cells.collect())
@@ -116,9 +123,29 @@ pub fn side_by_side(sides: &SideBySide) -> String {
 /// One row per node.
 pub fn fleet(fleet: &Fleet) -> String {
     let line = |node: &FleetNode| {
-        vec![json!(node.name), json!(node.file), json!(node.verdict), json!(node.problems.iter().join("; "))]
+        let mut fields =
+            vec![json!(node.name), json!(node.file), json!(node.verdict), json!(node.problems.iter().join("; "))];
+        fields.extend([json!(node.started), json!(node.least_share)]);
+        fields.extend(node.evidence.as_ref().map(evidence).unwrap_or_default());
+        fields
     };
-    write(["node", "file", "verdict", "problems"], fleet.nodes.iter().map(line))
+    let header = "node file verdict problems started least_share missing_gpus suspect_pci suspect_uuid suspect_serial \
+        suspect_vbios";
+    write(header.split(' '), fleet.nodes.iter().map(line))
+}
+
+fn evidence(evidence: &Evidence) -> [Value; 5] {
+    let suspects = |fact: fn(&Device) -> &Option<String>| {
+        let gpus = evidence.gpus.iter().filter(|gpu| evidence.suspects.contains(&gpu.id));
+        json!(gpus.map(|gpu| fact(gpu).as_deref().unwrap_or("not read")).join("; "))
+    };
+    [
+        json!(evidence.missing_gpus.join("; ")),
+        suspects(|gpu| &gpu.pci),
+        suspects(|gpu| &gpu.uuid),
+        suspects(|gpu| &gpu.serial),
+        suspects(|gpu| &gpu.vbios),
+    ]
 }
 
 /// One row per rank.

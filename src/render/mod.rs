@@ -93,9 +93,9 @@ fn conclusion<T: Serialize>(
         Format::Csv => Ok(csv(value)),
         Format::Markdown => Ok(markdown::draw(&page(value))),
         Format::Html => Ok(html::draw(&page(value))),
-        Format::Hlog | Format::Prom | Format::NcclTests => {
-            Err(format!("only measurements can be written as {format}, and of one result; use table, json, csv, markdown or html"))
-        }
+        Format::Hlog | Format::Prom | Format::NcclTests => Err(format!(
+            "only measurements can be written as {format}, and of one result; use table, json, csv, markdown or html"
+        )),
     }
 }
 

@@ -4,7 +4,7 @@ use super::text::{joined, printable, shown};
 use crate::model::{Document, Row, Verdict};
 use itertools::Itertools;
 use std::collections::BTreeMap;
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 type Labels = Vec<(String, String)>;
 
@@ -32,8 +32,11 @@ pub fn metrics(document: &Document) -> String {
     let mut gauges = Gauges::default();
     add_run(&mut gauges, document);
     add_machine(&mut gauges, document);
-    // Of a case that was measured again, only the latest result counts.
-    let latest: BTreeMap<Labels, &Row> = document.results.iter().map(|row| (case(document, row), row)).collect();
+    add_errors(&mut gauges, document);
+    // A gauge is of the present: of a long run's latest interval, and of a case's latest result.
+    let interval = document.endurance.as_ref().and_then(|endurance| endurance.latest.as_ref());
+    let results = interval.map_or(&document.results, |interval| &interval.results);
+    let latest: BTreeMap<Labels, &Row> = results.iter().map(|row| (case(document, row), row)).collect();
     latest.iter().for_each(|(case, row)| add_result(&mut gauges, case, row));
     let mut out = String::new();
     for ((name, help), series) in gauges.0 {
@@ -49,13 +52,42 @@ fn add_run(gauges: &mut Gauges, document: &Document) {
         gauges.set("verdict", "1 for the run's verdict.", &labels, Some(document.verdict == verdict));
     }
     gauges.set("complete", "0 while the run is going, or if it was cut short.", &vec![], Some(document.complete));
-    let started = document.started().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    gauges.set("start_time_seconds", "When the run began.", &vec![], started.map(|time| time.as_secs_f64()));
+    let seconds = |time: Option<SystemTime>| Some(time?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64());
+    gauges.set("start_time_seconds", "When the run began.", &vec![], seconds(document.started()));
+    let updated = document.endurance.as_ref().and_then(|endurance| endurance.stretch.end()).or(document.started());
+    let help = "When the latest interval of a long run ended, or else when the run began.";
+    gauges.set("last_update_time_seconds", help, &vec![], seconds(updated));
     for finding in &document.findings {
         let severity = finding.severity.to_string();
         let devices = finding.devices.iter().join(" ");
         let labels = labels([("kind", finding.kind_name()), ("severity", severity), ("devices", devices)]);
         gauges.set("finding", "1 for each finding.", &labels, Some(1));
+    }
+}
+
+fn add_errors(gauges: &mut Gauges, document: &Document) {
+    let mut set = |name, help, count: Option<u64>| gauges.set(name, help, &vec![], count.map(|count| count as f64));
+    let long = document.endurance.as_ref();
+    let failed = document.results.iter().filter(|row| row.is_failure()).count() as u64;
+    let errors = long.map_or(failed, |long| long.stretch.errors);
+    set("errors", "Results that were corrupt, timed out or failed, since the run began.", Some(errors));
+    let latest = long.and_then(|long| long.latest.as_ref());
+    set("interval_errors", "Such results in the latest interval.", latest.map(|latest| latest.errors));
+    set("intervals", "Intervals of a long run that have ended.", long.map(|long| long.intervals));
+    set("limits_missed", "Limits that were missed, once for each pass.", long.map(|long| long.stretch.limits_missed));
+    set("verified_bytes", "What a long run has verified.", long.map(|long| long.stretch.bytes_verified));
+    for gpu in &document.health {
+        for (counter, count) in gpu.counts() {
+            let name = serde_json::to_value(counter).expect("it is a plain name");
+            let labels = labels([("device", gpu.device.to_string()), ("counter", shown(name.as_str()))]);
+            gauges.set(
+                "gpu_errors",
+                "A GPU's error counter, since the driver was loaded.",
+                &labels,
+                Some(count.total as f64),
+            );
+            gauges.set("gpu_new_errors", "Its rise since the run began.", &labels, Some(count.rise as f64));
+        }
     }
 }
 

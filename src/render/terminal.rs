@@ -3,7 +3,7 @@
 use super::bins::histogram;
 use super::page::{Block, Cell, Column, Distribution, Drawing, Item, Kind, Page, Section, Table, Tone};
 use super::text::printable;
-use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
+use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Width, presets};
 use console::{Style, measure_text_width};
 use std::env;
 
@@ -98,7 +98,8 @@ impl Pen {
     }
 
     fn wrap(&mut self, lead: &str, indent: &str, text: &str, tone: Tone) {
-        let text = printable(text);
+        // A separator stays with the word before it.
+        let text = printable(text).replace(" · ", "\u{a0}· ");
         let blank_lead = " ".repeat(measure_text_width(lead));
         let options = textwrap::Options::new(self.width).initial_indent(&blank_lead).subsequent_indent(indent);
         // Paths and commands stay whole, to be copied.
@@ -135,7 +136,11 @@ impl Pen {
                 Block::Distributions(all) if all.drawing == Drawing::Always => {
                     all.series.iter().for_each(|one| self.histogram(one))
                 }
-                Block::NotOnScreen(_) | Block::Distributions(_) | Block::Curves(_) | Block::Graph(_) | Block::Bars(_) => {}
+                Block::NotOnScreen(_)
+                | Block::Distributions(_)
+                | Block::Curves(_)
+                | Block::Graph(_)
+                | Block::Bars(_) => {}
             }
         }
     }
@@ -205,7 +210,10 @@ impl Pen {
         let title = self.paint(&column.title, style(Tone::Faint));
         let cells: Vec<String> = [title].into_iter().chain(column.cells.iter().map(draw)).collect();
         let width = cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
-        Drawn { column, cells, width: if column.kind == Kind::Prose { width.min(NARROWEST_PROSE) } else { width } }
+        let words = column.cells.iter().map(|cell| &cell.text).chain([&column.title]).map(|text| printable(text));
+        let longest_word = words.filter_map(|text| text.split(' ').map(measure_text_width).max()).max().unwrap_or(0);
+        let narrowest = if column.kind == Kind::Prose { NARROWEST_PROSE.max(longest_word) } else { width };
+        Drawn { column, cells, width: width.min(narrowest) }
     }
 
     fn grid(&mut self, columns: &[&Drawn], row_count: usize) {
@@ -224,9 +232,10 @@ impl Pen {
             .flat_map(|group| (0..group.len()).map(|index| if index == 0 { overhang(group) } else { 0 }));
         for ((column, drawn), overhang) in grid.column_iter_mut().zip(columns).zip(overhangs) {
             column.set_padding(((GAP + overhang).min(WIDEST) as u16, 0));
-            if drawn.column.kind != Kind::Prose {
-                column.set_constraint(ColumnConstraint::ContentWidth);
-            }
+            column.set_constraint(match drawn.column.kind {
+                Kind::Prose => ColumnConstraint::LowerBoundary(Width::Fixed((GAP + drawn.width).min(WIDEST) as u16)),
+                _ => ColumnConstraint::ContentWidth,
+            });
             if drawn.column.kind == Kind::Figure {
                 column.set_cell_alignment(CellAlignment::Right);
             }

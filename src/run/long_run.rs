@@ -107,18 +107,14 @@ pub fn run(
         runner.conclude(&mut record);
         let ended = ended.and(log.append(&record).map_err(Error::Failed));
         runner.notify(&progress_line(&record));
-        let latest = record.results.clone();
         worst = worst.max(record.verdict);
         totals.add(record).expect("the intervals are in order");
         let mut whole = totals.document().expect("it has an interval");
-        // A gauge is of the present, and a run that is still going is not thereby unmeasured.
-        let verdict = if last || ended.is_err() { whole.verdict } else { worst };
-        report.outputs.gauges = Some(Document { results: latest, verdict, ..whole.clone() });
         if last || ended.is_err() {
             let closed = runner.close(&mut whole);
             return ended.and(closed).and(report.finish(&whole)).map(|()| whole.verdict);
         }
         // An error is ignored here: the last save reports it if it lasts.
-        report.outputs.save_if_due(&whole).ok();
+        report.outputs.save_interval(whole, worst).ok();
     }
 }

@@ -1,7 +1,7 @@
 //! The files named by `--output`.
 
 use super::claims::{Claims, behind_links};
-use crate::model::Document;
+use crate::model::{Document, Verdict};
 use crate::render::{Format, Screen, render};
 use std::fs::{self, File, Permissions};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -28,8 +28,6 @@ const PAUSE_PER_SAVE: u32 = 50;
 pub struct Outputs {
     files: Vec<(PathBuf, Format)>,
     due: Instant,
-    /// What Prometheus gets in place of the document, if that differs.
-    pub gauges: Option<Document>,
 }
 
 impl Outputs {
@@ -41,13 +39,24 @@ impl Outputs {
             claims.write("--output", &path)?;
             Ok((path, format))
         };
-        Ok(Self { files: paths.iter().map(check).collect::<Result<_, String>>()?, due: Instant::now(), gauges: None })
+        Ok(Self { files: paths.iter().map(check).collect::<Result<_, String>>()?, due: Instant::now() })
     }
 
     pub fn save(&mut self, document: &Document) -> Result<(), String> {
-        let gauges = self.gauges.take();
-        let choose = |format| gauges.as_ref().filter(|_| format == Format::Prom).unwrap_or(document);
-        self.save_with(|format| Ok(render(choose(format), format, &Screen::plain())))
+        self.save_with(|format| Ok(render(document, format, &Screen::plain())))
+    }
+
+    /// For a long run that goes on. Prometheus gets every interval, with the `worst` verdict so far: a run is not
+    /// unmeasured for being unfinished. The other files are saved when they are due.
+    pub fn save_interval(&mut self, mut whole: Document, worst: Verdict) -> Result<(), String> {
+        let is_gauges = |format| format == Format::Prom;
+        let mut saved = Ok(());
+        if self.is_due() {
+            saved =
+                self.paced(|outputs| outputs.write(|it| !is_gauges(it), |it| Ok(render(&whole, it, &Screen::plain()))));
+        }
+        whole.verdict = worst;
+        saved.and(self.write(is_gauges, |format| Ok(render(&whole, format, &Screen::plain()))))
     }
 
     pub fn is_due(&self) -> bool {
@@ -58,15 +67,30 @@ impl Outputs {
         if self.is_due() { self.save(document) } else { Ok(()) }
     }
 
-    /// Tries every file, so that one full disk does not lose the others.
     pub fn save_with(&mut self, text: impl Fn(Format) -> Result<String, String>) -> Result<(), String> {
+        self.paced(|outputs| outputs.write(|_| true, text))
+    }
+
+    /// Saves, and puts off the next save by how long this one took.
+    fn paced(&mut self, save: impl FnOnce(&Self) -> Result<(), String>) -> Result<(), String> {
         let began = Instant::now();
+        let saved = save(self);
+        self.due = Instant::now() + SHORTEST_PAUSE.max(began.elapsed() * PAUSE_PER_SAVE);
+        saved
+    }
+
+    /// Tries every file whose format is wanted, so that one full disk does not lose the others.
+    fn write(
+        &self,
+        is_wanted: impl Fn(Format) -> bool,
+        text: impl Fn(Format) -> Result<String, String>,
+    ) -> Result<(), String> {
         let save = |(path, format): &(PathBuf, Format)| {
             log::debug!("saving {}", path.display());
             replace(path, &text(*format)?).map_err(|error| cannot_write(path, &error))
         };
-        let errors: Vec<String> = self.files.iter().map(save).filter_map(Result::err).collect();
-        self.due = Instant::now() + SHORTEST_PAUSE.max(began.elapsed() * PAUSE_PER_SAVE);
+        let wanted = self.files.iter().filter(|(_, format)| is_wanted(*format));
+        let errors: Vec<String> = wanted.map(save).filter_map(Result::err).collect();
         if errors.is_empty() { Ok(()) } else { Err(errors.join("; ")) }
     }
 }

@@ -38,6 +38,12 @@ impl<'a> Pairing<'a> {
         self.numbers[1].get(id).copied()
     }
 
+    /// Whether some GPU stands against one of another model.
+    pub fn models_differ(&self) -> bool {
+        let mut pairs = self.pairs.iter().filter_map(|&[before, after]| before.zip(after));
+        pairs.any(|(before, after)| before.id.is_gpu() && is_another_model(before, after))
+    }
+
     fn add(&mut self, pair: [Option<&'a Device>; 2]) {
         for (numbers, device) in self.numbers.iter_mut().zip(pair) {
             numbers.extend(device.map(|device| (&device.id, self.pairs.len())));
@@ -64,6 +70,23 @@ impl<'a> Pairing<'a> {
     fn pair_in_order(&mut self, [old, new]: [Vec<&'a Device>; 2]) {
         (0..old.len().max(new.len())).for_each(|at| self.add([old.get(at).copied(), new.get(at).copied()]));
     }
+}
+
+/// By what both results state. Drivers have renamed models, and tools differ on whether the maker is part of a name.
+fn is_another_model(one: &Device, other: &Device) -> bool {
+    fn differ<T: PartialEq>(sides: [Option<T>; 2]) -> bool {
+        matches!(sides, [Some(one), Some(other)] if one != other)
+    }
+    let words = |gpu: &Device| {
+        let name = gpu.name.to_lowercase();
+        let words = name.split([' ', '-']).filter(|word| !["", "nvidia", "tesla", "amd", "instinct"].contains(word));
+        Some(words.collect::<String>()).filter(|words| !words.is_empty())
+    };
+    let both = [one, other];
+    let is_one_gpu = one.uuid.is_some() && one.uuid == other.uuid;
+    differ(both.map(|gpu| gpu.id.vendor()))
+        || differ(both.map(|gpu| gpu.architecture.as_ref()))
+        || differ(both.map(words)) && !is_one_gpu
 }
 
 fn by_identity<'a>(devices: &[&'a Device], identity: Identity) -> HashMap<&'a String, Vec<&'a Device>> {

@@ -1,7 +1,7 @@
 //! Better, worse, the same or unclear, for one case.
 
 use crate::judge::noise;
-use crate::model::{CaseNote, Judgement, MatchedCase, MethodDifference, Metric, Noise, Row, Status};
+use crate::model::{CaseNote, Judgement, MatchedCase, Metric, Noise, Row, Status};
 use std::ops::RangeInclusive;
 
 /// Consecutive samples are correlated, so a run is never counted as more than this many independent ones.
@@ -12,13 +12,13 @@ const SAMPLES_FOR_P99: u64 = 200;
 /// A p99 this many times as long is a regression.
 const FAILING_TAIL: f64 = 10.0;
 
-/// `differences` says how the two were measured differently, if they were.
-pub fn judge(before: &Row, after: &Row, differences: Option<Vec<MethodDifference>>, tolerance: f64) -> MatchedCase {
+/// `obstacle` says why the two cannot be compared, if they cannot.
+pub fn judge(before: &Row, after: &Row, obstacle: Option<CaseNote>, tolerance: f64) -> MatchedCase {
     let metric = before.test().metric();
     let [before_figure, after_figure] = [before, after].map(Row::figure);
     let ratio = before_figure.zip(after_figure).map(|(before, after)| after / before).filter(|ratio| ratio.is_finite());
     let (judgement, note) = match (metric, ratio) {
-        _ if differences.is_some() => (Judgement::Unlike, differences.map(CaseNote::MeasuredDifferently)),
+        _ if obstacle.is_some() => (Judgement::Unlike, obstacle),
         _ if before.result.is_err() || after.result.is_err() => by_status(before, after),
         (None, _) => (Judgement::Same, None),
         (Some(_), None) => (Judgement::Unclear, Some(CaseNote::NoRatio)),

@@ -2,9 +2,11 @@
 
 mod changes;
 mod devices;
+mod groups;
 mod judgement;
 mod unlike;
 
+use super::headline::headline;
 use super::repeats;
 use crate::model::{
     COMPARISON_FORMAT, CaseNote, ComparedFile, Comparison, ComparisonSummary, Document, Ground, Judgement,
@@ -34,6 +36,7 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
     let mut partners: Vec<Option<usize>> = old_cases.iter().map(|case| indices.get(case).copied()).collect();
     unlike::add_partners(&old_cases, &new_cases, &mut partners);
 
+    let models_differ = pairing.models_differ();
     let mut unclaimed: Vec<_> = new.iter().map(Some).collect();
     let mut cases = Vec::new();
     let mut only_before = Vec::new();
@@ -43,8 +46,13 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
             continue;
         };
         unclaimed[partner] = None;
-        cases.push(judgement::judge(row, &new[partner], unlike::differences(case, &new_cases[partner]), tolerance));
+        let by_method = || unlike::differences(case, &new_cases[partner]).map(CaseNote::MeasuredDifferently);
+        let obstacle = models_differ.then_some(CaseNote::ModelsDiffer).or_else(by_method);
+        cases.push(judgement::judge(row, &new[partner], obstacle, tolerance));
     }
+    let mut changes = changes::between(before.1, after.1, &pairing, &cases);
+    // Another machine has lost nothing.
+    changes.iter_mut().for_each(|change| change.regression &= !models_differ);
     let comparison = Comparison {
         format: COMPARISON_FORMAT,
         verdict: Verdict::Unmeasured,
@@ -52,18 +60,24 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
         tolerance,
         before: describe(before),
         after: describe(after),
-        changes: changes::between(before.1, after.1, &pairing, &cases),
+        headline: headline(&[("before", before.1), ("after", after.1)]),
+        models_differ,
+        changes,
+        groups: groups::changed_alike(&cases, tolerance),
         cases,
         only_before,
         only_after: unclaimed.into_iter().flatten().cloned().map(Cow::into_owned).collect(),
     };
     let (verdict, grounds) = conclude(&comparison, after.1);
     let count = |&judgement| (judgement, comparison.cases.iter().filter(|case| case.judgement == judgement).count());
-    let summary = ComparisonSummary {
-        counts: Judgement::VARIANTS.iter().map(count).collect(),
-        only_before: comparison.only_before.len(),
-        only_after: comparison.only_after.len(),
-        grounds,
+    let summary = match models_differ {
+        true => ComparisonSummary { grounds, ..ComparisonSummary::default() },
+        false => ComparisonSummary {
+            counts: Judgement::VARIANTS.iter().map(count).collect(),
+            only_before: comparison.only_before.len(),
+            only_after: comparison.only_after.len(),
+            grounds,
+        },
     };
     Comparison { verdict, summary, ..comparison }
 }
@@ -123,7 +137,9 @@ fn gap(comparison: &Comparison) -> Option<Ground> {
     let is_dropped = |case: &&MatchedCase| case.before.result.is_ok() && case.after.status() == Status::Skipped;
     let is_compared = |case: &MatchedCase| case.judgement != Judgement::Unlike && case.after.result.is_ok();
     let is_judged = |case: &MatchedCase| is_compared(case) && case.judgement != Judgement::Unclear;
-    if let Some(side) = [&comparison.after, &comparison.before].into_iter().find(|side| !side.complete) {
+    if comparison.models_differ {
+        Some(Ground::ModelsDiffer([0, 1].map(|side| comparison.headline.columns[side].gpus.clone())))
+    } else if let Some(side) = [&comparison.after, &comparison.before].into_iter().find(|side| !side.complete) {
         Some(Ground::Incomplete { file: side.file.clone() })
     } else if let Some(case) = cases.iter().find(is_dropped) {
         Some(as_ground(case))

@@ -3,7 +3,7 @@
 
 use super::digest::{Digest, Figure, FleetCase};
 use crate::judge::noise;
-use crate::model::{Build, ClassKey, ClassPath, FleetClass, LinkKind, Metric, Problem};
+use crate::model::{Build, ClassKey, FleetClass, Lag, LinkKind, Metric, Problem};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// With this many nodes, their spread says how much healthy ones differ.
@@ -30,8 +30,19 @@ struct Usual {
 /// A figure that could be compared with other nodes' figures.
 pub struct Judged<'a> {
     pub case: &'a FleetCase,
-    /// How far it is on the bad side of the median, as a fraction; `None` where that is within bounds.
-    pub lag: Option<f64>,
+    pub figure: &'a Figure,
+    /// The fleet's median.
+    pub usual: f64,
+    /// `None` where it is within bounds.
+    pub lag: Option<Lag>,
+}
+
+impl Judged<'_> {
+    /// Its speed as a fraction of the fleet's.
+    pub fn share(&self) -> Option<f64> {
+        let metric = self.case.key.test().metric()?;
+        Some(metric.speed(self.figure.value?) / metric.speed(self.usual)).filter(|share| share.is_finite())
+    }
 }
 
 impl<'a> Baselines<'a> {
@@ -55,17 +66,22 @@ impl<'a> Baselines<'a> {
         Self { cases, tolerance, usual: usual.collect(), holders, common, builds }
     }
 
-    pub fn judge(&self, digest: &Digest) -> Vec<Judged<'a>> {
-        let judge = |figure: &Figure| {
-            let case = &self.cases[figure.case];
+    pub fn case(&self, figure: &Figure) -> &'a FleetCase {
+        &self.cases[figure.case]
+    }
+
+    pub fn judge(&self, digest: &'a Digest) -> Vec<Judged<'a>> {
+        let judge = |figure: &'a Figure| {
+            let case = self.case(figure);
             let metric = case.key.test().metric()?;
             let usual = self.usual.get(&(figure.case, figure.link))?;
             let behind = (figure.value? - usual.median) * if metric.more_is_better() { -1.0 } else { 1.0 };
             let most = if metric.more_is_better() { 1.0 - noise::MOST.recip() } else { noise::MOST - 1.0 };
             let noise = if case.is_steady { figure.drift.max(OUTLYING * usual.deviation / usual.median) } else { most };
             let allowed = (self.tolerance + 1e-9).max(noise.min(most - 1e-9)) * usual.median;
-            let lag = (behind > allowed && usual.median > 0.0).then(|| behind / usual.median);
-            (case.is_steady || lag.is_some()).then_some(Judged { case, lag })
+            let lag =
+                (behind > allowed && usual.median > 0.0).then_some(Lag { own: figure.value?, usual: usual.median });
+            (case.is_steady || lag.is_some()).then_some(Judged { case, figure, usual: usual.median, lag })
         };
         digest.figures.iter().filter_map(judge).collect()
     }
@@ -104,18 +120,10 @@ impl<'a> Baselines<'a> {
         }
         let mut classes: BTreeMap<_, Vec<(f64, usize)>> = BTreeMap::new();
         for ((case, link), figures) in figures {
-            let FleetCase { build, key, .. } = &self.cases[case];
-            let class = ClassKey {
-                build: build.clone(),
-                test: key.test(),
-                settings: key.settings(),
-                path: ClassPath::of(key, link),
-                size_bytes: key.size_bytes,
-            };
-            classes.entry(class).or_default().extend(figures);
+            classes.entry(self.cases[case].class(link)).or_default().extend(figures);
         }
         let class = |(key, mut figures): (ClassKey, Vec<(f64, usize)>)| {
-            let metric = key.test.metric()?;
+            let metric = key.case.test.metric()?;
             figures.sort_by(|one, other| best_first(metric, one.0, other.0).then(other.1.cmp(&one.1)));
             let nodes = figures.iter().map(|&(_, node)| node).collect::<HashSet<_>>().len();
             let best = figures.first()?.0;

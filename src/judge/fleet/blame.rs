@@ -2,7 +2,7 @@
 
 use super::baseline::Judged;
 use super::digest::Digest;
-use crate::model::{CaseSite, LinkSet, NodePosition, Parties, Problem, Route, Test};
+use crate::model::{CaseSite, Lag, LinkSet, NodePosition, Parties, Problem, Route, Test};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 const NAMED: usize = 3;
 
 /// For each direction between two GPUs that was judged, its worst lag.
-type LinkLags = BTreeMap<(usize, usize), Option<f64>>;
+type LinkLags = BTreeMap<(usize, usize), Option<Lag>>;
 
 pub fn explain(digest: &Digest, judged: &[Judged]) -> Vec<Problem> {
     let lagging: BTreeSet<_> =
@@ -41,7 +41,7 @@ fn worst_lags(figures: &[&Judged]) -> LinkLags {
         let (from, to) = ends(figure).expect("it is of a link");
         for direction in [Some((from, to)), by_sums.then_some((to, from))].into_iter().flatten() {
             let worst = links.entry(direction).or_default();
-            *worst = worst.iter().copied().chain(figure.lag).reduce(f64::max);
+            *worst = worst.iter().copied().chain(figure.lag).max_by(Lag::by_share);
         }
     }
     links
@@ -59,7 +59,7 @@ fn explain_links(digest: &Digest, test: Test, figures: &[&Judged]) -> Vec<Proble
         let gpus: BTreeSet<_> = group.iter().flat_map(|((from, to), _)| [from, to]).collect();
         let is_unexplained = group.iter().filter(|(ends, _)| left.contains_key(ends)).count() > 1;
         if let Some(mut lags) = lags.filter(|_| gpus.len() > 2 && is_unexplained) {
-            lags.sort_by(f64::total_cmp);
+            lags.sort_by(Lag::by_share);
             problems.push(Problem::SlowLinks { links: set, test, lag: lags[lags.len() / 2] });
             left.retain(|&(from, to), _| !is_among(from, to));
         }
@@ -72,7 +72,7 @@ fn explain_links(digest: &Digest, test: Test, figures: &[&Judged]) -> Vec<Proble
         blame(LinkSet::From(name.clone()), &|from, _| from == gpu);
         blame(LinkSet::Into(name.clone()), &|_, to| to == gpu);
     }
-    let single = |((from, to), lag): ((usize, usize), f64)| {
+    let single = |((from, to), lag): ((usize, usize), Lag)| {
         let links = LinkSet::One { from: digest.gpus[from].clone(), to: digest.gpus[to].clone() };
         (lag, Problem::SlowLinks { links, test, lag })
     };
@@ -100,8 +100,8 @@ fn explain_others(digest: &Digest, test: Test, figures: &[&Judged]) -> Vec<Probl
     worst_few(figures.iter().filter_map(explain).collect(), test)
 }
 
-fn worst_few(mut lags: Vec<(f64, Problem)>, test: Test) -> Vec<Problem> {
-    lags.sort_by(|one, other| other.0.total_cmp(&one.0));
+fn worst_few(mut lags: Vec<(Lag, Problem)>, test: Test) -> Vec<Problem> {
+    lags.sort_by(|one, other| other.0.by_share(&one.0));
     // Cases that differ only in their settings would read alike.
     lags.dedup_by(|one, other| match (&one.1, &other.1) {
         (Problem::SlowCase { size_bytes, among, .. }, Problem::SlowCase { size_bytes: size, among: site, .. }) => {

@@ -2,8 +2,8 @@
 
 use crate::judge::{noise, repeats};
 use crate::model::{
-    Build, CaseKey, Device, Document, Endpoint, Finding, FindingKind, LinkClass, LinkKind, NodePosition, Row, Summary,
-    Vendor, Verdict,
+    Build, CaseKey, ClassCase, ClassKey, ClassPath, Device, Document, Endpoint, Facts, Finding, FindingKind, LinkClass,
+    LinkKind, NodePosition, Parties, Row, Severity, Status, Summary, Vendor, Verdict,
 };
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -15,6 +15,16 @@ pub struct FleetCase {
     pub build: Build,
     pub key: CaseKey<NodePosition>,
     pub is_steady: bool,
+}
+
+impl FleetCase {
+    /// What it has in common with the same case between any other GPUs that have such a link.
+    pub fn class(&self, link: Option<LinkKind>) -> ClassKey {
+        let key = &self.key;
+        let path = ClassPath::of(key, link);
+        let case = ClassCase { test: key.test(), settings: key.settings(), path, size_bytes: key.size_bytes };
+        ClassKey { build: self.build.clone(), case }
+    }
 }
 
 /// Numbers each case once for the whole fleet. Threads that digest files share it.
@@ -58,6 +68,12 @@ pub struct Digest {
     pub(super) build: Build,
     /// What to call each GPU, in PCI order.
     pub(super) gpus: Vec<String>,
+    pub(super) devices: Vec<Device>,
+    /// The positions of the GPUs that its own run blames.
+    pub(super) suspects: BTreeSet<usize>,
+    /// The addresses of GPUs on its bus that the driver lacks.
+    pub(super) undriven: Vec<String>,
+    pub(super) failed_pairs: BTreeMap<[usize; 2], Status>,
     pub(super) pcie_widths: Vec<Option<u32>>,
     pub(super) uuids: BTreeSet<String>,
     /// For NVLink or xGMI of each width, how many such links leave each GPU.
@@ -84,6 +100,14 @@ impl Digest {
             }
         }
         let access = document.links.iter().filter_map(|link| link.peer_access);
+        let position = |id: &Endpoint| match positions.get(id) {
+            Some(&NodePosition::Gpu(position)) => Some(position),
+            _ => None,
+        };
+        let failed_pair = |row: &Row| match &row.key.parties {
+            Parties::Pair([from, to]) if from != to => Some(([position(from)?, position(to)?], row.status())),
+            _ => None,
+        };
         Self {
             host: document.host.name.clone().filter(|name| !name.is_empty()),
             started: document.started(),
@@ -92,6 +116,10 @@ impl Digest {
             verdict: document.verdict,
             summary: document.summary.clone(),
             gpus: gpus.iter().map(|gpu| gpu.address_or_id()).collect(),
+            devices: gpus.iter().copied().cloned().collect(),
+            suspects: suspects(document).into_iter().filter_map(position).collect(),
+            undriven: document.findings.iter().flat_map(undriven).cloned().collect(),
+            failed_pairs: document.results.iter().filter(|row| row.is_failure()).filter_map(failed_pair).collect(),
             pcie_widths: gpus.iter().map(|gpu| pcie_width(document, gpu)).collect(),
             uuids: gpus.iter().filter_map(|gpu| gpu.uuid.clone()).collect(),
             fabric,
@@ -101,6 +129,20 @@ impl Digest {
             build,
         }
     }
+}
+
+/// The devices of its failing findings, and those that all of its failed pairs have in common or else any of them has.
+fn suspects(document: &Document) -> Vec<&Endpoint> {
+    let blamed = document.findings.iter().filter(|it| it.severity == Severity::Fail).flat_map(|it| &it.devices);
+    let failed = document.results.iter().filter(|row| row.is_failure() && matches!(row.key.parties, Parties::Pair(_)));
+    let pairs = failed.map(|row| &row.key.parties).unique().collect_vec();
+    let ends = pairs.iter().copied().flat_map(|pair| pair.iter()).unique();
+    let (common, others): (Vec<_>, Vec<_>) = ends.partition(|end| pairs.iter().all(|pair| pair.contains(end)));
+    blamed.chain(if common.iter().any(|end| end.is_gpu()) { common } else { others }).collect()
+}
+
+fn undriven(finding: &Finding) -> &[String] {
+    if let Facts::MissingGpu { addresses, .. } = &finding.facts { addresses } else { &[] }
 }
 
 /// An idle AMD card may have dropped lanes to save power.

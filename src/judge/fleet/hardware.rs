@@ -20,16 +20,18 @@ pub fn problems(digests: &[&Digest]) -> Vec<Vec<Problem>> {
     digests.iter().map(problem).collect()
 }
 
-/// `names` are those of the nodes of `digests`.
-pub fn odd_drivers(digests: &[&Digest], names: &[&str]) -> Vec<OddDriver> {
+/// The version of each that most nodes have, and the others. `names` are those of the nodes of `digests`.
+pub fn drivers(digests: &[&Digest], names: &[&str]) -> (BTreeMap<String, String>, Vec<OddDriver>) {
     let mut nodes: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for (digest, &node) in digests.iter().zip(names) {
         digest.drivers.iter().for_each(|driver| nodes.entry(driver).or_default().push(node.into()));
     }
     let by_name = nodes.into_iter().chunk_by(|((name, _), _)| *name);
-    let odd = by_name.into_iter().flat_map(|(_, versions)| {
+    let mut usuals = BTreeMap::new();
+    let odd = by_name.into_iter().flat_map(|(name, versions)| {
         let mut versions = versions.sorted_by_key(|(_, nodes)| nodes.len());
         let usual = versions.next_back().map(|((_, version), _)| version.clone()).unwrap_or_default();
+        usuals.insert(name.clone(), usual.clone());
         versions.map(move |((name, version), nodes)| OddDriver {
             name: name.clone(),
             version: version.clone(),
@@ -37,11 +39,14 @@ pub fn odd_drivers(digests: &[&Digest], names: &[&str]) -> Vec<OddDriver> {
             nodes,
         })
     });
-    odd.collect()
+    let odd = odd.collect();
+    (usuals, odd)
 }
 
 struct UsualHardware<'a> {
     gpus: usize,
+    /// The commonest set of their addresses.
+    addresses: Vec<&'a String>,
     /// A node with the commonest fabric.
     wired: Option<&'a Digest>,
     denied: Option<usize>,
@@ -54,6 +59,10 @@ fn commonest<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
     let mut counts = BTreeMap::new();
     values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
     counts.into_iter().max_by_key(|&(_, count)| count).map(|(value, _)| value)
+}
+
+fn addresses(digest: &Digest) -> Vec<&String> {
+    digest.devices.iter().filter_map(|gpu| gpu.pci.as_ref()).collect()
 }
 
 /// The lanes that leave the GPUs for which `counts` holds; a link of unknown width is one.
@@ -74,6 +83,7 @@ impl<'a> UsualHardware<'a> {
         let denied = commonest(whole().filter_map(|digest| digest.denied).map(std::cmp::Reverse));
         Self {
             gpus,
+            addresses: commonest(whole().map(addresses)).unwrap_or_default(),
             wired: wired().find(|digest| Some(lanes(digest, |_| true)) == usual_lanes),
             denied: denied.map(|least| least.0),
             pcie_widths: (0..gpus).map(|gpu| commonest(whole().filter_map(|digest| digest.pcie_widths[gpu]))).collect(),
@@ -82,7 +92,11 @@ impl<'a> UsualHardware<'a> {
 
     fn shortfalls(&self, digest: &Digest) -> Vec<Problem> {
         if digest.gpus.len() < self.gpus {
-            return vec![Problem::FewerGpus { own: digest.gpus.len(), usual: self.gpus }];
+            let own = addresses(digest);
+            let lacked = self.addresses.iter().copied().filter(|address| !own.contains(address)).cloned().collect_vec();
+            // A bus that was numbered anew without the GPU does not show which one it was.
+            let missing = if lacked.len() == self.gpus - digest.gpus.len() { lacked } else { Vec::new() };
+            return vec![Problem::FewerGpus { own: digest.gpus.len(), usual: self.gpus, missing }];
         }
         if digest.gpus.len() > self.gpus {
             return Vec::new();

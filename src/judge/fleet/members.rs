@@ -1,13 +1,12 @@
 //! Which node each file is from, and which expected nodes wrote none.
 
 use super::NodeFile;
-use crate::model::Problem;
+use super::hostlist::{self, MAX_NODES};
+use crate::model::{FleetNode, Problem};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
-
-const MAX_NODES: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expected {
@@ -20,46 +19,19 @@ impl Expected {
         (1..=MAX_NODES).contains(&count).then_some(Self::Count(count)).ok_or(format!("expect 1 to {MAX_NODES} nodes"))
     }
 
-    /// A name on each line, as MPI's hostfiles have it: `slots=8`, `:8` and comments may follow.
-    pub fn from_hostfile(text: &str) -> Result<Self, String> {
-        let mut hosts = Vec::new();
-        for (index, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
-            let line = line.split('#').next().unwrap_or_default();
-            for word in line.split([' ', '\t', ',', '\u{a0}']).filter(|word| !word.is_empty() && !word.contains('=')) {
-                let name = word
-                    .split_once(':')
-                    .filter(|(_, slots)| slots.parse::<u32>().is_ok())
-                    .map_or(word, |parts| parts.0);
-                let is_name = name.chars().all(|character| character.is_alphanumeric() || ".-_".contains(character));
-                if !is_name || name.parse::<u32>().is_ok() {
-                    let advice = if name.contains('[') { "; expand ranges with `scontrol show hostnames`" } else { "" };
-                    return Err(format!(
-                        "line {}: {:?} is not a host's name{advice}",
-                        index + 1,
-                        format!("{word:.40}")
-                    ));
-                }
-                hosts.push(name.to_string());
-            }
-        }
-        Self::count(hosts.len()).map_err(|limit| format!("it names {} hosts; {limit}", hosts.len()))?;
-        Ok(Self::Hosts(hosts))
+    pub fn hosts(list: &str) -> Result<Self, String> {
+        hostlist::parse(list).map(Self::Hosts)
     }
 
     /// The expected nodes that no file is from. Two files from one node count as one.
-    pub(super) fn absentees(
-        &self,
-        entries: &[NodeFile],
-        names: &[String],
-        problems: &mut [Vec<Problem>],
-    ) -> Vec<String> {
+    pub(super) fn absentees(&self, entries: &[NodeFile], nodes: &mut [FleetNode]) -> Vec<String> {
         let mut first_of_node = HashMap::new();
         let mut present = Vec::new();
         for (at, entry) in entries.iter().enumerate() {
             let digest = entry.digest.as_ref().ok().filter(|digest| !digest.uuids.is_empty());
             match digest.map(|digest| *first_of_node.entry((&digest.host, &digest.uuids)).or_insert(at)) {
                 Some(first) if first != at => {
-                    problems[at].push(Problem::SameNodeAs { file: entries[first].file.clone() });
+                    nodes[at].problems.push(Problem::SameNodeAs { file: entries[first].place() });
                 }
                 _ => present.push(at),
             }
@@ -79,7 +51,7 @@ impl Expected {
                     alike.iter().find(|&host| *host == name).or_else(|| alike.iter().filter(may_be).exactly_one().ok())
                 };
                 for at in present {
-                    let known_as = [Some(&*names[at]), Some(stem(&entries[at])), host(&entries[at])];
+                    let known_as = [Some(&*nodes[at].name), stem(&entries[at]), host(&entries[at])];
                     known_as.into_iter().flatten().find_map(expected).map(|host| absent.remove(host));
                 }
                 absent.into_values().cloned().collect()
@@ -114,21 +86,29 @@ fn host(entry: &NodeFile) -> Option<&str> {
     entry.digest.as_ref().ok()?.host.as_deref()
 }
 
-fn stem(entry: &NodeFile) -> &str {
-    Path::new(&entry.file).file_stem().and_then(|stem| stem.to_str()).unwrap_or(&entry.file)
+/// Of its file, or its label in a stream.
+fn stem(entry: &NodeFile) -> Option<&str> {
+    match &entry.part {
+        Some(part) => part.label.as_deref(),
+        None => Path::new(&entry.file).file_stem()?.to_str(),
+    }
 }
 
-/// Each node's host name. Where that is unknown or shared, as among containers, its file's name, or else its path.
+/// Each node's host name. Where that is unknown or shared, as among containers, its file's name, or else its place.
 pub fn names(entries: &[NodeFile]) -> Vec<String> {
     let mut uses = HashMap::new();
     for entry in entries {
-        for name in [(true, host(entry)), (false, Some(stem(entry)))] {
+        for name in [(true, host(entry)), (false, stem(entry))] {
             *uses.entry(name).or_insert(0) += 1;
         }
     }
     let name = |entry| {
-        let choices = [(true, host(entry)), (false, Some(stem(entry)))];
-        choices.into_iter().filter(|choice| uses[choice] == 1).find_map(|(_, name)| name).unwrap_or(&entry.file).into()
+        let choices = [(true, host(entry)), (false, stem(entry))];
+        choices
+            .into_iter()
+            .filter(|choice| uses[choice] == 1)
+            .find_map(|(_, name)| name)
+            .map_or_else(|| entry.place(), String::from)
     };
     entries.iter().map(name).collect()
 }

@@ -3,13 +3,17 @@
 mod baseline;
 mod blame;
 mod digest;
+mod evidence;
 mod hardware;
+mod hostlist;
 mod members;
 
 pub use digest::{Catalogue, Digest};
 pub use members::Expected;
 
 use crate::model::{FLEET_FORMAT, Fleet, FleetNode, FleetSummary, Problem, Verdict};
+use baseline::Judged;
+use itertools::{Itertools, izip};
 use std::cmp::Reverse;
 
 /// How many nodes the summary names.
@@ -18,7 +22,22 @@ const NAMED_NODES: usize = 3;
 /// A node's file, and what was read from it or why nothing was.
 pub struct NodeFile {
     pub file: String,
+    /// Where the file is a stream of several results.
+    pub part: Option<StreamPlace>,
     pub digest: Result<Digest, String>,
+}
+
+pub struct StreamPlace {
+    pub line: usize,
+    /// The pod, task or host before each of its lines.
+    pub label: Option<String>,
+}
+
+impl NodeFile {
+    /// `node7.json`, or `all.log:812`.
+    pub fn place(&self) -> String {
+        self.part.as_ref().map_or(self.file.clone(), |part| format!("{}:{}", self.file, part.line))
+    }
 }
 
 pub fn judge(entries: &[NodeFile], catalogue: Catalogue, expected: Option<&Expected>, tolerance: f64) -> Fleet {
@@ -29,27 +48,48 @@ pub fn judge(entries: &[NodeFile], catalogue: Catalogue, expected: Option<&Expec
     let cases = catalogue.into_cases();
     let baselines = baseline::Baselines::new(&digests, &cases, tolerance);
 
-    let of_file = |(entry, &days): (_, &Option<_>)| {
-        days.map_or_else(|| own_problems(entry), |days| vec![Problem::Stale { days }])
-    };
-    let mut problems: Vec<Vec<Problem>> = entries.iter().zip(&staleness).map(of_file).collect();
-    for ((&at, digest), hardware) in indices.iter().zip(&digests).zip(hardware::problems(&digests)) {
-        problems[at].extend(hardware);
-        problems[at].extend(blame::explain(digest, &baselines.judge(digest)));
-        problems[at].extend(baselines.gap(digest));
-    }
-    let absent = expected.map(|expected| expected.absentees(entries, &names, &mut problems)).unwrap_or_default();
     let counted: Vec<_> = indices.iter().map(|&at| &*names[at]).collect();
     let classes = baselines.classes(&digests, &counted);
-    let odd_drivers = hardware::odd_drivers(&digests, &counted);
+    let (drivers, odd_drivers) = hardware::drivers(&digests, &counted);
 
-    let present = entries.iter().zip(names).zip(problems);
-    let present = present.map(|((entry, name), problems)| node(name, Some(entry.file.clone()), problems));
-    let absent = absent.into_iter().map(|name| node(name, None, vec![Problem::Absent]));
-    let mut nodes: Vec<_> = present.chain(absent).collect();
+    let of_file = |(entry, name, days): (&NodeFile, &String, &Option<u64>)| FleetNode {
+        file: Some(entry.place()),
+        started: entry.digest.as_ref().ok().and_then(|digest| digest.started).map(date),
+        ..node(name.clone(), days.map_or_else(|| own_problems(entry), |days| vec![Problem::Stale { days }]))
+    };
+    let mut nodes: Vec<_> = izip!(entries, &names, &staleness).map(of_file).collect();
+    for (&at, digest, hardware) in izip!(&indices, &digests, hardware::problems(&digests)) {
+        let node = &mut nodes[at];
+        let judged = baselines.judge(digest);
+        node.problems.extend(hardware.into_iter().chain(blame::explain(digest, &judged)).chain(baselines.gap(digest)));
+        node.least_share = judged.iter().filter_map(Judged::share).reduce(f64::min);
+        let is_bad = node.problems.iter().any(|it| it.verdict() == Verdict::Fail) || !digest.undriven.is_empty();
+        node.evidence = is_bad.then(|| evidence::gather(digest, &node.problems, &judged, &baselines, &classes));
+    }
+    let absent = expected.map(|expected| expected.absentees(entries, &mut nodes)).unwrap_or_default();
+    nodes.extend(absent.into_iter().map(|name| node(name, vec![Problem::Absent])));
+    for node in &mut nodes {
+        node.problems.sort_by_key(|problem| Reverse(problem.verdict()));
+        node.verdict = node.problems.first().map_or(Verdict::Pass, Problem::verdict);
+    }
     nodes.sort_by_cached_key(|node| (Reverse(node.verdict), node.file.is_none(), node.name.len(), node.name.clone()));
-    let verdict = nodes.first().map_or(Verdict::Unmeasured, |worst| worst.verdict);
-    Fleet { format: FLEET_FORMAT, verdict, summary: summary(&nodes), tolerance, nodes, classes, odd_drivers }
+    let times = || digests.iter().filter_map(|digest| digest.started);
+    Fleet {
+        format: FLEET_FORMAT,
+        verdict: nodes.first().map_or(Verdict::Unmeasured, |worst| worst.verdict),
+        summary: summary(&nodes, &digests),
+        tolerance,
+        first_started: times().min().map(date),
+        last_started: times().max().map(date),
+        drivers,
+        nodes,
+        classes,
+        odd_drivers,
+    }
+}
+
+fn date(time: std::time::SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string()
 }
 
 fn own_problems(entry: &NodeFile) -> Vec<Problem> {
@@ -61,17 +101,26 @@ fn own_problems(entry: &NodeFile) -> Vec<Problem> {
     }
 }
 
-fn node(name: String, file: Option<String>, mut problems: Vec<Problem>) -> FleetNode {
-    problems.sort_by_key(|problem| Reverse(problem.verdict()));
-    FleetNode { name, file, verdict: problems.first().map_or(Verdict::Pass, Problem::verdict), problems }
+/// Its verdict follows when all of its problems are known.
+fn node(name: String, problems: Vec<Problem>) -> FleetNode {
+    FleetNode {
+        name,
+        file: None,
+        verdict: Verdict::Unmeasured,
+        problems,
+        started: None,
+        least_share: None,
+        evidence: None,
+    }
 }
 
 /// `nodes` has the worst first.
-fn summary(nodes: &[FleetNode]) -> FleetSummary {
+fn summary(nodes: &[FleetNode], digests: &[&Digest]) -> FleetSummary {
     let gravest = |node: &FleetNode| Some((node.name.clone(), node.problems.first()?.clone()));
     FleetSummary {
         passing: nodes.iter().filter(|node| node.verdict == Verdict::Pass).count(),
         nodes: nodes.len(),
         worst: nodes.iter().take(NAMED_NODES).filter_map(gravest).collect(),
+        are_all_different: digests.len() > 1 && digests.iter().map(|digest| &digest.build).all_unique(),
     }
 }

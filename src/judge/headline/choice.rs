@@ -1,8 +1,8 @@
 //! Which of a result's rows stand for a headline figure: those measured most like the other results' rows.
 
 use crate::model::{
-    Access, Algo, Axis, Caveat, Crossing, Document, Dtype, Endpoint, Engine, Launch, LinkClass, LinkKind, Memory, Order,
-    Pattern, Reduce, Route, Row, Setting, Spec, Subject,
+    Access, Algo, Axis, Caveat, Crossing, Document, Dtype, Endpoint, Engine, Launch, LinkClass, LinkKind, Memory,
+    Order, Pattern, Reduce, Route, Row, Setting, Spec, Subject,
 };
 use itertools::Itertools;
 use std::cmp::Reverse;

@@ -77,7 +77,11 @@ fn table(named: &[(&str, &Document)], tried: &[Tried]) -> Headline {
 
 fn chosen<'a>(tried: &'a [Tried], measure: Measure) -> Vec<Option<Choice<'a>>> {
     let rows = |tried: &'a Tried| {
-        let copies = |subject| Some(tried.rows(subject, LARGE..)).filter(|rows| !rows.is_empty()).unwrap_or_else(|| tried.rows(subject, ..));
+        let copies = |subject| {
+            Some(tried.rows(subject, LARGE..))
+                .filter(|rows| !rows.is_empty())
+                .unwrap_or_else(|| tried.rows(subject, ..))
+        };
         match measure {
             Measure::LatencyP50Ns | Measure::LatencyP99Ns => tried.rows(Subject::Latency, ..),
             Measure::PairGbPerS => copies(Subject::Pairs),
@@ -203,7 +207,9 @@ fn sweeps(tried: &[Tried], subject: Subject) -> Vec<Sweep> {
         let curve = |(tried, choice, caveats): (&Tried, &Option<Choice>, &Vec<Caveat>)| {
             let rows = &choice.as_ref()?.rows;
             let by_size = rows.iter().filter_map(|&row| Some((row.key.size_bytes?, row))).into_group_map();
-            let point = |(size, rows): (u64, Vec<&Row>)| Some((size, if is_time { typical_ns(&rows) } else { gb_per_s(&rows) }?));
+            let point = |(size, rows): (u64, Vec<&Row>)| {
+                Some((size, if is_time { typical_ns(&rows) } else { gb_per_s(&rows) }?))
+            };
             let points = by_size.into_iter().filter_map(point).sorted_by_key(|&(size, _)| size).collect();
             Some(SweepCurve { points, crossing: tried.off_link(rows[0]), caveats: caveats.clone() })
         };

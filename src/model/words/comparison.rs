@@ -31,6 +31,10 @@ impl Display for Ground {
             Self::OwnVerdict { file, verdict: Verdict::Fail, summary } => write!(out, "{file} fails: {summary}"),
             Self::OwnVerdict { file, summary, .. } => write!(out, "{file}: {summary}"),
             Self::Incomplete { file } => write!(out, "{file} is incomplete"),
+            Self::ModelsDiffer(sides) => {
+                let [before, after] = sides.each_ref().map(|models| models.iter().join(" + "));
+                write!(out, "the GPUs are of different models ({before} against {after}), so nothing is judged")
+            }
             Self::NothingAlike => {
                 out.write_str("no case was measured in the same way on both sides, so nothing is judged")
             }
@@ -51,6 +55,7 @@ impl Display for CaseNote {
             Self::Statuses { before, after, reason } => {
                 write!(out, "{before} before and {after} after{}", clause(": ", reason.as_ref()))
             }
+            Self::ModelsDiffer => out.write_str("the GPUs are of different models"),
             Self::NoRatio => out.write_str("there is no figure to divide by"),
             Self::Noise(noise) => noise.fmt(out),
             Self::LongerTail { before_p99_ns, after_p99_ns } => {

@@ -28,7 +28,10 @@ impl Display for Problem {
                 summary => summary.fmt(out),
             },
             Self::SameNodeAs { file } => write!(out, "it is the same node as {file}"),
-            Self::FewerGpus { own, usual } => write!(out, "it has {own} of the {usual} GPUs that others have"),
+            Self::FewerGpus { own, usual, missing } => {
+                let missing = (!missing.is_empty()).then(|| missing.join(", "));
+                write!(out, "it has {own} of the {usual} GPUs that others have{}", clause(", and none at ", missing))
+            }
             Self::PeerAccessDenied { own, usual } => {
                 write!(out, "{own} links lack peer access, against {usual} on other nodes")
             }
@@ -41,9 +44,9 @@ impl Display for Problem {
             Self::SlowLinks { links, test, lag } => {
                 write!(
                     out,
-                    "{links} is {}{}",
-                    behind(*test, *lag),
-                    clause(" in ", (*test != Test::Bandwidth).then_some(test))
+                    "{}{links} is {}",
+                    (*test != Test::Bandwidth).then(|| format!("in {test}, ")).unwrap_or_default(),
+                    behind(*test, *lag)
                 )
             }
             Self::SlowCase { test, size_bytes, among, lag } => {
@@ -69,9 +72,11 @@ fn fabric(peers: &[(LinkKind, usize)]) -> String {
     peers.iter().map(|(kind, count)| format!("{kind} to {count}")).join(" and ")
 }
 
-fn behind(test: Test, lag: f64) -> String {
-    let side = if test.metric().is_some_and(Metric::more_is_better) { "below" } else { "slower than" };
-    format!("{:.0}% {side} its class", lag * 100.0)
+fn behind(test: Test, lag: Lag) -> String {
+    let metric = test.metric().expect("only a figure can lag");
+    let side = if metric.more_is_better() { "below" } else { "slower than" };
+    let [own, usual] = [lag.own, lag.usual].map(|figure| metric.text(figure));
+    format!("{:.0}% {side} the fleet, at {own} against {usual}", lag.share() * 100.0)
 }
 
 impl Display for LinkSet {
@@ -119,6 +124,12 @@ impl Display for ClassPath {
 
 impl Display for ClassKey {
     fn fmt(&self, out: &mut Formatter) -> Result {
+        write!(out, "{}, {}", self.case, self.build)
+    }
+}
+
+impl Display for ClassCase {
+    fn fmt(&self, out: &mut Formatter) -> Result {
         write!(out, "{}, {}", self.test.of_size(self.size_bytes), self.path)?;
         for setting in &self.settings {
             let name = setting.axis().name();
@@ -131,6 +142,6 @@ impl Display for ClassKey {
                 _ => write!(out, ", {setting}")?,
             }
         }
-        write!(out, ", {}", self.build)
+        Ok(())
     }
 }

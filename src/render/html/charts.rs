@@ -92,7 +92,8 @@ fn histogram(series: &[Distribution], first_color: usize) -> Markup {
         let tops = bins.counts.iter().enumerate().flat_map(top);
         [(bins.ns_at(0.0), 0.0)].into_iter().chain(tops).chain([(bins.ns_at(bins.counts.len() as f64), 0.0)]).collect()
     };
-    let line = |(one, bins): (&Distribution, _)| Curve { label: one.label.clone(), ink: one.ink, points: outline(bins) };
+    let line =
+        |(one, bins): (&Distribution, _)| Curve { label: one.label.clone(), ink: one.ink, points: outline(bins) };
     let lines: Vec<Curve> = series.iter().zip(&all).map(line).collect();
     let x = Axis::linear(extent(&lines, |point| point.0), time_label);
     let y = Axis::linear(0.0..extent(&lines, |point| point.1).end * 1.05, |share| format!("{}%", plain(share)));
@@ -148,7 +149,7 @@ fn against_time(all: &Curves) -> Markup {
     let label = |seconds: f64| units::duration(std::time::Duration::from_secs(seconds as u64));
     let x = Axis { range: 0.0..end, ticks, logarithmic: false, label };
     let mark = if all.series.iter().any(|line| line.points.len() == 1) { Mark::Dots } else { Mark::Line };
-    figure(&format!("{} over time", all.title), &all.series, [x, figure_axis(all, &all.series)], mark, 0)
+    figure(&all.title, &all.series, [x, figure_axis(all, &all.series)], mark, 0)
 }
 
 fn figure_axis(all: &Curves, lines: &[Curve]) -> Axis {

@@ -2,8 +2,9 @@
 
 mod charts;
 mod graph;
+mod table;
 
-use super::page::{Block, Cell, Item, Kind, Page, Section, Table, Tone};
+use super::page::{Block, Item, Page, Section, Tone};
 use super::text::{joined, printable, shown};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -59,7 +60,7 @@ fn blocks(all: &[Block]) -> Markup {
 
 fn block(block: &Block) -> Markup {
     match block {
-        Block::Table(grid) => table(grid),
+        Block::Table(grid) => table::draw(grid),
         Block::Note(note) => html! { p.faint { (printable(note)) } },
         Block::Item(Item { label, text, advice }) => html! {
             p.item {
@@ -73,44 +74,5 @@ fn block(block: &Block) -> Markup {
         Block::Distributions(distributions) => charts::distributions(distributions),
         Block::Curves(curves) => charts::curves(curves),
         Block::Graph(nodes) => graph::draw(nodes),
-    }
-}
-
-fn table(table: &Table) -> Markup {
-    let groups: Vec<_> = table.columns.chunk_by(|a, b| a.group == b.group).collect();
-    let heat_map = table.columns.iter().flat_map(|column| &column.cells).any(|cell| cell.heat.is_some());
-    let caption = joined([table.caption.as_str(), if heat_map { "darker is faster" } else { "" }], " · ");
-    html! {
-        @if !caption.is_empty() { h3 { (printable(&caption)) } }
-        div.scroll { table.heat[heat_map] {
-            thead {
-                @if groups.len() > 1 {
-                    tr { @for group in groups { th.group colspan=(group.len()) { (printable(&group[0].group)) } } }
-                }
-                tr { @for column in &table.columns { th class=(kind(column.kind)) { (printable(&column.title)) } } }
-            }
-            tbody { @for row in 0..table.row_count() {
-                tr { @for column in &table.columns { (cell(&column.cells[row], column.kind)) } }
-            } }
-        } }
-    }
-}
-
-fn kind(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Key | Kind::Word => "word",
-        Kind::Figure => "figure",
-        Kind::Prose => "prose",
-        Kind::Bars => "bars",
-    }
-}
-
-/// The shade follows the share of the best, not the rank, so that equal links look equal.
-fn cell(cell: &Cell, column: Kind) -> Markup {
-    html! {
-        td class={ (kind(column)) " " (tone(cell.tone)) } style=[cell.heat.map(|heat| format!("--heat:{heat:.2}"))] {
-            (printable(&cell.text))
-            @if !cell.aside.is_empty() { " " small { (printable(&cell.aside)) } }
-        }
     }
 }

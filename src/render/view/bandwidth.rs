@@ -8,10 +8,15 @@ use crate::model::{Axis, Document, Row};
 use crate::render::page::{Block, Cell, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 use crate::units::three_digits;
+use itertools::Itertools;
 use std::cmp::Reverse;
 
 fn rate(row: &Row) -> String {
     shown(row.gb_per_s().map(three_digits))
+}
+
+fn marked(row: &Row) -> Cell {
+    matrix::marked(row.details.lagging, rate(row))
 }
 
 pub fn section(document: &Document, rows: &RowSet) -> Section {
@@ -20,7 +25,7 @@ pub fn section(document: &Document, rows: &RowSet) -> Section {
     let headlines = layout.headlines(Reverse);
     let mut blocks = Vec::new();
     for matrix in &headlines {
-        blocks.extend(matrix.blocks(document, &facets, ("GB/s", "from \\ to"), rate));
+        blocks.extend(matrix.blocks(document, &facets, "GB/s", rate));
     }
     if headlines.len() < layout.matrices.len() {
         blocks.push(ranges(document, &facets, &layout.paired()));
@@ -28,10 +33,9 @@ pub fn section(document: &Document, rows: &RowSet) -> Section {
     blocks.extend(lists(document, &facets, &layout.listed));
     blocks.extend(failures::reasons(document, rows));
     blocks.extend(super::curve::charts(document, &[("", rows)]));
-    let meaning = "one way, in the direction of the data, unless summed".into();
-    let shares = rows.iter().any(|row| row.share_of_nominal().is_some()).then_some("% of the link's nominal rate");
-    let about = [meaning, shown(shares), facets.shared(), facets::batching(rows, "copies"), facets::verification(rows)];
-    Section::new("Bandwidth", joined(about, " · "), blocks)
+    let [path, settings] = facets.path_and_rest();
+    let how = [settings, facets::batching(rows, "copies"), facets::verification(rows)];
+    super::measured("Bandwidth", &["one way, unless summed".into(), path], &how, blocks)
 }
 
 /// For each size and kind of path, how the pairs range.
@@ -78,17 +82,23 @@ fn by_device(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     let lines = grouped(&numbered, |&(row, round)| {
         (shape(row), row.key.settings(), row.key.size_bytes, paths::path(document, row), round)
     });
-    let mut table = TableOf::new(&lines);
-    table.key("", |line| shape(line[0].0) + if line[0].1 > 0 { ", again" } else { "" });
-    facets.add_columns(&mut table, |line| line[0].0);
-    for device in distinct(rows.iter().filter_map(|row| paths::subject(row))) {
-        table.figure(0, &device.to_string(), |line| {
-            let row = line.iter().map(|(row, _)| row).find(|row| paths::subject(row) == Some(device));
-            row.map(|row| figure_or_status(row, Cell { aside: matrix::share(row), ..matrix::marked(row, rate(row)) }))
-                .unwrap_or_default()
-        });
-    }
-    table.captioned(joined(["GB/s", &facets.shared()], " · "))
+    let layout = |has_shares: bool| {
+        let mut table = TableOf::new(&lines);
+        table.key("", |line| shape(line[0].0) + if line[0].1 > 0 { ", again" } else { "" });
+        facets.add_columns(&mut table, |line| line[0].0);
+        for device in distinct(rows.iter().filter_map(|row| paths::subject(row))) {
+            table.figure(0, &device.to_string(), |line| {
+                let row = line.iter().map(|(row, _)| row).find(|row| paths::subject(row) == Some(device));
+                let aside = |row| if has_shares { matrix::share(row) } else { String::new() };
+                row.map(|row| figure_or_status(row, Cell { aside: aside(row), ..marked(row) })).unwrap_or_default()
+            });
+        }
+        let note = if has_shares { "% of the nominal rate".into() } else { matrix::shares(rows) };
+        let note = (!note.is_empty()).then_some(Block::Note(note));
+        [table.captioned(joined(["GB/s", &facets.shared()], " · "))].into_iter().chain(note).collect()
+    };
+    let shares_differ = !rows.iter().filter(|row| row.result.is_ok()).map(|row| matrix::share(row)).all_equal();
+    Block::FirstThatFits(shares_differ.then(|| layout(true)).into_iter().chain([layout(false)]).collect())
 }
 
 fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
@@ -101,7 +111,7 @@ fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     let mut table = TableOf::new(rows);
     table.key("", |row| transfer(paths::who_and_try(row), row));
     facets.add_columns(&mut table, |row| row);
-    table.figure(0, "GB/s", |row| figure_or_status(row, matrix::marked(row, rate(row))));
+    table.figure(0, "GB/s", |row| figure_or_status(row, marked(row)));
     table.figure(0, "of nominal", |row| matrix::share(row));
     table.figure(1, "at p99", |row| shown(tail(row)));
     table.captioned(facets.shared())

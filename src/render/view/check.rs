@@ -1,9 +1,9 @@
 //! Whether data arrives intact: pairs by mechanism, and the checks of NCCL or RCCL.
 
-use super::failures::{self, status_cell};
+use super::failures::{self, brief_cell, status_cell};
 use super::{RowSet, distinct, grouped, matrix, paths};
 use crate::model::{CclCheck, Document, Mechanism, Row, Spec, Status};
-use crate::render::page::{Block, Cell, Kind, Section, TableOf};
+use crate::render::page::{Block, Kind, Section, TableOf};
 use crate::render::text::{counted, joined, shown};
 
 /// More pairs than this with the same outcome share one line.
@@ -51,12 +51,6 @@ fn heading(mechanism: Option<Mechanism>) -> &'static str {
         Some(Mechanism::HostRoute) => "host",
         None => "status",
     }
-}
-
-/// Six columns of "unsupported" would not fit; the reason below spells it out.
-fn brief_cell(status: Status) -> Cell {
-    let cell = status_cell(status);
-    if status == Status::Unsupported { Cell { text: "n/a".into(), ..cell } } else { cell }
 }
 
 struct PairLine {
@@ -111,5 +105,5 @@ fn mechanisms(document: &Document, rows: &RowSet) -> Section {
 
 fn worst_by_pair(document: &Document, pairs: &[Vec<&Row>]) -> Block {
     let cells = pairs.iter().filter_map(|pair| Some((paths::ends(pair[0])?, brief_cell(worst(pair.iter())?))));
-    matrix::grid(document, "the worst outcome of each pair".into(), "from \\ to", &cells.collect())
+    matrix::grid(&document.devices, "the worst outcome of each pair".into(), &cells.collect())
 }

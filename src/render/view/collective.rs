@@ -9,6 +9,7 @@ use crate::model::{CurveSummary, Document, Hop, Route, Row, Timing};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use crate::units::{self, three_digits};
+use itertools::Itertools;
 use std::collections::BTreeMap;
 
 const UNIT: TimeUnit = TimeUnit::MICROSECONDS;
@@ -104,18 +105,13 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     let has_singles = rows.iter().any(|row| row.single_ns().is_some());
     let singles = if has_singles { "“one” is of single operations" } else { "" };
     let mark = if variants.len() > 1 { format!("{FASTEST} marks the fastest") } else { String::new() };
-    let about = [
-        ranks,
-        crossed,
-        facets.shared(),
-        "rates in GB/s".into(),
-        batching,
-        singles.into(),
-        mark,
-        facets::verification(rows),
-    ];
-
-    Section::new(super::heading(rows[0].test()), joined(about, " · "), blocks)
+    let algorithm = match &variants[..] {
+        [only] => shown(algorithms(only).into_iter().exactly_one().ok()),
+        _ => String::new(),
+    };
+    let rates = "rates in GB/s".into();
+    let how = [algorithm, facets.shared(), rates, batching, singles.into(), mark, facets::verification(rows)];
+    super::measured(super::heading(rows[0].test()), &[ranks, crossed], &how, blocks)
 }
 
 fn rate(gb_per_s: Option<f64>) -> String {
@@ -141,13 +137,19 @@ fn in_full(table: &mut TableOf<SizeAndRound>, variant: &Variant) {
     table.add(Kind::Bars, 2, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
     table.figure(0, "algbw", |step| variant.cell(step, |line| rate(line.row.gb_per_s())));
     table.figure(0, "busbw", |step| variant.cell(step, |line| rate(line.row.bus_gb_per_s())));
-    table.word(1, "algorithm", |step| variant.cell(step, algorithm));
-    table.word(3, "verified", |step| {
-        variant.cell(step, |line| if line.row.is_verified() { "yes" } else { "no" }.into())
-    });
+    if algorithms(variant).len() > 1 {
+        table.word(1, "algorithm", |step| variant.cell(step, algorithm));
+    }
+    if !variant.rows.iter().filter(|row| row.result.is_ok()).map(|row| row.is_verified()).all_equal() {
+        table.word(3, "verified", |step| {
+            variant.cell(step, |line| if line.row.is_verified() { "yes" } else { "no" }.into())
+        });
+    }
     table.figure(4, "enqueue µs", |step| variant.cell(step, |line| UNIT.show(line.row.details.enqueue_ns)));
     table.word(5, "slowest rank", |step| variant.cell(step, slowest));
-    table.figure(10, "batch", |step| variant.cell(step, |line| shown(line.timing.batch)));
+    if !variant.steps.values().filter_map(|line| line.timing.batch).all_equal() {
+        table.figure(10, "batch", |step| variant.cell(step, |line| shown(line.timing.batch)));
+    }
 }
 
 fn side_by_side(table: &mut TableOf<SizeAndRound>, variants: &[Variant]) {

@@ -2,14 +2,15 @@
 
 use super::facets::{FacetName, Facets};
 use super::failures::{self, figure_or_status};
-use super::{RowSet, curve, distinct, grouped, heading, matrix, paths, percent, spread};
+use super::{RowSet, curve, distinct, grouped, heading, headline, matrix, paths, percent, spread};
 use crate::model::{CaseNote, ComparedFile, Comparison, Document, Judgement, MatchedCase, Row, Test};
 use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
+use itertools::Itertools;
 use std::collections::BTreeMap;
 
-/// More pairs than this, alike in settings and outcome, share one line: every link of one GPU in eight is still listed.
-const MOST_LISTED: usize = 14;
+/// More cases than this that changed alike share one line.
+const MOST_LISTED: usize = 2;
 const MOST_OVERLAYS: usize = 8;
 
 type Cases<'a> = [&'a MatchedCase];
@@ -17,25 +18,34 @@ type Cases<'a> = [&'a MatchedCase];
 pub fn page(comparison: &Comparison) -> Page {
     // A comparison does not carry the machines, so paths are named by their route alone.
     let document = &Document::new(comparison.after.source.clone());
-    let mut sections = vec![sides(comparison)];
+    let about = format!("a ratio is after over before · {}", headline::MEANING);
+    let mut sections = vec![Section::new("Compared", about, headline::blocks(&comparison.headline)), files(comparison)];
     sections.extend((!comparison.changes.is_empty()).then(|| changes(comparison)));
-    let mut tests = grouped(&comparison.cases, |case| case.after.test());
-    tests.sort_by_key(|cases| cases[0].after.test());
-    sections.extend(tests.iter().map(|cases| test(document, cases)));
-    sections.extend(unmatched(document, "Only before", &comparison.only_before));
-    sections.extend(unmatched(document, "Only after", &comparison.only_after));
+    if !comparison.models_differ {
+        let groups = comparison.groups.iter().map(|group| group.iter().map(|&at| &comparison.cases[at]).collect());
+        let groups: Vec<Vec<&MatchedCase>> = groups.collect();
+        let mut tests = grouped(&groups, |group| group[0].after.test());
+        tests.sort_by_key(|groups| groups[0][0].after.test());
+        sections.extend(tests.iter().map(|groups| test(document, groups)));
+        sections.extend(unmatched(document, "Only before", &comparison.only_before));
+        sections.extend(unmatched(document, "Only after", &comparison.only_after));
+    }
     let alone = comparison.only_before.len() + comparison.only_after.len();
     Page {
         origin: format!("{} against {}", comparison.after.file, comparison.before.file),
         sections,
         findings: None,
-        coverage: format!("{} on both sides, {alone} on only one", counted(comparison.cases.len(), "case")),
+        coverage: format!(
+            "{} on both sides, {alone} on only one; within {} is the same",
+            counted(comparison.cases.len(), "case"),
+            percent(comparison.tolerance)
+        ),
         verdict: Some(comparison.verdict),
         summary: comparison.summary.to_string(),
     }
 }
 
-fn sides(comparison: &Comparison) -> Section {
+fn files(comparison: &Comparison) -> Section {
     let sides: [(&str, &ComparedFile); 2] = [("before", &comparison.before), ("after", &comparison.after)];
     let mut table = TableOf::new(&sides);
     table.key("", |(name, _)| name.to_string());
@@ -46,8 +56,7 @@ fn sides(comparison: &Comparison) -> Section {
     table.word(0, "its verdict", |(_, side)| {
         Cell::toned(format!("{}{}", side.verdict, if side.complete { "" } else { ", unfinished" }), side.verdict.into())
     });
-    let about = format!("a ratio is after over before · within {} is the same", percent(comparison.tolerance));
-    Section::new("Compared", about, vec![table.captioned("")])
+    Section::new("Files", "", vec![table.captioned("")])
 }
 
 fn changes(comparison: &Comparison) -> Section {
@@ -73,21 +82,25 @@ fn ratio(case: &MatchedCase) -> String {
     shown(case.ratio.map(times))
 }
 
+fn method(case: &MatchedCase) -> impl Ord + use<> {
+    (case.after.key.settings(), case.after.key.size_bytes, case.after.key.route)
+}
+
 fn afters<'a>(cases: &Cases<'a>) -> Vec<&'a Row> {
     cases.iter().map(|case| &case.after).collect()
 }
 
-fn test(document: &Document, cases: &Cases) -> Section {
+/// Each group changed alike.
+fn test(document: &Document, groups: &[&Vec<&MatchedCase>]) -> Section {
+    let cases = &groups.iter().copied().flatten().copied().collect::<Vec<_>>();
     let before: Vec<_> = cases.iter().map(|case| &case.before).collect();
     let after = afters(cases);
     let facets = Facets::of(document, &after);
-    let alike = grouped(cases.iter().copied(), |case| {
-        (case.after.key.settings(), case.after.key.size_bytes, case.after.key.route)
-    });
-    let mut blocks = table(&facets, &alike);
+    let alike = grouped(cases.iter().copied(), method);
+    let mut blocks = table(&facets, groups);
     let varied = |cases: &&Vec<&MatchedCase>| cases.iter().any(|case| case.judgement != cases[0].judgement);
     let large = alike.iter().filter(|cases| cases.len() > MOST_LISTED && cases[0].metric.is_some());
-    blocks.extend(large.filter(varied).filter_map(|cases| ratios(document, &facets, cases)));
+    blocks.extend(large.filter(varied).filter_map(|cases| ratios(&facets, cases)));
     blocks.extend(notes(document, &after, cases));
     blocks.extend(curve::charts(document, &[("before", &before), ("after", &after)]));
     if after[0].test() == Test::Latency {
@@ -103,19 +116,19 @@ fn test(document: &Document, cases: &Cases) -> Section {
 }
 
 /// A line stands for one case, or for many by the one whose ratio is their median.
-fn table(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
+fn table(facets: &Facets, groups: &[&Vec<&MatchedCase>]) -> Vec<Block> {
     let mut lines: Vec<(String, &MatchedCase)> = Vec::new();
     let mut abridged = false;
-    for mut cases in alike.iter().flat_map(|cases| {
-        grouped(cases.iter().copied(), |case| (case.judgement, case.before.status(), case.after.status()))
-    }) {
-        let unremarkable = cases[0].metric.is_none() && cases[0].judgement == Judgement::Same;
-        if cases.len() > if unremarkable { 1 } else { MOST_LISTED } {
-            cases.sort_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
-            lines.push((counted(cases.len(), "pair"), cases[cases.len() / 2]));
-            abridged |= cases[0].ratio.is_some();
-        } else {
-            lines.extend(cases.iter().map(|case| (paths::who(&case.after), *case)));
+    for same_method in grouped(groups, |group| method(group[0])) {
+        for &group in same_method.into_iter().sorted_by_key(|group| group[0].judgement) {
+            let unremarkable = group[0].metric.is_none() && group[0].judgement == Judgement::Same;
+            if group.len() > if unremarkable { 1 } else { MOST_LISTED } {
+                let by_ratio = group.iter().sorted_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
+                lines.push((paths::crowd(&afters(group)), by_ratio.as_slice()[group.len() / 2]));
+                abridged |= group[0].ratio.is_some();
+            } else {
+                lines.extend(group.iter().map(|case| (paths::who(&case.after), *case)));
+            }
         }
     }
     let figure = |case: &MatchedCase, row: &Row, figure: Option<f64>| {
@@ -125,7 +138,7 @@ fn table(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
         )
     };
     let mut table = TableOf::new(&lines);
-    if alike.iter().flatten().any(|case| case.after.key.parties != alike[0][0].after.key.parties) {
+    if !groups.iter().copied().flatten().map(|case| &case.after.key.parties).all_equal() {
         table.key("", |(who, _)| who.clone());
     }
     facets.add_columns(&mut table, |(_, case)| &case.after);
@@ -137,14 +150,14 @@ fn table(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
     [table.captioned("")].into_iter().chain(note).collect()
 }
 
-fn ratios(document: &Document, facets: &Facets, cases: &Cases) -> Option<Block> {
+fn ratios(facets: &Facets, cases: &Cases) -> Option<Block> {
     let cell = |case: &MatchedCase| {
         let text = if case.ratio.is_some() { ratio(case) } else { case.judgement.to_string() };
         Cell::toned(text, tone(case.judgement))
     };
     let cells: BTreeMap<_, _> = cases.iter().filter_map(|case| Some((paths::ends(&case.after)?, cell(case)))).collect();
     let caption = joined(["ratios", &facets.label(&cases[0].after)], " · ");
-    (!cells.is_empty()).then(|| matrix::grid(document, caption, "from \\ to", &cells))
+    (!cells.is_empty()).then(|| matrix::grid(&[], caption, &cells))
 }
 
 /// Each reason for an outcome once, with the cases that it explains.

@@ -1,10 +1,11 @@
 //! How figures were taken, in words. What all rows share is said once; what differs becomes a column.
 
 use super::{RowSet, distinct, paths};
-use crate::model::{Access, Algo, Axis, Document, Engine, Packet, Pattern, Row, Setting, Test};
+use crate::model::{Access, Algo, Axis, ClassCase, Document, Engine, Packet, Pattern, Row, Setting, Test};
 use crate::render::page::TableOf;
 use crate::render::text::{joined, shown};
 use crate::units;
+use itertools::Itertools;
 
 /// Something about a row that a table may have to say.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -100,6 +101,24 @@ fn of_setting(test: Test, setting: &Setting) -> Facet {
     Facet { name: setting.axis().into(), phrase: phrase(test, setting, &value), value }
 }
 
+/// Settings in a sentence, in their usual order.
+pub fn phrases(test: Test, settings: &[Setting]) -> Vec<String> {
+    let facets = settings.iter().map(|setting| of_setting(test, setting)).filter(|facet| !facet.phrase.is_empty());
+    facets.sorted_by_key(|facet| facet.name.position()).map(|facet| facet.phrase).collect()
+}
+
+/// What some cases of one test share, and for each what tells it from the others.
+pub fn class_labels(cases: &[&ClassCase]) -> (String, Vec<String>) {
+    let words = |case: &&ClassCase| {
+        let start = [case.test.to_string(), case.path.to_string(), shown(case.size_bytes.map(units::size))];
+        start.into_iter().chain(phrases(case.test, &case.settings)).collect_vec()
+    };
+    let all = cases.iter().map(words).collect_vec();
+    let shared = all[0].iter().filter(|word| all.iter().all(|words| words.contains(word))).collect_vec();
+    let label = |words: &Vec<String>| joined(words.iter().filter(|word| !shared.contains(word)), ", ");
+    (joined(&shared, " · "), all.iter().map(label).collect())
+}
+
 fn facets(document: &Document, row: &Row) -> Vec<Facet> {
     let plain = |name, value: String| Facet { name, phrase: value.clone(), value };
     let mut facets = vec![
@@ -145,6 +164,16 @@ impl<'a> Facets<'a> {
     pub fn within(mut self, wider: &Self) -> Self {
         self.shared.retain(|facet| !wider.shared.contains(facet));
         self
+    }
+
+    /// The path, if all have the same, and the rest of what they share.
+    pub fn path_and_rest(&self) -> [String; 2] {
+        let phrases = |is_path| self.shared.iter().filter(move |it| (it.name == FacetName::Path) == is_path);
+        [true, false].map(|is_path| joined(phrases(is_path).map(|facet| &facet.phrase), " · "))
+    }
+
+    pub fn shares(&self, name: FacetName) -> bool {
+        self.shared.iter().any(|facet| facet.name == name)
     }
 
     pub fn shared(&self) -> String {

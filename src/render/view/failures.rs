@@ -2,7 +2,7 @@
 
 use super::facets::{FacetName, Facets};
 use super::{RowSet, distinct, grouped, paths};
-use crate::model::{Document, Row, Status};
+use crate::model::{Document, Endpoint, Route, Row, Status, Test};
 use crate::render::page::{Block, Cell, Tone};
 use crate::render::text::{joined, shown, some_of};
 use crate::units;
@@ -20,20 +20,49 @@ pub fn status_cell(status: Status) -> Cell {
     Cell::toned(status, tone)
 }
 
+/// For tables in which many columns of "unsupported" would not fit. The reason below them spells it out.
+pub fn brief_cell(status: Status) -> Cell {
+    let cell = status_cell(status);
+    if status == Status::Unsupported { Cell { text: "n/a".into(), ..cell } } else { cell }
+}
+
 /// A row's figure, or its status where it is not `ok`.
 pub fn figure_or_status(row: &Row, figure: impl Into<Cell>) -> Cell {
     if row.result.is_ok() { figure.into() } else { status_cell(row.status()) }
 }
 
+/// Whether it could not be measured because its two GPUs have no peer access.
+fn lacks_peer_access(document: &Document, row: &Row) -> bool {
+    let is_denied = |from, to| document.link(from, to).is_some_and(|link| link.peer_access == Some(false));
+    let is_of_a_denied_pair = paths::ends(row).is_some_and(|(from, to)| is_denied(from, to) || is_denied(to, from));
+    row.status() == Status::Unsupported && row.key.route != Some(Route::Host) && is_of_a_denied_pair
+}
+
+/// Why rows have no figure, and what was noted of those that have one.
 pub fn reasons(document: &Document, rows: &RowSet) -> Vec<Block> {
     let failed = rows.iter().copied().filter(|row| row.result.is_err());
+    let (denied, failed): (Vec<_>, Vec<_>) = failed.partition(|row| lacks_peer_access(document, row));
     let mut groups = grouped(failed, |row| (row.status(), row.fault().map(|fault| &fault.reason)));
     groups.sort_by_key(|group| !group[0].is_failure());
     let item = |group: &Vec<&Row>| {
         let text = joined([which(document, rows, group), shown(group[0].fault())], ": ");
         Block::item(status_cell(group[0].status()), text)
     };
-    abridged(groups.iter().map(item), groups.len())
+    let mut blocks = abridged(groups.iter().map(item), groups.len());
+    for alike in grouped(denied, |row| row.key.parties.iter().map(Endpoint::vendor).all_equal()) {
+        let is_one_vendor = alike[0].key.parties.iter().map(Endpoint::vendor).all_equal();
+        let why = if is_one_vendor { "no peer access" } else { "different vendors" };
+        blocks.push(Block::item(status_cell(Status::Unsupported), format!("{}: {why}", paths::pair_list(&alike))));
+    }
+    // Those of `check` are routine.
+    let noted = rows.iter().copied().filter(|row| row.result.is_ok() && row.test() != Test::Check);
+    let noted = grouped(noted.filter(|row| row.details.note.is_some()), |row| &row.details.note);
+    let note = |group: &Vec<&Row>| {
+        let which = if group.len() == rows.len() { String::new() } else { which(document, rows, group) };
+        Block::item(Cell::toned("note", Tone::Faint), joined([which, shown(group[0].details.note.as_ref())], ": "))
+    };
+    blocks.extend(abridged(noted.iter().map(note), noted.len()));
+    blocks
 }
 
 /// Names `some` of `all` the rows by what tells them from the rest.

@@ -14,8 +14,8 @@ const PCIE: &str = "PCIe";
 /// `None` where the result says nothing of what joins its GPUs.
 pub fn of(document: &Document, caption: &str) -> Option<Block> {
     let gpus = document.gpus();
-    let is_known = document.links.iter().any(|link| link.class != LinkClass::Unknown)
-        || gpus.iter().any(|gpu| gpu.pcie.is_some());
+    let is_known =
+        document.links.iter().any(|link| link.class != LinkClass::Unknown) || gpus.iter().any(|gpu| gpu.pcie.is_some());
     if !is_known || !(1..=MOST_GPUS).contains(&gpus.len()) {
         return None;
     }
@@ -164,7 +164,11 @@ impl<'a> Sketch<'a> {
         for link in &wiring.bridges {
             let ends = [(&link.from).min(&link.to), (&link.from).max(&link.to)];
             let trouble = pairs.remove(&ends).or(ends.iter().find_map(|end| self.troubles.gpus.get(end).cloned()));
-            self.edges.push(Edge { fabric: true, trouble, ..edge(ends.map(|end| self.gpus[end]), &paths::link_name(link)) });
+            self.edges.push(Edge {
+                fabric: true,
+                trouble,
+                ..edge(ends.map(|end| self.gpus[end]), &paths::link_name(link))
+            });
         }
         for (ends, trouble) in pairs {
             if let [Some(&one), Some(&other)] = ends.map(|end| self.gpus.get(end)) {

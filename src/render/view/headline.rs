@@ -109,6 +109,8 @@ pub fn blocks(headline: &Headline) -> Vec<Block> {
     all.extend(headline.rows.chunk_by(|a, b| a.measure == b.measure).flat_map(|rows| lines(rows, &footnotes)));
     let apart = [Some(machines(headline)), (all.len() > 2).then(|| table(headline, &all[2..]))];
     let layouts = Block::FirstThatFits(vec![vec![table(headline, &all)], apart.into_iter().flatten().collect()]);
-    let note = |(caveats, number): (&&Vec<Caveat>, _)| Block::Note(format!("{} {}", superscript(number), caveats.iter().join("; ")));
+    let note = |(caveats, number): (&&Vec<Caveat>, _)| {
+        Block::Note(format!("{} {}", superscript(number), caveats.iter().join("; ")))
+    };
     [layouts].into_iter().chain(footnotes.iter().zip(1..).map(note)).collect()
 }

@@ -25,15 +25,15 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     for matrix in layout.headlines(|size| size) {
         let what = format!("{} in {}", spread::typical_name(&matrix.rows), unit.name);
         let figure = |row: &Row| unit.show(spread::typical_ns(row));
-        blocks.extend(matrix.blocks(document, &facets, (&what, "initiator"), figure));
+        blocks.extend(matrix.blocks(document, &facets, &what, figure));
     }
     blocks.extend(tails(document, &facets, &layout, unit));
     blocks.extend(list(document, &facets, &layout, unit));
     blocks.extend(failures::reasons(document, rows));
     blocks.extend(super::curve::charts(document, &[("", rows)]));
-    let about =
-        [meaning(rows[0]).into(), facets.shared(), facets::batching(rows, "round trips"), facets::verification(rows)];
-    Section::new("Latency", joined(about, " · "), blocks)
+    let [path, settings] = facets.path_and_rest();
+    let how = [settings, facets::batching(rows, "round trips"), facets::verification(rows)];
+    super::measured("Latency", &[meaning(rows[0]).into(), path], &how, blocks)
 }
 
 pub fn meaning(row: &Row) -> &'static str {
@@ -80,7 +80,7 @@ fn table(facets: &Facets, lines: Vec<Spread>, unit: TimeUnit, full_histograms: b
         return Vec::new();
     }
     let mut table = TableOf::new(&lines);
-    table.key("initiator first", |line| line.who.clone());
+    table.key("", |line| line.who.clone());
     facets.add_columns(&mut table, |line| line.row);
     spread::add_percentiles(&mut table, &lines.iter().map(|line| line.row).collect::<Vec<_>>(), unit);
     table.figure(6, "samples", |line| shown(line.timing.samples));

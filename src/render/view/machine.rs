@@ -1,10 +1,11 @@
 //! The devices, and the links between them.
 
 use super::{matrix, paths};
-use crate::model::{Document, Link, LinkClass, Pcie};
+use crate::model::{Device, Document, Link, LinkClass, Pcie};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{joined, shown};
 use crate::units::{self, GIB};
+use itertools::Itertools;
 
 const DENIED_MARK: &str = "!";
 
@@ -16,26 +17,43 @@ pub fn sections(document: &Document) -> Vec<Section> {
     devices.into_iter().chain(links).collect()
 }
 
+/// A column: its place among those that a narrow screen drops, its title, its kind, and a device's entry.
+type Fact = (u8, &'static str, Kind, fn(&Device) -> String);
+
+const FACTS: [Fact; 9] = [
+    (0, "name", Kind::Prose, |device| device.name.clone()),
+    (0, "PCI address", Kind::Word, |device| shown(device.pci.as_ref())),
+    (5, "arch", Kind::Word, |device| shown(device.architecture.as_ref())),
+    (3, "memory", Kind::Figure, |device| shown(device.memory_bytes.map(capacity))),
+    (6, "BAR", Kind::Figure, |device| shown(device.bar_bytes.map(capacity))),
+    (2, "NUMA", Kind::Figure, |device| shown(device.numa_node)),
+    (4, "PCIe", Kind::Word, |device| shown(device.pcie.map(pcie))),
+    (0, "partition", Kind::Word, |device| shown(device.partition.as_ref())),
+    (1, "other processes", Kind::Figure, |device| shown(device.other_processes.filter(|&count| count > 0))),
+];
+/// Only where the devices themselves were asked for.
+const IDENTITY: [Fact; 3] = [
+    (0, "UUID", Kind::Word, |device| shown(device.uuid.as_ref())),
+    (0, "serial number", Kind::Word, |device| shown(device.serial.as_ref())),
+    (0, "VBIOS", Kind::Word, |device| shown(device.vbios.as_ref())),
+];
+
 fn devices(document: &Document, in_full: bool) -> Section {
-    // `topo` is asked for these details, so there a narrow screen cuts the table in pieces and drops nothing.
-    let spare = |order| if in_full { 0 } else { order };
-    let mut table = TableOf::new(&document.devices);
+    let all = &document.devices;
+    let mut table = TableOf::new(all);
+    let mut common = Vec::new();
     table.key("", |device| device.id.to_string());
-    table.add(Kind::Prose, 0, "name", |device| device.name.clone());
-    table.word(0, "PCI address", |device| shown(device.pci.as_ref()));
-    table.word(spare(5), "arch", |device| shown(device.architecture.as_ref()));
-    table.figure(spare(3), "memory", |device| shown(device.memory_bytes.map(capacity)));
-    table.figure(spare(6), "BAR", |device| shown(device.bar_bytes.map(capacity)));
-    table.figure(spare(2), "NUMA", |device| shown(device.numa_node));
-    table.word(spare(4), "PCIe", |device| shown(device.pcie.map(pcie)));
-    table.word(0, "partition", |device| shown(device.partition.as_ref()));
-    table.figure(spare(1), "other processes", |device| {
-        shown(device.other_processes.filter(|&count| in_full || count > 0))
-    });
-    if in_full {
-        table.word(0, "UUID", |device| shown(device.uuid.as_ref()));
+    for &(spare, title, kind, entry) in FACTS.iter().chain(IDENTITY.iter().filter(|_| in_full)) {
+        match all.iter().map(entry).all_equal_value() {
+            Ok(same) if same.is_empty() => {}
+            Ok(same) if all.len() > 1 && kind == Kind::Prose => common.push(format!("{} × {same}", all.len())),
+            Ok(same) if all.len() > 1 => common.push(format!("{title} {same}")),
+            // In full, a narrow screen cuts the table in pieces and drops nothing.
+            _ => table.add(kind, if in_full { 0 } else { spare }, title, entry),
+        }
     }
-    let mut blocks: Vec<Block> = super::graph::of(document, "").into_iter().chain([table.captioned("")]).collect();
+    let table = table.captioned(joined(common, " · "));
+    let mut blocks: Vec<Block> = super::graph::of(document, "").into_iter().chain([table]).collect();
     let environment = document.host.environment.iter().map(|(name, value)| format!("{name}={value}"));
     if !document.host.environment.is_empty() {
         blocks.push(Block::Note(format!("environment: {}", joined(environment, " "))));
@@ -78,7 +96,7 @@ fn links(document: &Document) -> Section {
     let cells = document.links.iter().map(|link| ((&link.from, &link.to), cell(link))).collect();
     let codes = document.links.iter().map(meaning);
     let mark = document.links.iter().any(denied).then(|| (DENIED_MARK.into(), "the driver denies peer access".into()));
-    let mut blocks = vec![matrix::grid(document, String::new(), "from \\ to", &cells)];
+    let mut blocks = vec![matrix::grid(&document.devices, String::new(), &cells)];
     blocks.extend(matrix::legend(codes.chain(mark)));
     Section::new("Links", "class and lanes, as the system reports them; not measured", blocks)
 }

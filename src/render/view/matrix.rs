@@ -1,15 +1,16 @@
 //! A figure for every ordered pair, beside the class of its link.
 
 use super::facets::{FacetName, Facets};
-use super::failures::figure_or_status;
+use super::failures::brief_cell;
 use super::{RowSet, distinct, grouped, paths, rounds};
-use crate::model::{Document, Endpoint, Pattern, Row};
+use crate::model::{Device, Document, Endpoint, Pattern, Row, Status};
 use crate::render::page::{Block, Cell, TableOf, Tone};
 use crate::render::text::{joined, shown};
 use crate::units::three_digits;
+use itertools::Itertools;
 use std::collections::BTreeMap;
 
-const LAG_MARK: &str = "*";
+pub const LAG_MARK: &str = "*";
 
 /// Rows divided into sets that each fill one matrix, and those that read better as a list.
 pub struct Arrangement<'a> {
@@ -80,36 +81,69 @@ impl Matrix<'_> {
         }
     }
 
+    /// `what` says what the figures are. What all cells share is said once, below them.
     pub fn blocks(
         &self,
         document: &Document,
         section: &Facets,
-        (what, corner): (&str, &str),
+        what: &str,
         figure: impl Fn(&Row) -> String,
     ) -> Vec<Block> {
-        let best = self.rows.iter().filter_map(|row| row.speed()).fold(0.0, f64::max);
-        // A share takes the room of the link's code, where that is the same for all.
-        let is_mixed = self.rows.iter().all(|row| share(row).is_empty())
-            || distinct(self.rows.iter().map(|row| paths::path_code(document, row))).len() > 1;
-        let cell = |row: &Row| {
-            let heat = row.speed().map(|speed| speed / best);
-            let aside =
-                joined([share(row), if is_mixed { paths::path_code(document, row) } else { String::new() }], " ");
-            figure_or_status(row, Cell { aside, heat, ..marked(row, figure(row)) })
-        };
-        let cells = self.rows.iter().filter_map(|row| Some((paths::ends(row)?, cell(row)))).collect();
         let facets = Facets::of(document, &self.rows).within(section).without(FacetName::Path).shared();
         let caption = joined([what, &facets, self.occasion()], " · ");
-        let code = |row: &&Row| {
-            let nominal = row.details.nominal_gb_per_s.map(|rate| format!("{} GB/s nominal", three_digits(rate)));
-            let name = if is_mixed { paths::path_code(document, row) } else { "100%".into() };
-            (name, joined([paths::path(document, row), shown(nominal)], ", "))
+        let statuses = distinct(self.rows.iter().map(|row| row.status()));
+        if let [status] = statuses[..]
+            && status != Status::Ok
+        {
+            // The section's list of reasons names these pairs.
+            return Vec::new();
+        }
+        let best = self.rows.iter().filter_map(|row| row.speed()).fold(0.0, f64::max);
+        let measured = || self.rows.iter().copied().filter(|row| row.result.is_ok());
+        let paths = grouped(measured(), |row| (paths::path(document, row), nominal(row)));
+        let layout = |is_brief: bool| {
+            let mut cells = BTreeMap::new();
+            let mut meanings = Vec::new();
+            for (rows, letter) in paths.iter().zip(('a'..='z').cycle()) {
+                let code = match paths.len() {
+                    1 => String::new(),
+                    _ if is_brief => letter.into(),
+                    _ => paths::path_code(document, rows[0]),
+                };
+                let has_shares = !is_brief && !rows.iter().map(|row| share(row)).all_equal();
+                for row in rows {
+                    let aside = joined([if has_shares { share(row) } else { String::new() }, code.clone()], " ");
+                    let heat = row.speed().map(|speed| speed / best);
+                    let cell = Cell { aside, heat, ..marked(row.details.lagging, figure(row)) };
+                    cells.extend(paths::ends(row).map(|ends| (ends, cell)));
+                }
+                let path = if paths.len() > 1 || !section.shares(FacetName::Path) {
+                    paths::path(document, rows[0])
+                } else {
+                    String::new()
+                };
+                meanings.push((code, joined([path, shares(rows)], ", ")));
+            }
+            let failed = self.rows.iter().filter(|row| row.result.is_err());
+            cells.extend(failed.filter_map(|row| Some((paths::ends(row)?, brief_cell(row.status())))));
+            let lagging = self.rows.iter().any(|row| row.details.lagging);
+            meanings.extend(lagging.then(|| (LAG_MARK.into(), "slow: see the findings".into())));
+            [grid(&document.devices, caption.clone(), &cells)].into_iter().chain(legend(meanings.into_iter())).collect()
         };
-        let codes = self.rows.iter().map(code);
-        let lagging = self.rows.iter().any(|row| row.details.lagging);
-        let mark = lagging.then(|| (LAG_MARK.into(), "a finding says that this link is slow".into()));
-        [grid(document, caption, corner, &cells)].into_iter().chain(legend(codes.chain(mark))).collect()
+        vec![Block::FirstThatFits(vec![layout(false), layout(true)])]
     }
+}
+
+fn nominal(row: &Row) -> Option<String> {
+    row.details.nominal_gb_per_s.map(three_digits)
+}
+
+/// Such as `79% of the nominal 450 GB/s`, or a range.
+pub fn shares(rows: &RowSet) -> String {
+    let all = rows.iter().filter_map(|row| row.share_of_nominal()).map(|share| (100.0 * share).round() as u64);
+    let range = all.minmax().into_option().map(|(least, most)| [least, most].iter().dedup().join(" to "));
+    let nominals = rows.iter().filter_map(|row| nominal(row)).unique().join(" or ");
+    shown(range.map(|range| format!("{range}% of the nominal {nominals} GB/s")))
 }
 
 /// A bandwidth's share of its nominal rate, such as `82%`.
@@ -117,25 +151,21 @@ pub fn share(row: &Row) -> String {
     shown(row.share_of_nominal().map(|share| format!("{:.0}%", 100.0 * share)))
 }
 
-/// The figure, with a mark where a finding says that its link lags.
-pub fn marked(row: &Row, figure: String) -> Cell {
-    if row.details.lagging { Cell::toned(format!("{LAG_MARK}{figure}"), Tone::Bad) } else { figure.into() }
+/// The figure, with a mark if its link lags.
+pub fn marked(lags: bool, figure: String) -> Cell {
+    if lags { Cell::toned(format!("{LAG_MARK}{figure}"), Tone::Bad) } else { figure.into() }
 }
 
-pub fn grid(
-    document: &Document,
-    caption: String,
-    corner: &str,
-    cells: &BTreeMap<(&Endpoint, &Endpoint), Cell>,
-) -> Block {
+/// In the order of `devices`. The row sends, or begins the exchange.
+pub fn grid(devices: &[Device], caption: String, cells: &BTreeMap<(&Endpoint, &Endpoint), Cell>) -> Block {
     let ordered = |mut ids: Vec<_>| {
-        let place = |id: &Endpoint| document.devices.iter().position(|device| device.id == *id).unwrap_or(usize::MAX);
+        let place = |id: &Endpoint| devices.iter().position(|device| device.id == *id).unwrap_or(usize::MAX);
         ids.sort_by_key(|&id| (place(id), id));
         ids
     };
     let sources = ordered(distinct(cells.keys().map(|ends| ends.0)));
     let mut table = TableOf::new(&sources);
-    table.key(corner, |from| from.to_string());
+    table.key("from ↓", |from| from.to_string());
     for to in ordered(distinct(cells.keys().map(|ends| ends.1))) {
         table.figure(0, &to.to_string(), |&from| {
             cells.get(&(from, to)).cloned().unwrap_or_else(|| Cell::toned("·", Tone::Faint))
@@ -146,6 +176,6 @@ pub fn grid(
 
 pub fn legend(meanings: impl Iterator<Item = (String, String)>) -> Option<Block> {
     let entries =
-        distinct(meanings.filter(|(code, _)| !code.is_empty()).map(|(code, name)| format!("{code} = {name}")));
+        distinct(meanings.filter(|(_, name)| !name.is_empty()).map(|(code, name)| joined([code, name], " = ")));
     (!entries.is_empty()).then(|| Block::Note(entries.join(" · ")))
 }

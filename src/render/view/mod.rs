@@ -1,5 +1,6 @@
 //! What to show of a document: one file per section.
 
+mod bad_node;
 mod bandwidth;
 mod check;
 mod collective;
@@ -20,6 +21,7 @@ pub mod side_by_side;
 mod signal;
 mod spread;
 mod subsets;
+mod timeline;
 
 use super::page::{Block, Cell, Item, Page, Section, Tone};
 use super::text::{joined, shown};
@@ -32,6 +34,7 @@ type RowSet<'a> = [&'a Row];
 
 pub fn page(document: &Document) -> Page {
     let mut sections = machine::sections(document);
+    sections.extend(timeline::section(document));
     let (of_subsets, others): (Vec<_>, Vec<_>) = document.results.iter().partition(|row| row.key.is_subset);
     let mut tests = grouped(others, |row| row.test());
     tests.sort_by_key(|rows| rows[0].test());
@@ -55,6 +58,20 @@ pub fn page(document: &Document) -> Page {
         verdict: Some(document.verdict),
         summary: document.summary.to_string(),
     }
+}
+
+/// A section of figures. Its heading says `what` they are and what they crossed; `how` they were taken goes below them.
+/// Charts by size come before histograms.
+fn measured(title: impl Into<String>, what: &[String], how: &[String], mut blocks: Vec<Block>) -> Section {
+    let place = |block: &Block| match block {
+        Block::Item(_) => 1,
+        Block::Curves(_) => 2,
+        Block::Distributions(_) => 3,
+        _ => 0,
+    };
+    blocks.extend(Some(joined(how, " · ")).filter(|how| !how.is_empty()).map(Block::Note));
+    blocks.sort_by_key(place);
+    Section::new(title, joined(what, " · "), blocks)
 }
 
 fn heading(test: Test) -> String {

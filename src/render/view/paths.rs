@@ -3,6 +3,7 @@
 use super::{RowSet, distinct};
 use crate::model::{Document, Endpoint, Link, LinkClass, Parties, Pattern, Route, Row};
 use crate::render::text::{counted, joined, shown, some_of};
+use itertools::Itertools;
 
 /// `cuda:0 → cuda:1`, or the like for more devices.
 pub fn who(row: &Row) -> String {
@@ -52,7 +53,7 @@ pub fn who_and_try(row: &Row) -> String {
     who(row) + if row.details.second_try_of.is_some() { ", again" } else { "" }
 }
 
-/// `cuda:0, cuda:2`, or `cuda:0 to cuda:7`.
+/// `cuda:0, cuda:2`, or `cuda:0-7`.
 pub fn device_list<'a>(devices: impl IntoIterator<Item = &'a Endpoint>) -> String {
     let devices = distinct(devices);
     let follows = |one: &Endpoint, next: &Endpoint| match (one, next) {
@@ -62,8 +63,8 @@ pub fn device_list<'a>(devices: impl IntoIterator<Item = &'a Endpoint>) -> Strin
         _ => false,
     };
     match &devices[..] {
-        [first, _, .., last] if devices.windows(2).all(|pair| follows(pair[0], pair[1])) => {
-            format!("{first} to {last}")
+        [first, _, .., Endpoint::Device { id: last, .. }] if devices.windows(2).all(|it| follows(it[0], it[1])) => {
+            format!("{first}-{}", last.index)
         }
         _ => some_of(&devices.iter().map(|device| device.to_string()).collect::<Vec<_>>(), 7),
     }
@@ -72,27 +73,32 @@ pub fn device_list<'a>(devices: impl IntoIterator<Item = &'a Endpoint>) -> Strin
 /// Names a set of pairs: each where they are few, else by what they have in common.
 pub fn pair_list(rows: &RowSet) -> String {
     let names = distinct(rows.iter().map(|row| who(row)));
-    let devices = distinct(rows.iter().flat_map(|row| row.key.parties.iter()));
-    if names.len() <= 4 || !rows.iter().all(|row| ends(row).is_some()) {
-        return some_of(&names, 4);
+    in_common(rows).filter(|_| names.len() > 4).unwrap_or_else(|| some_of(&names, 4))
+}
+
+/// A short name for many rows that differ only in their devices.
+pub fn crowd(rows: &RowSet) -> String {
+    let subjects = rows.iter().map(|row| subject(row)).collect::<Option<Vec<_>>>();
+    let by_subject = subjects.zip(each(rows[0])).map(|(all, each)| format!("{each} of {}", device_list(all)));
+    in_common(rows).or(by_subject).unwrap_or_else(|| counted(rows.len(), "pair"))
+}
+
+/// Such as `all 56 pairs` or `7 pairs from cuda:3`. A sum among all may be one of the rows.
+fn in_common(rows: &RowSet) -> Option<String> {
+    let paired = rows.iter().filter(|row| !row.key.spec.is_sum() || ends(row).is_some());
+    let pairs = distinct(paired.map(|row| ends(row)).collect::<Option<Vec<_>>>()?);
+    let devices = distinct(pairs.iter().flat_map(|&(from, to)| [from, to]));
+    let count = pairs.len();
+    if count > 2 && count == devices.len() * (devices.len() - 1) {
+        return Some(format!("all {count} pairs of {}", device_list(devices.into_iter().sorted())));
     }
-    if names.len() == devices.len() * (devices.len() - 1) {
-        return format!("all {} pairs of {}", names.len(), device_list(devices));
-    }
-    match devices.iter().find(|device| rows.iter().all(|row| row.key.parties.contains(device))) {
-        Some(common) => {
-            let side = |end: usize| rows.iter().all(|row| row.key.parties[end] == **common);
-            let relation = if side(0) {
-                "from"
-            } else if side(1) {
-                "to"
-            } else {
-                "with"
-            };
-            format!("{} pairs {relation} {common}", names.len())
-        }
-        None => some_of(&names, 4),
-    }
+    let common = devices.into_iter().find(|&it| count > 2 && pairs.iter().all(|&(from, to)| it == from || it == to))?;
+    let relation = match pairs.iter().filter(|&&(from, _)| from == common).count() {
+        0 => "into",
+        sent if sent == count => "from",
+        _ => "with",
+    };
+    Some(format!("{count} pairs {relation} {common}"))
 }
 
 /// The two ends of a row that belongs in a matrix.

@@ -2,8 +2,10 @@
 
 use super::{graph, headline};
 use crate::model::{Caveat, Crossing, Document, Headline, SideBySide, Subject, Sweep};
-use crate::render::page::{Along, Block, Cell, Curve, Curves, Distribution, Distributions, Drawing, Ink, Page, Section};
 use crate::render::page::Tone;
+use crate::render::page::{
+    Along, Block, Cell, Curve, Curves, Distribution, Distributions, Drawing, Ink, Page, Section,
+};
 use crate::render::text::{joined, shown};
 use itertools::{Itertools, izip};
 
@@ -15,10 +17,10 @@ pub fn page(sides: &SideBySide, documents: &[Document]) -> Page {
     blocks.extend(columns.iter().filter_map(|column| {
         Some(Block::item(Cell::toned(&column.name, Tone::Doubtful), column.trouble.as_ref()?.to_string()))
     }));
-    let origins = izip!(columns, documents).map(|(column, it)| Block::item(column.name.clone().into(), super::origin(it)));
-    let topologies = izip!(columns, documents).filter_map(|(column, document)| {
-        graph::of(document, &format!("{}: {}", column.name, headline::gpus(column)))
-    });
+    let origins =
+        izip!(columns, documents).map(|(column, it)| Block::item(column.name.clone().into(), super::origin(it)));
+    let topologies = izip!(columns, documents)
+        .filter_map(|(column, document)| graph::of(document, &format!("{}: {}", column.name, headline::gpus(column))));
     let pictures = [
         Section::new("By size", "", sides.sweeps.iter().filter_map(|sweep| curves(headline, sweep)).collect()),
         Section::new("Latency", "the samples of all pairs together", latencies(sides).into_iter().collect()),

@@ -7,7 +7,7 @@ use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{RowSet, paths};
 use crate::model::{Document, Row};
 use crate::render::page::{Block, Kind, Section, TableOf};
-use crate::render::text::{joined, shown};
+use crate::render::text::shown;
 use crate::units::three_digits;
 
 const RATE: &str = "M signals/s";
@@ -21,15 +21,15 @@ pub fn section(document: &Document, rows: &RowSet) -> Section {
     let layout = Arrangement::of(rows);
     let mut blocks = Vec::new();
     for matrix in &layout.matrices {
-        blocks.extend(matrix.blocks(document, &facets, (RATE, "sender"), millions));
+        blocks.extend(matrix.blocks(document, &facets, RATE, millions));
     }
     if !layout.listed.is_empty() {
         blocks.push(list(document, &facets, &layout.listed));
     }
     blocks.extend(failures::reasons(document, rows));
-    let meaning = "each consumed by one wait; times are per signal".into();
-    let about = [meaning, facets.shared(), facets::batching(rows, "signals"), facets::verification(rows)];
-    Section::new("Signals", joined(about, " · "), blocks)
+    let [path, settings] = facets.path_and_rest();
+    let how = [settings, "times are per signal".into(), facets::batching(rows, "signals"), facets::verification(rows)];
+    super::measured("Signals", &["each consumed by one wait".into(), path], &how, blocks)
 }
 
 fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {

@@ -1,0 +1,174 @@
+//! Many nodes' results in one stream, as `cat`, `kubectl logs`, `srun --label` or `pdsh` join them.
+
+use super::{MAX_FILE_BYTES, ReadError, parse, pattern, read_long_log};
+use crate::model::Document;
+use crate::{text, units};
+use itertools::Itertools;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+const MAX_STREAM_BYTES: u64 = units::GIB;
+/// These begin lines as a host's name does, but are the launcher's or the shell's own.
+const NOT_NODES: [&str; 7] = ["srun", "slurmstepd", "clush", "error", "Error", "warning", "Warning"];
+
+pub enum Contents {
+    One(Box<Document>),
+    Joined(Vec<Part>),
+}
+
+/// What one node wrote.
+pub struct Part {
+    /// The pod, task or host before each of its lines.
+    pub label: Option<String>,
+    /// Where it begins in the stream.
+    pub line: usize,
+    text: Result<(Arc<String>, Range<usize>), String>,
+}
+
+impl Part {
+    pub fn read(&self) -> Result<Document, ReadError> {
+        let (text, range) = self.text.clone()?;
+        parse(&text[range])
+    }
+}
+
+/// As [`super::read`], but the file may hold several results.
+pub fn read(path: &Path) -> Result<Contents, ReadError> {
+    if let Some(log) = read_long_log(path) {
+        return log.map(|document| Contents::One(document.into()));
+    }
+    let text = read_text(path)?;
+    let mut parts = split(&text);
+    match parts.len() {
+        0 => parse(&text).map(|document| Contents::One(document.into())),
+        1 => parts.remove(0).read().map(|document| Contents::One(document.into())),
+        _ => Ok(Contents::Joined(parts)),
+    }
+}
+
+/// Reads past the limit for one file only where that much already holds several results.
+fn read_text(path: &Path) -> Result<Arc<String>, String> {
+    let explain = |error: io::Error| error.to_string();
+    let mut source: Box<dyn Read> =
+        if text::is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(explain)?) };
+    let mut bytes = Vec::new();
+    for limit in [MAX_FILE_BYTES, MAX_STREAM_BYTES] {
+        source.by_ref().take(limit + 1 - bytes.len() as u64).read_to_end(&mut bytes).map_err(explain)?;
+        let decoded = encoding_rs::UTF_8.decode(&bytes).0;
+        if bytes.len() as u64 <= limit {
+            return Ok(text::plain(&decoded).into_owned().into());
+        }
+        if limit == MAX_STREAM_BYTES || marks(&decoded).nth(1).is_none() {
+            return Err(format!("larger than the limit of {}", units::size(limit)));
+        }
+    }
+    unreachable!("the last limit returns")
+}
+
+/// Where each result states its format.
+fn marks(text: &str) -> impl Iterator<Item = usize> {
+    pattern!(r#""format"\s*:\s*"p2pbench/"#).find_iter(text).map(|found| found.start())
+}
+
+/// The lines that have one label, without it.
+#[derive(Default)]
+struct Channel<'a> {
+    label: Option<&'a str>,
+    text: String,
+    /// Each line's number in the stream.
+    numbers: Vec<usize>,
+}
+
+/// A line's label, and the rest of it without any time.
+fn unlabelled(line: &str) -> (Option<&str>, &str) {
+    let pod = || line.strip_prefix('[')?.split_once("] ").filter(|(pod, _)| pod.starts_with("pod/"));
+    let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    let host = || line.trim_start().split_once(": ").filter(|(name, _)| !name.is_empty() && is_name(name));
+    let (label, rest) = pod().or_else(host).map_or((None, line), |(label, rest)| (Some(label), rest));
+    let time = rest.starts_with(|first: char| first.is_ascii_digit());
+    let time = time.then(|| pattern!(r"^\d{4}-\d\d-\d\dT[0-9:.+Z-]+ ").find(rest)).flatten();
+    (label, &rest[time.map_or(0, |time| time.end())..])
+}
+
+fn channels(text: &str, is_labelled: bool) -> Vec<Channel<'_>> {
+    let mut places = HashMap::new();
+    let mut channels: Vec<Channel> = Vec::new();
+    for (line, number) in text.lines().zip(1..) {
+        let (label, rest) = match unlabelled(line) {
+            (Some(_), _) if !is_labelled => (None, line),
+            parts => parts,
+        };
+        let place = *places.entry(label).or_insert(channels.len());
+        channels.resize_with(channels.len().max(place + 1), || Channel { label, ..Channel::default() });
+        channels[place].text.extend([rest, "\n"]);
+        channels[place].numbers.push(number);
+    }
+    channels
+}
+
+/// Empty if the text holds nothing of a result of ours.
+fn split(text: &Arc<String>) -> Vec<Part> {
+    let Some(first) = marks(text).next().or_else(|| Some(pattern!(r#""findings": \["#).find(text)?.start())) else {
+        return Vec::new();
+    };
+    let start = text[..first].rfind('\n').map_or(0, |end| end + 1);
+    let (label, rest) = unlabelled(&text[start..first]);
+    if rest.len() == first - start {
+        return parts(text.clone(), None, |line| line + 1);
+    }
+    let mut found = Vec::new();
+    let mut silent = Vec::new();
+    for Channel { label, text, numbers } in channels(text, label.is_some()) {
+        let said = text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+        let cause = format!("it wrote no result; its last line is {:?}", format!("{said:.200}"));
+        let own = parts(text.into(), label.map(node), |line| numbers[line]);
+        if let Some(label) = label.filter(|label| own.is_empty() && !NOT_NODES.contains(label)) {
+            silent.push(Part { label: Some(node(label).into()), line: numbers[0], text: Err(cause) });
+        }
+        found.extend(own);
+    }
+    // A pod's other containers write no result either.
+    let mut heard: HashSet<_> = found.iter().map(|part| part.label.clone()).collect();
+    found.extend(silent.into_iter().filter(|part| heard.insert(part.label.clone())));
+    found
+}
+
+/// `bench-x7` of `pod/bench-x7/main`.
+fn node(label: &str) -> &str {
+    label.split('/').nth(1).unwrap_or(label)
+}
+
+/// The results in text that has no labels. `number` gives a line's number in the stream, from its index here.
+fn parts(text: Arc<String>, label: Option<&str>, number: impl Fn(usize) -> usize) -> Vec<Part> {
+    const HEADLESS: &str = "the start of this result is missing; `kubectl logs` with a selector needs --tail=-1";
+    let opening = pattern!(
+        r#"\{\s*"format"\s*:\s*"p2pbench/\d+"(?:\s*,\s*"interval"\s*:\s*\{\s*"number"\s*:\s*(\d+))?|(?m:^\{)"#
+    );
+    // The later intervals of a long run belong with its first.
+    let openings = opening.captures_iter(&text).filter(|found| found.get(1).is_none_or(|it| it.as_str() == "1"));
+    let starts = openings.map(|found| found.get_match().start());
+    let mut parts = Vec::new();
+    let mut lines_before = 0;
+    let mut counted_to = 0;
+    let mut add = |at: usize, content| {
+        lines_before += text[counted_to..at].bytes().filter(|&byte| byte == b'\n').count();
+        counted_to = at;
+        parts.push(Part { label: label.map(String::from), line: number(lines_before), text: content });
+    };
+    for (start, end) in [0].into_iter().chain(starts).chain([text.len()]).dedup().tuple_windows() {
+        let piece = &text[start..end];
+        let is_result = marks(piece).next().is_some();
+        if is_result {
+            add(start, Ok((text.clone(), start..end)));
+        }
+        // A piece has one end, unless a result whose start was cut off follows it.
+        let is_pretty = piece.starts_with("{\n");
+        let ends = pattern!(r"\n(?: {2}\]| {2}\x22findings\x22: \[\])\n\}").find_iter(piece);
+        ends.skip(usize::from(is_pretty)).for_each(|found| add(start + found.end(), Err(HEADLESS.into())));
+    }
+    parts
+}

@@ -1,0 +1,89 @@
+//! A table, in as many pieces as it takes to fit the page.
+
+use super::tone;
+use crate::render::page::{Cell, Column, Kind, Table};
+use crate::render::text::{joined, printable};
+use console::measure_text_width;
+use maud::{Markup, html};
+
+/// In pixels, as style.css has them. A character is that of a wide font.
+const PAGE_WIDTH: usize = 1120;
+const CHARACTER: usize = 9;
+const PADDING: usize = 20;
+/// A longer text may wrap, whatever its column.
+const LONGEST_UNBROKEN: usize = 44;
+
+pub fn draw(table: &Table) -> Markup {
+    let heat_map = table.columns.iter().flat_map(|column| &column.cells).any(|cell| cell.heat.is_some());
+    let caption = joined([table.caption.as_str(), if heat_map { "darker is faster" } else { "" }], " · ");
+    html! {
+        @if !caption.is_empty() { h3 { (printable(&caption)) } }
+        @for columns in pieces(table) { (piece(&columns, table.row_count(), heat_map)) }
+    }
+}
+
+fn characters(column: &Column) -> usize {
+    let cells = column.cells.iter().map(|cell| joined([&cell.text, &cell.aside], " "));
+    cells.chain([column.title.clone()]).map(|text| measure_text_width(&printable(&text))).max().unwrap_or(0)
+}
+
+fn wraps(column: &Column) -> bool {
+    column.kind == Kind::Prose || characters(column) > LONGEST_UNBROKEN
+}
+
+fn width(column: &Column) -> usize {
+    PADDING + CHARACTER * characters(column).min(if wraps(column) { LONGEST_UNBROKEN / 3 } else { usize::MAX })
+}
+
+/// Each repeats the keys. Columns under one heading stay together.
+fn pieces(table: &Table) -> Vec<Vec<&Column>> {
+    let mut pieces = Vec::new();
+    let mut piece: Vec<&Column> = Vec::new();
+    for together in table.columns.chunk_by(|a, b| !a.group.is_empty() && a.group == b.group) {
+        let has_figures = piece.iter().any(|column| column.kind != Kind::Key);
+        if has_figures && piece.iter().copied().chain(together).map(width).sum::<usize>() > PAGE_WIDTH {
+            pieces.push(piece.clone());
+            piece.retain(|column| column.kind == Kind::Key);
+        }
+        piece.extend(together);
+    }
+    pieces.push(piece);
+    pieces
+}
+
+fn piece(columns: &[&Column], row_count: usize, heat_map: bool) -> Markup {
+    let groups = columns.chunk_by(|a, b| a.group == b.group);
+    let classes: Vec<String> = columns.iter().map(|column| class(column)).collect();
+    html! {
+        table.heat[heat_map] {
+            thead {
+                @if columns.iter().any(|column| !column.group.is_empty()) {
+                    tr { @for group in groups { th.group colspan=(group.len()) { (printable(&group[0].group)) } } }
+                }
+                tr { @for (column, class) in columns.iter().zip(&classes) { th class=(class) { (printable(&column.title)) } } }
+            }
+            tbody { @for row in 0..row_count {
+                tr { @for (column, class) in columns.iter().zip(&classes) { (cell(&column.cells[row], class)) } }
+            } }
+        }
+    }
+}
+
+fn class(column: &Column) -> String {
+    let kind = match column.kind {
+        Kind::Key | Kind::Word | Kind::Prose => "word",
+        Kind::Figure => "figure",
+        Kind::Bars => "bars",
+    };
+    joined([kind, if wraps(column) { "prose" } else { "" }], " ")
+}
+
+/// The shade follows the share of the best, not the rank, so that equal links look equal.
+fn cell(cell: &Cell, class: &str) -> Markup {
+    html! {
+        td class={ (class) " " (tone(cell.tone)) } style=[cell.heat.map(|heat| format!("--heat:{heat:.2}"))] {
+            (printable(&cell.text))
+            @if !cell.aside.is_empty() { " " small { (printable(&cell.aside)) } }
+        }
+    }
+}
