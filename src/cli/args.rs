@@ -93,15 +93,16 @@ pub enum Command {
     ]))]
     Run(RunCommand),
 
-    /// Show a saved result, or another tool's output. Needs no GPU
+    /// Show a result or another tool's output, or several side by side. Needs no GPU
     #[command(after_help = examples(&[
         "p2pbench show result.json --output result.html",
+        "p2pbench show a.json b.json --label H100,MI300X",
         "nvidia-smi topo -m | p2pbench show nccl.log --topology -",
     ]))]
     Show(ShowOptions),
 
     /// Compare two results, or each node with its fleet. Needs no GPU
-    #[command(after_help = examples(&["p2pbench compare before.json after.json", "p2pbench compare results/ --expect 64"]))]
+    #[command(after_help = examples(&["p2pbench compare before.json after.json", "p2pbench compare results/ --expect 'node[01-64]' --output fleet.html"]))]
     Compare(CompareOptions),
 
     /// Print a script that completes commands and flags in a shell

@@ -1,6 +1,7 @@
 //! The command line: parses it, calls the command, prints any error and picks the exit code.
 
 mod args;
+mod brief;
 mod manual;
 mod test_commands;
 
@@ -9,9 +10,11 @@ use crate::command::{compare, ping_pong, profile, show, topo};
 use crate::error::Error;
 use crate::machine;
 use crate::model::Verdict;
+use crate::render::for_stderr;
 use crate::run::{print_only, workers};
 use crate::text::printable;
 use args::{Cli, Command};
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use std::io::Write;
 use std::process::ExitCode;
@@ -22,9 +25,18 @@ pub fn definitions() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
-    ExitCode::from(match dispatch(Cli::parse()) {
+    ExitCode::from(match dispatch(parse()) {
         Ok(verdict) => verdict.exit_code(),
         Err(error) => explain(&error),
+    })
+}
+
+/// Exits after help, or after a mistake.
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        let wants_it_all = std::env::args_os().any(|word| word == "--help" || word == "help");
+        let is_brief = error.kind() == ErrorKind::DisplayHelp && !wants_it_all;
+        is_brief.then(|| brief::program(definitions()).try_get_matches().err()).flatten().unwrap_or(error).exit()
     })
 }
 
@@ -64,8 +76,9 @@ fn explain(error: &Error) -> u8 {
         Error::Interrupted(signal) => 128 + signal,
     };
     for (index, line) in error.to_string().lines().enumerate() {
+        let line = format!("{}{}", if index == 0 { "error: " } else { "  " }, printable(line));
         // Stderr may be closed.
-        writeln!(std::io::stderr(), "{}{}", if index == 0 { "error: " } else { "  " }, printable(line)).ok();
+        writeln!(std::io::stderr(), "{}", for_stderr(&line)).ok();
     }
     code
 }

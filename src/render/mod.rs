@@ -14,7 +14,7 @@ mod text;
 mod view;
 
 pub use dry_run::{PlannedCase, dry_run};
-pub use terminal::Screen;
+pub use terminal::{Screen, for_stderr};
 pub use text::printable;
 
 use crate::model::{Comparison, Document, Fleet, PlanSummary, SideBySide};

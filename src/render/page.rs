@@ -225,7 +225,7 @@ impl Cell {
         Self { text: text.to_string(), tone, ..Self::default() }
     }
 
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.text.is_empty() && self.aside.is_empty()
     }
 }

@@ -39,6 +39,18 @@ impl Screen {
     }
 }
 
+/// Paths and commands stay whole, to be copied.
+fn at_words(width: usize, indent: &str) -> textwrap::Options<'_> {
+    let options = textwrap::Options::new(width).subsequent_indent(indent);
+    options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation)
+}
+
+/// A message, wrapped if it goes to a terminal.
+pub fn for_stderr(line: &str) -> String {
+    let columns = console::Term::stderr().size_checked().map(|(_, columns)| usize::from(columns));
+    columns.map_or(line.into(), |columns| textwrap::fill(line, at_words(columns.max(NARROWEST), INDENT)))
+}
+
 pub fn draw(page: &Page, screen: &Screen) -> String {
     let mut pen = Pen { width: screen.width.clamp(NARROWEST, WIDEST), color: screen.color, out: String::new() };
     pen.wrap("", "", &page.origin, Tone::Faint);
@@ -101,9 +113,7 @@ impl Pen {
         // A separator stays with the word before it.
         let text = printable(text).replace(" · ", "\u{a0}· ");
         let blank_lead = " ".repeat(measure_text_width(lead));
-        let options = textwrap::Options::new(self.width).initial_indent(&blank_lead).subsequent_indent(indent);
-        // Paths and commands stay whole, to be copied.
-        let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let options = at_words(self.width, indent).initial_indent(&blank_lead);
         for (index, line) in textwrap::wrap(&text, options).iter().enumerate() {
             let start = if index == 0 { lead } else { indent };
             self.line(&format!("{start}{}", self.paint(line.trim_start(), style(tone))));
@@ -187,13 +197,13 @@ impl Pen {
         for drawn in &columns {
             let has_figures = piece.iter().any(|drawn| drawn.column.kind != Kind::Key);
             if has_figures && span(piece.iter().copied().chain([drawn])) > self.width {
-                self.grid(&piece, table.row_count());
+                self.grid(&piece, table);
                 self.line("");
                 piece.retain(|drawn| drawn.column.kind == Kind::Key);
             }
             piece.push(drawn);
         }
-        self.grid(&piece, table.row_count());
+        self.grid(&piece, table);
     }
 
     fn column<'a>(&self, column: &'a Column) -> Drawn<'a> {
@@ -216,7 +226,7 @@ impl Pen {
         Drawn { column, cells, width: width.min(narrowest) }
     }
 
-    fn grid(&mut self, columns: &[&Drawn], row_count: usize) {
+    fn grid(&mut self, columns: &[&Drawn], table: &Table) {
         let mut grid = comfy_table::Table::new();
         grid.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
         grid.set_width(self.width as u16);
@@ -225,7 +235,11 @@ impl Pen {
             self.line(&self.paint(headings.trim_end(), style(Tone::Faint)));
         }
         let untitled = columns.iter().all(|drawn| drawn.column.title.is_empty());
-        for row in usize::from(untitled)..=row_count {
+        // A line with nothing in this piece is left to the piece that has its figures.
+        let is_elsewhere = |&row: &usize| {
+            row > 0 && !is_blank(&table.columns, row - 1) && is_blank(columns.iter().map(|drawn| drawn.column), row - 1)
+        };
+        for row in (usize::from(untitled)..=table.row_count()).filter(|row| !is_elsewhere(row)) {
             grid.add_row(columns.iter().map(|drawn| &drawn.cells[row]));
         }
         let overhangs = groups(columns)
@@ -242,6 +256,10 @@ impl Pen {
         }
         grid.lines().for_each(|line| self.line(&line));
     }
+}
+
+fn is_blank<'a>(columns: impl IntoIterator<Item = &'a Column>, row: usize) -> bool {
+    columns.into_iter().all(|column| column.kind == Kind::Key || column.cells[row].is_empty())
 }
 
 fn groups<'a>(columns: &'a [&'a Drawn<'a>]) -> impl Iterator<Item = &'a [&'a Drawn<'a>]> {

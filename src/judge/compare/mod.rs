@@ -50,7 +50,7 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
         let obstacle = models_differ.then_some(CaseNote::ModelsDiffer).or_else(by_method);
         cases.push(judgement::judge(row, &new[partner], obstacle, tolerance));
     }
-    let mut changes = changes::between(before.1, after.1, &pairing, &cases);
+    let mut changes = changes::between(before.1, after.1, &pairing, if models_differ { &[] } else { &cases });
     // Another machine has lost nothing.
     changes.iter_mut().for_each(|change| change.regression &= !models_differ);
     let comparison = Comparison {

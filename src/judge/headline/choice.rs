@@ -82,11 +82,14 @@ impl Method {
         Self { tool: key.method.clone(), is_read, settings, size_bytes: key.size_bytes, ranks }
     }
 
-    /// Another tool states few of our settings, so one that only a single side has is then no difference.
+    /// A setting that only one side states is no difference if it is the default, or between tools, which state few.
     fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = [Option<&'a Setting>; 2]> {
         let axes = self.settings.iter().chain(&other.settings).map(Setting::axis).unique();
         let sides = axes.map(move |axis| [self, other].map(|side| side.settings.iter().find(|it| it.axis() == axis)));
-        sides.filter(|[own, theirs]| own != theirs && (self.tool == other.tool || own.and(*theirs).is_some()))
+        sides.filter(|sides| match *sides {
+            [Some(own), Some(theirs)] => own != theirs,
+            [own, theirs] => self.tool == other.tool && own.or(theirs).is_some_and(|only| !DEFAULTS.contains(only)),
+        })
     }
 
     fn is_like(&self, other: &Self) -> bool {
@@ -154,12 +157,12 @@ pub fn choose<'a>(columns: &[Vec<&'a Row>], sizes: Sizes) -> Vec<Option<Choice<'
             let is_direct = rows.iter().any(|row| row.key.route != Some(Route::Host));
             let size = method.size_bytes.map(|size| if sizes == Sizes::Smallest { u64::MAX - size } else { size });
             (
-                (is_direct, !method.is_read),
+                !method.is_read,
                 first.as_ref().map(|first| (first.size_bytes == method.size_bytes, first.is_like(method))),
                 at_this_size().count(),
                 at_this_size().filter(|others| others.iter().any(|other| other.is_like(method))).count(),
                 Reverse(method.settings.iter().filter(|setting| !DEFAULTS.contains(setting)).count()),
-                (method.ranks, size, rows.len()),
+                (is_direct, method.ranks, size, rows.len()),
             )
         };
         let best = choices.into_iter().rev().max_by_key(merit)?;

@@ -60,8 +60,11 @@ impl Display for Caveat {
             Self::Mean => out.write_str("a mean"),
             Self::ByLibrary => out.write_str("NCCL or RCCL"),
             Self::Size { own, usual } => write!(out, "{} in place of {}", units::size(*own), units::size(*usual)),
+            Self::Setting([Some(own), Some(first)]) if own.switch().is_none() => {
+                write!(out, "{} in place of {first}", in_words(own.clone()))
+            }
             Self::Setting(sides) => match sides.clone().map(|side| side.map(in_words)) {
-                [Some(own), first] => write!(out, "{own}{}", clause(" in place of ", first)),
+                [Some(own), _] => out.write_str(&own),
                 [None, first] => write!(out, "without{}", clause(" ", first)),
             },
             Self::Ranks(count) => out.write_str(&counted(count, "rank")),

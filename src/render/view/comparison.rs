@@ -3,7 +3,7 @@
 use super::facets::{FacetName, Facets};
 use super::failures::{self, figure_or_status};
 use super::{RowSet, curve, distinct, grouped, heading, headline, matrix, paths, percent, spread};
-use crate::model::{CaseNote, ComparedFile, Comparison, Document, Judgement, MatchedCase, Row, Test};
+use crate::model::{CaseNote, ComparedFile, Comparison, Document, Endpoint, Judgement, MatchedCase, Route, Row, Test};
 use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use itertools::Itertools;
@@ -18,8 +18,9 @@ type Cases<'a> = [&'a MatchedCase];
 pub fn page(comparison: &Comparison) -> Page {
     // A comparison does not carry the machines, so paths are named by their route alone.
     let document = &Document::new(comparison.after.source.clone());
-    let about = format!("a ratio is after over before · {}", headline::MEANING);
-    let mut sections = vec![Section::new("Compared", about, headline::blocks(&comparison.headline)), files(comparison)];
+    let mut figures = headline::blocks(&comparison.headline);
+    figures.push(Block::Note("a ratio is after over before".into()));
+    let mut sections = vec![Section::new("Compared", headline::MEANING, figures), files(comparison)];
     sections.extend((!comparison.changes.is_empty()).then(|| changes(comparison)));
     if !comparison.models_differ {
         let groups = comparison.groups.iter().map(|group| group.iter().map(|&at| &comparison.cases[at]).collect());
@@ -95,7 +96,16 @@ fn test(document: &Document, groups: &[&Vec<&MatchedCase>]) -> Section {
     let cases = &groups.iter().copied().flatten().copied().collect::<Vec<_>>();
     let before: Vec<_> = cases.iter().map(|case| &case.before).collect();
     let after = afters(cases);
-    let facets = Facets::of(document, &after);
+    let mut facets = Facets::of(document, &after);
+    // The devices' names say as much.
+    let is_plain = |row: &&Row| {
+        row.key.parties.iter().any(Endpoint::is_host_memory)
+            || row.key.route == Some(Route::Peer)
+            || row.key.route.is_none()
+    };
+    if after.iter().all(is_plain) {
+        facets = facets.without(FacetName::Path);
+    }
     let alike = grouped(cases.iter().copied(), method);
     let mut blocks = table(&facets, groups);
     let varied = |cases: &&Vec<&MatchedCase>| cases.iter().any(|case| case.judgement != cases[0].judgement);
@@ -112,7 +122,7 @@ fn test(document: &Document, groups: &[&Vec<&MatchedCase>]) -> Section {
     let meaning = distinct(latencies.map(|row| super::latency::meaning(row))).join(", or ");
     let one_party = after.iter().all(|row| row.key.parties == after[0].key.parties);
     let who = if one_party { paths::who(after[0]) } else { String::new() };
-    Section::new(heading(after[0].test()), joined([shown(direction), meaning, who, facets.shared()], " · "), blocks)
+    super::measured(heading(after[0].test()), &[shown(direction), meaning, who], &[facets.shared()], blocks)
 }
 
 /// A line stands for one case, or for many by the one whose ratio is their median.
@@ -137,17 +147,24 @@ fn table(facets: &Facets, groups: &[&Vec<&MatchedCase>]) -> Vec<Block> {
             case.metric.zip(figure).map_or(row.status().to_string(), |(metric, figure)| metric.text(figure)),
         )
     };
-    let mut table = TableOf::new(&lines);
-    if !groups.iter().copied().flatten().map(|case| &case.after.key.parties).all_equal() {
-        table.key("", |(who, _)| who.clone());
-    }
-    facets.add_columns(&mut table, |(_, case)| &case.after);
-    table.figure(0, "before", |(_, case)| figure(case, &case.before, case.before_figure));
-    table.figure(0, "after", |(_, case)| figure(case, &case.after, case.after_figure));
-    table.figure(0, "ratio", |(_, case)| ratio(case));
-    table.word(0, "", |(_, case)| Cell::toned(case.judgement, tone(case.judgement)));
+    let has_parties = !groups.iter().copied().flatten().map(|case| &case.after.key.parties).all_equal();
+    let layout = |is_brief: bool| {
+        let who = |who: &String| if has_parties { who.clone() } else { String::new() };
+        let mut table = TableOf::new(&lines);
+        if is_brief {
+            table.add(Kind::Prose, 0, "", |(name, case)| joined([who(name), facets.label(&case.after)], ", "));
+        } else {
+            table.key("", |(name, _)| who(name));
+            facets.add_columns(&mut table, |(_, case)| &case.after);
+        }
+        table.figure(0, "before", |(_, case)| figure(case, &case.before, case.before_figure));
+        table.figure(0, "after", |(_, case)| figure(case, &case.after, case.after_figure));
+        table.figure(0, "ratio", |(_, case)| ratio(case));
+        table.word(0, "", |(_, case)| Cell::toned(case.judgement, tone(case.judgement)));
+        vec![table.captioned("")]
+    };
     let note = abridged.then(|| Block::Note("a line for many pairs shows the one with the median ratio".into()));
-    [table.captioned("")].into_iter().chain(note).collect()
+    [Block::FirstThatFits(vec![layout(false), layout(true)])].into_iter().chain(note).collect()
 }
 
 fn ratios(facets: &Facets, cases: &Cases) -> Option<Block> {
@@ -162,7 +179,10 @@ fn ratios(facets: &Facets, cases: &Cases) -> Option<Block> {
 
 /// Each reason for an outcome once, with the cases that it explains.
 fn notes(document: &Document, all: &RowSet, cases: &Cases) -> Vec<Block> {
-    let noted = grouped(cases.iter().copied().filter(|case| case.note.is_some()), |case| {
+    let is_remarkable = |case: &&MatchedCase| {
+        case.note.is_some() && (case.before.status().was_tried() || case.after.status().was_tried())
+    };
+    let noted = grouped(cases.iter().copied().filter(is_remarkable), |case| {
         (case.judgement, case.note.as_ref().map(CaseNote::to_string))
     });
     let item = |same: &Vec<&MatchedCase>| {

@@ -174,8 +174,11 @@ pub fn grid(devices: &[Device], caption: String, cells: &BTreeMap<(&Endpoint, &E
     table.captioned(caption)
 }
 
-pub fn legend(meanings: impl Iterator<Item = (String, String)>) -> Option<Block> {
+pub fn legend(meanings: impl Iterator<Item = (String, String)>) -> Vec<Block> {
+    const LONGEST_LINE: usize = 78;
     let entries =
         distinct(meanings.filter(|(_, name)| !name.is_empty()).map(|(code, name)| joined([code, name], " = ")));
-    (!entries.is_empty()).then(|| Block::Note(entries.join(" · ")))
+    let line = entries.join(" · ");
+    let lines = if entries.is_empty() || line.chars().count() > LONGEST_LINE { entries } else { vec![line] };
+    lines.into_iter().map(Block::Note).collect()
 }
