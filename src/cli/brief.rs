@@ -17,8 +17,7 @@ With no command it runs the quick profile; --output report.html saves it.
 /// Without its last clauses, until it fits.
 fn shortened(text: Option<&StyledStr>, room: usize) -> String {
     let mut text = text.map(StyledStr::to_string).unwrap_or_default();
-    let last_clause =
-        |text: &str| ["; ", ": ", ", ", ". ", " ("].iter().filter_map(|mark| text.rfind(mark)).max();
+    let last_clause = |text: &str| ["; ", ": ", ", ", ". ", " ("].iter().filter_map(|mark| text.rfind(mark)).max();
     while let Some(at) = last_clause(&text).filter(|_| text.len() > room) {
         // A default goes as a whole.
         text.truncate(text.rfind(" [").unwrap_or(at));
@@ -43,5 +42,10 @@ fn command(command: Command) -> Command {
 
 pub fn program(program: Command) -> Command {
     let template = "{about}\n\n{usage-heading} {usage}\n\nCommands:\n{subcommands}{after-help}";
-    program.mut_args(flag).mut_subcommands(command).disable_help_subcommand(true).help_template(template).after_help(FIRST_STEPS)
+    program
+        .mut_args(flag)
+        .mut_subcommands(command)
+        .disable_help_subcommand(true)
+        .help_template(template)
+        .after_help(FIRST_STEPS)
 }

@@ -68,8 +68,10 @@ pub fn read(path: &Path) -> Result<Document, ReadError> {
 
 pub fn parse(text: &str) -> Result<Document, ReadError> {
     let text = text::plain(text);
-    // How the text of a fleet comparison starts, and that of a pair.
-    if pattern!(r"^(\d+ nodes? compared · tolerance |.+ against .+\n\nCompared  )").is_match(&text) {
+    // How the text of a fleet comparison starts, that of a pair, and that of results side by side.
+    if pattern!(r"^(\d+ nodes? compared · tolerance |.+ against .+\n\nCompared  |\d results side by side · )")
+        .is_match(&text)
+    {
         return Err(ReadError::Report);
     }
     let json = Json::find(&text);

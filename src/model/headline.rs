@@ -139,6 +139,8 @@ pub enum Caveat {
     Setting([Option<Setting>; 2]),
     /// Its ranks were not one on each GPU.
     Ranks(usize),
+    /// Another tool ran it this many times.
+    Runs(usize),
     ViaHost,
     Failed {
         count: usize,

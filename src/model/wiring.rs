@@ -51,7 +51,7 @@ impl<'a> Wiring<'a> {
         Self {
             roots: roots(document, &gpus),
             nvswitches: nvswitches.map(|members| members.into_iter().map(with_links).collect()).collect(),
-            bridges: bridges.filter(|link| link.class.is_fabric()).collect(),
+            bridges: bridges.filter(|link| link.class.is_fabric() && !link.indirect).collect(),
         }
     }
 }

@@ -36,6 +36,21 @@ fn every_command_has_examples_that_it_accepts() {
 }
 
 #[test]
+fn short_help_fits_a_screen_and_long_help_has_the_rest() {
+    let env = TestEnv::default().with("COLUMNS", "80");
+    for command in commands(&env).into_iter().chain([String::new()]) {
+        let help = help(&env, &command);
+        assert!(help.lines().count() <= 24 && help.lines().all(|line| line.chars().count() <= 80), "{help}");
+        assert!(help.lines().all(|line| line.matches('[').count() == line.matches(']').count()), "{help}");
+    }
+    for command in p2pbench::cli::definitions().get_subcommands().filter(|command| !command.is_hide_set()) {
+        let help = env.run(&format!("{command} --help")).expect(0).stdout;
+        let mut flags = command.get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(clap::Arg::get_long);
+        assert_eq!(flags.find(|flag| !help.contains(&format!("--{flag}"))), None);
+    }
+}
+
+#[test]
 fn every_flag_is_described_in_help_and_in_the_manual_page() {
     let page = TestEnv::default().run("man").expect(0).stdout.replace("\\-", "-");
     for command in p2pbench::cli::definitions().get_subcommands().filter(|command| !command.is_hide_set()) {

@@ -1,5 +1,8 @@
 //! `p2pbench compare` of many files.
 
+mod report;
+mod streams;
+
 use crate::common::invented::{Edit, gpu};
 use crate::folder::Folder;
 use crate::machines::measured;
@@ -52,10 +55,18 @@ fn the_summary_names_the_gpu_or_the_link_that_lags() {
     let slowed = |is_slow: fn(usize, usize) -> bool| {
         measured("node5", 4, |from, to| usual(from, to) * if is_slow(from, to) { 0.82 } else { 1.0 })
     };
-    assert_odd_node(&slowed(|from, to| from == 2 || to == 2), 1, "every link of 0000:30:00.0 is 18% below its class");
-    assert_odd_node(&slowed(|_, to| to == 1), 1, "every link into 0000:25:00.0 is 18% below its class");
-    assert_odd_node(&slowed(|_, _| true), 1, "every link is 18% below its class");
-    let one = "the link from 0000:1a:00.0 to 0000:25:00.0 is 18% below its class";
+    assert_odd_node(
+        &slowed(|from, to| from == 2 || to == 2),
+        1,
+        "every link of 0000:30:00.0 is 18% below the fleet, at 246 GB/s against 299 GB/s",
+    );
+    assert_odd_node(
+        &slowed(|_, to| to == 1),
+        1,
+        "every link into 0000:25:00.0 is 18% below the fleet, at 246 GB/s against 299 GB/s",
+    );
+    assert_odd_node(&slowed(|_, _| true), 1, "every link is 18% below the fleet, at 246 GB/s against 299 GB/s");
+    let one = "the link from 0000:1a:00.0 to 0000:25:00.0 is 18% below the fleet, at 246 GB/s against 299 GB/s";
     assert_odd_node(&slowed(|from, to| (from, to) == (0, 1)), 1, one);
 }
 
@@ -69,12 +80,19 @@ fn sums_of_both_directions_also_name_the_gpu() {
         }
         folder.save(name, &node);
     }
-    assert_eq!(verdict(&folder, "."), (1, "2 of 3 pass; c: every link of 0000:1a:00.0 is 50% below its class".into()));
+    assert_eq!(
+        verdict(&folder, "."),
+        (1, "2 of 3 pass; c: every link of 0000:1a:00.0 is 50% below the fleet, at 150 GB/s against 300 GB/s".into())
+    );
 }
 
 #[test]
 fn a_node_that_lacks_a_gpu_lanes_or_peer_access_fails() {
-    assert_odd_node(&measured("node5", 3, usual), 1, "it has 3 of the 4 GPUs that others have");
+    assert_odd_node(
+        &measured("node5", 3, usual),
+        1,
+        "it has 3 of the 4 GPUs that others have, and none at 0000:3b:00.0",
+    );
     let mut narrow = healthy();
     narrow
         .links
@@ -110,9 +128,14 @@ fn an_expected_node_that_wrote_nothing_fails() {
     assert_eq!(verdict(&folder, ". --expect 6"), (1, "5 of 6 pass; node 6 of 6: wrote no result".into()));
     folder.write("hosts", "\u{feff}# rack 2\r\nNode1.lan slots=8\r\nnode2:8\r\n\r\nnode9\r\nnode9\r\n");
     assert_eq!(verdict(&folder, ". --expect hosts"), (1, "5 of 6 pass; node9: wrote no result".into()));
+    assert_eq!(verdict(folder.write("hosts", "node[1-3,5]\nnode4"), ". --expect hosts").0, 0);
+    assert_eq!(
+        verdict(&folder, "1.json 2.json --expect node[1-2,09]"),
+        (1, "2 of 3 pass; node09: wrote no result".into())
+    );
     folder
-        .write("hosts", "node[1-5]")
-        .refuses("compare . --expect hosts", "hosts: line 1: \"node[1-5]\" is not a host's name");
+        .write("hosts", "node[5-1]")
+        .refuses("compare . --expect hosts", "hosts: line 1: \"node[5-1]\" has a range that runs");
     assert_eq!(verdict(&Folder::new(), ". --expect 1"), (1, "0 of 1 pass; node 1 of 1: wrote no result".into()));
 }
 
@@ -128,7 +151,8 @@ fn a_fleet_of_other_tools_logs_is_judged_too() {
     for (name, microseconds) in [("a.log", 100.0), ("b.log", 102.0), ("c.log", 153.0)] {
         folder.write(name, Nccl::allreduce(4, &[microseconds]).text());
     }
-    let summary = "2 of 3 pass; c: allreduce of 4 MiB among 4 GPUs is 50% slower than its class";
+    let summary =
+        "2 of 3 pass; c: allreduce of 4 MiB among 4 GPUs is 50% slower than the fleet, at 153 µs against 102 µs";
     assert_eq!(verdict(&folder, "a.log b.log c.log"), (1, summary.into()));
 }
 
@@ -199,6 +223,7 @@ fn hosts_of_one_short_name_in_two_domains_are_two_nodes() {
 fn an_earlier_report_in_the_folder_is_no_node() {
     let folder = fleet_with(&healthy());
     folder.run("compare 1.json 2.json --output pair.txt").expect(0);
+    folder.run("show 1.json 2.json --output sides.txt --output columns.json").expect(0);
     for _ in 0..2 {
         folder.run("compare . --output report.txt").expect(0).says("5 of 5 pass");
     }

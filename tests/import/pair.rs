@@ -148,7 +148,7 @@ fn another_tools_figure_stands_beside_ours_and_is_not_judged() {
         (3, Judgement::Unlike, Some(COPY_BYTES), Some(30.0))
     );
     assert_eq!((case.note.as_deref(), comparison.only_before.len()), (Some("method: p2pbench against nvbandwidth"), 2));
-    assert!(folder.run("compare a.json b.txt").stdout.contains("unlike"));
+    assert!(folder.run("compare a.json b.txt").stdout.contains("not comparable"));
 }
 
 #[test]

@@ -167,3 +167,66 @@ pub fn compared() -> Comparison {
     before.results.extend(sweep(2, Algo::Ccl, 2.0));
     compare(("old.json", &before), ("new.json", &with_driver(faulty(), "580.17")), 0.1)
 }
+
+/// GPUs that are all joined alike, by links of `gb_per_s`. Times are those of `quick` at 370 GB/s, and scale with it.
+pub fn uniform(gpus: usize, gb_per_s: f64) -> Document {
+    let slowness = 370.0 / gb_per_s;
+    let mut results = sweep(gpus, Algo::Auto, slowness);
+    for ends in pairs(gpus) {
+        results.push(latency(ends.clone(), 700.0 * slowness));
+        results.push(bandwidth(ends, Pattern::Pairs, gb_per_s));
+    }
+    let sum = bandwidth((0..gpus).map(gpu).collect(), Pattern::AllToAll, 0.8 * gb_per_s * gpus as f64);
+    results.push(sum.edited(|row| row.settings.summed = Some(true)));
+    for index in 0..gpus {
+        results.push(bandwidth(vec!["host".into(), gpu(index)], Pattern::Host, 55.0));
+        results.push(bandwidth(vec![gpu(index), "host".into()], Pattern::Host, 52.0));
+    }
+    let mut document = with_results(gpus, results);
+    document.links.iter_mut().for_each(|link| (link.class, link.lanes) = (LinkClass::Nvlink, Some(18)));
+    document
+}
+
+/// Eight GPUs on NVSwitch, two to a PCIe switch and four to a socket.
+pub fn hgx() -> Document {
+    let mut document = uniform(8, 370.0);
+    for (index, gpu) in document.devices.iter_mut().enumerate() {
+        gpu.socket = gpu.numa_node;
+        gpu.pcie_switches = Some(vec![format!("0000:{:02x}:00.0", 1 + index / 2)]);
+        gpu.nvswitch_links = Some(18);
+    }
+    document
+}
+
+/// The same figures from MI300X on xGMI, with the kind of memory that its backend chooses.
+pub fn as_amd(mut document: Document) -> Document {
+    document.results.iter_mut().for_each(|row| row.key.flag_memory = Some(FlagMemory::Uncached));
+    document.links.iter_mut().for_each(|link| (link.class, link.lanes) = (LinkClass::Xgmi, Some(1)));
+    let text = serde_json::to_string(&document).unwrap().replace("cuda:", "hip:").replace("sm_90", "gfx942");
+    serde_json::from_str(&text.replace("NVIDIA H100 80GB HBM3", "AMD Instinct MI300X")).unwrap()
+}
+
+/// In seconds since 1970.
+pub const LOG_START: u64 = 1_767_225_600;
+
+/// A minute each. The link loses 1 GB/s an interval for the first twelve, dips to 100 in the fifth, and is corrupt one
+/// way in the seventh. It has two CRC errors in each.
+pub fn interval_log(intervals: u64) -> String {
+    let time = |minutes: u64| {
+        humantime::format_rfc3339(std::time::UNIX_EPOCH + std::time::Duration::from_secs(LOG_START + 60 * minutes))
+    };
+    let record = |number: u64| {
+        let rate = if number == 5 { 100.0 } else { 370.0 - number.min(12) as f64 };
+        let mut rows: Vec<_> = pairs(2).map(|ends| bandwidth(ends, Pattern::Pairs, rate)).collect();
+        if number == 7 {
+            rows[1] = rows[1].without_figures(Status::Corrupt, "4 wrong words");
+        }
+        let [started, ended] = [number - 1, number].map(|minutes| time(minutes).to_string());
+        let stretch = Stretch { started, ended, passes: 1, errors: (number == 7).into(), ..Stretch::default() };
+        let mut health = Health { temperature_c: Some(60), seconds: 60.0, ..Health::unread(gpu(0), []) };
+        health.counters.insert(Counter::NvlinkCrc, Some(Count { total: 1000 + 2 * number, rise: 2, by_link: vec![] }));
+        let interval = Some(Interval { number, last: number == intervals, stretch });
+        serde_json::to_string(&Document { interval, health: vec![health], ..with_results(2, rows) }).unwrap() + "\n"
+    };
+    (1..=intervals).map(record).collect()
+}

@@ -1,7 +1,7 @@
 //! The formats that other programs read.
 
 use crate::documents::*;
-use crate::{assert_says, output_of};
+use crate::{assert_says, markdown_text, output_of};
 use clap::ValueEnum;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 use p2pbench::model::wire::Settings;
@@ -29,18 +29,7 @@ fn markdown_opens_with_the_verdict_and_has_real_tables() {
 
 #[test]
 fn names_stay_text_in_markdown() {
-    let markdown = text(&hostile(), Format::Markdown);
-    let mut words = String::new();
-    for event in Parser::new_ext(&markdown, Options::ENABLE_TABLES) {
-        match event {
-            Event::Text(text) => words += &text,
-            Event::Start(Tag::TableCell) => words += "¦",
-            Event::Html(_) | Event::InlineHtml(_) | Event::Code(_) | Event::Start(Tag::Link { .. }) => {
-                panic!("{event:?}")
-            }
-            _ => {}
-        }
-    }
+    let words = markdown_text(&text(&hostile(), Format::Markdown));
     assert!(words.contains(&format!("¦cuda:0¦{}¦0000:18:00.0¦", printable(HOSTILE))), "{words}");
 }
 
@@ -139,6 +128,11 @@ proptest! {
         let document = with_results(3, rows);
         for &format in Format::value_variants() {
             prop_assert!(text(&document, format).ends_with('\n'));
+        }
+        let both = [document, quick(2)];
+        let sides = p2pbench::judge::headline::side_by_side(&[("odd", &both[0]), ("sound", &both[1])]);
+        for format in [Format::Table, Format::Json, Format::Csv, Format::Markdown, Format::Html] {
+            prop_assert!(p2pbench::render::side_by_side(&sides, &both, format, &Screen::plain()).is_ok());
         }
     }
 }

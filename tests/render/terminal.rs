@@ -5,12 +5,12 @@ use p2pbench::model::*;
 use p2pbench::render::{Format, Screen, render};
 
 fn table(document: &Document, width: usize) -> String {
-    render(document, Format::Table, &Screen { width, color: false })
+    render(document, Format::Table, &Screen { width, ..Screen::plain() })
 }
 
 #[test]
 fn a_quick_run_fits_two_screens_and_ends_with_the_verdict() {
-    for (gpus, width) in [(2, 80), (8, 120)] {
+    for (gpus, width) in [(2, 80), (8, 80), (8, 120)] {
         let text = table(&quick(gpus), width);
         assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
         assert!(text.lines().count() <= 90, "{text}");
@@ -166,8 +166,72 @@ fn names_cannot_act_on_the_terminal() {
 
 #[test]
 fn color_changes_nothing_but_color() {
-    let colored = render(&faulty(), Format::Table, &Screen { width: 120, color: true });
+    let colored = render(&faulty(), Format::Table, &Screen { color: true, ..Screen::plain() });
     assert!(colored.contains('\u{1b}'));
     let lines = |text: &str| text.lines().map(|line| line.trim_end().to_string()).collect::<Vec<_>>();
     assert_eq!(lines(&console::strip_ansi_codes(&colored)), lines(&table(&faulty(), 120)));
+}
+
+#[test]
+fn a_matrix_of_eight_gpus_fits_80_columns_whatever_its_cells_hold() {
+    let mut uneven = uniform(8, 370.0);
+    for (index, row) in uneven.results.iter_mut().enumerate() {
+        row.details.nominal_gb_per_s = Some(450.0);
+        row.result.iter_mut().for_each(|figures| figures.gb_per_s = Some(300.0 + (index % 50) as f64));
+    }
+    for document in [uniform(8, 370.0), quick(8), faulty(), uneven] {
+        let text = table(&document, 80);
+        let headings: Vec<_> = text.lines().filter(|line| line.contains("from ↓")).collect();
+        assert!(headings.len() >= 2 && headings.iter().all(|line| line.matches("cuda:").count() == 8), "{text}");
+    }
+    let text = table(&quick(8), 80);
+    assert_says(&text, "cuda:0 · 370 a 370 a 370 a 40.0 b");
+    assert_says(&text, "a = nvlink x18 · b = cross-socket x16");
+}
+
+#[test]
+fn what_all_cells_or_rows_share_is_said_once() {
+    let mut document = with_results(4, pairs(4).map(|ends| bandwidth(ends, Pattern::Pairs, 360.0)));
+    document.results.iter_mut().for_each(|row| row.details.nominal_gb_per_s = Some(450.0));
+    let text = table(&document, 80);
+    assert_eq!(["H100", "nvlink x18", "80%"].map(|words| text.matches(words).count()), [1; 3], "{text}");
+}
+
+#[test]
+fn a_rig_without_peer_access_gets_one_line() {
+    let denied = |row: Row| {
+        let reason = format!("no peer access between {} and {}", row.key.parties[0], row.key.parties[1]);
+        if row.key.route == Some(Route::Peer) { row.without_figures(Status::Unsupported, &reason) } else { row }
+    };
+    let mut document = with_results(8, pairs(8).flat_map(checks).map(denied));
+    document.links.iter_mut().for_each(|link| link.peer_access = Some(false));
+    let text = table(&document, 80);
+    let lines: Vec<_> = text.lines().filter(|line| line.contains("peer access")).collect();
+    assert_eq!(lines, ["  unsupported: all 56 pairs of cuda:0-7: no peer access"]);
+}
+
+#[test]
+fn headings_take_one_line_and_a_range_of_gpus_is_no_direction() {
+    let text = table(&quick(8), 80);
+    assert!(text.contains("\nLatency  one way (round trip halved)\n  p50 in ns\n"), "{text}");
+    assert!(text.contains("\nBandwidth  one way, unless summed\n  GB/s"), "{text}");
+    assert!(text.contains("\nAllreduce  8 ranks on cuda:0-7 · nvlink x18 + cross-socket x16\n  size"), "{text}");
+    assert!(!text.contains("cuda:0 to") && !text.contains("initiator"), "{text}");
+}
+
+#[test]
+fn the_last_line_wraps_at_words_on_a_terminal_and_stays_whole_in_a_pipe() {
+    let summary = "every link carries data intact; ".repeat(5) + "the end";
+    let document = Document { summary: Summary::Saved(summary.clone()), ..machine(2) };
+    let text = render(&document, Format::Table, &Screen { width: 80, color: false, is_terminal: true });
+    assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
+    assert_says(&text, &summary);
+    assert!(table(&document, 80).ends_with(&format!("\nPASS: {summary}\n")));
+}
+
+#[test]
+fn a_note_on_a_figure_is_shown_once() {
+    let mut document = with_results(4, pairs(4).map(|ends| bandwidth(ends, Pattern::Pairs, 360.0)));
+    document.results.iter_mut().for_each(|row| row.details.note = Some("memory is short".into()));
+    assert_eq!(table(&document, 80).matches("note: memory is short").count(), 1);
 }

@@ -20,9 +20,9 @@ const DEFAULTS: [Setting; 9] = [
     Setting::Memory(Memory::Device),
     Setting::Launch(Launch::Graph),
 ];
-/// Those that a backend chooses by itself, or that the subject or another field of `Method` covers.
-const NOT_OF_THE_METHOD: [Axis; 6] =
-    [Axis::FlagMemory, Axis::Subset, Axis::Method, Axis::Pattern, Axis::Summed, Axis::BothWays];
+/// Those that a backend chooses by itself, that only number a run, or that the subject or `Method` covers.
+const NOT_OF_THE_METHOD: [Axis; 7] =
+    [Axis::FlagMemory, Axis::Subset, Axis::Method, Axis::Pattern, Axis::Summed, Axis::BothWays, Axis::Run];
 
 pub fn subject(row: &Row) -> Option<Subject> {
     let key = &row.key;
@@ -49,6 +49,7 @@ pub fn crossing(document: &Document, row: &Row) -> Crossing {
     let parties = &row.key.parties;
     let unknown = LinkKind { class: LinkClass::Unknown, lanes: None };
     match &parties[..] {
+        _ if parties.known_count().is_none() => Crossing::Link(unknown),
         _ if !parties.iter().any(Endpoint::is_gpu) => Crossing::Cores,
         _ if row.key.involves_a_core() => Crossing::GpuAndCore,
         _ if row.key.route == Some(Route::Local) || parties.iter().all_equal() => Crossing::SameGpu,
@@ -78,7 +79,7 @@ impl Method {
         let is_read = key.spec.is_read_latency();
         let mut settings = key.settings();
         settings.retain(|setting| !NOT_OF_THE_METHOD.contains(&setting.axis()) && !is_read);
-        let ranks = (key.test().is_collective() || key.spec.is_sum()).then(|| key.parties.len());
+        let ranks = (key.test().is_collective() || key.spec.is_sum()).then(|| key.parties.known_count()).flatten();
         Self { tool: key.method.clone(), is_read, settings, size_bytes: key.size_bytes, ranks }
     }
 

@@ -133,9 +133,11 @@ fn caveats(tried: &[Tried], choices: &[Option<Choice>]) -> Vec<Vec<Caveat>> {
             Some(_) => first.method.ranks,
             None => Some(tried.document.gpus().len()),
         };
+        let runs = rows.iter().map(|row| row.key.run).unique().count();
         let more = [
             rows.iter().filter_map(|row| row.time_ns()).any(|time| time.p50.is_none()).then_some(Caveat::Mean),
             method.ranks.filter(|&ranks| Some(ranks) != usual_ranks).map(Caveat::Ranks),
+            (runs > 1).then_some(Caveat::Runs(runs)),
             is_via_host.then_some(Caveat::ViaHost),
         ];
         Some(method.caveats(&first.method).into_iter().chain(more.into_iter().flatten()).collect())

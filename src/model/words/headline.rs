@@ -67,6 +67,7 @@ impl Display for Caveat {
                 [Some(own), _] => out.write_str(&own),
                 [None, first] => write!(out, "without{}", clause(" ", first)),
             },
+            Self::Runs(count) => write!(out, "the median of {count} runs"),
             Self::Ranks(count) => out.write_str(&counted(count, "rank")),
             Self::ViaHost => out.write_str("via host memory"),
             Self::Failed { count, of } => write!(out, "{count} of {} failed", counted(of, "result")),

@@ -131,7 +131,9 @@ pub fn advice(cause: Option<&Explanation>) -> &'static str {
     match cause {
         Some(Explanation::BusyGpu) => "measure again when the GPUs are idle",
         Some(Explanation::ConfidentialComputing) => "measure with Confidential Computing off",
-        Some(Explanation::Throttled { .. }) => "look at its cooling and power, with `nvidia-smi -q -d PERFORMANCE`",
+        Some(Explanation::Throttled { .. }) => {
+            "look at its cooling and power, with `nvidia-smi -q -d PERFORMANCE` or `amd-smi metric`"
+        }
         Some(Explanation::AcsRedirect) => "turn ACS off in the firmware; virtual machines need it on",
         _ => "see `p2pbench topo` and `dmesg`, and reseat the card, its riser or its bridge",
     }

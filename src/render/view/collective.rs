@@ -5,7 +5,7 @@ use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
 use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
 use super::{RowSet, distinct, grouped, paths, rounds};
-use crate::model::{CurveSummary, Document, Hop, Route, Row, Timing};
+use crate::model::{CurveSummary, Document, Endpoint, Hop, Op, Route, Row, Test, Timing};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use crate::units::{self, three_digits};
@@ -93,6 +93,14 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     blocks.extend(
         variants.iter().filter(|_| steps.len() > 1).filter_map(|variant| summary(document, variant, &variants, &steps)),
     );
+    let spans_nodes = !rows[0].key.parties.iter().map(Endpoint::node).all_equal();
+    if spans_nodes
+        && rows[0].test() == Test::Collective(Op::Allreduce)
+        && rows.iter().any(|row| row.key.spec.is_by_library())
+    {
+        let caveat = "busbw assumes a ring; tree and in-switch algorithms can exceed the network's rate";
+        blocks.push(Block::Note(caveat.into()));
+    }
     blocks.extend(rings(rows));
     blocks.extend(failures::reasons(document, rows));
     blocks.extend(curve::charts(document, &[("", rows)]));
