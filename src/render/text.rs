@@ -5,7 +5,7 @@ pub use crate::units::counted;
 
 /// `2.50×`, with more decimals where two would say little.
 pub fn times(ratio: f64) -> String {
-    format!("{ratio:.*}×", if ratio < 0.1 { 4 } else { 2 })
+    format!("{ratio:.*}×", if ratio < 0.03 { 4 } else { 2 })
 }
 
 /// The first `most` items, and how many were left out.

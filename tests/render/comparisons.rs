@@ -50,7 +50,7 @@ fn a_comparison_opens_with_the_headline_rows_and_groups_pairs_that_changed_alike
         "cuda:0 → cuda:1 pairs no 370 GB/s 37.0 GB/s 0.10× worse",
         "14 pairs with cuda:3 pairs no 370 GB/s 185 GB/s 0.50× worse",
         "41 pairs pairs no 370 GB/s 370 GB/s 1.00× same",
-        "host → each of cuda:0-7 host no 55.0 GB/s 55.0 GB/s 1.00× same",
+        "host → cuda:0-7, each host no 55.0 GB/s 55.0 GB/s 1.00× same",
     ] {
         assert_says(&render::comparison(&comparison, Format::Table, &Screen::plain()).unwrap(), line);
     }

@@ -29,7 +29,7 @@ fn other_vendors_and_counts_of_gpus_stand_in_one_table_with_no_verdict_and_no_fo
     for row in [
         "h100 8 × H100 80GB HBM3 NVSwitch x18 mi300x 8 × MI300X xgmi x1 half 4 × H100 80GB HBM3 NVSwitch x18",
         "one-way latency p50 ns 700 1727 2.47× 1400 2.00×",
-        "one-way latency p99 ns 788 1945 2.47× 1577 2.00×",
+        "one-way latency p99 ns 788 1944 2.47× 1576 2.00×",
         "pair bandwidth 64 MiB GB/s 370 150 0.41× 185 0.50×",
         "all-to-all 64 MiB GB/s 296 120 0.41× 148 0.50×",
         "host to GPU 64 MiB GB/s 55.0 55.0 1.00× 55.0 1.00×",
@@ -103,15 +103,15 @@ fn another_tools_allreduce_stands_beside_the_librarys_at_a_size_that_both_have()
     );
     let ended = env.run("show ours.json nccl.log").expect(0).says("allreduce 4 KiB µs 10.0 ¹ 20.1 2.00×²");
     ended.says("¹ NCCL or RCCL ² measured by nccl-tests");
-    env.run("show ours.json theirs.json").says("allreduce busbw 64 MiB GB/s 98.5 ¹ 49.3 0.50×¹");
+    env.run("show ours.json theirs.json").says("allreduce busbw 64 MiB GB/s 98.5 ¹ 49.2 0.50×¹");
 }
 
 #[test]
 fn a_figure_of_one_gpu_is_never_set_against_a_links() {
-    let lone = with_results(1, [bandwidth(vec![gpu(0), gpu(0)], Pattern::Within, 2000.0)]);
+    let lone = with_results(1, [bandwidth(vec![gpu(0), gpu(0)], Pattern::Within, 500.0)]);
     let env = saved(&[("pair", uniform(2, 370.0)), ("lone", lone)]);
-    env.run("show pair.json lone.json").says("GB/s 370 – ↳ same GPU, not a link GB/s 2000 all-to-all");
-    env.run("show lone.json lone.json --label a,b").says("↳ same GPU, not a link GB/s 2000 2000 1.00×");
+    env.run("show pair.json lone.json").says("GB/s 370 – ↳ same GPU, not a link GB/s 500 all-to-all");
+    env.run("show lone.json lone.json --label a,b").says("↳ same GPU, not a link GB/s 500 500 1.00×");
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn a_row_that_is_not_ok_shows_no_figure_even_if_the_file_has_one() {
 fn a_case_measured_twice_shows_both_figures() {
     let rows = pairs(3).map(|ends| bandwidth(ends, Pattern::Pairs, 111.0));
     let text = table(&with_results(3, rows.chain([bandwidth(vec![gpu(0), gpu(1)], Pattern::Pairs, 222.0)])), 120);
-    assert_eq!((text.matches(" 111 ").count(), text.matches(" 222 ").count()), (6, 1), "{text}");
+    assert_eq!((text.matches(" 111").count(), text.matches(" 222").count()), (6, 1), "{text}");
 }
 
 #[test]

@@ -31,6 +31,15 @@ fn links_through_nvswitch_are_counted_and_one_that_is_down_is_named() {
 }
 
 #[test]
+fn each_gpu_has_its_serial_number_vbios_and_links_to_the_switch() {
+    let document =
+        with_nvml(&Machine::nvidia(2), &[links("switch", 18), links("switch", 18) + " geforce=1"]).measure("topo", 0);
+    let facts = document.devices.iter().map(|gpu| (gpu.serial.as_deref(), gpu.vbios.as_deref(), gpu.nvswitch_links));
+    let vbios = Some("96.00.74.00.01");
+    assert_eq!(Vec::from_iter(facts), [(Some("1652923000000"), vbios, Some(18)), (None, vbios, Some(18))]);
+}
+
+#[test]
 fn bridged_cards_are_matched_by_address_and_may_leave_ports_unused() {
     let machine = Machine::nvidia(4);
     let gpus = [1, 0, 3, 2].map(|partner| links(&machine.pci(partner), 12) + &" down".repeat(6));

@@ -32,6 +32,8 @@ fn pairs_are_classed_by_switch_and_socket_and_not_by_numa_node() {
     assert_eq!(document.links.len(), 12);
     let last = &document.devices[3];
     assert_eq!((last.pci.as_deref(), last.numa_node, last.bar_bytes), (Some("0000:81:00.0"), Some(2), Some(128 * GIB)));
+    assert_eq!([document.devices[2].socket, last.socket], [Some(0), Some(1)]);
+    assert_eq!([&document.devices[0].pcie_switches, &last.pcie_switches], [&Some(vec!["0000:01:00.0".into()]), &None]);
     assert_eq!(kinds(&document), CLEAN);
 }
 
@@ -124,6 +126,15 @@ fn four_amd_cards() -> Tree {
         tree.amd(&path.each_ref().map(String::as_str)).kfd_gpu(card, card << 12 | 0x300, 0);
     }
     tree
+}
+
+#[test]
+fn an_amd_card_has_its_serial_number_and_vbios_and_its_own_switch_is_none_of_the_machines() {
+    let tree = four_amd_cards();
+    tree.set("13:00.0", "serial_number", "692251001124").set("13:00.0", "vbios_version", "113-M3000100-102");
+    let [first, second, ..] = &topo(tree.root()).devices[..] else { panic!("there are four") };
+    assert_eq!([&first.serial, &first.vbios].map(Option::as_deref), [Some("692251001124"), Some("113-M3000100-102")]);
+    assert_eq!((&second.serial, &first.pcie_switches), (&None, &None));
 }
 
 #[test]

@@ -51,14 +51,9 @@ fn superscript(number: usize) -> String {
     number.to_string().bytes().map(|digit| DIGITS[usize::from(digit - b'0')]).collect()
 }
 
-/// As wide as most others, where that says enough.
-fn ratio(ratio: f64) -> String {
-    if (0.03..0.1).contains(&ratio) { format!("{ratio:.2}×") } else { times(ratio) }
-}
-
 fn cell(figure: &HeadlineFigure, divisor: f64, footnotes: &[&Vec<Caveat>]) -> Cell {
     let mark = footnotes.iter().position(|caveats| **caveats == figure.caveats).map(|at| superscript(at + 1));
-    let aside = shown(figure.ratio.map(ratio)) + &shown(mark);
+    let aside = shown(figure.ratio.map(times)) + &shown(mark);
     let text = figure.value.map(|value| three_digits(value / divisor));
     Cell { aside, ..text.map_or(Cell::toned("failed", Tone::Bad), Cell::from) }
 }

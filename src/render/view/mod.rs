@@ -69,7 +69,9 @@ fn measured(title: impl Into<String>, what: &[String], how: &[String], mut block
         Block::Distributions(_) => 3,
         _ => 0,
     };
-    blocks.extend(Some(joined(how, " · ")).filter(|how| !how.is_empty()).map(Block::Note));
+    blocks.extend(
+        Some(joined(how, " · ")).filter(|how| !how.is_empty()).map(|how| Block::Note(format!("method: {how}"))),
+    );
     blocks.sort_by_key(place);
     Section::new(title, joined(what, " · "), blocks)
 }

@@ -79,7 +79,11 @@ pub fn pair_list(rows: &RowSet) -> String {
 /// A short name for many rows that differ only in their devices.
 pub fn crowd(rows: &RowSet) -> String {
     let subjects = rows.iter().map(|row| subject(row)).collect::<Option<Vec<_>>>();
-    let by_subject = subjects.zip(each(rows[0])).map(|(all, each)| format!("{each} of {}", device_list(all)));
+    let by_subject = subjects.map(|all| {
+        let name = |end: &Endpoint| if end == all[0] { device_list(all.iter().copied()) } else { end.to_string() };
+        let is_within = rows[0].key.parties.iter().all_equal();
+        format!("{}, each", if is_within { format!("within {}", name(all[0])) } else { who_with(rows[0], name) })
+    });
     in_common(rows).or(by_subject).unwrap_or_else(|| counted(rows.len(), "pair"))
 }
 
