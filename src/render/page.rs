@@ -218,6 +218,8 @@ pub struct Cell {
     pub aside: String,
     /// In a heat map, this cell's speed as a share of the best.
     pub heat: Option<f64>,
+    /// Words among figures, which need not widen their column.
+    pub may_wrap: bool,
 }
 
 impl Cell {

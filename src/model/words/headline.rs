@@ -10,7 +10,11 @@ impl Display for GpuModel {
     fn fmt(&self, out: &mut Formatter) -> Result {
         let name = ["NVIDIA ", "AMD Instinct "].iter().find_map(|maker| self.name.strip_prefix(maker));
         let name = name.unwrap_or(&self.name);
-        write!(out, "{}{}", self.count, clause(" × ", (!name.is_empty()).then_some(name)))
+        if name.is_empty() {
+            out.write_str(&counted(self.count, "GPU"))
+        } else {
+            write!(out, "{} × {name}", self.count)
+        }
     }
 }
 

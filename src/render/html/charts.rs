@@ -154,7 +154,7 @@ fn against_time(all: &Curves) -> Markup {
 
 fn figure_axis(all: &Curves, lines: &[Curve]) -> Axis {
     let figures = extent(lines, |point| point.1);
-    let top = if figures.end > 0.0 { figures.end * 1.05 } else { 1.0 };
+    let top = if figures.end > 0.0 { figures.end * 1.05 } else { 5.0 };
     if all.logarithmic { Axis::logarithmic(figures, plain) } else { Axis::linear(0.0..top, plain) }
 }
 

@@ -51,7 +51,7 @@ fn course(graph: &Graph, edge: &Edge) -> Course {
     if one.level < other.level {
         let x = middle(if one.slots.len() < other.slots.len() { one } else { other });
         let path = format!("M{x} {}V{}", bottom(one), top(other));
-        return Course { path, lowest: top(other), label_at: (x + 6, top(other) - 13) };
+        return Course { path, lowest: top(other), label_at: (x + 5, top(other) - 13) };
     }
     if one.kind != PartKind::Gpu {
         let y = top(one) + BOX_HEIGHT / 2;

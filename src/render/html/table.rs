@@ -23,7 +23,7 @@ pub fn draw(table: &Table) -> Markup {
 }
 
 fn characters(column: &Column) -> usize {
-    let cells = column.cells.iter().map(|cell| joined([&cell.text, &cell.aside], " "));
+    let cells = column.cells.iter().filter(|cell| !cell.may_wrap).map(|cell| joined([&cell.text, &cell.aside], " "));
     cells.chain([column.title.clone()]).map(|text| measure_text_width(&printable(&text))).max().unwrap_or(0)
 }
 
@@ -75,13 +75,14 @@ fn class(column: &Column) -> String {
         Kind::Figure => "figure",
         Kind::Bars => "bars",
     };
-    joined([kind, if wraps(column) { "prose" } else { "" }], " ")
+    let has_asides = column.cells.iter().any(|cell| !cell.aside.is_empty());
+    joined([kind, if wraps(column) { "prose" } else { "" }, if has_asides { "annotated" } else { "" }], " ")
 }
 
 /// The shade follows the share of the best, not the rank, so that equal links look equal.
 fn cell(cell: &Cell, class: &str) -> Markup {
     html! {
-        td class={ (class) " " (tone(cell.tone)) } style=[cell.heat.map(|heat| format!("--heat:{heat:.2}"))] {
+        td class=(joined([class, tone(cell.tone), if cell.may_wrap { "words" } else { "" }], " ")) style=[cell.heat.map(|heat| format!("--heat:{heat:.2}"))] {
             (printable(&cell.text))
             @if !cell.aside.is_empty() { " " small { (printable(&cell.aside)) } }
         }

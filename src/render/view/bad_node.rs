@@ -9,6 +9,15 @@ use crate::render::text::{joined, shown};
 use crate::units::{self, three_digits};
 use itertools::Itertools;
 
+type Fact = (&'static str, fn(&Device) -> &Option<String>);
+
+const IDENTITY: [Fact; 4] = [
+    ("PCI address", |gpu| &gpu.pci),
+    ("serial number", |gpu| &gpu.serial),
+    ("VBIOS", |gpu| &gpu.vbios),
+    ("UUID", |gpu| &gpu.uuid),
+];
+
 pub fn section(node: &FleetNode) -> Option<Section> {
     let evidence = node.evidence.as_ref()?;
     let problems =
@@ -37,11 +46,15 @@ fn gpus(evidence: &Evidence) -> Option<Block> {
     let caption = joined([if evidence.suspects.is_empty() { "its GPUs" } else { "suspect GPUs" }, &models], " · ");
     let mut table = TableOf::new(&listed);
     table.key("", |gpu| gpu.id.to_string());
-    table.word(0, "PCI address", |gpu| read(&gpu.pci));
-    table.word(0, "serial number", |gpu| read(&gpu.serial));
-    table.word(0, "VBIOS", |gpu| read(&gpu.vbios));
-    table.word(0, "UUID", |gpu| read(&gpu.uuid));
-    (!listed.is_empty()).then(|| table.captioned(caption))
+    for (title, fact) in IDENTITY {
+        table.word(0, title, |gpu| read(fact(gpu)));
+    }
+    let item = |gpu: &&Device| {
+        let facts = IDENTITY.iter().map(|(title, fact)| format!("{title} {}", read(fact(gpu)).text)).join(", ");
+        Block::item(gpu.id.to_string().into(), facts)
+    };
+    let list = [Block::Note(caption.clone())].into_iter().chain(listed.iter().map(item)).collect();
+    (!listed.is_empty()).then(|| Block::FirstThatFits(vec![vec![table.captioned(caption)], list]))
 }
 
 fn share(own: f64, fleet: Option<f64>) -> String {

@@ -40,6 +40,7 @@ fn chart(fleet: &Fleet) -> Block {
 }
 
 fn classes(fleet: &Fleet) -> Section {
+    let has_a_fleet = fleet.classes.iter().any(|class| class.nodes > 1);
     let table = |classes: Vec<&FleetClass>| {
         let (shared, labels) = class_labels(&classes.iter().map(|class| &class.key.case).collect_vec());
         let lines = labels.into_iter().zip(classes.iter().copied()).collect_vec();
@@ -52,7 +53,9 @@ fn classes(fleet: &Fleet) -> Section {
         table.word(0, "worst node", |(_, class)| class.worst_node.clone());
         table.captioned(joined([classes[0].key.build.to_string(), shared], " · "))
     };
-    let tables = grouped(&fleet.classes, |class| (&class.key.build, class.key.case.test));
+    // A class of one node is no fleet, unless that is all there is.
+    let is_shown = |class: &&FleetClass| class.nodes > 1 || !has_a_fleet;
+    let tables = grouped(fleet.classes.iter().filter(is_shown), |class| (&class.key.build, class.key.case.test));
     Section::new("Fleet", "each case, on each kind of GPU and link", tables.into_iter().map(table).collect())
 }
 

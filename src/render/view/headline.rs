@@ -19,14 +19,14 @@ struct Line {
 }
 
 pub fn gpus(column: &HeadlineColumn) -> String {
-    if column.gpus.is_empty() { "none".into() } else { column.gpus.iter().join(" + ") }
+    if column.gpus.is_empty() { "no GPU".into() } else { column.gpus.iter().join(" + ") }
 }
 
 pub fn links(column: &HeadlineColumn) -> String {
     match column.gpus.iter().map(|model| model.count).sum::<usize>() {
         _ if !column.links.is_empty() => column.links.iter().join(" + "),
-        0 | 1 => "none".into(),
-        _ => "unknown".into(),
+        0 | 1 => "no link".into(),
+        _ => "unknown links".into(),
     }
 }
 
@@ -92,8 +92,8 @@ fn table(headline: &Headline, lines: &[Line]) -> Block {
 fn machines(headline: &Headline) -> Block {
     let mut table = TableOf::new(&headline.columns);
     table.key("", |column| column.name.clone());
-    table.add(Kind::Prose, 0, "GPUs", gpus);
-    table.add(Kind::Prose, 0, "links", links);
+    table.add(Kind::Prose, 0, "", gpus);
+    table.add(Kind::Prose, 0, "", links);
     table.captioned("")
 }
 
@@ -103,7 +103,7 @@ pub fn blocks(headline: &Headline) -> Vec<Block> {
     let described = |label: &str, words: fn(&HeadlineColumn) -> String| Line {
         label: label.into(),
         unit: "",
-        cells: headline.columns.iter().map(|column| words(column).into()).collect(),
+        cells: headline.columns.iter().map(|column| Cell { may_wrap: true, ..words(column).into() }).collect(),
     };
     let mut all = vec![described("GPUs", gpus), described("links", links)];
     all.extend(headline.rows.chunk_by(|a, b| a.measure == b.measure).flat_map(|rows| lines(rows, &footnotes)));

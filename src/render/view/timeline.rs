@@ -77,27 +77,50 @@ fn cases(document: &Document, timeline: &Timeline) -> Vec<Block> {
     kinds.iter().flat_map(|kind| kind.chunks(per_chart(kind))).filter_map(draw).collect()
 }
 
-/// The title of a counter's chart, and its GPU.
-fn counted_on(trace: &Trace) -> Option<(String, Option<&Endpoint>)> {
-    match &trace.of {
-        Traced::Case { .. } => None,
-        Traced::FailedResults => Some(("Failed results so far".into(), None)),
-        Traced::Temperature { device } => Some(("Temperature in °C".into(), Some(device))),
-        Traced::Counter { device, counter } => Some((format!("New {counter}s so far"), Some(device))),
+/// A counter or a sensor, of one GPU or of the whole run.
+struct Reading<'a> {
+    name: String,
+    gpu: Option<&'a Endpoint>,
+    trace: &'a Trace,
+}
+
+impl<'a> Reading<'a> {
+    fn of(trace: &'a Trace) -> Option<Self> {
+        let (name, gpu) = match &trace.of {
+            Traced::Case { .. } => return None,
+            Traced::FailedResults => ("Failed results so far".into(), None),
+            Traced::Temperature { device } => ("Temperature in °C".into(), Some(device)),
+            Traced::Counter { device, counter } => (format!("New {counter}s so far"), Some(device)),
+        };
+        Some(Self { name, gpu, trace })
+    }
+
+    fn is_zero(&self) -> bool {
+        self.trace.values.iter().flatten().all(|&value| value == 0.0)
     }
 }
 
+/// Those that never left zero share one chart.
 fn counters(timeline: &Timeline) -> Vec<Block> {
-    let named = timeline.traces.iter().filter_map(|trace| Some((counted_on(trace)?, trace))).collect_vec();
-    let draw = |alike: Vec<&((String, Option<&Endpoint>), &Trace)>| {
+    let readings = timeline.traces.iter().filter_map(Reading::of).collect_vec();
+    let (level, moved): (Vec<_>, Vec<_>) =
+        grouped(&readings, |it| &it.name).into_iter().partition(|alike| alike.iter().all(|it| it.is_zero()));
+    let draw = |alike: &Vec<&Reading>| {
         // GPUs whose curves would hide each other share one.
-        let same = grouped(alike.iter().copied(), |(_, trace)| {
-            trace.values.iter().map(|it| it.map(f64::to_bits)).collect_vec()
-        });
-        let line = |same: &Vec<&((String, Option<&Endpoint>), &Trace)>| {
-            curve(timeline, same[0].1, paths::device_list(same.iter().filter_map(|((_, gpu), _)| *gpu)), 1.0)
+        let values = |it: &Reading| it.trace.values.iter().map(|value| value.map(f64::to_bits)).collect_vec();
+        let line = |same: Vec<&Reading>| {
+            curve(timeline, same[0].trace, paths::device_list(same.iter().filter_map(|it| it.gpu)), 1.0)
         };
-        chart(alike[0].0.0.clone(), false, same.iter().map(line).collect())
+        chart(alike[0].name.clone(), false, grouped(alike.iter().copied(), values).into_iter().map(line).collect())
     };
-    grouped(&named, |((title, _), _)| title).into_iter().filter_map(draw).collect()
+    let flat = level
+        .iter()
+        .map(|alike| Curve { ink: Ink::Crowd, ..curve(timeline, alike[0].trace, alike[0].name.clone(), 1.0) });
+    let flat = Curves {
+        title: "Counts that stayed at zero".into(),
+        along: Along::Time,
+        logarithmic: false,
+        series: flat.collect(),
+    };
+    moved.iter().filter_map(draw).chain(flat.drawable()).collect()
 }
