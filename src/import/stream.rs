@@ -42,12 +42,14 @@ pub fn read(path: &Path) -> Result<Contents, ReadError> {
         return log.map(|document| Contents::One(document.into()));
     }
     let text = read_text(path)?;
-    let mut parts = split(&text);
-    match parts.len() {
-        0 => parse(&text).map(|document| Contents::One(document.into())),
-        1 => parts.remove(0).read().map(|document| Contents::One(document.into())),
-        _ => Ok(Contents::Joined(parts)),
-    }
+    let parts = split(&text);
+    let document = match &parts[..] {
+        [_, _, ..] => return Ok(Contents::Joined(parts)),
+        // Its lines had labels, or it is only the end of a result.
+        [only] if !only.text.as_ref().is_ok_and(|(own, _)| Arc::ptr_eq(own, &text)) => only.read(),
+        _ => parse(&text),
+    };
+    document.map(|document| Contents::One(document.into()))
 }
 
 /// Reads past the limit for one file only where that much already holds several results.
@@ -166,9 +168,9 @@ fn parts(text: Arc<String>, label: Option<&str>, number: impl Fn(usize) -> usize
             add(start, Ok((text.clone(), start..end)));
         }
         // A piece has one end, unless a result whose start was cut off follows it.
-        let is_pretty = piece.starts_with("{\n");
         let ends = pattern!(r"\n(?: {2}\]| {2}\x22findings\x22: \[\])\n\}").find_iter(piece);
-        ends.skip(usize::from(is_pretty)).for_each(|found| add(start + found.end(), Err(HEADLESS.into())));
+        ends.skip(usize::from(is_result || piece.starts_with("{\n")))
+            .for_each(|found| add(start + found.end(), Err(HEADLESS.into())));
     }
     parts
 }

@@ -52,7 +52,14 @@ fn sweep(document: &Document, rows: &[&Row]) -> Vec<String> {
         "#".into(),
         "# Using devices".into(),
     ];
-    lines.extend(rows[0].key.parties.iter().enumerate().map(|(rank, id)| rank_line(document, rank, id)));
+    let parties = &rows[0].key.parties;
+    lines.extend(
+        parties
+            .iter()
+            .take(parties.known_count().unwrap_or(0))
+            .enumerate()
+            .map(|(rank, id)| rank_line(document, rank, id)),
+    );
     lines.push("#".into());
     lines.push(format!("#{:62}out-of-place{:23}in-place", "", ""));
     lines.extend([NAMES, UNITS].map(|heading| format!("#{}", &columns(heading.split(' ').map(String::from))[1..])));

@@ -19,8 +19,10 @@ fn a_sound_node_shows_each_share_its_counters_and_that_the_library_was_tested() 
     let machine = on_nvswitch(3).nvml(0, &(with_links(&[("switch", 18)]) + " replays=1 fabric=3"));
     let env = machine.env();
     let table = env.run("--samples 2 --output r.json").expect(0);
-    let table =
-        table.says("cuda:0 · 357 79% 357 79%").says("100% = nvlink x18, 450 GB/s nominal").says("host → each 24.9 79%");
+    let table = table
+        .says("cuda:0 · 357 357")
+        .says("nvlink x18, 79% of the nominal 450 GB/s")
+        .says("79% of the nominal 31.5 GB/s");
     let table =
         table.says("cuda:0 40 1 PCIe replay").says("could not be read: fatal PCIe errors, correctable PCIe errors");
     table.says("Coverage: 3 of 3 GPUs visible; NCCL 2.32.3 was tested");

@@ -93,8 +93,10 @@ impl Method {
         })
     }
 
+    /// How operations are queued matters less than what runs them, so it is left to a footnote.
     fn is_like(&self, other: &Self) -> bool {
-        self.is_read == other.is_read && self.differences(other).next().is_none()
+        let mut differences = self.differences(other).flatten().flatten();
+        self.is_read == other.is_read && differences.all(|setting| setting.axis() == Axis::Launch)
     }
 
     /// `first` is the method of the first figure beside it.

@@ -14,6 +14,7 @@ impl Display for CaseKey {
         match &self.parties[..] {
             [Endpoint::UncountedRanks] => write!(out, "{test}, an unknown number of ranks"),
             [only] => write!(out, "{test}, {only}"),
+            [one, other] if self.test().is_collective() => write!(out, "{test}, {one} and {other}"),
             [from, to] => write!(out, "{test}, {from} to {to}"),
             ranks => write!(out, "{test}, {} ranks", ranks.len()),
         }

@@ -35,7 +35,7 @@ impl Display for Trouble {
                 let what = Some(summary.to_string()).filter(|words| !words.is_empty());
                 write!(out, "its run found a fault{}", clause(": ", what))
             }
-            Self::Unfinished => out.write_str("its run did not finish"),
+            Self::Unfinished => out.write_str("its result is incomplete"),
         }
     }
 }

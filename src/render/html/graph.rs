@@ -62,8 +62,14 @@ fn course(graph: &Graph, edge: &Edge) -> Course {
     let inset = 40usize.saturating_sub(5 * span);
     let [from, to] = [middle(one) + inset, middle(other) - inset];
     let y = bottom(one);
-    let dip = y + 10 + 18 * span;
-    Course { path: format!("M{from} {y}C{from} {dip} {to} {dip} {to} {y}"), lowest: dip, label_at: (0, 0) }
+    let has_switch_below = graph.parts.iter().any(|part| part.kind == PartKind::Nvswitch);
+    let reach = (10 + 18 * span).min(if has_switch_below { LEVEL - BOX_HEIGHT } else { usize::MAX });
+    let dip = y + reach;
+    Course {
+        path: format!("M{from} {y}C{from} {dip} {to} {dip} {to} {y}"),
+        lowest: y + reach * 3 / 4,
+        label_at: (0, 0),
+    }
 }
 
 pub fn draw(graph: &Graph) -> Markup {

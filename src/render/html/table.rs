@@ -6,9 +6,11 @@ use crate::render::text::{joined, printable};
 use console::measure_text_width;
 use maud::{Markup, html};
 
-/// In pixels, as style.css has them. A character is that of a wide font.
+/// In pixels, as style.css has them. Characters are those of a wide font.
 const PAGE_WIDTH: usize = 1120;
-const CHARACTER: usize = 9;
+const DIGIT: usize = 9;
+const LETTER: usize = 8;
+const ASIDE: usize = 46;
 const PADDING: usize = 20;
 /// A longer text may wrap, whatever its column.
 const LONGEST_UNBROKEN: usize = 44;
@@ -22,9 +24,10 @@ pub fn draw(table: &Table) -> Markup {
     }
 }
 
+/// Of its longest text, leaving out those that may wrap.
 fn characters(column: &Column) -> usize {
-    let cells = column.cells.iter().filter(|cell| !cell.may_wrap).map(|cell| joined([&cell.text, &cell.aside], " "));
-    cells.chain([column.title.clone()]).map(|text| measure_text_width(&printable(&text))).max().unwrap_or(0)
+    let texts = column.cells.iter().filter(|cell| !cell.may_wrap).map(|cell| &cell.text).chain([&column.title]);
+    texts.map(|text| measure_text_width(&printable(text))).max().unwrap_or(0)
 }
 
 fn wraps(column: &Column) -> bool {
@@ -32,7 +35,14 @@ fn wraps(column: &Column) -> bool {
 }
 
 fn width(column: &Column) -> usize {
-    PADDING + CHARACTER * characters(column).min(if wraps(column) { LONGEST_UNBROKEN / 3 } else { usize::MAX })
+    let character = if column.kind == Kind::Key { LETTER } else { DIGIT };
+    let cell = |cell: &Cell| {
+        let aside = measure_text_width(&cell.aside);
+        character * measure_text_width(&cell.text) + if aside > 0 { ASIDE.max(LETTER * aside) } else { 0 }
+    };
+    let widest = column.cells.iter().filter(|cell| !cell.may_wrap).map(cell).max().unwrap_or(0);
+    let widest = widest.max(LETTER * measure_text_width(&column.title));
+    PADDING + if wraps(column) { widest.min(LETTER * LONGEST_UNBROKEN / 3) } else { widest }
 }
 
 /// Each repeats the keys. Columns under one heading stay together.

@@ -10,7 +10,7 @@ use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use crate::units::{self, three_digits};
 use itertools::Itertools;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 const UNIT: TimeUnit = TimeUnit::MICROSECONDS;
 const FASTEST: &str = "▸";
@@ -50,14 +50,13 @@ impl<'a> Variant<'a> {
         table.figure(spare, "one p99.9", |step| single(step, |timing| timing.p999));
     }
 
-    /// `others` are the variants that it is set against, if any. Its time is marked where it beats all that ran.
-    fn add_time(&self, table: &mut TableOf<SizeAndRound>, others: &[&Self]) {
+    /// `to_beat` has, for each step that several variants ran, the second best time. A better one is marked.
+    fn add_time(&self, table: &mut TableOf<SizeAndRound>, to_beat: &BTreeMap<SizeAndRound, f64>) {
         let title = format!("{} {}", spread::typical_name(&self.rows), UNIT.name);
         let cell = |step: &SizeAndRound| {
             let line = self.steps.get(step)?;
             let time = UNIT.show(line.timing.typical());
-            let best_other = others.iter().filter_map(|other| other.typical_ns(step)).reduce(f64::min);
-            let is_fastest = line.timing.typical().zip(best_other).is_some_and(|(own, other)| own < other);
+            let is_fastest = line.timing.typical().zip(to_beat.get(step)).is_some_and(|(own, &second)| own < second);
             let cell = if is_fastest { Cell::toned(format!("{FASTEST}{time}"), Tone::Good) } else { time.into() };
             Some(figure_or_status(line.row, cell))
         };
@@ -90,8 +89,13 @@ fn section(document: &Document, rows: &RowSet) -> Section {
         several => side_by_side(&mut table, several),
     }
     let mut blocks = vec![table.captioned("")];
+    let curves: HashMap<_, _> = document.curves.iter().map(|curve| (&curve.case, curve)).collect();
+    let curve = |variant: &Variant| curves.get(&variant.rows[0].key.without_size()).copied();
     blocks.extend(
-        variants.iter().filter(|_| steps.len() > 1).filter_map(|variant| summary(document, variant, &variants, &steps)),
+        variants
+            .iter()
+            .filter(|_| steps.len() > 1)
+            .filter_map(|variant| summary(curve(variant), variant, &variants, &steps)),
     );
     let spans_nodes = !rows[0].key.parties.iter().map(Endpoint::node).all_equal();
     if spans_nodes
@@ -137,7 +141,7 @@ fn in_full(table: &mut TableOf<SizeAndRound>, variant: &Variant) {
         joined([shown(details.slowest_rank), lag], " ")
     };
     table.figure(9, "min", |step| variant.cell(step, |line| UNIT.show(line.timing.min)));
-    variant.add_time(table, &[]);
+    variant.add_time(table, &BTreeMap::new());
     table.figure(7, "p90", |step| variant.cell(step, |line| UNIT.show(line.timing.p90)));
     table.figure(0, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
     table.figure(8, "max", |step| variant.cell(step, |line| UNIT.show(line.timing.max)));
@@ -162,10 +166,12 @@ fn in_full(table: &mut TableOf<SizeAndRound>, variant: &Variant) {
 
 fn side_by_side(table: &mut TableOf<SizeAndRound>, variants: &[Variant]) {
     let first = &variants[0];
+    let all = variants.iter().flat_map(|it| it.steps.keys().filter_map(|step| Some((*step, it.typical_ns(step)?))));
+    let second_best = |(step, times): (_, Vec<f64>)| Some((step, times.into_iter().sorted_by(f64::total_cmp).nth(1)?));
+    let to_beat = all.into_group_map().into_iter().filter_map(second_best).collect();
     for (index, variant) in variants.iter().enumerate() {
         table.under(&variant.name);
-        let others: Vec<_> = variants.iter().filter(|other| !std::ptr::eq(*other, variant)).collect();
-        variant.add_time(table, &others);
+        variant.add_time(table, &to_beat);
         table.figure(2, "p99", |step| variant.cell(step, |line| UNIT.show(line.timing.p99)));
         variant.add_singles(table, 6);
         table.add(Kind::Bars, 4, SPARKLINE_TITLE, |step| variant.cell(step, |line| line.sparkline()));
@@ -201,10 +207,8 @@ fn ratio(variant: &Variant, first: &Variant, step: &SizeAndRound) -> Option<f64>
     Some(variant.typical_ns(step)? / first.typical_ns(step)?).filter(|ratio| ratio.is_normal())
 }
 
-fn summary(document: &Document, variant: &Variant, all: &[Variant], steps: &[SizeAndRound]) -> Option<Block> {
-    let case = variant.rows[0].key.without_size();
-    let mut parts =
-        document.curves.iter().find(|curve| curve.case == case).map(CurveSummary::phrases).unwrap_or_default();
+fn summary(curve: Option<&CurveSummary>, variant: &Variant, all: &[Variant], steps: &[SizeAndRound]) -> Option<Block> {
+    let mut parts = curve.map(CurveSummary::phrases).unwrap_or_default();
     if all.len() == 1 {
         return (!parts.is_empty()).then(|| Block::item(Cell::toned("summary", Tone::Plain), parts.join("; ")));
     }

@@ -49,7 +49,11 @@ pub fn page(document: &Document) -> Page {
     }
     sections.extend((!of_subsets.is_empty()).then(|| subsets::section(document, &of_subsets)));
     sections.extend(health::section(document));
-    let unfinished = if document.complete { "" } else { "the run did not finish" };
+    let unfinished = match document.source.is_another_tool() {
+        _ if document.complete => "",
+        true => "the output is incomplete",
+        false => "the run did not finish",
+    };
     Page {
         origin: origin(document),
         sections,
