@@ -67,11 +67,9 @@ pub fn digest(path: &Path, contents: Result<Contents, ReadError>, catalogue: &Ca
     let whole = |digest| vec![NodeFile { file: text::name(path), part: None, digest }];
     let of_part = |part: &Part| {
         let explain = |error| format!("{}, the result at line {}: {error}", text::name(path), part.line);
-        NodeFile {
-            file: text::name(path),
-            part: Some(StreamPlace { line: part.line, label: part.label.clone() }),
-            digest: part.read().map(|document| Digest::new(&document, catalogue)).map_err(explain),
-        }
+        let digest = part.read().map(|document| Digest::new(&document, catalogue)).map_err(explain);
+        let label = digest.is_err().then(|| part.host()).flatten().or(part.label.clone());
+        NodeFile { file: text::name(path), part: Some(StreamPlace { line: part.line, label }), digest }
     };
     match contents {
         Ok(Contents::One(document)) => whole(Ok(Digest::new(&document, catalogue))),

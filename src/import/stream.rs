@@ -34,6 +34,12 @@ impl Part {
         let (text, range) = self.text.clone()?;
         parse(&text[range])
     }
+
+    /// For a result that cannot be read whole.
+    pub fn host(&self) -> Option<String> {
+        let (text, range) = self.text.as_ref().ok()?;
+        Some(pattern!(r#""host"\s*:\s*\{\s*"name"\s*:\s*"([\w.-]+)""#).captures(&text[range.clone()])?[1].into())
+    }
 }
 
 /// As [`super::read`], but the file may hold several results.

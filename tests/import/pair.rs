@@ -137,6 +137,7 @@ fn a_sum_of_both_directions_is_one_case_whichever_gpu_is_named_first() {
 #[test]
 fn another_tools_figure_stands_beside_ours_and_is_not_judged() {
     let mut ours = at(300.0);
+    ours.devices.iter_mut().for_each(|gpu| gpu.name.clear());
     ours.results.push(row(Test::Bandwidth, &[0, 1], 1024, &samples(2e3, 0.0)));
     let folder = Folder::new();
     folder.save("a.json", &ours);

@@ -92,17 +92,17 @@ fn another_tools_allreduce_stands_beside_the_librarys_at_a_size_that_both_have()
     let env = saved(&[("ours", ours), ("theirs", with_results(2, sweep(2, Algo::Ccl, 4.0)[1..9].to_vec()))]);
     env.write(
         "nccl.log",
-        "# nThread 1 nGpus 2 minBytes 4096 maxBytes 4096 step: 2(factor) warmup iters: 5 iters: 20 validation: 1 graph: 0\n\
+        "# nThread 1 nGpus 2 minBytes 4096 maxBytes 4096 step: 2(factor) warmup iters: 5 iters: 20 validation: 1\n\
          # Collective test starting: all_reduce_perf\n\
          #  Rank  0 Group  0 Pid 1 on n device  0 [0x18] NVIDIA H100\n\
          #  Rank  1 Group  0 Pid 1 on n device  1 [0x19] NVIDIA H100\n\
          # size count type redop root time algbw busbw #wrong time algbw busbw #wrong\n\
          # (B) (elements) (us) (GB/s) (GB/s) (us) (GB/s) (GB/s)\n\
          4096 1024 float sum -1 20.08 0.20 0.20 0 30.00 0.14 0.14 0\n\
-         # Out of bounds values : 0 OK\n# Avg bus bandwidth : 0.17\n",
+         # Out of bounds values : 0 OK\n# Avg bus bandwidth : 0.17\n# Collective test concluded: all_reduce_perf\n",
     );
     let ended = env.run("show ours.json nccl.log").expect(0).says("allreduce 4 KiB µs 10.0 ¹ 20.1 2.00×²");
-    ended.says("¹ NCCL or RCCL ² measured by nccl-tests; launch stream in place of graph; a mean");
+    ended.says("¹ NCCL or RCCL ² measured by nccl-tests; a mean");
     env.run("show ours.json theirs.json").says("allreduce busbw 64 MiB GB/s 98.5 ¹ 49.2 0.50×¹");
 }
 

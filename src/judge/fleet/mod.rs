@@ -29,7 +29,7 @@ pub struct NodeFile {
 
 pub struct StreamPlace {
     pub line: usize,
-    /// The pod, task or host before each of its lines.
+    /// What the stream calls it.
     pub label: Option<String>,
 }
 

@@ -58,7 +58,10 @@ fn two_files_of_which_one_is_a_stream_are_a_fleet() {
 fn a_result_that_is_cut_at_either_end_fails_its_node_and_no_other() {
     let [first, second, _] = &results()[..] else { unreachable!() };
     let (code, summary) = compared([first, &second[..second.len() / 2], "\n", first].concat());
-    assert!(code == 1 && summary.starts_with("2 of 3 pass") && summary.contains("the result at line"), "{summary}");
+    assert!(
+        code == 1 && summary.starts_with("2 of 3 pass; n2: ") && summary.contains("the result at line"),
+        "{summary}"
+    );
     let tail = second.lines().tail(10).join("\n") + "\n";
     let (code, summary) = compared([first, &*tail, second].concat());
     assert!(code == 1 && summary.starts_with("2 of 3 pass") && summary.ends_with("needs --tail=-1"), "{summary}");
