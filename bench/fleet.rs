@@ -21,7 +21,7 @@ const GPUS: usize = 8;
 const RUNS: usize = 5;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 const MEMORY_LIMIT: u64 = GIB;
-const SUMMARY: &str = "999 of 1000 pass; node17: every link of 0000:5c:00.0 is 18% below its class";
+const SUMMARY: &str = "999 of 1000 pass; node17: every link of 0000:5c:00.0 is 18% below the fleet";
 
 fn samples(median_ns: f64, spread: f64, count: usize) -> Samples {
     (0..count).map(|_| median_ns * (1.0 + spread * (fastrand::f64() - fastrand::f64()))).collect()

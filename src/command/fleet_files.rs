@@ -62,7 +62,7 @@ fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> 
     done.into_iter().map(|(_, result)| result).collect()
 }
 
-/// The nodes of one file. The report of an earlier `compare` has none.
+/// The nodes of one file. An earlier report has none.
 pub fn digest(path: &Path, contents: Result<Contents, ReadError>, catalogue: &Catalogue) -> Vec<NodeFile> {
     let whole = |digest| vec![NodeFile { file: text::name(path), part: None, digest }];
     let of_part = |part: &Part| {

@@ -41,7 +41,7 @@ const TOPOLOGY_TOOLS: [TextReader; 2] = [nvidia_smi::read, amd_text::read];
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ReadError {
-    #[error("it is a report by `compare`, not a result")]
+    #[error("it is a report that compares results, and not one itself")]
     Report,
     /// It cannot be read, is damaged or is of no known format. Holds the cause.
     #[error("{0}")]

@@ -48,18 +48,32 @@ pub fn read(path: &Path) -> Result<Contents, ReadError> {
         return log.map(|document| Contents::One(document.into()));
     }
     let text = read_text(path)?;
-    let parts = split(&text);
+    let parts = if is_plainly_one(&text) { Vec::new() } else { split(&text::plain(&text).into_owned().into()) };
     let document = match &parts[..] {
-        [_, _, ..] => return Ok(Contents::Joined(parts)),
-        // Its lines had labels, or it is only the end of a result.
-        [only] if !only.text.as_ref().is_ok_and(|(own, _)| Arc::ptr_eq(own, &text)) => only.read(),
-        _ => parse(&text),
+        [] => parse(&text),
+        [only] => only.read(),
+        _ => return Ok(Contents::Joined(parts)),
     };
     document.map(|document| Contents::One(document.into()))
 }
 
+/// One of our results at most, with no labels. A fleet's many files are spared the search for parts.
+fn is_plainly_one(text: &str) -> bool {
+    let ends = last_fields(text).take(2).count();
+    match marks(text).take(2).collect_vec()[..] {
+        [] => ends == 0,
+        [only] => ends < 2 && matches!(line_before(text, only).trim(), "" | "{"),
+        _ => false,
+    }
+}
+
+/// From the start of its line up to `at`.
+fn line_before(text: &str, at: usize) -> &str {
+    text[..at].rsplit('\n').next().unwrap_or_default()
+}
+
 /// Reads past the limit for one file only where that much already holds several results.
-fn read_text(path: &Path) -> Result<Arc<String>, String> {
+fn read_text(path: &Path) -> Result<String, String> {
     let explain = |error: io::Error| error.to_string();
     let mut source: Box<dyn Read> =
         if text::is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(explain)?) };
@@ -68,7 +82,7 @@ fn read_text(path: &Path) -> Result<Arc<String>, String> {
         source.by_ref().take(limit + 1 - bytes.len() as u64).read_to_end(&mut bytes).map_err(explain)?;
         let decoded = encoding_rs::UTF_8.decode(&bytes).0;
         if bytes.len() as u64 <= limit {
-            return Ok(text::plain(&decoded).into_owned().into());
+            return Ok(decoded.into_owned());
         }
         if limit == MAX_STREAM_BYTES || marks(&decoded).nth(1).is_none() {
             return Err(format!("larger than the limit of {}", units::size(limit)));
@@ -80,6 +94,11 @@ fn read_text(path: &Path) -> Result<Arc<String>, String> {
 /// Where each result states its format.
 fn marks(text: &str) -> impl Iterator<Item = usize> {
     pattern!(r#""format"\s*:\s*"p2pbench/"#).find_iter(text).map(|found| found.start())
+}
+
+/// Where the last field of each printed result begins.
+fn last_fields(text: &str) -> impl Iterator<Item = usize> {
+    pattern!(r#""findings": \["#).find_iter(text).map(|found| found.start())
 }
 
 /// The lines that have one label, without it.
@@ -120,12 +139,10 @@ fn channels(text: &str, is_labelled: bool) -> Vec<Channel<'_>> {
 
 /// Empty if the text holds nothing of a result of ours.
 fn split(text: &Arc<String>) -> Vec<Part> {
-    let Some(first) = marks(text).next().or_else(|| Some(pattern!(r#""findings": \["#).find(text)?.start())) else {
-        return Vec::new();
-    };
-    let start = text[..first].rfind('\n').map_or(0, |end| end + 1);
-    let (label, rest) = unlabelled(&text[start..first]);
-    if rest.len() == first - start {
+    let Some(first) = marks(text).next().or_else(|| last_fields(text).next()) else { return Vec::new() };
+    let line = line_before(text, first);
+    let (label, rest) = unlabelled(line);
+    if rest == line {
         return parts(text.clone(), None, |line| line + 1);
     }
     let mut found = Vec::new();

@@ -1,0 +1,83 @@
+//! A result's rows by subject, and what some of them come to.
+
+use super::choice::{self, Choice, crossing};
+use crate::judge::repeats;
+use crate::model::{Caveat, Crossing, Document, Row, Subject};
+use itertools::Itertools;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+/// A result's rows that were tried, with repeats merged.
+pub struct Tried<'a> {
+    pub document: &'a Document,
+    rows: BTreeMap<Subject, Vec<Cow<'a, Row>>>,
+}
+
+impl<'a> Tried<'a> {
+    pub fn all(named: &[(&str, &'a Document)]) -> Vec<Self> {
+        let of = |&(_, document): &(&str, &'a Document)| {
+            let tried = repeats::merged(&document.results).into_iter().filter(|row| row.status().was_tried());
+            let rows = tried.filter_map(|row| Some((choice::subject(&row)?, row)));
+            let mut by_subject: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            rows.for_each(|(subject, row)| by_subject.entry(subject).or_default().push(row));
+            Self { document, rows: by_subject }
+        };
+        named.iter().map(of).collect()
+    }
+
+    pub fn subjects(&self) -> impl Iterator<Item = Subject> {
+        self.rows.keys().copied()
+    }
+
+    /// Those that crossed a link or, where none did, those of the nearest kind.
+    pub fn rows(&self, subject: Subject, sizes: impl std::ops::RangeBounds<u64>) -> Vec<&Row> {
+        let rows = self.rows.get(&subject).into_iter().flatten().map(|row| &**row);
+        let rows = rows.filter(|row| row.key.size_bytes.is_none_or(|size| sizes.contains(&size)));
+        rows.min_set_by_key(|row| self.off_link(row))
+    }
+
+    /// What a row crossed, if that is no link.
+    pub fn off_link(&self, row: &Row) -> Option<Crossing> {
+        Some(crossing(self.document, row)).filter(|crossing| !crossing.is_link())
+    }
+}
+
+fn median(figures: impl Iterator<Item = f64>) -> Option<f64> {
+    let sorted = figures.sorted_by(f64::total_cmp).collect_vec();
+    sorted.get(sorted.len().saturating_sub(1) / 2).copied()
+}
+
+pub fn typical_ns(rows: &[&Row]) -> Option<f64> {
+    median(rows.iter().filter_map(|row| row.time_ns()?.typical()))
+}
+
+/// The median over the rows: busbw for a collective, and for a sum the part that falls to each sender.
+pub fn gb_per_s(rows: &[&Row]) -> Option<f64> {
+    median(rows.iter().filter_map(|row| match row.key.spec.is_sum() {
+        _ if row.test().is_collective() => row.bus_gb_per_s(),
+        true => Some(row.gb_per_s()? / row.key.parties.len() as f64),
+        false => row.gb_per_s(),
+    }))
+}
+
+/// The caveats of each column's choice, but for its size and for its rows that failed.
+pub fn caveats(tried: &[Tried], choices: &[Option<Choice>]) -> Vec<Vec<Caveat>> {
+    let first = choices.iter().flatten().next();
+    let of = |(tried, choice): (&Tried, &Option<Choice>)| {
+        let (Choice { method, rows }, first) = choice.as_ref().zip(first)?;
+        let is_via_host = rows.iter().all(|row| crossing(tried.document, row) == Crossing::ViaHost);
+        let usual_ranks = match tried.off_link(rows[0]) {
+            Some(_) => first.method.ranks,
+            None => Some(tried.document.gpus().len()),
+        };
+        let runs = rows.iter().map(|row| row.key.run).unique().count();
+        let more = [
+            rows.iter().filter_map(|row| row.time_ns()).any(|time| time.p50.is_none()).then_some(Caveat::Mean),
+            method.ranks.filter(|&ranks| Some(ranks) != usual_ranks).map(Caveat::Ranks),
+            (runs > 1).then_some(Caveat::Runs(runs)),
+            is_via_host.then_some(Caveat::ViaHost),
+        ];
+        Some(method.caveats(&first.method).into_iter().chain(more.into_iter().flatten()).collect())
+    };
+    tried.iter().zip(choices).map(|column| of(column).unwrap_or_default()).collect()
+}
