@@ -11,9 +11,13 @@ impl Display for FleetSummary {
         write!(out, "{} of {} pass", self.passing, self.nodes)?;
         self.worst.iter().try_for_each(|(node, problem)| write!(out, "; {node}: {problem}"))?;
         match self.nodes - self.passing - self.worst.len() {
-            0 => Ok(()),
-            more => write!(out, "; and {more} more"),
+            0 => {}
+            more => write!(out, "; and {more} more")?,
         }
+        if self.are_all_different {
+            out.write_str("; no two are built alike, and `p2pbench show` with the same files sets them side by side")?;
+        }
+        Ok(())
     }
 }
 

@@ -80,10 +80,5 @@ fn nodes(fleet: &Fleet) -> Section {
         let text = format!("{name} {version} on {}, and {usual} on most", some_of(nodes, MOST_PASSING));
         blocks.push(Block::item(Cell::toned("note", Tone::Doubtful), text));
     }
-    if fleet.summary.are_all_different {
-        let text =
-            "no two of these machines are built alike; `p2pbench show` with the same files sets them side by side";
-        blocks.push(Block::item(Cell::toned("note", Tone::Doubtful), text));
-    }
     Section::new("Nodes", "", blocks)
 }

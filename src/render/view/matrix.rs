@@ -122,7 +122,9 @@ impl Matrix<'_> {
                 } else {
                     String::new()
                 };
-                meanings.push((code, joined([path, shares(rows)], ", ")));
+                let meaning = joined([path, shares(rows)], ", ");
+                let is_of_all = paths.len() == 1 && !meaning.is_empty();
+                meanings.push((code, if is_of_all { format!("all: {meaning}") } else { meaning }));
             }
             let failed = self.rows.iter().filter(|row| row.result.is_err());
             cells.extend(failed.filter_map(|row| Some((paths::ends(row)?, brief_cell(row.status())))));

@@ -53,7 +53,7 @@ pub fn who_and_try(row: &Row) -> String {
     who(row) + if row.details.second_try_of.is_some() { ", again" } else { "" }
 }
 
-/// `cuda:0, cuda:2`, or `cuda:0-7`.
+/// `cuda:0, cuda:2`, or `cuda:0-4, cuda:7`.
 pub fn device_list<'a>(devices: impl IntoIterator<Item = &'a Endpoint>) -> String {
     let devices = distinct(devices);
     let follows = |one: &Endpoint, next: &Endpoint| match (one, next) {
@@ -62,12 +62,12 @@ pub fn device_list<'a>(devices: impl IntoIterator<Item = &'a Endpoint>) -> Strin
         }
         _ => false,
     };
-    match &devices[..] {
-        [first, _, .., Endpoint::Device { id: last, .. }] if devices.windows(2).all(|it| follows(it[0], it[1])) => {
-            format!("{first}-{}", last.index)
-        }
-        _ => some_of(&devices.iter().map(|device| device.to_string()).collect::<Vec<_>>(), 7),
-    }
+    let run = |run: &[&Endpoint]| match run {
+        [first, _, .., Endpoint::Device { id: last, .. }] => vec![format!("{first}-{}", last.index)],
+        few => few.iter().map(|device| device.to_string()).collect(),
+    };
+    let runs = devices.chunk_by(|one, next| follows(one, next)).flat_map(run).collect_vec();
+    if runs.len() <= 8 { runs.join(", ") } else { some_of(&devices.iter().map(ToString::to_string).collect_vec(), 7) }
 }
 
 /// Names a set of pairs: each where they are few, else by what they have in common.
