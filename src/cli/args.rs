@@ -102,7 +102,10 @@ pub enum Command {
     Show(ShowOptions),
 
     /// Compare two results, or each node with its fleet. Needs no GPU
-    #[command(after_help = examples(&["p2pbench compare before.json after.json", "p2pbench compare results/ --expect 'node[01-64]' --output fleet.html"]))]
+    #[command(after_help = examples(&[
+        "p2pbench compare before.json after.json",
+        "p2pbench compare results/ --expect 'node[01-64]' --output fleet.html",
+    ]))]
     Compare(CompareOptions),
 
     /// Print a script that completes commands and flags in a shell

@@ -28,7 +28,7 @@ pub struct CompareOptions {
 
     /// The fleet's nodes: 16, node[01-16] or a file
     ///
-    /// How many there are, a list as Slurm writes it, or a file of names or such lists. A node that wrote nothing fails.
+    /// Their count, a list as Slurm writes it, or a file of names or such lists. A node that wrote nothing fails.
     #[arg(long, value_name = "NODES")]
     expect: Option<PathBuf>,
 

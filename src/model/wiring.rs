@@ -2,11 +2,13 @@
 
 use super::{Device, Document, Link, LinkClass};
 use itertools::Itertools;
+use std::collections::HashSet;
 
 /// No GPU has more NVLinks, so one whose links add up to more reaches its peers through a switch.
 const MOST_NVLINKS: u32 = 18;
 
 /// Where a result does not state a part, as another tool's does not, it follows from the classes of the links.
+#[derive(Default)]
 pub struct Wiring<'a> {
     pub roots: Vec<Root<'a>>,
     /// The GPUs on each set of NVSwitches, each with its links to them.
@@ -39,20 +41,42 @@ pub enum Branch<'a> {
 
 impl<'a> Wiring<'a> {
     pub fn of(document: &'a Document) -> Self {
-        let gpus = Device::in_pci_order(document.gpus());
+        let mut wiring = Self::default();
+        let by_node = Device::in_pci_order(document.gpus()).into_iter().into_group_map_by(|gpu| gpu.id.node());
+        for (node, gpus) in by_node.into_iter().sorted_by_key(|&(node, _)| node) {
+            wiring.add_roots(document, node, &gpus);
+            wiring.add_fabric(document, &gpus);
+        }
+        wiring
+    }
+
+    fn add_roots(&mut self, document: &Document, node: Option<&'a str>, gpus: &[&'a Device]) {
+        let by_place = places(document, gpus).into_iter().zip(gpus).sorted_by_key(|&(place, _)| place);
+        for (place, members) in &by_place.chunk_by(|&(place, _)| place) {
+            let members: Vec<_> = members.map(|(_, &gpu)| gpu).collect();
+            let is_stated = members.iter().any(|gpu| switch_at(gpu, 0).is_some());
+            let branches = if is_stated { stated_tree(&members, 0) } else { tree_by_classes(document, &members) };
+            self.roots.push(Root { node, place, branches });
+        }
+    }
+
+    fn add_fabric(&mut self, document: &'a Document, gpus: &[&'a Device]) {
+        let widths = |gpu: &Device| {
+            let links = gpus.iter().filter_map(|peer| document.link(&gpu.id, &peer.id));
+            links.filter(|link| link.class == LinkClass::Nvlink).map(|link| link.lanes).collect_vec()
+        };
+        let on_a_switch: HashSet<_> =
+            gpus.iter().filter(|gpu| has_switch(gpu, &widths(gpu))).map(|gpu| &gpu.id).collect();
         let switched = |one: &Device, other: &Device| {
             class(document, one, other) == Some(LinkClass::Nvlink)
-                && [one, other].map(|gpu| has_switch(document, gpu)) == [true; 2]
+                && [one, other].iter().all(|gpu| on_a_switch.contains(&gpu.id))
         };
-        let with_links = |gpu: &'a Device| (gpu, gpu.nvswitch_links.or(nvlinks(document, gpu).flatten().max()));
-        let nvswitches = components(&gpus, switched).into_iter().filter(|members| members.len() > 1);
+        let with_links = |gpu: &'a Device| (gpu, gpu.nvswitch_links.or(widths(gpu).into_iter().flatten().max()));
+        let sets = components(gpus, switched).into_iter().filter(|members| members.len() > 1);
+        self.nvswitches.extend(sets.map(|members| members.into_iter().map(with_links).collect()));
         let direct = gpus.iter().array_combinations().filter(|[one, other]| !switched(one, other));
-        let bridges = direct.filter_map(|[one, other]| document.link(&one.id, &other.id));
-        Self {
-            roots: roots(document, &gpus),
-            nvswitches: nvswitches.map(|members| members.into_iter().map(with_links).collect()).collect(),
-            bridges: bridges.filter(|link| link.class.is_fabric() && !link.indirect).collect(),
-        }
+        let links = direct.filter_map(|[one, other]| document.link(&one.id, &other.id));
+        self.bridges.extend(links.filter(|link| link.class.is_fabric() && !link.indirect));
     }
 }
 
@@ -60,16 +84,10 @@ fn class(document: &Document, one: &Device, other: &Device) -> Option<LinkClass>
     Some(document.link(&one.id, &other.id)?.class)
 }
 
-/// The width of each NVLink path from the GPU.
-fn nvlinks(document: &Document, gpu: &Device) -> impl Iterator<Item = Option<u32>> {
-    let links = document.devices.iter().filter_map(|peer| document.link(&gpu.id, &peer.id));
-    links.filter(|link| link.class == LinkClass::Nvlink).map(|link| link.lanes)
-}
-
-/// NVLinks go uncounted only where an NVSwitch was seen on the bus and NVML was not there to ask.
-fn has_switch(document: &Document, gpu: &Device) -> bool {
-    let total = || nvlinks(document, gpu).try_fold(0u32, |total, lanes| Some(total.saturating_add(lanes?)));
-    gpu.nvswitch_links.map_or_else(|| total().is_none_or(|total| total > MOST_NVLINKS), |links| links > 0)
+/// `widths` are those of its NVLink paths. They go uncounted only where an NVSwitch was seen on the bus, without NVML.
+fn has_switch(gpu: &Device, widths: &[Option<u32>]) -> bool {
+    let total = widths.iter().try_fold(0u32, |total, &lanes| Some(total.saturating_add(lanes?)));
+    gpu.nvswitch_links.map_or(total.is_none_or(|total| total > MOST_NVLINKS), |links| links > 0)
 }
 
 /// The sets of GPUs that reach each other by steps for which `joined` holds, each in the order given.
@@ -81,21 +99,6 @@ fn components<'a>(gpus: &[&'a Device], joined: impl Fn(&Device, &Device) -> bool
         sets.push(merged);
     }
     sets.into_iter().sorted().map(|set| set.into_iter().map(|at| gpus[at]).collect()).collect()
-}
-
-fn roots<'a>(document: &'a Document, gpus: &[&'a Device]) -> Vec<Root<'a>> {
-    let mut roots = Vec::new();
-    for (node, gpus) in gpus.iter().copied().into_group_map_by(|gpu| gpu.id.node()).into_iter().sorted_by_key(|it| it.0)
-    {
-        let by_place = places(document, &gpus).into_iter().zip(gpus).sorted_by_key(|&(place, _)| place);
-        for (place, members) in &by_place.chunk_by(|&(place, _)| place) {
-            let members: Vec<_> = members.map(|(_, gpu)| gpu).collect();
-            let is_stated = members.iter().any(|gpu| switch_at(gpu, 0).is_some());
-            let branches = if is_stated { stated_tree(&members, 0) } else { tree_by_classes(document, &members) };
-            roots.push(Root { node, place, branches });
-        }
-    }
-    roots
 }
 
 /// Of each GPU of one host.

@@ -235,3 +235,12 @@ fn a_note_on_a_figure_is_shown_once() {
     document.results.iter_mut().for_each(|row| row.details.note = Some("memory is short".into()));
     assert_eq!(table(&document, 80).matches("note: memory is short").count(), 1);
 }
+
+#[test]
+fn a_librarys_busbw_across_nodes_comes_with_its_caveat() {
+    let on = |nodes: [&str; 2]| {
+        let row = sweep(2, Algo::Ccl, 1.0)[0].edited(|row| row.devices = nodes.map(String::from).into());
+        table(&with_results(2, [row]), 120).contains("busbw assumes a ring")
+    };
+    assert_eq!([on(["cuda:0@a", "cuda:0@b"]), on(["cuda:0", "cuda:1"])], [true, false]);
+}

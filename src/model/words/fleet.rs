@@ -45,14 +45,10 @@ impl Display for Problem {
             Self::NarrowerPcie { gpu, own, usual } => write!(out, "{gpu} has PCIe x{own}, and on other nodes x{usual}"),
             Self::Stale { days } => write!(out, "its result is {} older than the others", counted(days, "day")),
             // Bandwidth goes without saying.
-            Self::SlowLinks { links, test, lag } => {
-                write!(
-                    out,
-                    "{}{links} is {}",
-                    (*test != Test::Bandwidth).then(|| format!("in {test}, ")).unwrap_or_default(),
-                    behind(*test, *lag)
-                )
+            Self::SlowLinks { links, test: Test::Bandwidth, lag } => {
+                write!(out, "{links} is {}", behind(Test::Bandwidth, *lag))
             }
+            Self::SlowLinks { links, test, lag } => write!(out, "in {test}, {links} is {}", behind(*test, *lag)),
             Self::SlowCase { test, size_bytes, among, lag } => {
                 write!(out, "{} {among} is {}", test.of_size(*size_bytes), behind(*test, *lag))
             }

@@ -88,7 +88,8 @@ pub fn draw(graph: &Graph) -> Markup {
     html! {
         figure.graph {
             @if !graph.caption.is_empty() { figcaption { (printable(&graph.caption)) } }
-            svg viewBox=(format!("0 0 {width} {height}")) style=(format!("width:{width}px")) role="img" aria-label="topology" {
+            svg viewBox=(format!("0 0 {width} {height}"))
+                style=(format!("width:{width}px")) role="img" aria-label="topology" {
                 @for edge in &edges {
                     @let Course { path, label_at: (x, y), .. } = course(graph, edge);
                     (stroke(edge, &path))
@@ -108,9 +109,10 @@ fn name(edge: &Edge) -> String {
 /// Trouble is dashed as well as coloured.
 fn line(edge: &Edge, color: String, path: &str) -> Markup {
     let trouble = edge.trouble.as_ref().map(|trouble| tone(trouble.tone));
+    let width = if edge.fabric || trouble.is_some() { 2.5 } else { 1.5 };
     html! {
         path d=(path) class=[trouble] fill="none" stroke=(color) stroke-dasharray=[trouble.map(|_| "6 3")]
-            stroke-width=(if edge.fabric || trouble.is_some() { 2.5 } else { 1.5 }) { title { (printable(&name(edge))) } }
+            stroke-width=(width) { title { (printable(&name(edge))) } }
     }
 }
 

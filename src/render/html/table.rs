@@ -63,17 +63,17 @@ fn pieces(table: &Table) -> Vec<Vec<&Column>> {
 
 fn piece(columns: &[&Column], row_count: usize, heat_map: bool) -> Markup {
     let groups = columns.chunk_by(|a, b| a.group == b.group);
-    let classes: Vec<String> = columns.iter().map(|column| class(column)).collect();
+    let classed: Vec<_> = columns.iter().map(|column| (column, class(column))).collect();
     html! {
         table.heat[heat_map] {
             thead {
                 @if columns.iter().any(|column| !column.group.is_empty()) {
                     tr { @for group in groups { th.group colspan=(group.len()) { (printable(&group[0].group)) } } }
                 }
-                tr { @for (column, class) in columns.iter().zip(&classes) { th class=(class) { (printable(&column.title)) } } }
+                tr { @for (column, class) in &classed { th class=(class) { (printable(&column.title)) } } }
             }
             tbody { @for row in 0..row_count {
-                tr { @for (column, class) in columns.iter().zip(&classes) { (cell(&column.cells[row], class)) } }
+                tr { @for (column, class) in &classed { (cell(&column.cells[row], class)) } }
             } }
         }
     }
@@ -91,8 +91,9 @@ fn class(column: &Column) -> String {
 
 /// The shade follows the share of the best, not the rank, so that equal links look equal.
 fn cell(cell: &Cell, class: &str) -> Markup {
+    let classes = joined([class, tone(cell.tone), if cell.may_wrap { "words" } else { "" }], " ");
     html! {
-        td class=(joined([class, tone(cell.tone), if cell.may_wrap { "words" } else { "" }], " ")) style=[cell.heat.map(|heat| format!("--heat:{heat:.2}"))] {
+        td class=(classes) style=[cell.heat.map(|heat| format!("--heat:{heat:.2}"))] {
             (printable(&cell.text))
             @if !cell.aside.is_empty() { " " small { (printable(&cell.aside)) } }
         }

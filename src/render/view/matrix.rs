@@ -12,6 +12,9 @@ use std::collections::BTreeMap;
 
 pub const LAG_MARK: &str = "*";
 
+/// By sender and receiver.
+type Cells<'a> = BTreeMap<(&'a Endpoint, &'a Endpoint), Cell>;
+
 /// Rows divided into sets that each fill one matrix, and those that read better as a list.
 pub struct Arrangement<'a> {
     pub matrices: Vec<Matrix<'a>>,
@@ -91,48 +94,52 @@ impl Matrix<'_> {
     ) -> Vec<Block> {
         let facets = Facets::of(document, &self.rows).within(section).without(FacetName::Path).shared();
         let caption = joined([what, &facets, self.occasion()], " · ");
-        let statuses = distinct(self.rows.iter().map(|row| row.status()));
-        if let [status] = statuses[..]
-            && status != Status::Ok
-        {
+        if self.rows.iter().map(|row| row.status()).all_equal_value().is_ok_and(|status| status != Status::Ok) {
             // The section's list of reasons names these pairs.
             return Vec::new();
         }
-        let best = self.rows.iter().filter_map(|row| row.speed()).fold(0.0, f64::max);
-        let measured = || self.rows.iter().copied().filter(|row| row.result.is_ok());
-        let paths = grouped(measured(), |row| (paths::path(document, row), nominal(row)));
-        let layout = |is_brief: bool| {
-            let mut cells = BTreeMap::new();
-            let mut meanings = Vec::new();
-            for (rows, letter) in paths.iter().zip(('a'..='z').cycle()) {
-                let code = match paths.len() {
-                    1 => String::new(),
-                    _ if is_brief => letter.into(),
-                    _ => paths::path_code(document, rows[0]),
-                };
-                let has_shares = !is_brief && !rows.iter().map(|row| share(row)).all_equal();
-                for row in rows {
-                    let aside = joined([if has_shares { share(row) } else { String::new() }, code.clone()], " ");
-                    let heat = row.speed().map(|speed| speed / best);
-                    let cell = Cell { aside, heat, ..marked(row.details.lagging, figure(row)) };
-                    cells.extend(paths::ends(row).map(|ends| (ends, cell)));
-                }
-                let path = if paths.len() > 1 || !section.shares(FacetName::Path) {
-                    paths::path(document, rows[0])
-                } else {
-                    String::new()
-                };
-                let meaning = joined([path, shares(rows)], ", ");
-                let is_of_all = paths.len() == 1 && !meaning.is_empty();
-                meanings.push((code, if is_of_all { format!("all: {meaning}") } else { meaning }));
-            }
-            let failed = self.rows.iter().filter(|row| row.result.is_err());
-            cells.extend(failed.filter_map(|row| Some((paths::ends(row)?, brief_cell(row.status())))));
-            let lagging = self.rows.iter().any(|row| row.details.lagging);
-            meanings.extend(lagging.then(|| (LAG_MARK.into(), "slow: see the findings".into())));
+        let layout = |is_brief| {
+            let (cells, meanings) = self.cells(document, section, is_brief, &figure);
             [grid(&document.devices, caption.clone(), &cells)].into_iter().chain(legend(meanings.into_iter())).collect()
         };
         vec![Block::FirstThatFits(vec![layout(false), layout(true)])]
+    }
+
+    /// With each code and its meaning. A brief cell has a letter for its link, and leaves its share to the legend.
+    fn cells(
+        &self,
+        document: &Document,
+        section: &Facets,
+        is_brief: bool,
+        figure: impl Fn(&Row) -> String,
+    ) -> (Cells<'_>, Vec<(String, String)>) {
+        let best = self.rows.iter().filter_map(|row| row.speed()).fold(0.0, f64::max);
+        let (measured, failed): (Vec<&Row>, Vec<_>) = self.rows.iter().partition(|row| row.result.is_ok());
+        let mut cells: Cells =
+            failed.iter().filter_map(|row| Some((paths::ends(row)?, brief_cell(row.status())))).collect();
+        let mut meanings = Vec::new();
+        let kinds = grouped(measured, |row| (paths::path(document, row), nominal(row)));
+        for (rows, letter) in kinds.iter().zip(('a'..='z').cycle()) {
+            let code = match kinds.len() {
+                1 => String::new(),
+                _ if is_brief => letter.into(),
+                _ => paths::path_code(document, rows[0]),
+            };
+            let has_shares = !is_brief && !rows.iter().map(|row| share(row)).all_equal();
+            for row in rows {
+                let aside = joined([if has_shares { share(row) } else { String::new() }, code.clone()], " ");
+                let heat = row.speed().map(|speed| speed / best);
+                let cell = Cell { aside, heat, ..marked(row.details.lagging, figure(row)) };
+                cells.extend(paths::ends(row).map(|ends| (ends, cell)));
+            }
+            let path = (!section.shares(FacetName::Path)).then(|| paths::path(document, rows[0]));
+            let meaning = joined([shown(path), shares(rows)], ", ");
+            let is_of_all = kinds.len() == 1 && !meaning.is_empty();
+            meanings.push((code, if is_of_all { format!("all: {meaning}") } else { meaning }));
+        }
+        let lagging = self.rows.iter().any(|row| row.details.lagging);
+        meanings.extend(lagging.then(|| (LAG_MARK.into(), "slow: see the findings".into())));
+        (cells, meanings)
     }
 }
 
@@ -159,7 +166,7 @@ pub fn marked(lags: bool, figure: String) -> Cell {
 }
 
 /// In the order of `devices`. The row sends, or begins the exchange.
-pub fn grid(devices: &[Device], caption: String, cells: &BTreeMap<(&Endpoint, &Endpoint), Cell>) -> Block {
+pub fn grid(devices: &[Device], caption: String, cells: &Cells) -> Block {
     let ordered = |mut ids: Vec<_>| {
         let place = |id: &Endpoint| devices.iter().position(|device| device.id == *id).unwrap_or(usize::MAX);
         ids.sort_by_key(|&id| (place(id), id));
