@@ -6,7 +6,7 @@ mod common;
 #[path = "../tests/standin/mod.rs"]
 mod standin;
 
-use standin::{ANY, Effect, Fault, Gpu, HOST, MIB, Machine, Via};
+use standin::{ANY, Effect, Fault, Gpu, MIB, Machine, Via};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -18,11 +18,9 @@ struct Scenario {
 }
 
 /// The CPU must fill and verify what the GPUs would, so there is little memory: a copy is 1 MiB, and the largest
-/// allreduce is skipped. Copies are slowed to take as long as 64 MiB do at 16 GB/s.
+/// allreduce is skipped.
 fn small(gpu: Gpu, count: usize) -> Machine {
-    let machine = Machine::of(vec![Gpu { memory_bytes: 24 * MIB, ..gpu }; count]);
-    let slow = |(from, to)| Fault::link(from, to, Via::CopyEngine, Effect::Rate(16_000_000_000 / 64));
-    [(ANY, ANY), (ANY, HOST), (HOST, ANY)].map(slow).into_iter().fold(machine, Machine::with)
+    Machine::of(vec![Gpu { memory_bytes: 24 * MIB, ..gpu }; count])
 }
 
 fn broken(effect: Effect) -> Machine {

@@ -229,6 +229,15 @@ pub enum Problem {
     OnlyOfItsLinks {
         results: usize,
     },
+    /// Its results together with these hosts have problems.
+    WithPartners {
+        partners: Vec<String>,
+        /// It has no sound result, and its partners have.
+        is_culprit: bool,
+        gravest: Box<Problem>,
+    },
+    /// It ran only with these hosts, which are at fault themselves.
+    OnlyWithCulprits(Vec<String>),
 }
 
 /// A node's figure, and the fleet's median.
@@ -296,6 +305,7 @@ impl Problem {
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::OwnVerdict { verdict, .. } => *verdict,
+            Self::WithPartners { gravest, .. } => gravest.verdict(),
             Self::Unreadable(_)
             | Self::Absent
             | Self::FewerGpus { .. }
@@ -311,6 +321,7 @@ impl Problem {
             | Self::LacksResults { .. }
             | Self::OnlyOfItsBuild(_)
             | Self::NoSharedCase
+            | Self::OnlyWithCulprits(_)
             | Self::OnlyOfItsLinks { .. } => Verdict::Unmeasured,
         }
     }

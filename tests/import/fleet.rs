@@ -1,5 +1,6 @@
 //! `p2pbench compare` of many files.
 
+mod partners;
 mod report;
 mod streams;
 

@@ -8,6 +8,7 @@ pub struct Gpu {
     /// `sm_90` or `gfx942`, say, which also tells the vendor.
     pub architecture: &'static str,
     pub memory_bytes: u64,
+    /// Batches of small collectives grow with it, and each operation costs the host milliseconds.
     pub cache_bytes: u64,
     pub multiprocessors: u32,
     /// Above 1, block barriers are real. A launch has at most `multiprocessors * block_width` threads resident.
@@ -28,7 +29,7 @@ impl Gpu {
         Self {
             architecture: "sm_90",
             memory_bytes: 256 * MIB,
-            cache_bytes: MIB / 16,
+            cache_bytes: 4096,
             multiprocessors: 2,
             block_width: 2,
             integrated: false,

@@ -11,6 +11,14 @@ const NODES_FOR_A_SPREAD: usize = 8;
 /// In median absolute deviations: about four standard deviations.
 const OUTLYING: f64 = 6.0;
 
+/// Which of all the results' figures is the usual one.
+#[derive(Clone, Copy)]
+pub enum Yardstick {
+    Median,
+    /// For results of pairs of hosts, most of which are slow if only a few hosts are.
+    UpperQuartile,
+}
+
 pub struct Baselines<'a> {
     cases: &'a [FleetCase],
     tolerance: f64,
@@ -23,7 +31,7 @@ pub struct Baselines<'a> {
 }
 
 struct Usual {
-    median: f64,
+    value: f64,
     deviation: f64,
 }
 
@@ -46,7 +54,7 @@ impl Judged<'_> {
 }
 
 impl<'a> Baselines<'a> {
-    pub fn new(digests: &[&'a Digest], cases: &'a [FleetCase], tolerance: f64) -> Self {
+    pub fn new(digests: &[&'a Digest], cases: &'a [FleetCase], tolerance: f64, yardstick: Yardstick) -> Self {
         let mut values: HashMap<_, Vec<f64>> = HashMap::new();
         let mut holders = vec![0; cases.len()];
         let mut builds = HashMap::new();
@@ -62,7 +70,8 @@ impl<'a> Baselines<'a> {
             common.entry(&case.build).or_default().push(number);
         }
         let usual = values.into_iter().filter(|(_, values)| values.len() > 1);
-        let usual = usual.filter_map(|(key, values)| Some((key, Usual::of(values, cases[key.0].key.test().metric()?))));
+        let metric = |case: usize| cases[case].key.test().metric();
+        let usual = usual.filter_map(|(key, values)| Some((key, Usual::of(values, metric(key.0)?, yardstick))));
         Self { cases, tolerance, usual: usual.collect(), holders, common, builds }
     }
 
@@ -75,13 +84,12 @@ impl<'a> Baselines<'a> {
             let case = self.case(figure);
             let metric = case.key.test().metric()?;
             let usual = self.usual.get(&(figure.case, figure.link))?;
-            let behind = (figure.value? - usual.median) * if metric.more_is_better() { -1.0 } else { 1.0 };
+            let behind = (figure.value? - usual.value) * if metric.more_is_better() { -1.0 } else { 1.0 };
             let most = if metric.more_is_better() { 1.0 - noise::MOST.recip() } else { noise::MOST - 1.0 };
-            let noise = if case.is_steady { figure.drift.max(OUTLYING * usual.deviation / usual.median) } else { most };
-            let allowed = (self.tolerance + 1e-9).max(noise.min(most - 1e-9)) * usual.median;
-            let lag =
-                (behind > allowed && usual.median > 0.0).then_some(Lag { own: figure.value?, usual: usual.median });
-            (case.is_steady || lag.is_some()).then_some(Judged { case, figure, usual: usual.median, lag })
+            let noise = if case.is_steady { figure.drift.max(OUTLYING * usual.deviation / usual.value) } else { most };
+            let allowed = (self.tolerance + 1e-9).max(noise.min(most - 1e-9)) * usual.value;
+            let lag = (behind > allowed && usual.value > 0.0).then_some(Lag { own: figure.value?, usual: usual.value });
+            (case.is_steady || lag.is_some()).then_some(Judged { case, figure, usual: usual.value, lag })
         };
         digest.figures.iter().filter_map(judge).collect()
     }
@@ -137,13 +145,20 @@ impl<'a> Baselines<'a> {
 
 impl Usual {
     /// Of two middle values the better is taken: where half of the nodes lag, the other half shows it.
-    fn of(mut values: Vec<f64>, metric: Metric) -> Self {
+    fn of(mut values: Vec<f64>, metric: Metric, yardstick: Yardstick) -> Self {
         values.sort_by(|&one, &other| best_first(metric, one, other));
-        let middle = (values.len() - 1) / 2;
-        let median = values[middle];
-        let mut deviations: Vec<_> = values.iter().map(|value| (value - median).abs()).collect();
+        // Where values spread evenly, the nearest quarter of them lie half as far away as the nearest half.
+        let (place, scale) = match yardstick {
+            Yardstick::Median => ((values.len() - 1) / 2, 1.0),
+            Yardstick::UpperQuartile => ((values.len() - 1) / 4, 2.0),
+        };
+        let usual = values[place];
+        let mut deviations: Vec<_> = values.iter().map(|value| (value - usual).abs()).collect();
         deviations.sort_by(f64::total_cmp);
-        Self { median, deviation: if values.len() >= NODES_FOR_A_SPREAD { deviations[middle] } else { 0.0 } }
+        Self {
+            value: usual,
+            deviation: if values.len() >= NODES_FOR_A_SPREAD { scale * deviations[place] } else { 0.0 },
+        }
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Figure {
 
 pub struct Digest {
     pub(super) host: Option<String>,
+    /// Sorted, where its GPUs are on several.
+    pub(super) hosts: Vec<String>,
     pub(super) started: Option<SystemTime>,
     pub(super) drivers: BTreeMap<String, String>,
     pub(super) complete: bool,
@@ -108,8 +110,10 @@ impl Digest {
             Parties::Pair([from, to]) if from != to => Some(([position(from)?, position(to)?], row.status())),
             _ => None,
         };
+        let hosts = gpus.iter().filter_map(|gpu| gpu.id.node()).sorted().dedup().map(String::from).collect_vec();
         Self {
             host: document.host.name.clone().filter(|name| !name.is_empty()),
+            hosts: Some(hosts).filter(|hosts| hosts.len() > 1).unwrap_or_default(),
             started: document.started(),
             drivers: document.host.drivers.clone(),
             complete: document.complete,

@@ -23,11 +23,14 @@ impl Expected {
         hostlist::parse(list).map(Self::Hosts)
     }
 
-    /// The expected nodes that no file is from. Two files from one node count as one.
-    pub(super) fn absentees(&self, entries: &[NodeFile], nodes: &mut [FleetNode]) -> Vec<String> {
+    /// The expected nodes that no file is from. Two files from one node count as one. With `by_host`, a file that
+    /// spans several hosts stands for each of them.
+    pub(super) fn absentees(&self, entries: &[NodeFile], nodes: &mut [FleetNode], by_host: bool) -> Vec<String> {
+        let is_group = |entry: &NodeFile| by_host && !entry.hosts().is_empty();
+        let in_groups = entries.iter().filter(|entry| is_group(entry)).flat_map(NodeFile::hosts).unique().collect_vec();
         let mut first_of_node = HashMap::new();
         let mut present = Vec::new();
-        for (at, entry) in entries.iter().enumerate() {
+        for (at, entry) in entries.iter().enumerate().filter(|(_, entry)| !is_group(entry)) {
             let digest = entry.digest.as_ref().ok().filter(|digest| !digest.uuids.is_empty());
             match digest.map(|digest| *first_of_node.entry((&digest.host, &digest.uuids)).or_insert(at)) {
                 Some(first) if first != at => {
@@ -37,9 +40,9 @@ impl Expected {
             }
         }
         match self {
-            Self::Count(count) => {
-                (present.len() + 1..=*count).map(|number| format!("node {number} of {count}")).collect()
-            }
+            Self::Count(count) => (present.len() + in_groups.len() + 1..=*count)
+                .map(|number| format!("node {number} of {count}"))
+                .collect(),
             Self::Hosts(hosts) => {
                 let mut absent: BTreeMap<_, _> = hosts.iter().map(|host| (host.to_lowercase(), host)).collect();
                 let by_short_name = absent.keys().cloned().into_group_map_by(|host| short(host));
@@ -53,6 +56,9 @@ impl Expected {
                 for at in present {
                     let known_as = [Some(&*nodes[at].name), stem(&entries[at]), host(&entries[at])];
                     known_as.into_iter().flatten().find_map(expected).map(|host| absent.remove(host));
+                }
+                for host in in_groups.into_iter().filter_map(|host| expected(host)) {
+                    absent.remove(host);
                 }
                 absent.into_values().cloned().collect()
             }

@@ -7,13 +7,14 @@ mod evidence;
 mod hardware;
 mod hostlist;
 mod members;
+mod partners;
 
 pub use digest::{Catalogue, Digest};
 pub use members::Expected;
 
 use crate::model::{FLEET_FORMAT, Fleet, FleetNode, FleetSummary, Problem, Verdict};
-use baseline::Judged;
-use itertools::{Itertools, izip};
+use baseline::{Judged, Yardstick};
+use itertools::{Either, Itertools, izip};
 use std::cmp::Reverse;
 
 /// How many nodes the summary names.
@@ -34,6 +35,11 @@ pub struct StreamPlace {
 }
 
 impl NodeFile {
+    /// Empty unless its result spans several.
+    fn hosts(&self) -> &[String] {
+        self.digest.as_ref().map_or(&[], |digest| &digest.hosts)
+    }
+
     /// `node7.json`, or `all.log:812`.
     pub fn place(&self) -> String {
         self.part.as_ref().map_or(self.file.clone(), |part| format!("{}:{}", self.file, part.line))
@@ -46,7 +52,9 @@ pub fn judge(entries: &[NodeFile], catalogue: Catalogue, expected: Option<&Expec
     let staleness = members::staleness(entries);
     let (indices, digests): (Vec<_>, Vec<_>) = readable().filter(|&(at, _)| staleness[at].is_none()).unzip();
     let cases = catalogue.into_cases();
-    let baselines = baseline::Baselines::new(&digests, &cases, tolerance);
+    let hosts_recur = partners::overlap(digests.iter().map(|digest| &digest.hosts[..]));
+    let yardstick = if hosts_recur { Yardstick::UpperQuartile } else { Yardstick::Median };
+    let baselines = baseline::Baselines::new(&digests, &cases, tolerance, yardstick);
 
     let counted: Vec<_> = indices.iter().map(|&at| &*names[at]).collect();
     let classes = baselines.classes(&digests, &counted);
@@ -66,12 +74,12 @@ pub fn judge(entries: &[NodeFile], catalogue: Catalogue, expected: Option<&Expec
         let is_bad = node.problems.iter().any(|it| it.verdict() == Verdict::Fail) || !digest.undriven.is_empty();
         node.evidence = is_bad.then(|| evidence::gather(digest, &node.problems, &judged, &baselines, &classes));
     }
-    let absent = expected.map(|expected| expected.absentees(entries, &mut nodes)).unwrap_or_default();
-    nodes.extend(absent.into_iter().map(|name| node(name, vec![Problem::Absent])));
-    for node in &mut nodes {
-        node.problems.sort_by_key(|problem| Reverse(problem.verdict()));
-        node.verdict = node.problems.first().map_or(Verdict::Pass, Problem::verdict);
+    let absent = expected.map(|expected| expected.absentees(entries, &mut nodes, hosts_recur)).unwrap_or_default();
+    if hosts_recur {
+        nodes = by_host(entries, nodes);
     }
+    nodes.extend(absent.into_iter().map(|name| node(name, vec![Problem::Absent])));
+    nodes.iter_mut().for_each(conclude);
     nodes.sort_by_cached_key(|node| (Reverse(node.verdict), node.file.is_none(), node.name.len(), node.name.clone()));
     let times = || digests.iter().filter_map(|digest| digest.started);
     Fleet {
@@ -86,6 +94,23 @@ pub fn judge(entries: &[NodeFile], catalogue: Catalogue, expected: Option<&Expec
         classes,
         odd_drivers,
     }
+}
+
+fn conclude(node: &mut FleetNode) {
+    node.problems.sort_by_key(|problem| Reverse(problem.verdict()));
+    node.verdict = node.problems.first().map_or(Verdict::Pass, Problem::verdict);
+}
+
+/// Replaces the `nodes` of the files that span several hosts with one for each of those hosts.
+fn by_host(entries: &[NodeFile], nodes: Vec<FleetNode>) -> Vec<FleetNode> {
+    let (trials, others): (Vec<_>, Vec<_>) = entries.iter().zip(nodes).partition_map(|(entry, mut judged)| {
+        conclude(&mut judged);
+        match entry.hosts() {
+            [] => Either::Right(judged),
+            hosts => Either::Left(partners::Trial { hosts, judged }),
+        }
+    });
+    [partners::by_host(&trials), others].concat()
 }
 
 fn date(time: std::time::SystemTime) -> String {

@@ -57,11 +57,25 @@ impl Display for Problem {
                 write!(out, "it lacks {count} of the results that others have, such as {}", test.of_size(*size_bytes))
             }
             Self::OnlyOfItsBuild(build) => write!(out, "no other node has {build} to set it against"),
+            Self::WithPartners { partners, is_culprit: true, gravest } if partners.len() > 1 => {
+                write!(out, "with all {} of its partners, {gravest}", partners.len())
+            }
+            Self::WithPartners { partners, gravest, .. } => write!(out, "with {}, {gravest}", hosts(partners)),
+            Self::OnlyWithCulprits(partners) => {
+                write!(out, "its only results are with {}, where the fault lies", hosts(partners))
+            }
             Self::NoSharedCase => out.write_str("no other node measured the same cases"),
             Self::OnlyOfItsLinks { results } => {
                 write!(out, "{results} of its results are over a kind of link that no other node has there")
             }
         }
+    }
+}
+
+fn hosts(names: &[String]) -> String {
+    match names {
+        [first, _, _, _, ..] => format!("{first} and {} others", names.len() - 1),
+        few => few.join(" and "),
     }
 }
 

@@ -46,11 +46,11 @@ fn classes(fleet: &Fleet) -> Section {
         let lines = labels.into_iter().zip(classes.iter().copied()).collect_vec();
         let mut table = TableOf::new(&lines);
         table.add(Kind::Prose, 0, "", |(label, _)| label.clone());
-        table.figure(2, "nodes", |(_, class)| class.nodes.to_string());
+        table.figure(2, "results", |(_, class)| class.nodes.to_string());
         table.figure(0, "median", |(_, class)| class.metric.text(class.median));
         table.figure(1, "best", |(_, class)| class.metric.text(class.best));
         table.figure(0, "worst", |(_, class)| class.metric.text(class.worst));
-        table.word(0, "worst node", |(_, class)| class.worst_node.clone());
+        table.word(0, "worst in", |(_, class)| class.worst_node.clone());
         table.captioned(joined([classes[0].key.build.to_string(), shared], " · "))
     };
     // A class of one node is no fleet, unless that is all there is.

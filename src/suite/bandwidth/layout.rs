@@ -65,8 +65,12 @@ impl Layout {
             _ => SPARE_SLOTS,
         };
         let fits = |layout: &Self| {
-            // More than one slot is optional, so those layouts may take only half of the free memory.
-            let part = if layout.slots.max(layout.spare_slots) > 1 { 2 } else { 1 };
+            // More than one slot is optional, so those layouts may take only a part of the free memory.
+            let part = match (layout.slots, layout.spare_slots) {
+                (1, 0 | 1) => 1,
+                (_, 0) => 4,
+                _ => 2,
+            };
             layout.needs.iter().all(|need| need.device <= room.device / part && need.host <= room.host / part)
         };
         let with_at_most = |most: u64| Self::with_slots(round, ranks, most.clamp(1, wanted), most.min(wanted_spare));

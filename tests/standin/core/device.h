@@ -12,21 +12,24 @@ bool block_barrier(bool votes, bool mine);
 // Device memory is stored XORed with this, so that untouched pages read as rubbish at no cost.
 constexpr u64 VEIL = 0x5a5a5a5a5a5a5a5a;
 
+// Veils as many whole `Word`s as lie between `at` and `bytes`, and gives where that ended.
+template <class Word>
+inline u64 copy_veiled_as(void* to, const void* from, u64 at, u64 bytes, Word veil) {
+  for (Word word; at + sizeof word <= bytes; at += sizeof word) {
+    __builtin_memcpy(&word, static_cast<const char*>(from) + at, sizeof word);
+    word ^= veil;
+    __builtin_memcpy(static_cast<char*>(to) + at, &word, sizeof word);
+  }
+  return at;
+}
+
 // Moves bytes between the host and a region, whose veil they lose or gain.
 inline void copy_veiled(void* to, const void* from, u64 bytes, u64 veil) {
-  u64 at = 0;
-  for (u64 word; at + 8 <= bytes; at += 8) {
-    __builtin_memcpy(&word, static_cast<const char*>(from) + at, 8);
-    word ^= veil;
-    __builtin_memcpy(static_cast<char*>(to) + at, &word, 8);
-  }
-  if (u32 word; at + 4 <= bytes) {
-    __builtin_memcpy(&word, static_cast<const char*>(from) + at, 4);
-    word ^= u32(veil);
-    __builtin_memcpy(static_cast<char*>(to) + at, &word, 4);
-    at += 4;
-  }
-  for (; at < bytes; ++at) static_cast<char*>(to)[at] = static_cast<const char*>(from)[at] ^ char(veil);
+  typedef u64 Pair __attribute__((vector_size(16)));
+  u64 at = copy_veiled_as(to, from, 0, bytes, Pair{veil, veil});
+  at = copy_veiled_as(to, from, at, bytes, veil);
+  at = copy_veiled_as(to, from, at, bytes, u32(veil));
+  copy_veiled_as(to, from, at, bytes, char(veil));
 }
 
 // The local allocation that the running thread last read, or wrote. An aligned access inside it needs no other check.

@@ -1,0 +1,65 @@
+//! Results that each span several hosts, such as nccl-tests' logs of every pair: which host is at fault.
+
+use crate::model::{FleetNode, Problem};
+use itertools::Itertools;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// One result, judged as if it were a node's.
+pub struct Trial<'a> {
+    pub hosts: &'a [String],
+    pub judged: FleetNode,
+}
+
+impl Trial<'_> {
+    fn is_sound(&self) -> bool {
+        self.judged.problems.is_empty()
+    }
+
+    fn partners_of<'a>(&'a self, host: &'a String) -> impl Iterator<Item = &'a String> {
+        self.hosts.iter().filter(move |other| *other != host)
+    }
+}
+
+/// Whether some host takes part with different partners, so that hosts can be told from the groups that they are in.
+pub fn overlap<'a>(groups: impl Iterator<Item = &'a [String]>) -> bool {
+    !groups.filter(|hosts| hosts.len() > 1).unique().flatten().all_unique()
+}
+
+/// A host is a culprit if none of its trials is sound, and one of them has only partners that were sound elsewhere.
+/// A bad trial without a culprit counts against all of its hosts.
+pub fn by_host(trials: &[Trial]) -> Vec<FleetNode> {
+    let mut of_host: BTreeMap<&String, Vec<&Trial>> = BTreeMap::new();
+    for trial in trials {
+        trial.hosts.iter().for_each(|host| of_host.entry(host).or_default().push(trial));
+    }
+    let cleared: BTreeSet<_> = trials.iter().filter(|trial| trial.is_sound()).flat_map(|trial| trial.hosts).collect();
+    let is_culprit = |host: &&String| {
+        let stands_alone = |trial: &&Trial| trial.partners_of(host).all(|partner| cleared.contains(partner));
+        !cleared.contains(host) && of_host[host].iter().any(stands_alone)
+    };
+    let culprits: BTreeSet<_> = of_host.keys().copied().filter(is_culprit).collect();
+
+    let node = |(&host, own): (&&String, &Vec<&Trial>)| {
+        let is_its_fault =
+            |trial: &&Trial| culprits.contains(host) || !trial.hosts.iter().any(|it| culprits.contains(it));
+        let counted: Vec<_> = own.iter().copied().filter(is_its_fault).collect();
+        let bad: Vec<_> = counted.iter().copied().filter(|trial| !trial.is_sound()).collect();
+        let partners =
+            |trials: &[&Trial]| trials.iter().flat_map(|it| it.partners_of(host)).unique().cloned().collect();
+        let gravest = bad.iter().rev().max_by_key(|trial| trial.judged.verdict);
+        let problem = match gravest {
+            Some(trial) => Some(Problem::WithPartners {
+                partners: partners(&bad),
+                is_culprit: culprits.contains(host),
+                gravest: trial.judged.problems[0].clone().into(),
+            }),
+            None => counted.is_empty().then(|| Problem::OnlyWithCulprits(partners(own))),
+        };
+        FleetNode {
+            file: gravest.or(counted.first()).unwrap_or(&own[0]).judged.file.clone(),
+            least_share: counted.iter().filter_map(|trial| trial.judged.least_share).reduce(f64::min),
+            ..super::node(host.clone(), problem.into_iter().collect())
+        }
+    };
+    of_host.iter().map(node).collect()
+}
