@@ -23,11 +23,30 @@ pub fn read(path: &Path, limit_bytes: u64) -> Result<String, String> {
 
 /// A byte-order mark selects UTF-16 and is dropped.
 pub fn read_unnamed(path: &Path, limit_bytes: u64) -> Result<String, String> {
-    let bytes = read_at_most(path, limit_bytes + 1).map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > limit_bytes {
-        return Err(format!("larger than the limit of {}", units::size(limit_bytes)));
+    read_raising_limit(path, limit_bytes, |_| limit_bytes)
+}
+
+/// As [`read_unnamed`], but input past the limit is read on if `limit_for` gives a higher one for the text so far.
+pub fn read_raising_limit(
+    path: &Path,
+    mut limit_bytes: u64,
+    limit_for: impl Fn(&str) -> u64,
+) -> Result<String, String> {
+    let explain = |error: io::Error| error.to_string();
+    let mut source: Box<dyn Read> =
+        if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(explain)?) };
+    let mut bytes = Vec::new();
+    loop {
+        source.by_ref().take(limit_bytes + 1 - bytes.len() as u64).read_to_end(&mut bytes).map_err(explain)?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        if bytes.len() as u64 <= limit_bytes {
+            return Ok(text.into_owned());
+        }
+        match limit_for(&text) {
+            higher if higher > limit_bytes => limit_bytes = higher,
+            _ => return Err(format!("larger than the limit of {}", units::size(limit_bytes))),
+        }
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// What to call the file in a message.
@@ -37,13 +56,6 @@ pub fn name(path: &Path) -> String {
 
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
-}
-
-fn read_at_most(path: &Path, count: u64) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> = if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(count).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// The text without colour codes, with plain spaces, and with no line ending in a bare carriage return.
@@ -95,5 +107,17 @@ mod tests {
         assert_eq!(read_back(b"1234", 4).unwrap(), "1234");
         assert!(read_back(b"12345", 4).unwrap_err().ends_with("larger than the limit of 4 B"));
         assert_eq!(read(Path::new("/dev/zero"), 1024).unwrap_err(), "/dev/zero: larger than the limit of 1 KiB");
+    }
+
+    #[test]
+    fn a_limit_is_raised_only_for_text_that_earns_it() {
+        let read = |text: &str| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            read_raising_limit(file.path(), 4, |start| if start.starts_with('+') { 8 } else { 4 })
+        };
+        assert_eq!(read("+2345678").unwrap(), "+2345678");
+        assert_eq!(read("+23456789").unwrap_err(), "larger than the limit of 8 B");
+        assert_eq!(read("12345").unwrap_err(), "larger than the limit of 4 B");
     }
 }

@@ -59,12 +59,11 @@ fn read_tables<'a>(
 ) -> Result<Vec<(Subject, Matrix<'a>)>, String> {
     let mut tables = Vec::new();
     let mut start = 0;
-    while let Some(at) = (start..lines.len()).find(|&at| own_row(&lines[at]).is_some()) {
+    while let Some((at, place)) = (start..lines.len()).find_map(|at| Some((at, own_row(&lines[at])?))) {
         let above = &lines[start..at];
         let header = above.iter().rfind(|line| !line.is_ellipsis());
         let first_label = lines[at].text.split(' ').next().unwrap_or_default();
-        let header =
-            header.filter(|header| gpu_labels(header).get(own_row(&lines[at]).unwrap_or(0)) == Some(&first_label));
+        let header = header.filter(|header| gpu_labels(header).get(place) == Some(&first_label));
         let matrix = match header {
             Some(header) => Matrix::read(header, gpu_labels(header), &lines[at..], |cell| cell != "NV")?,
             None => {

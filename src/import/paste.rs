@@ -88,8 +88,12 @@ pub fn printer(lines: &[Line]) -> Option<String> {
 }
 
 /// A time or a rate: finite, and not negative.
+pub fn is_figure(number: &f64) -> bool {
+    (0.0..1e18).contains(number)
+}
+
 pub fn figure(word: &str) -> Result<f64, String> {
-    let number = word.parse().ok().filter(|number| (0.0..1e18).contains(number));
+    let number = word.parse().ok().filter(is_figure);
     number.ok_or_else(|| format!("expected a figure, found {}", quote(word)))
 }
 

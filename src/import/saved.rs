@@ -1,7 +1,7 @@
 //! p2pbench's own JSON. A file may have been cut, edited or written by a later release, so nothing in it is trusted.
 
 use super::json::Json;
-use super::paste::quote;
+use super::paste::{is_figure, quote};
 use super::{ReadError, pattern};
 use crate::judge::verdict;
 use crate::model::wire::{self, FORMAT};
@@ -78,7 +78,7 @@ fn check_figures(row: &wire::Measurement) -> Result<(), String> {
     let mut figures = times.into_iter().chain(rates).flatten().peekable();
     if row.status != Status::Ok && figures.peek().is_some() {
         Err(format!("it is \"{}\" but has figures", row.status))
-    } else if figures.any(|figure| !(0.0..1e18).contains(&figure)) {
+    } else if figures.any(|figure| !is_figure(&figure)) {
         Err("a figure is negative or out of range".into())
     } else {
         Ok(())

@@ -5,8 +5,6 @@ use crate::model::Document;
 use crate::{text, units};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -47,7 +45,7 @@ pub fn read(path: &Path) -> Result<Contents, ReadError> {
     if let Some(log) = read_long_log(path) {
         return log.map(|document| Contents::One(document.into()));
     }
-    let text = read_text(path)?;
+    let text = text::read_raising_limit(path, MAX_FILE_BYTES, limit_for)?;
     let parts = if is_plainly_one(&text) { Vec::new() } else { split(&text::plain(&text).into_owned().into()) };
     let document = match &parts[..] {
         [] => parse(&text),
@@ -72,23 +70,9 @@ fn line_before(text: &str, at: usize) -> &str {
     text[..at].rsplit('\n').next().unwrap_or_default()
 }
 
-/// Reads past the limit for one file only where that much already holds several results.
-fn read_text(path: &Path) -> Result<String, String> {
-    let explain = |error: io::Error| error.to_string();
-    let mut source: Box<dyn Read> =
-        if text::is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(explain)?) };
-    let mut bytes = Vec::new();
-    for limit in [MAX_FILE_BYTES, MAX_STREAM_BYTES] {
-        source.by_ref().take(limit + 1 - bytes.len() as u64).read_to_end(&mut bytes).map_err(explain)?;
-        let decoded = encoding_rs::UTF_8.decode(&bytes).0;
-        if bytes.len() as u64 <= limit {
-            return Ok(decoded.into_owned());
-        }
-        if limit == MAX_STREAM_BYTES || marks(&decoded).nth(1).is_none() {
-            return Err(format!("larger than the limit of {}", units::size(limit)));
-        }
-    }
-    unreachable!("the last limit returns")
+/// Only what already holds several results is read past the limit for one file.
+fn limit_for(start: &str) -> u64 {
+    if marks(start).nth(1).is_some() { MAX_STREAM_BYTES } else { MAX_FILE_BYTES }
 }
 
 /// Where each result states its format.

@@ -240,7 +240,7 @@ pub enum Problem {
     OnlyWithCulprits(Vec<String>),
 }
 
-/// A node's figure, and the fleet's median.
+/// A node's figure, and the fleet's usual one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Lag {
     pub own: f64,
@@ -248,7 +248,7 @@ pub struct Lag {
 }
 
 impl Lag {
-    /// How far it is from the median, as a fraction of that.
+    /// How far it is from the usual one, as a fraction of that.
     pub fn share(self) -> f64 {
         (self.own - self.usual).abs() / self.usual
     }

@@ -4,6 +4,7 @@ use super::ranks::ListedRank;
 use super::table::{Cells, ErrorColumn, TableRow};
 use super::{Options, Run, Sizes, is_amd_gpu, library_version};
 use crate::import::json::{Json, Parsed};
+use crate::import::paste::is_figure;
 use crate::import::runs::Runs;
 use crate::import::{gpus, pattern};
 use crate::model::{Document, Vendor};
@@ -176,7 +177,7 @@ fn add_config(run: &mut Run, config: &Config) -> Result<(), String> {
 fn read_figures(group: &Value, in_place: bool) -> Result<Option<Cells>, String> {
     let Some(wrong) = group.get("nwrong") else { return Ok(None) };
     let figure = |key: &str| {
-        let figure = group[key].as_f64().filter(|figure| (0.0..1e18).contains(figure));
+        let figure = group[key].as_f64().filter(is_figure);
         figure.ok_or_else(|| format!("expected a figure under \"{key}\", found {:.40}", group[key].to_string()))
     };
     let is_cpu_time = group.get("cpu_time").is_some();

@@ -39,7 +39,7 @@ struct Usual {
 pub struct Judged<'a> {
     pub case: &'a FleetCase,
     pub figure: &'a Figure,
-    /// The fleet's median.
+    /// The fleet's figure, by its [`Yardstick`].
     pub usual: f64,
     /// `None` where it is within bounds.
     pub lag: Option<Lag>,

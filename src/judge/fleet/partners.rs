@@ -22,7 +22,7 @@ impl Trial<'_> {
 
 /// Whether some host takes part with different partners, so that hosts can be told from the groups that they are in.
 pub fn overlap<'a>(groups: impl Iterator<Item = &'a [String]>) -> bool {
-    !groups.filter(|hosts| hosts.len() > 1).unique().flatten().all_unique()
+    !groups.unique().flatten().all_unique()
 }
 
 /// A host is a culprit if none of its trials is sound, and one of them has only partners that were sound elsewhere.
