@@ -2,6 +2,7 @@
 
 use super::CommonOptions;
 use crate::error::Error;
+use crate::group::JoinTarget;
 use crate::group::launcher::Launched;
 use crate::group::session::{JoinSpec, PeerSession};
 use crate::model::Verdict;
@@ -10,15 +11,15 @@ use crate::run::{Report, Runner, Workload};
 use crate::select::Selection;
 use crate::units;
 use clap::Args;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Processes")]
 pub struct JoinOptions {
-    /// Be one rank of a job that srun, mpirun or torchrun started; all its nodes must share DIR
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["ranks", "rendezvous"])]
-    pub join: Option<PathBuf>,
+    /// Be one rank of a job that srun, mpirun or torchrun started, which meets where the launcher says, or in DIR
+    #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = JoinTarget::PLAIN, conflicts_with_all = ["ranks", "rendezvous"])]
+    pub join: Option<JoinTarget>,
 
     /// With --join, how long to wait for the other ranks
     #[arg(long, default_value = "120s", value_name = "TIME", value_parser = units::parse_duration, requires = "join")]
@@ -28,7 +29,7 @@ pub struct JoinOptions {
 pub fn run(
     common: &CommonOptions,
     input: Option<&Path>,
-    folder: &Path,
+    target: &JoinTarget,
     wait: Duration,
     plan: impl FnOnce(&Selection) -> Result<Workload, Error>,
 ) -> Result<Verdict, Error> {
@@ -38,19 +39,19 @@ pub fn run(
     if common.devices.gpus.is_some_and(|gpus| gpus > 1) {
         return Err(Error::Usage("with --join each task drives one GPU; start one task for each, without -g".into()));
     }
+    let spec = JoinSpec::for_job(&launched, target, wait, common.processes.timeout)?;
     let report = if launched.rank == 0 { Report::open(&common.report, input) } else { Report::silent(input) };
     match report {
-        Ok(report) => report.around(|report| take_part(common, launched, folder, wait, Ok(report), plan)),
-        Err(error) => take_part(common, launched, folder, wait, Err(error), plan),
+        Ok(report) => report.around(|report| take_part(common, &launched, &spec, Ok(report), plan)),
+        Err(error) => take_part(common, &launched, &spec, Err(error), plan),
     }
 }
 
 /// A rank that cannot go on still joins, so that every rank can report its error.
 fn take_part(
     common: &CommonOptions,
-    launched: Launched,
-    folder: &Path,
-    wait: Duration,
+    launched: &Launched,
+    spec: &JoinSpec,
     report: Result<&mut Report, Error>,
     plan: impl FnOnce(&Selection) -> Result<Workload, Error>,
 ) -> Result<Verdict, Error> {
@@ -59,10 +60,7 @@ fn take_part(
         .as_ref()
         .map_err(Clone::clone)
         .and_then(|_| Member::new(common.discover()?, &common.devices, launched.local_rank));
-    let roles = (0..launched.ranks).map(|rank| format!("rank {rank}")).collect();
-    let spec =
-        JoinSpec { parent: Some(folder), name: "job", rank: launched.rank, roles, may_span_hosts: true, wait, timeout };
-    let session = PeerSession::join(&spec, &|_| {})?;
+    let session = PeerSession::join(spec, &|_| {})?;
     let job = session.decide(&member, |members| {
         let named =
             |(rank, member): (usize, Result<_, Error>)| member.map_err(|error| error.about(session.group.name(rank)));

@@ -2,7 +2,8 @@
 
 use super::ProcessOptions;
 use crate::error::Error;
-use crate::group::session::{JoinSpec, PeerSession};
+use crate::group::Meeting;
+use crate::group::session::{JoinSpec, OnLoss, PeerSession};
 use crate::judge::allowances::Allowances;
 use crate::machine::Machine;
 use crate::model::Verdict;
@@ -90,11 +91,14 @@ fn command_for(role: &str, side: &SideOptions) -> String {
 
 fn join(rank: usize, side: &SideOptions) -> Result<PeerSession, Error> {
     let spec = JoinSpec {
-        parent: side.processes.rendezvous.as_deref(),
-        name: &format!("session-{}", side.session),
+        meeting: Meeting::Directory {
+            parent: side.processes.rendezvous.clone(),
+            name: format!("session-{}", side.session),
+        },
         rank,
         roles: ROLES.map(String::from).into(),
         may_span_hosts: false,
+        on_loss: OnLoss::End,
         wait: side.wait,
         timeout: side.processes.timeout,
     };

@@ -23,8 +23,8 @@ impl TestRun {
         interrupt::catch();
         let common = &self.common;
         let input = self.request.input();
-        if let Some(JoinOptions { join: Some(folder), wait }) = &self.join {
-            return join::run(common, input, folder, *wait, |selection| self.workload(selection));
+        if let Some(JoinOptions { join: Some(target), wait }) = &self.join {
+            return join::run(common, input, target, *wait, |selection| self.workload(selection));
         }
         Report::open(&common.report, input)?.around(|report| {
             let job = common.plan(|selection| self.workload(selection))?;

@@ -1,6 +1,7 @@
 //! The directories of one run.
 
-use super::files;
+use super::board::{Board, Medium};
+use super::files::{self, Directory};
 use super::rendezvous::{self, Rendezvous};
 use crate::error::Error;
 use serde::{Deserialize, Serialize};
@@ -8,23 +9,24 @@ use std::path::{Path, PathBuf};
 
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Folders {
-    pub messages: PathBuf,
-    /// For the host route's files. Drivers pin a mapped file only on a tmpfs.
+    pub messages: Board,
+    /// The private directory that the ranks of this node have in common. It is on a tmpfs, because drivers pin a mapped
+    /// file only there.
     pub memory: PathBuf,
 }
 
 impl Folders {
-    pub fn of_case(&self, number: u64) -> PathBuf {
-        self.messages.join(format!("case-{number}"))
+    pub fn of_case(&self, number: u64) -> Board {
+        self.messages.within(&format!("case-{number}"))
     }
 }
 
 /// Keeps a run's directories for as long as it lives.
 pub struct RunDirs {
     pub folders: Folders,
-    pub(super) rendezvous: Rendezvous,
+    rendezvous: Rendezvous,
     _memory: Option<Rendezvous>,
 }
 
@@ -52,7 +54,19 @@ impl RunDirs {
         std::fs::create_dir_all(&messages).map_err(|error| files::unwritable(&messages, &error))?;
         let on_tmpfs = rustix::fs::statfs(&messages).is_ok_and(|system| system.f_type == TMPFS_MAGIC);
         let memory = (!on_tmpfs).then(|| Rendezvous::enter(None, &format!("memory-{nonce}"))).transpose()?;
-        let folders = Folders { memory: memory.as_ref().map_or(&messages, |memory| &memory.path).clone(), messages };
+        let folders = Folders {
+            memory: memory.as_ref().map_or(&messages, |memory| &memory.path).clone(),
+            messages: Board::new(Medium::Directory(Directory(messages))),
+        };
         Ok(Self { folders, rendezvous, _memory: memory })
+    }
+
+    /// Locks then cannot tell who leaves last, so one process must call `remove`.
+    pub(super) fn is_shared_by_hosts(&self) -> bool {
+        !self.rendezvous.all_on_this_host
+    }
+
+    pub(super) fn remove(&self) {
+        rendezvous::remove_if_ours(&self.rendezvous.path);
     }
 }

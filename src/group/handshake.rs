@@ -14,7 +14,7 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Raised whenever two builds could misunderstand each other.
-const PROTOCOL: u32 = 2;
+const PROTOCOL: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Invite {

@@ -1,111 +1,172 @@
 //! Noticing that a process of the session has died or stopped.
 //!
-//! On one host a dropped lock shows death at once, across PID namespaces too. Heartbeats show the rest.
+//! A dropped lock or a closed connection shows death at once, across PID namespaces too. Heartbeats show the rest.
+//! Rank 0 watches everyone and they watch it, so that the cost grows no faster than the job.
 
-use super::{FAULT_FILE, abort, files};
+use super::Board;
+use super::session::{JoinSpec, OnLoss};
 use crate::error::{Fault, Outcome};
 use crate::model::Cause;
 use crate::poll::Stopwatch;
 use crate::{interrupt, units};
-use std::cell::{Cell, RefCell};
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use serde::{Deserialize, Serialize};
+use std::cell::{Cell, Ref, RefCell};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-const BEAT_INTERVAL: Duration = Duration::from_millis(100);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// Rank 0 reads every beat, so a large job beats more slowly.
+const INTERVAL_PER_RANK: Duration = Duration::from_micros(100);
+/// Where rank 0 lists the lost ranks.
+const LOSSES: &str = "lost";
+
+/// The ranks that a session goes on without, and what happened to each.
+pub type Losses = BTreeMap<usize, Fault>;
+
+/// Whether a rank's process is known to have ended.
+pub(super) type HasEnded = Box<dyn Fn(usize) -> bool>;
+
+#[derive(Serialize, Deserialize)]
+enum Beat {
+    Alive(u64),
+    Quit(Fault),
+}
 
 struct WatchedPeer {
     rank: usize,
     name: String,
-    lock: Option<PathBuf>,
     last_beat: Cell<u64>,
     /// When its beat last changed, by `Heartbeat::clock`.
     last_heard: Cell<Duration>,
 }
 
 pub struct Heartbeat {
-    folder: PathBuf,
+    board: Board,
     rank: usize,
     name: String,
+    on_loss: OnLoss,
     watched: Vec<WatchedPeer>,
+    has_ended: HasEnded,
+    losses: RefCell<Losses>,
     beats: Cell<u64>,
     clock: RefCell<Stopwatch>,
     last_beat: Cell<Duration>,
+    interval: Duration,
     timeout: Duration,
 }
 
+/// Rank 0 has a subject to itself, so that those who watch it are not sent everyone's beats.
+fn beat_subject(rank: usize) -> &'static str {
+    if rank == 0 { "lead-beat" } else { "beat" }
+}
+
 impl Heartbeat {
-    /// `lock_of` gives a rank's lock file, where its lock can be trusted.
-    pub(super) fn new(
-        folder: &Path,
-        rank: usize,
-        names: &[String],
-        lock_of: impl Fn(usize) -> Option<PathBuf>,
-        timeout: Duration,
-    ) -> Self {
-        // Rank 0 watches everyone and they watch it, so that the cost grows no faster than the job.
-        let watched = (0..names.len()).filter(|&other| (other == 0) != (rank == 0)).map(|other| WatchedPeer {
+    /// `absent` are the ranks that never came.
+    pub(super) fn new(board: Board, spec: &JoinSpec, has_ended: HasEnded, absent: Losses) -> Self {
+        let JoinSpec { rank, ref roles, timeout, on_loss, .. } = *spec;
+        let watched = (0..roles.len()).filter(|&other| (other == 0) != (rank == 0)).map(|other| WatchedPeer {
             rank: other,
-            name: names[other].clone(),
-            lock: lock_of(other),
+            name: roles[other].clone(),
             last_beat: Cell::default(),
             last_heard: Cell::default(),
         });
-
+        let interval = (INTERVAL_PER_RANK * roles.len() as u32).max(SHORTEST_INTERVAL);
         Self {
-            folder: folder.into(),
+            board,
             rank,
-            name: names[rank].clone(),
+            name: roles[rank].clone(),
+            on_loss,
             watched: watched.collect(),
+            has_ended,
+            losses: RefCell::new(absent),
             beats: Cell::default(),
-            clock: RefCell::new(Stopwatch::read_every(2 * BEAT_INTERVAL)),
+            clock: RefCell::new(Stopwatch::read_every(2 * interval)),
             last_beat: Cell::default(),
+            interval,
             timeout,
         }
     }
 
-    fn beat_file(&self, rank: usize) -> PathBuf {
-        self.folder.join(format!("beat.{rank}"))
+    pub fn losses(&self) -> Ref<'_, Losses> {
+        self.losses.borrow()
     }
 
-    /// Writes this process's beat when it is due. Fails once any process is known to be lost.
+    /// Posts this process's beat when it is due. Fails once the session as a whole cannot go on.
     pub fn check(&self) -> Outcome {
         if interrupt::check().is_err() {
-            return Err(self.report(Fault::failed(format!("{} was interrupted", self.name))));
+            return Err(self.quit(Fault::failed(format!("{} was interrupted", self.name))));
         }
         let now = self.clock.borrow_mut().elapsed();
-        if now - self.last_beat.get() >= BEAT_INTERVAL {
+        if now - self.last_beat.get() >= self.interval {
             self.last_beat.set(now);
-            self.beats.set(self.beats.get() + 1);
-            match files::publish(&self.beat_file(self.rank), &self.beats.get()) {
-                // On a full file system no process can write its beat. Report that, rather than a stall.
-                Err(no_room) if !no_room.status.is_failure() => return Err(self.report(no_room)),
-                _ => {}
-            }
-            files::refresh(&self.folder);
-
-            self.watched.iter().try_for_each(|peer| self.check_peer(peer, now)).map_err(|fault| self.report(fault))?;
+            self.beat()?;
+            self.board.check()?;
+            self.watch(now).map_err(|fault| self.board.abort(fault))?;
         }
-        files::read(&self.folder.join(FAULT_FILE)).map_or(Ok(()), Err)
+        self.board.check()
     }
 
-    /// Ends the run for the whole session.
-    pub(super) fn report(&self, fault: Fault) -> Fault {
-        abort(&self.folder, fault)
+    /// Tells the others that this process cannot go on. Gives the fault to report, which may be another's.
+    pub(super) fn quit(&self, fault: Fault) -> Fault {
+        if self.is_needed(self.rank) {
+            return self.board.abort(fault);
+        }
+        let first = self.losses.borrow_mut().entry(self.rank).or_insert(fault).clone();
+        self.board.post(beat_subject(self.rank), self.rank, &Beat::Quit(first.clone())).ok();
+        first
+    }
+
+    fn is_needed(&self, rank: usize) -> bool {
+        rank == 0 || self.on_loss == OnLoss::End
+    }
+
+    fn beat(&self) -> Outcome {
+        if self.losses().contains_key(&self.rank) {
+            return Ok(());
+        }
+        self.beats.set(self.beats.get() + 1);
+        match self.board.post(beat_subject(self.rank), self.rank, &Beat::Alive(self.beats.get())) {
+            // On a full file system no process can write its beat. Report that, rather than a stall.
+            Err(no_room) if !no_room.status.is_failure() => Err(self.quit(no_room)),
+            _ => Ok(()),
+        }
+    }
+
+    fn watch(&self, now: Duration) -> Outcome {
+        let mut losses = self.losses.borrow_mut();
+        let known = losses.len();
+        for peer in &self.watched {
+            if !losses.contains_key(&peer.rank)
+                && let Err(fault) = self.check_peer(peer, now)
+            {
+                if self.is_needed(peer.rank) {
+                    return Err(fault);
+                }
+                log::debug!("going on without {}: {fault}", peer.name);
+                losses.insert(peer.rank, fault);
+            }
+        }
+        if losses.len() > known {
+            self.board.post(LOSSES, 0, &*losses)?;
+        } else if !self.is_needed(self.rank) {
+            losses.extend(self.board.read::<Losses>(LOSSES, 0).unwrap_or_default());
+        }
+        Ok(())
     }
 
     fn check_peer(&self, peer: &WatchedPeer, now: Duration) -> Outcome {
-        let lock = peer.lock.as_ref().and_then(|path| File::open(path).ok());
-        if lock.is_some_and(|lock| lock.try_lock_shared().is_ok()) {
+        let has_ended = (self.has_ended)(peer.rank);
+        match self.board.read(beat_subject(peer.rank), peer.rank) {
+            Some(Beat::Quit(fault)) => return Err(fault),
+            Some(Beat::Alive(beat)) if peer.last_beat.replace(beat) != beat => peer.last_heard.set(now),
+            _ => {}
+        }
+        if has_ended {
             return Err(
                 Fault::failed(format!("{} is gone: its process has ended", peer.name)).caused_by(Cause::ProcessLost)
             );
         }
-        let beat = files::read(&self.beat_file(peer.rank)).unwrap_or(peer.last_beat.get());
-        if peer.last_beat.replace(beat) != beat {
-            peer.last_heard.set(now);
-        }
-        if now - peer.last_heard.get() > self.timeout + 2 * BEAT_INTERVAL {
+        if now - peer.last_heard.get() > self.timeout + 2 * self.interval {
             let waited = units::duration(self.timeout);
             return Err(Fault::waited_for(
                 Some(peer.rank),

@@ -16,13 +16,14 @@ const VARIABLES: [[&str; 4]; 5] = [
     ["SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", ""],
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Launched {
     pub rank: usize,
     pub ranks: usize,
     pub local_rank: usize,
     /// Whether the launcher started another task on this node.
     pub shares_node: bool,
+    is_one_node: bool,
 }
 
 /// A plain count, or this node's in Slurm's list for all, such as `2(x3),1`.
@@ -39,6 +40,13 @@ impl Launched {
     /// `None` where no launcher started this process.
     pub fn detect() -> Result<Option<Self>, Error> {
         Self::read(|name| std::env::var(name).ok())
+    }
+
+    /// A name for the job, if all its ranks are on this node.
+    pub(super) fn job_on_this_node(&self) -> Option<String> {
+        let names = ["PMIX_NAMESPACE", "MASTER_PORT", "SLURM_JOB_ID", "SLURM_STEP_ID"];
+        let name: String = names.iter().filter_map(|name| std::env::var(name).ok()).collect();
+        self.is_one_node.then(|| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
     }
 
     fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, Error> {
@@ -59,7 +67,13 @@ impl Launched {
         let local_rank = number(local_rank, ranks)?;
         let node = if local_ranks.starts_with("SLURM") { number("SLURM_NODEID", ranks).unwrap_or(0) } else { 0 };
         let local_ranks = variable(local_ranks).and_then(|counts| tasks_on_node(&counts, node));
-        Ok(Some(Self { rank, ranks, local_rank, shares_node: local_rank > 0 || local_ranks > Some(1) }))
+        Ok(Some(Self {
+            rank,
+            ranks,
+            local_rank,
+            shares_node: local_rank > 0 || local_ranks > Some(1),
+            is_one_node: local_ranks == Some(ranks),
+        }))
     }
 }
 

@@ -1,15 +1,20 @@
-//! How ranks find and talk to each other: small files in one directory, which appear by rename.
+//! How ranks find and talk to each other: small posts on a board, which a transport carries.
 
+mod board;
 mod dirs;
 mod files;
 mod handshake;
 mod heartbeat;
 pub mod launcher;
+mod meeting;
 mod rendezvous;
+mod seat;
 pub mod session;
 
+pub use board::Board;
 pub use dirs::{Folders, RunDirs};
 pub use files::free_bytes;
+pub use meeting::{JoinTarget, Meeting};
 
 use crate::error::{Fault, Outcome};
 use crate::poll::poll;
@@ -17,20 +22,18 @@ use crate::units;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::cell::Cell;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// Extra time in a wait for another rank, in which that rank can report its own stall with more detail.
 const GRACE: Duration = Duration::from_millis(600);
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_millis(20);
-const FAULT_FILE: &str = "fault";
 
 /// Tells the supervisor that a waiting rank is alive. The argument is the longest that it may now stay silent.
 pub type KeepAlive = Box<dyn Fn(Duration) -> Outcome>;
 
 /// The ranks of one case. Every one of them must make the same calls in the same order.
 pub struct Group {
-    folder: PathBuf,
+    board: Board,
     rank: usize,
     names: Vec<String>,
     round: Cell<u64>,
@@ -39,23 +42,17 @@ pub struct Group {
     last_keep_alive: Cell<Instant>,
 }
 
-/// Tells every rank that uses `folder` to stop. Only the first fault is kept, and that one is returned.
-pub fn abort(folder: &Path, fault: Fault) -> Fault {
-    files::publish_first(&folder.join(FAULT_FILE), &fault).ok();
-    files::read(&folder.join(FAULT_FILE)).unwrap_or(fault)
-}
-
 impl Group {
     pub fn new(
-        folder: PathBuf,
+        board: Board,
         rank: usize,
         names: Vec<String>,
         timeout: Duration,
         keep_alive: KeepAlive,
     ) -> Outcome<Self> {
-        std::fs::create_dir_all(&folder).map_err(|error| files::unwritable(&folder, &error))?;
+        board.open()?;
         let last_keep_alive = Cell::new(Instant::now());
-        Ok(Self { folder, rank, names, round: Cell::new(0), timeout: Cell::new(timeout), keep_alive, last_keep_alive })
+        Ok(Self { board, rank, names, round: Cell::new(0), timeout: Cell::new(timeout), keep_alive, last_keep_alive })
     }
 
     pub fn rank(&self) -> usize {
@@ -86,20 +83,19 @@ impl Group {
         }
         self.last_keep_alive.set(Instant::now());
         (self.keep_alive)(self.timeout())?;
-        files::refresh(&self.folder);
-        files::read(&self.folder.join(FAULT_FILE)).map_or(Ok(()), Err)
+        self.board.check()
     }
 
     pub fn abort(&self, fault: Fault) -> Fault {
-        abort(&self.folder, fault)
+        self.board.abort(fault)
     }
 
-    /// The files `name.0`, `name.1` and so on, of the first `count` ranks.
-    fn await_files<T: DeserializeOwned>(&self, name: &str, count: usize, grace: Duration) -> Outcome<Vec<T>> {
+    /// What `look` finds for each of the first `count` ranks.
+    fn await_each<T>(&self, count: usize, grace: Duration, look: impl Fn(usize) -> Option<T>) -> Outcome<Vec<T>> {
         self.check_peers()?;
         let mut all = Vec::new();
         let complete = poll(self.timeout() + grace, || {
-            all.extend((all.len()..count).map_while(|rank| files::read::<T>(&self.file(name, rank))));
+            all.extend((all.len()..count).map_while(&look));
             if all.len() == count { Ok(Some(())) } else { self.check_peers().map(|()| None) }
         })?;
         if complete.is_none() {
@@ -112,28 +108,55 @@ impl Group {
         Ok(all)
     }
 
-    fn file(&self, name: &str, rank: usize) -> PathBuf {
-        self.folder.join(format!("{name}.{rank}"))
-    }
-
     /// Gathers every rank's value on rank 0, combines them there, and broadcasts the result.
     pub fn reduce<Own, All>(&self, mine: &Own, combine: impl FnOnce(Vec<Own>) -> All) -> Outcome<All>
     where
         Own: Serialize + DeserializeOwned,
         All: Serialize + DeserializeOwned,
     {
+        self.exchange(mine, |sent, rank| self.board.read(sent, rank), combine)
+    }
+
+    /// The same, with a fault in place of the value of each rank for which `loss_of` gives one.
+    fn reduce_past_losses<Own, All>(
+        &self,
+        mine: &Own,
+        loss_of: impl Fn(usize) -> Option<Fault>,
+        combine: impl FnOnce(Vec<Outcome<Own>>) -> All,
+    ) -> Outcome<All>
+    where
+        Own: Serialize + DeserializeOwned,
+        All: Serialize + DeserializeOwned,
+    {
+        self.exchange(
+            mine,
+            |sent, rank| loss_of(rank).map(Err).or_else(|| self.board.read(sent, rank).map(Ok)),
+            combine,
+        )
+    }
+
+    /// One post and one read for each rank. `collect` looks for a rank's part under the given subject.
+    fn exchange<Part, All: Serialize + DeserializeOwned>(
+        &self,
+        mine: &impl Serialize,
+        collect: impl Fn(&str, usize) -> Option<Part>,
+        combine: impl FnOnce(Vec<Part>) -> All,
+    ) -> Outcome<All> {
         let round = self.round.replace(self.round.get() + 1);
         let sent = format!("{round}");
         let result = format!("all-{round}");
-        files::publish(&self.file(&sent, self.rank), mine)?;
+        self.board.post(&sent, self.rank, mine)?;
         if self.rank == 0 {
-            files::publish(&self.file(&result, 0), &combine(self.await_files(&sent, self.size(), GRACE)?))?;
-            // Everyone has written this round, so everyone has read the one before.
-            std::fs::remove_file(self.file(&format!("all-{}", round.wrapping_sub(1)), 0)).ok();
+            let parts = self.await_each(self.size(), GRACE, |rank| collect(&sent, rank))?;
+            self.board.post(&result, 0, &combine(parts))?;
+            self.board.unfollow(&sent);
+            // Everyone has posted this round, so everyone has read the one before.
+            self.board.withdraw(&format!("all-{}", round.wrapping_sub(1)), 0);
         }
         // Longer than rank 0 waits, since only it can tell who is late.
-        let all = self.await_files(&result, 1, 2 * GRACE)?.remove(0);
-        std::fs::remove_file(self.file(&sent, self.rank)).ok();
+        let all = self.await_each(1, 2 * GRACE, |lead| self.board.read(&result, lead))?.remove(0);
+        self.board.unfollow(&result);
+        self.board.withdraw(&sent, self.rank);
         Ok(all)
     }
 
@@ -153,16 +176,14 @@ impl Group {
 
     /// A barrier that works after a fault too. False if some rank did not reach `stage` within `timeout`.
     pub fn exit_barrier(&self, stage: &str, timeout: Duration) -> bool {
-        files::publish(&self.file(stage, self.rank), &true).ok();
+        self.board.post(stage, self.rank, &()).ok();
         let everyone = poll(timeout, || {
-            files::refresh(&self.folder);
-            let complete = (0..self.size()).all(|rank| self.has_reached(stage, rank));
-            if complete { Ok(Some(())) } else { (self.keep_alive)(self.timeout()).map(|()| None) }
+            let reachable = self.board.refresh();
+            if self.board.is_complete(stage, self.size()) {
+                return Ok(Some(()));
+            }
+            reachable.and_then(|()| (self.keep_alive)(self.timeout())).map(|()| None)
         });
         everyone == Ok(Some(()))
-    }
-
-    fn has_reached(&self, stage: &str, rank: usize) -> bool {
-        self.file(stage, rank).exists()
     }
 }

@@ -1,125 +1,191 @@
 //! Processes that were started apart, by hand or by a launcher, and that work as one.
 
-use super::handshake::{self, Hello};
+use super::handshake::{Hello, Members};
 use super::heartbeat::Heartbeat;
-use super::rendezvous::Rendezvous;
-use super::{Group, RunDirs, files};
+use super::launcher::Launched;
+use super::meeting::{JoinTarget, Meeting};
+use super::seat::Seat;
+use super::{Board, Folders, Group};
 use crate::error::{Error, Fault, Outcome};
+use crate::model::Cause;
 use crate::poll::poll;
 use crate::{interrupt, units};
+use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
+
+pub use super::heartbeat::Losses;
 
 /// How long a process waits for the others at its exit, once the run has failed.
 const EXIT_TIMEOUT_AFTER_FAULT: Duration = Duration::from_secs(1);
 const ENDLESS: Duration = Duration::from_secs(u32::MAX as u64);
+const LEAD_REPORTED: &str = "lead-reported";
 
-pub struct JoinSpec<'a> {
-    pub parent: Option<&'a Path>,
-    pub name: &'a str,
+/// What a session does when a process dies, stalls, gives up or never comes. It always ends with rank 0.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnLoss {
+    End,
+    /// The rest go on, in `subset`s and through `decide_among_living`.
+    GoOn,
+}
+
+pub struct JoinSpec {
+    pub meeting: Meeting,
     pub rank: usize,
     /// What to call each rank.
     pub roles: Vec<String>,
     pub may_span_hosts: bool,
+    pub on_loss: OnLoss,
     pub wait: Duration,
     pub timeout: Duration,
 }
 
-pub struct PeerSession {
-    pub group: Group,
-    heartbeat: Rc<Heartbeat>,
-    /// Each rank's node, as the number of the first rank on it.
-    pub nodes: Vec<usize>,
-    pub hosts: Vec<String>,
-    _lock: File,
-    pub dirs: RunDirs,
-}
+impl JoinSpec {
+    /// For a task of a launcher's job, which ends with the loss of any rank.
+    pub fn for_job(launched: &Launched, target: &JoinTarget, wait: Duration, timeout: Duration) -> Result<Self, Error> {
+        Ok(Self {
+            meeting: target.resolve(launched)?,
+            rank: launched.rank,
+            roles: (0..launched.ranks).map(|rank| format!("rank {rank}")).collect(),
+            may_span_hosts: true,
+            on_loss: OnLoss::End,
+            wait,
+            timeout,
+        })
+    }
 
-fn lock_path(folder: &Path, rank: usize) -> PathBuf {
-    folder.join(format!("seat.{rank}"))
-}
+    /// In a larger session the others wait longer than rank 0, which alone can tell who is missing.
+    pub(super) fn own_wait(&self) -> Duration {
+        self.wait.mul_f64(if self.rank > 0 && self.roles.len() > 2 { 1.5 } else { 1.0 })
+    }
 
-/// Locks this rank's file, which keeps a second process from taking the rank and shows the others that this one is
-/// alive. Also tells whether the file system has locks.
-fn lock_rank(folder: &Path, spec: &JoinSpec) -> Result<(File, bool), Error> {
-    let path = lock_path(folder, spec.rank);
-    let lock = File::options().read(true).append(true).create(true).open(&path);
-    let lock = lock.map_err(|error| files::unwritable(&path, &error))?;
-    // Retried, since a process of the previous run may hold the lock for a moment longer.
-    let locked = poll(Duration::from_millis(300), || match lock.try_lock() {
-        Err(TryLockError::WouldBlock) => interrupt::check().map(|()| None),
-        other => Ok(Some(other.is_ok())),
-    })?;
-    let role = &spec.roles[spec.rank];
-    let remedy = if spec.may_span_hosts { "job its own --join directory" } else { "pair its own --session" };
-    let taken = || format!("another {role} is already running in {}\ntry: give each {remedy}", folder.display());
-    Ok((lock, locked.ok_or_else(|| Error::Usage(taken()))?))
-}
+    pub(super) fn never_came(&self, who: &str, place: &str) -> Error {
+        Error::Failed(format!("{who} did not come to {place} within {}", units::duration(self.wait)))
+    }
 
-fn run_handshake(folder: &Path, spec: &JoinSpec, waiting: &dyn Fn(&Path)) -> Result<Vec<Hello>, Error> {
-    let JoinSpec { rank, roles, wait, .. } = spec;
-    let own = Hello::new(roles.len());
-    let waiting = || waiting(folder);
-    let members = match rank {
-        0 => Some(handshake::lead(folder, &own, *wait, &waiting)?),
-        // In a larger session the others wait longer than rank 0, which alone can tell who is missing.
-        _ => handshake::follow(folder, *rank, &own, wait.mul_f64(if roles.len() > 2 { 1.5 } else { 1.0 }), &waiting)?,
-    };
-    let never_came = |who: &str| {
-        Error::Failed(format!("{who} did not come to {} within {}", folder.display(), units::duration(*wait)))
-    };
-    let members = members.ok_or_else(|| never_came(&roles[0]))?;
-    for (role, answer) in roles.iter().zip(&members).filter_map(|(role, answer)| Some((role, answer.as_ref()?))) {
-        if !answer.is_compatible_with(&own) {
-            let theirs = answer.protocol_version();
-            let ours = own.protocol_version();
-            let advice = "try: run the same version on every side";
-            return Err(Error::Usage(format!("{role} speaks {theirs}, and {} {ours}\n{advice}", roles[*rank])));
+    /// Checks that those who came can work together, and gives the session's nonce.
+    pub(super) fn admit(&self, members: &Members, own: &Hello, place: &str) -> Result<String, Error> {
+        let own_role = &self.roles[self.rank];
+        for (role, answer) in self.roles.iter().zip(members).filter_map(|(role, it)| Some((role, it.as_ref()?))) {
+            if !answer.is_compatible_with(own) {
+                let theirs = answer.protocol_version();
+                let ours = own.protocol_version();
+                let advice = "try: run the same version on every side";
+                return Err(Error::Usage(format!("{role} speaks {theirs}, and {own_role} {ours}\n{advice}")));
+            }
+            if answer.ranks != own.ranks {
+                let problem = format!("{role} expects {} ranks, and {own_role} {}", answer.ranks, own.ranks);
+                return Err(Error::Usage(problem));
+            }
         }
-        if answer.ranks != own.ranks {
-            return Err(Error::Usage(format!(
-                "{role} expects {} ranks, and {} {}",
-                answer.ranks, roles[*rank], own.ranks
-            )));
+        let absent = members.iter().positions(Option::is_none).map(|rank| &self.roles[rank]).join(", ");
+        match members.first() {
+            Some(Some(lead)) if absent.is_empty() || self.on_loss == OnLoss::GoOn => Ok(lead.nonce.clone()),
+            _ => Err(self.never_came(&absent, place)),
         }
     }
-    let absent: Vec<_> =
-        roles.iter().zip(&members).filter(|(_, answer)| answer.is_none()).map(|(role, _)| &**role).collect();
-    if absent.is_empty() { Ok(members.into_iter().flatten().collect()) } else { Err(never_came(&absent.join(", "))) }
+}
+
+/// Watches over the processes of a session, or of one of its subsets.
+struct Lookout {
+    heartbeat: Rc<Heartbeat>,
+    /// The ranks in the whole session without which this one cannot go on.
+    needed: Vec<usize>,
+    /// A subset's board, on which one of its members can end it.
+    subset: Option<Board>,
+}
+
+impl Lookout {
+    fn check(&self) -> Outcome {
+        self.heartbeat.check()?;
+        self.subset.iter().try_for_each(Board::check)?;
+        let losses = self.heartbeat.losses();
+        self.needed.iter().find_map(|rank| losses.get(rank)).cloned().map_or(Ok(()), Err)
+    }
+
+    fn group(self: &Rc<Self>, board: &Board, rank: usize, names: Vec<String>, timeout: Duration) -> Outcome<Group> {
+        let lookout = self.clone();
+        Group::new(board.within("company"), rank, names, timeout, Box::new(move |_| lookout.check()))
+    }
+}
+
+pub struct PeerSession {
+    pub group: Group,
+    /// Each rank's node, as the number of the first rank on it. One that never came is on a node of its own.
+    pub nodes: Vec<usize>,
+    /// Each rank's host name, or the role of one that never came.
+    pub hosts: Vec<String>,
+    pub folders: Folders,
+    lookout: Rc<Lookout>,
+    on_loss: OnLoss,
+    /// A subset has none.
+    seat: Option<Seat>,
+}
+
+/// For each item, the index of the first that is equal to it.
+fn first_equals<T: Eq + Hash>(items: impl Iterator<Item = T>) -> Vec<usize> {
+    let mut firsts = HashMap::new();
+    items.enumerate().map(|(index, item)| *firsts.entry(item).or_insert(index)).collect()
 }
 
 impl PeerSession {
-    /// Calls `waiting` with the directory at every poll, until all ranks have joined.
+    /// Where it meets in a directory, it calls `waiting` with that at every poll, until all ranks have joined.
     pub fn join(spec: &JoinSpec, waiting: &dyn Fn(&Path)) -> Result<Self, Error> {
-        let JoinSpec { rank, roles, timeout, .. } = spec;
-        let mut rendezvous = Rendezvous::enter(spec.parent, spec.name)?;
-        rendezvous.all_on_this_host = !spec.may_span_hosts;
-        let (lock, locks_work) = lock_rank(&rendezvous.path, spec)?;
-        let answers = run_handshake(&rendezvous.path, spec, waiting)?;
-        let first_on = |node: &str| answers.iter().take_while(|answer| answer.node != node).count();
-        let nodes: Vec<_> = answers.iter().map(|answer| first_on(&answer.node)).collect();
-        rendezvous.all_on_this_host = locks_work && nodes.iter().all(|&node| node == 0);
-        log::debug!(
-            "joined {} as {}; hosts by rank: {:?}",
-            rendezvous.path.display(),
-            roles[*rank],
-            answers.iter().map(|answer| &answer.host).collect::<Vec<_>>()
-        );
-        let dirs = RunDirs::within(rendezvous, &answers[0].nonce)?;
-
-        let lock_of = |other: usize| {
-            (locks_work && nodes[other] == nodes[*rank]).then(|| lock_path(&dirs.rendezvous.path, other))
+        let JoinSpec { rank, ref roles, timeout, on_loss, .. } = *spec;
+        let (seat, has_ended) = match &spec.meeting {
+            Meeting::Directory { parent, name } => Seat::in_directory(parent.as_deref(), name, spec, waiting)?,
         };
-        let heartbeat = Rc::new(Heartbeat::new(&dirs.folders.messages, *rank, roles, lock_of, *timeout));
-        let watching = heartbeat.clone();
-        let keep_alive = Box::new(move |_| watching.check());
-        let group = Group::new(dirs.folders.messages.join("company"), *rank, roles.clone(), *timeout, keep_alive)?;
-        let hosts = answers.into_iter().map(|answer| answer.host).collect();
-        Ok(Self { group, heartbeat, nodes, hosts, _lock: lock, dirs })
+        let members = || seat.members.iter().zip(roles).map(|(member, role)| member.as_ref().ok_or(role));
+        let nodes = first_equals(members().map(|member| member.map(|hello| &hello.node)));
+        let hosts: Vec<_> = members().map(|member| member.map_or_else(Clone::clone, |it| it.host.clone())).collect();
+        log::debug!("joined {} as {}; hosts by rank: {hosts:?}", seat.place, roles[rank]);
+        let absence =
+            |role| Fault::failed(spec.never_came(role, &seat.place).to_string()).caused_by(Cause::ProcessLost);
+        let absent = seat.members.iter().positions(Option::is_none).map(|rank| (rank, absence(&roles[rank]))).collect();
+
+        let folders = seat.dirs.folders.clone();
+        let heartbeat = Rc::new(Heartbeat::new(folders.messages.clone(), spec, has_ended, absent));
+        let lookout = Rc::new(Lookout { heartbeat, needed: vec![rank], subset: None });
+        let group = lookout.group(&folders.messages, rank, roles.clone(), timeout)?;
+        Ok(Self { group, nodes, hosts, folders, lookout, on_loss, seat: Some(seat) })
+    }
+
+    /// A session of only the ranks `members` of the whole one, this process among them, numbered in that order. It has
+    /// its own group and its own boards for cases, and it fails with the loss of a member. Making it takes no message.
+    ///
+    /// Subsets that share a `label`, such as `round-3`, must be disjoint. A label serves once.
+    pub fn subset(&self, label: &str, members: &[usize]) -> Outcome<Self> {
+        let rank = members.iter().position(|&member| member == self.group.rank()).expect("it is a member");
+        let messages = self.folders.messages.within(label).within(&members[0].to_string());
+        let heartbeat = self.lookout.heartbeat.clone();
+        let lookout = Rc::new(Lookout { heartbeat, needed: members.into(), subset: Some(messages.clone()) });
+        let names = members.iter().map(|&member| self.group.name(member).into()).collect();
+        Ok(Self {
+            group: lookout.group(&messages, rank, names, self.group.timeout())?,
+            nodes: first_equals(members.iter().map(|&member| self.nodes[member])),
+            hosts: members.iter().map(|&member| self.hosts[member].clone()).collect(),
+            folders: Folders { messages, memory: self.folders.memory.clone() },
+            lookout,
+            on_loss: OnLoss::End,
+            seat: None,
+        })
+    }
+
+    /// Frees what the subsets with this label have left. Call it once all ranks have met again.
+    pub fn clear_subsets(&self, label: &str) {
+        if self.group.rank() == 0 {
+            self.folders.messages.within(label).clear();
+        }
+    }
+
+    /// The ranks of the whole session that are known to be lost. The others learn of a loss a little after rank 0.
+    pub fn losses(&self) -> Losses {
+        self.lookout.heartbeat.losses().clone()
     }
 
     /// Gathers `own` from every process, runs `decide` on rank 0, and broadcasts the decision.
@@ -137,46 +203,86 @@ impl PeerSession {
         decision?
     }
 
+    /// Like `decide`, for the whole session under `OnLoss::GoOn`. It waits for each process for as long as that is
+    /// alive, and gives `decide` the fault of each that is lost.
+    pub fn decide_among_living<Own, Decision>(
+        &self,
+        own: &Own,
+        decide: impl FnOnce(Vec<Outcome<Own>>) -> Result<Decision, Error>,
+    ) -> Result<Decision, Error>
+    where
+        Own: Serialize + DeserializeOwned,
+        Decision: Serialize + DeserializeOwned,
+    {
+        let loss_of = |rank| self.lookout.heartbeat.losses().get(&rank).cloned();
+        let decision = self.without_timeout(|| self.group.reduce_past_losses(own, loss_of, decide));
+        interrupt::check()?;
+        decision?
+    }
+
     /// Like `Group::reduce`, but waits for as long as the other processes are alive.
     pub fn reduce_without_timeout<T: Serialize + DeserializeOwned>(
         &self,
         own: &T,
         combine: impl FnOnce(Vec<T>) -> T,
     ) -> Outcome<T> {
-        let usual = self.group.timeout.replace(ENDLESS);
-        let combined = self.group.reduce(own, combine);
-        self.group.timeout.set(usual);
-        combined
+        self.without_timeout(|| self.group.reduce(own, combine))
     }
 
-    /// Tells the other processes that this one has failed, so that they stop waiting for it.
+    fn without_timeout<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let usual = self.group.timeout.replace(ENDLESS);
+        let result = wait();
+        self.group.timeout.set(usual);
+        result
+    }
+
+    /// Tells the other processes that this one has failed, so that they stop waiting for it. In a subset, only the
+    /// subset ends.
     pub fn abandon(&self, error: &Error) {
-        self.heartbeat.report(match error.clone().about(self.group.name(self.group.rank())) {
+        let fault = match error.clone().about(self.group.name(self.group.rank())) {
             Error::Unmeasured(cause) => Fault::skipped(cause),
             Error::Usage(cause) | Error::Failed(cause) => Fault::failed(cause),
             Error::Interrupted(_) => unreachable!("it is a failure to all others"),
-        });
+        };
+        match &self.lookout.subset {
+            Some(board) => board.abort(fault),
+            None => self.lookout.heartbeat.quit(fault),
+        };
     }
 
-    /// Must be called often. Fails from the moment that any process of the session is lost or interrupted.
+    /// Must be called often, on rank 0 too while it is in no subset. Fails from the moment that a process which this
+    /// session needs is lost or interrupted, or that the others have given this one up.
     pub fn check(&self) -> Outcome {
-        self.heartbeat.check()
+        self.lookout.check()
     }
 
     /// Call after reporting: a launcher ends the whole job as soon as one rank exits with an error.
     pub fn leave(self) {
+        let Some(seat) = &self.seat else { return };
         let leads = self.group.rank() == 0;
-        if !self.group.exit_barrier("reported", self.group.timeout()) && !leads {
-            // A process was lost. Give rank 0 a moment to report it before our exit makes the launcher end the job.
-            poll(EXIT_TIMEOUT_AFTER_FAULT, || {
-                interrupt::check().map(|()| self.group.has_reached("reported", 0).then_some(()))
-            })
-            .ok();
+        let board = &self.folders.messages;
+        if leads {
+            board.post(LEAD_REPORTED, 0, &()).ok();
         }
-        if !self.dirs.rendezvous.all_on_this_host {
+        let await_lead = |timeout, may_wait: &dyn Fn() -> bool| {
+            let look = || match board.read::<()>(LEAD_REPORTED, 0) {
+                None if !may_wait() => Err(()),
+                reported => Ok(reported),
+            };
+            leads || poll(timeout, look) == Ok(Some(()))
+        };
+        let is_orderly = match self.on_loss {
+            OnLoss::End => self.group.exit_barrier("reported", self.group.timeout()),
+            OnLoss::GoOn => await_lead(ENDLESS, &|| self.lookout.heartbeat.check().is_ok()),
+        };
+        if !is_orderly {
+            // A process was lost. Give rank 0 a moment to report it before our exit makes the launcher end the job.
+            await_lead(EXIT_TIMEOUT_AFTER_FAULT, &|| interrupt::check().is_ok() && board.refresh().is_ok());
+        }
+        if seat.dirs.is_shared_by_hosts() {
             self.group.exit_barrier("left", if leads { EXIT_TIMEOUT_AFTER_FAULT } else { Duration::ZERO });
             if leads {
-                super::rendezvous::remove_if_ours(&self.dirs.rendezvous.path);
+                seat.dirs.remove();
             }
         }
     }

@@ -130,7 +130,7 @@ impl<'a> Runner<'a> {
         report: &mut Report,
     ) -> Result<Verdict, Error> {
         let criteria = Criteria::default();
-        let runner = Runner::new(job, &session.dirs.folders, Some(session), timeout, &criteria, &mut report.claims);
+        let runner = Runner::new(job, &session.folders, Some(session), timeout, &criteria, &mut report.claims);
         runner.and_then(|mut runner| runner.run_once(report)).inspect_err(|error| session.abandon(error))
     }
 

@@ -3,12 +3,11 @@
 use super::pool::{WorkerEvent, WorkerId, WorkerPool};
 use super::worker::RankEvent;
 use crate::error::{Fault, Outcome};
-use crate::group;
+use crate::group::Board;
 use crate::model::{CaseKey, Cause, Row, Status};
 use crate::poll::Stopwatch;
 use crate::units;
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(20);
@@ -46,7 +45,7 @@ impl Ending {
 
 pub struct Attempt<'a> {
     pub pool: &'a mut WorkerPool,
-    pub folder: PathBuf,
+    pub board: Board,
     pub running: Vec<WatchedRank>,
     pub deliver: &'a mut dyn FnMut(Row),
     pub undelivered: Vec<CaseKey>,
@@ -59,7 +58,7 @@ impl Attempt<'_> {
     pub fn fail(&mut self, fault: Fault) {
         if self.ending.fault.is_none() {
             log::debug!("the case ends with status {}: {fault}", fault.status);
-            self.ending.fault = Some(group::abort(&self.folder, fault));
+            self.ending.fault = Some(self.board.abort(fault));
         }
     }
 

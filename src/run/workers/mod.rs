@@ -102,7 +102,7 @@ impl<'a> Supervisor<'a> {
             None => own.clone(),
         };
         if self.session.is_none_or(|session| session.group.rank() == 0) {
-            std::fs::remove_dir_all(self.folders.of_case(self.cases_run)).ok();
+            self.folders.of_case(self.cases_run).clear();
         }
         Ok(agreed)
     }
@@ -138,14 +138,14 @@ impl<'a> Supervisor<'a> {
     fn attempt(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> (Ending, Vec<CaseKey>) {
         self.cases_run += 1;
         log::debug!("case {}: {}, {:?}", self.cases_run, case.title(), case.template.route);
-        let folder = self.folders.of_case(self.cases_run);
-        std::fs::create_dir_all(&folder).ok();
+        let board = self.folders.of_case(self.cases_run);
+        board.open().ok();
         let mut running = Vec::new();
         let started = self.start(case, &mut running);
         let deliver = &mut |row: Row| deliver(Row { optional: row.optional || case.optional, ..row });
         let mut attempt = Attempt {
             pool: &mut self.pool,
-            folder,
+            board,
             running,
             deliver,
             undelivered: case.keys(),
