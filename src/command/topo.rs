@@ -62,6 +62,7 @@ fn add(document: &mut Document, survey: Survey) {
     document.links.extend(survey.links);
     document.findings.extend(survey.findings);
     document.host.drivers.extend(survey.drivers);
+    document.host.nics = survey.nics;
 }
 
 fn describe_this_machine(topo: &TopoOptions, document: &mut Document) -> Result<(), Error> {

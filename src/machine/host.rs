@@ -49,6 +49,7 @@ pub fn describe_host() -> Host {
         kernel: Some(rustix::system::uname().release().to_string_lossy().into_owned()),
         cpu: Some(cpu::model().into()),
         drivers: Default::default(),
+        nics: Vec::new(),
         environment: VARIABLES.iter().filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))).collect(),
     }
 }

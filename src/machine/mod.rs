@@ -93,6 +93,7 @@ impl Machine {
         };
         self.links = survey.links.into_iter().map(with_access).collect();
         self.host.drivers.extend(survey.drivers);
+        self.host.nics = survey.nics;
         let is_integrated =
             |id: &Endpoint| self.gpus.iter().any(|gpu| gpu.endpoint() == id && gpu.abilities.integrated);
         let is_moot =

@@ -1,6 +1,6 @@
 //! What was measured on: the host, its devices and the links between them.
 
-use super::Endpoint;
+use super::{Endpoint, NearestNic, Nic};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -20,6 +20,9 @@ pub struct Host {
     pub drivers: BTreeMap<String, String>,
     /// The variables that can change a result, from a fixed list.
     pub environment: BTreeMap<String, String>,
+    /// Each port of its RDMA NICs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nics: Vec<Nic>,
 }
 
 #[skip_serializing_none]
@@ -58,6 +61,7 @@ pub struct Device {
     pub pcie_switches: Option<Vec<String>>,
     /// How many of its NVLinks lead to an NVSwitch.
     pub nvswitch_links: Option<u32>,
+    pub nic: Option<NearestNic>,
 }
 
 impl Device {
@@ -83,6 +87,7 @@ impl Device {
             socket: None,
             pcie_switches: None,
             nvswitch_links: None,
+            nic: None,
         }
     }
 

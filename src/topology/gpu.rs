@@ -22,7 +22,7 @@ impl Gpu {
         let node = node_of(device, stated, nodes).cloned();
         let address = stated.or(node.as_ref().map(|node| node.address));
         let place = address.and_then(|address| BusPosition::find(root, address));
-        let iommu_mode = place.as_ref().and_then(|place| place.gpu.iommu_mode(root));
+        let iommu_mode = place.as_ref().and_then(|place| place.function.iommu_mode(root));
         let mut gpu = Self { device: device.clone(), address, place, node, card, iommu_mode };
         gpu.device = gpu.described(nodes);
         gpu.device.socket = gpu.device.numa_node.and_then(|node| pci::socket(root, node));
@@ -34,7 +34,7 @@ impl Gpu {
         let device = self.device.clone();
         let node = self.node.as_ref();
         let card = self.card.as_ref();
-        let function = self.place.as_ref().map(|place| &place.gpu);
+        let function = self.place.as_ref().map(|place| &place.function);
         let video_memory = || sysfs::number(function?.folder.join("mem_info_vram_total"));
         let to_switch = self.ports().iter().filter(|&&port| port == Port::Switch).count();
         Device {
@@ -65,7 +65,8 @@ impl Gpu {
     }
 
     fn compute_partition(&self, nodes: &[kfd::Node]) -> Option<String> {
-        if let Some(mode) = self.place.as_ref().and_then(|place| place.gpu.attribute("current_compute_partition")) {
+        if let Some(mode) = self.place.as_ref().and_then(|place| place.function.attribute("current_compute_partition"))
+        {
             return Some(mode).filter(|mode| !matches!(mode.as_str(), "SPX" | "UNKNOWN"));
         }
         let package = self.node.as_ref()?.address.package();
@@ -147,7 +148,7 @@ pub fn in_tree(root: &Path) -> Vec<Device> {
     let mut devices = Vec::new();
     for (runtime, vendor, gpus) in [(Vendor::Cuda, pci::NVIDIA, on_bus(pci::NVIDIA)), (Vendor::Hip, pci::AMD, amd)] {
         for (index, (address, model)) in gpus.into_iter().enumerate() {
-            let product = BusPosition::find(root, address).and_then(|place| place.gpu.attribute("product_name"));
+            let product = BusPosition::find(root, address).and_then(|place| place.function.attribute("product_name"));
             let name = product.unwrap_or_else(|| format!("{} GPU {vendor:04x}:{model:04x}", runtime.maker()));
             let pci = Some(address.to_string());
             devices.push(Device { name, pci, ..Device::new(Endpoint::new(runtime, index as u32)) });

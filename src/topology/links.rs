@@ -75,25 +75,50 @@ fn nvlink_rate(from: &Gpu, to: &Gpu, links: u32) -> Option<f64> {
     Some(from.card.as_ref()?.nvlink_gb_per_s? * links as f64)
 }
 
-/// From the root port down to the switch at which the two part.
+/// Where a GPU or a NIC hangs.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    /// From the root port down.
+    pub bridges: Option<&'a [Function]>,
+    pub numa_node: Option<u32>,
+    pub socket: Option<u32>,
+}
+
+impl<'a> Site<'a> {
+    fn of(gpu: &'a Gpu) -> Self {
+        Self { bridges: gpu.bridges(), numa_node: gpu.device.numa_node, socket: gpu.device.socket }
+    }
+
+    /// From the root port down to the switch at which the two part.
+    pub fn shared_bridges(&self, other: &Site) -> &'a [Function] {
+        let ours = self.bridges.unwrap_or_default();
+        let theirs = other.bridges.unwrap_or_default();
+        &ours[..ours.iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count()]
+    }
+
+    /// The class of the PCIe path between the two, where sysfs tells it.
+    pub fn class_to(&self, other: &Site, several_numa_nodes: bool) -> Option<LinkClass> {
+        if !self.shared_bridges(other).is_empty() {
+            return Some(LinkClass::PcieSwitch);
+        }
+        let placed = self.bridges.is_some() && other.bridges.is_some();
+        let homes = self.socket.zip(other.socket).or(self.numa_node.zip(other.numa_node));
+        match homes.map(|(ours, theirs)| ours == theirs) {
+            Some(false) => Some(LinkClass::CrossSocket),
+            Some(true) if placed => Some(LinkClass::PcieHost),
+            None if placed && !several_numa_nodes => Some(LinkClass::PcieHost),
+            _ => None,
+        }
+    }
+}
+
 fn shared_bridges<'a>(from: &'a Gpu, to: &Gpu) -> &'a [Function] {
-    let ours = from.bridges().unwrap_or_default();
-    let theirs = to.bridges().unwrap_or_default();
-    &ours[..ours.iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count()]
+    Site::of(from).shared_bridges(&Site::of(to))
 }
 
 fn pcie_class(from: &Gpu, to: &Gpu, around: &Surroundings) -> LinkClass {
-    if !shared_bridges(from, to).is_empty() {
-        return LinkClass::PcieSwitch;
-    }
-    let placed = from.bridges().is_some() && to.bridges().is_some();
-    let homes = from.device.socket.zip(to.device.socket).or(from.device.numa_node.zip(to.device.numa_node));
-    match homes.map(|(ours, theirs)| ours == theirs) {
-        Some(false) => LinkClass::CrossSocket,
-        Some(true) if placed => LinkClass::PcieHost,
-        None if placed && !around.several_numa_nodes => LinkClass::PcieHost,
-        _ => around.nvml.and_then(|nvml| nvml.pcie_class(&from.device, &to.device)).unwrap_or(LinkClass::Unknown),
-    }
+    let in_sysfs = Site::of(from).class_to(&Site::of(to), around.several_numa_nodes);
+    in_sysfs.or_else(|| around.nvml?.pcie_class(&from.device, &to.device)).unwrap_or(LinkClass::Unknown)
 }
 
 /// The PCIe links that traffic to `other` crosses on the side of `gpu`.

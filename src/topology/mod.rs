@@ -6,6 +6,7 @@ mod findings;
 mod gpu;
 mod kfd;
 mod links;
+mod nics;
 mod nvml;
 mod pci;
 mod sensors;
@@ -18,7 +19,7 @@ pub use nvml::NvmlReport;
 pub use pci::{AMD, NVIDIA, discrete_gpus};
 pub use sensors::{SensorLibrary, Sensors, expected_counters};
 
-use crate::model::{Device, Facts, Finding, Link, Severity};
+use crate::model::{Device, Facts, Finding, Link, Nic, Severity};
 use gpu::{Gpu, is_nvidia};
 use links::{Pair, Surroundings};
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub struct Survey {
     pub devices: Vec<Device>,
     /// Both directions of every pair of GPUs. Only a runtime knows `peer_access`.
     pub links: Vec<Link>,
+    pub nics: Vec<Nic>,
     pub findings: Vec<Finding>,
     pub drivers: BTreeMap<String, String>,
 }
@@ -47,20 +49,26 @@ pub fn survey_captured(root: &Path) -> Result<Survey, String> {
 pub fn survey(root: &Path, devices: &[Device], nvml: Result<&NvmlReport, &str>) -> Survey {
     let nodes = kfd::gpus(root);
     let nvidia_peers = devices.iter().filter(|device| is_nvidia(device)).count() > 1;
+    let several_numa_nodes = root.join("devices/system/node/node1").exists();
+    let nics = nics::all(root);
+    let nearest_nics = nics::nearest(root, &nics, several_numa_nodes);
     let gather = |device: &Device| {
         let card = nvml.ok().and_then(|nvml| nvml.card(device)).cloned();
-        Gpu::gather(root, device, &nodes, card)
+        let mut gpu = Gpu::gather(root, device, &nodes, card);
+        gpu.device.nic = gpu.place.as_ref().and_then(|place| nearest_nics.get(&place.function.address)).cloned();
+        gpu
     };
     let gpus: Vec<_> = devices.iter().map(gather).collect();
     let around = Surroundings {
         nvml: nvml.ok(),
         nvswitch_on_bus: nvidia_peers && pci::functions(root).iter().any(pci::Function::is_nvswitch),
-        several_numa_nodes: root.join("devices/system/node/node1").exists(),
+        several_numa_nodes,
     };
     let pairs = Pair::all(&gpus, &around);
     Survey {
         devices: gpus.iter().map(|gpu| gpu.device.clone()).collect(),
         links: pairs.iter().map(Pair::link).collect(),
+        nics,
         findings: [findings::all(&gpus, &pairs, &around), blind_spots(&gpus, nvml.err())].concat(),
         drivers: drivers(root, nvml.ok()),
     }

@@ -64,7 +64,7 @@ impl NvmlReport {
         let is_placed = |device: &Device| {
             let place =
                 device.pci.as_deref().and_then(Address::parse).and_then(|address| BusPosition::find(root, address));
-            place.is_some_and(|place| place.bridges.is_some() && place.gpu.numa_node().is_some())
+            place.is_some_and(|place| place.bridges.is_some() && place.function.numa_node().is_some())
         };
         let unplaced = devices.iter().array_combinations().filter(|[one, other]| !is_placed(one) || !is_placed(other));
         let class =

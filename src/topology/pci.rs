@@ -178,10 +178,10 @@ impl Hop {
     }
 }
 
-/// A GPU's place on the bus.
+/// The place on the bus of a GPU or a NIC.
 #[derive(Clone, Debug)]
 pub struct BusPosition {
-    pub gpu: Function,
+    pub function: Function,
     /// From the root port down. `None` in a tree that was copied without its links.
     pub bridges: Option<Vec<Function>>,
     /// The card's own link first, and then those of the switches above it.
@@ -190,11 +190,11 @@ pub struct BusPosition {
 
 impl BusPosition {
     pub fn find(root: &Path, address: Address) -> Option<Self> {
-        let gpu = Function::find(root, address).or_else(|| Function::find(root, address.package()))?;
-        let upwards: Vec<_> = gpu.folder.ancestors().map_while(Function::at).collect();
-        let nested = gpu.folder.parent() != Some(&root.join(LISTING));
+        let function = Function::find(root, address).or_else(|| Function::find(root, address.package()))?;
+        let upwards: Vec<_> = function.folder.ancestors().map_while(Function::at).collect();
+        let nested = function.folder.parent() != Some(&root.join(LISTING));
         let bridges = nested.then(|| upwards[1..].iter().rev().cloned().collect());
-        Some(Self { hops: hops(&upwards), gpu, bridges })
+        Some(Self { hops: hops(&upwards), function, bridges })
     }
 
     /// The upstream port of each switch above the card, from the processor down.

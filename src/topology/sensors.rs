@@ -75,7 +75,7 @@ impl<'a> Sensors<'a> {
         let ports = nvml.iter().filter(|_| has_nvlink).flat_map(nvlink_states);
         let mut sensors = Self {
             link_ends: ends.filter_map(|address| Function::find(root, address)).collect(),
-            function: place.map(|place| place.gpu),
+            function: place.map(|place| place.function),
             nvlinks: ports.filter(|&(_, is_up)| is_up).map(|(number, _)| number).collect(),
             nvml,
             amd_throttlers: None,

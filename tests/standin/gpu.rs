@@ -22,6 +22,8 @@ pub struct Gpu {
     pub part_of: Option<usize>,
     /// The processor socket that it hangs from, on a machine with several.
     pub socket: Option<u32>,
+    /// An RDMA NIC hangs beside it, called `mlx5_` and the GPU's number.
+    pub has_nic: bool,
 }
 
 impl Gpu {
@@ -37,6 +39,7 @@ impl Gpu {
             has_serial: true,
             part_of: None,
             socket: None,
+            has_nic: false,
         }
     }
 

@@ -100,6 +100,11 @@ impl Machine {
         self
     }
 
+    pub fn with_nics(mut self) -> Self {
+        self.gpus.iter_mut().for_each(|gpu| gpu.has_nic = true);
+        self
+    }
+
     pub fn fabric(mut self, fabric: Fabric) -> Self {
         self.gpus.iter_mut().for_each(|gpu| gpu.xgmi |= fabric == Fabric::Xgmi && gpu.is_amd());
         self.fabric = fabric;

@@ -16,6 +16,14 @@ pub fn lay_out(gpus: &[Gpu], root: &Path) {
         if let Some(socket) = gpu.socket {
             tree.numa_node(socket, socket).set(&card, "numa_node", socket);
         }
+        if gpu.has_nic {
+            let nic = format!("{:02x}:01.0", gpu.bus(number));
+            tree.nic(&format!("mlx5_{number}"), &[&port, &nic]).set(
+                &nic,
+                "numa_node",
+                gpu.socket.map_or(-1, i64::from),
+            );
+        }
     }
     let amd = || (1..).zip(gpus.iter().enumerate()).filter(|(_, (_, gpu))| gpu.is_amd());
     for (node, (number, gpu)) in amd() {

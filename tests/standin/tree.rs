@@ -78,6 +78,27 @@ impl Tree {
         self.bar(path[path.len() - 1], 64 * GIB)
     }
 
+    /// An InfiniBand NIC at the end of `path`, with one active port of 400 Gb/s.
+    pub fn nic(&self, name: &str, path: &[&str]) -> &Self {
+        self.device(path, "0x15b3", "0x020700");
+        let function = fs::read_link(self.root().join(Self::folder(path[path.len() - 1]))).unwrap();
+        let folder = function.strip_prefix("../../..").unwrap().join("infiniband").join(name);
+        for made in [&folder, Path::new("class/infiniband")] {
+            fs::create_dir_all(self.root().join(made)).unwrap();
+        }
+        symlink(Path::new("../..").join(&folder), self.root().join("class/infiniband").join(name)).unwrap();
+        symlink(Path::new("../../..").join(function.file_name().unwrap()), self.root().join(folder).join("device"))
+            .unwrap();
+        self.port(name, 1, "4: ACTIVE", "400 Gb/sec (4X NDR)")
+    }
+
+    pub fn port(&self, nic: &str, port: u32, state: &str, rate: &str) -> &Self {
+        for (attribute, value) in [("state", state), ("rate", rate), ("link_layer", "InfiniBand")] {
+            self.write(format!("class/infiniband/{nic}/ports/{port}/{attribute}"), format!("{value}\n"));
+        }
+        self
+    }
+
     pub fn bar(&self, function: &str, bytes: u64) -> &Self {
         let line = |start: u64, size: u64| format!("{start:#018x} {:#018x} {:#018x}\n", start + size - 1, 0x14220c);
         let unused = format!("{0:#018x} {0:#018x} {0:#018x}\n", 0);

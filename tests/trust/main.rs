@@ -6,6 +6,7 @@ mod check;
 mod common;
 mod every_copy;
 mod faults;
+mod nics;
 mod nvml;
 #[path = "../standin/mod.rs"]
 mod standin;

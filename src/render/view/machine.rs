@@ -1,7 +1,7 @@
-//! The devices, and the links between them.
+//! The devices, and the links between them, and the NICs.
 
 use super::{matrix, paths};
-use crate::model::{Device, Document, Link, LinkClass, Pcie};
+use crate::model::{Device, Document, Link, LinkClass, Nic, Pcie, PortState};
 use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
 use crate::render::text::{joined, shown};
 use crate::units::{self, GIB};
@@ -14,7 +14,8 @@ pub fn sections(document: &Document) -> Vec<Section> {
     let topology_only = document.results.is_empty();
     let devices = (!document.devices.is_empty()).then(|| devices(document, topology_only));
     let links = (topology_only && !document.links.is_empty()).then(|| links(document));
-    devices.into_iter().chain(links).collect()
+    let nics = (topology_only && !document.host.nics.is_empty()).then(|| nics(document));
+    devices.into_iter().chain(links).chain(nics).collect()
 }
 
 /// A column: its place among those that a narrow screen drops, its title, its kind, and a device's entry.
@@ -78,6 +79,26 @@ fn pcie(link: Pcie) -> String {
     let now = name(link.generation, link.width);
     let most = name(link.max_generation, link.max_width);
     if most.is_empty() || most == now { now } else { joined([now, format!("(max {most})")], " ") }
+}
+
+fn nics(document: &Document) -> Section {
+    let nearest_to = |nic: &Nic| {
+        let path_of =
+            |gpu: &Device| gpu.nic.as_ref().filter(|nearest| nearest.label() == nic.label()).map(|it| it.path);
+        let by_path = document.devices.iter().filter_map(|gpu| Some((path_of(gpu)?, &gpu.id))).into_group_map();
+        by_path.into_iter().sorted().map(|(path, gpus)| format!("{} ({path})", paths::device_list(gpus))).join(", ")
+    };
+    let tone = |nic: &Nic| if nic.state == PortState::Active { Tone::Plain } else { Tone::Doubtful };
+    let mut table = TableOf::new(&document.host.nics);
+    table.key("", Nic::label);
+    table.word(0, "state", |nic| Cell::toned(nic.state, tone(nic)));
+    table.figure(0, "rate", |nic| shown(nic.gbit_per_s.map(|rate| format!("{rate} Gb/s"))));
+    table.word(0, "link layer", |nic| shown(nic.link_layer.as_ref()));
+    table.word(0, "PCI address", |nic| shown(nic.pci.as_ref()));
+    table.figure(0, "NUMA", |nic| shown(nic.numa_node));
+    table.word(0, "PCIe", |nic| shown(nic.pcie.map(pcie)));
+    table.word(0, "nearest to", nearest_to);
+    Section::new("RDMA NICs", "as the system reports them; not measured", vec![table.captioned("")])
 }
 
 fn links(document: &Document) -> Section {
