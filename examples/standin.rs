@@ -43,6 +43,12 @@ struct Options {
     /// Let processes share an NVIDIA GPU without time slices
     #[arg(long)]
     mps: bool,
+    /// Give every process an IMEX channel, which fabric handles need
+    #[arg(long)]
+    imex: bool,
+    /// HIP's version as the runtime gives it; VMM needs 71300000, which is 7.13 [default: 7.2]
+    #[arg(long, value_name = "N")]
+    hip_version: Option<u32>,
     /// 'SITE FROM TO EFFECT [AMOUNT [AFTER [TIMES]]]', as in tests/standin/fault.rs; 32 is the host and 33 any GPU
     ///
     /// Such as 'KernelWrite 0 1 Lost', 'CopyEngine 2 33 Rate 50000000' or 'cuIpcOpenMemHandle_v2 33 33 Error 201'.
@@ -77,6 +83,12 @@ fn machine(options: &Options) -> Result<Machine, String> {
     }
     if options.mps {
         machine = machine.mps();
+    }
+    if options.imex {
+        machine = machine.imex();
+    }
+    if let Some(version) = options.hip_version {
+        machine = machine.hip_version(version);
     }
     if let Some(folder) = &options.keep {
         let folder = std::fs::create_dir_all(folder).and_then(|()| folder.canonicalize());

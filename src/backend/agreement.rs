@@ -2,6 +2,7 @@
 
 use super::gpu::api::{self, Api, CUDA_SPELLING, HIP_SPELLING};
 use super::gpu::errors;
+use super::gpu::vmm::{self, VmmApi};
 use super::hip::Properties;
 use super::{IpcHandle, ccl, cuda, hip};
 use cubecl_hip_sys as amd;
@@ -25,6 +26,7 @@ macro_rules! by_value {
 }
 by_value!(i32, u32, u64, usize, IpcHandle, ccl::UniqueId, amd::hipIpcMemHandle_t, nvidia::CUipcMemHandle);
 by_value!(nvidia::CUresult, nvidia::CUdevice_attribute, nvidia::CUstreamCaptureMode);
+by_value!(nvidia::CUmemAllocationHandleType, nvidia::CUmemAllocationGranularity_flags);
 
 trait Binding {
     fn shapes(self) -> Vec<Shape>;
@@ -75,17 +77,29 @@ fn assert_agree(ours: &[Vec<Signature>], theirs: &[Signature]) {
 fn hip_functions_take_what_their_bindings_take() {
     let theirs = bindings! { amd, "C":
         (_) hipInit hipGetDeviceCount hipFree hipHostFree hipHostUnregister hipIpcCloseMemHandle hipStreamDestroy
-            hipStreamQuery hipEventDestroy hipGraphDestroy hipGraphExecDestroy hipRuntimeGetVersion hipSetDevice;
+            hipStreamQuery hipEventDestroy hipGraphDestroy hipGraphExecDestroy hipRuntimeGetVersion hipSetDevice
+            hipMemRelease;
         (_, _) hipDrvGetErrorString hipDeviceGet hipDeviceGetUuid hipDeviceTotalMem hipMemGetInfo hipMalloc
             hipIpcGetMemHandle hipModuleLoadData hipStreamCreateWithFlags hipEventCreateWithFlags hipEventRecord
-            hipStreamBeginCapture hipStreamEndCapture hipGraphUpload hipGraphLaunch hipGetDevicePropertiesR0600;
+            hipStreamBeginCapture hipStreamEndCapture hipGraphUpload hipGraphLaunch hipGetDevicePropertiesR0600
+            hipMemAddressFree hipMemUnmap;
         (_, _, _) hipDeviceGetName hipDeviceGetPCIBusId hipDeviceCanAccessPeer hipMallocManaged hipHostMalloc
             hipHostRegister hipHostGetDevicePointer hipIpcOpenMemHandle hipModuleGetFunction hipEventElapsedTime
-            hipGraphInstantiateWithFlags hipExtMallocWithFlags;
-        (_, _, _, _, _) hipMemcpyAsync;
+            hipGraphInstantiateWithFlags hipExtMallocWithFlags hipDeviceGetAttribute hipMemGetAllocationGranularity
+            hipMemImportFromShareableHandle;
+        (_, _, _, _) hipMemCreate hipMemSetAccess hipMemExportToShareableHandle;
+        (_, _, _, _, _) hipMemcpyAsync hipMemAddressReserve hipMemMap;
         (_, _, _, _, _, _, _, _, _, _, _) hipModuleLaunchKernel;
     };
-    assert_agree(&[Api::signatures(HIP_SPELLING), hip::Own::signatures(0), hip::Version::signatures(0)], &theirs);
+    assert_agree(
+        &[
+            Api::signatures(HIP_SPELLING),
+            VmmApi::signatures(HIP_SPELLING),
+            hip::Own::signatures(0),
+            hip::Version::signatures(0),
+        ],
+        &theirs,
+    );
 }
 
 #[test]
@@ -93,19 +107,22 @@ fn cuda_functions_take_what_their_bindings_take() {
     let theirs = bindings! { nvidia, "Rust":
         (_) cuInit cuDeviceGetCount cuMemFree_v2 cuMemFreeHost cuMemHostUnregister cuIpcCloseMemHandle
             cuStreamDestroy_v2 cuStreamQuery cuEventDestroy_v2 cuGraphDestroy cuGraphExecDestroy cuDriverGetVersion
-            cuCtxSetCurrent;
+            cuCtxSetCurrent cuMemRelease;
         (_, _) cuGetErrorString cuDeviceGet cuDeviceGetUuid_v2 cuDeviceTotalMem_v2 cuMemGetInfo_v2 cuMemAlloc_v2
             cuIpcGetMemHandle cuModuleLoadData cuStreamCreate cuEventCreate cuEventRecord cuStreamBeginCapture_v2
-            cuStreamEndCapture cuGraphUpload cuGraphLaunch cuDevicePrimaryCtxRetain;
+            cuStreamEndCapture cuGraphUpload cuGraphLaunch cuDevicePrimaryCtxRetain cuMemAddressFree cuMemUnmap;
         (_, _, _) cuDeviceGetName cuDeviceGetPCIBusId cuDeviceCanAccessPeer cuMemAllocManaged cuMemHostAlloc
             cuMemHostRegister_v2 cuMemHostGetDevicePointer_v2 cuIpcOpenMemHandle_v2 cuModuleGetFunction
-            cuEventElapsedTime cuGraphInstantiateWithFlags cuDeviceGetAttribute;
-        (_, _, _, _) cuMemcpyAsync cuLaunchKernelEx;
+            cuEventElapsedTime cuGraphInstantiateWithFlags cuDeviceGetAttribute cuMemGetAllocationGranularity
+            cuMemImportFromShareableHandle;
+        (_, _, _, _) cuMemcpyAsync cuLaunchKernelEx cuMemCreate cuMemSetAccess cuMemExportToShareableHandle;
+        (_, _, _, _, _) cuMemAddressReserve cuMemMap;
         (_, _, _, _, _, _, _, _, _, _, _) cuLaunchKernel;
     };
     assert_agree(
         &[
             Api::signatures(CUDA_SPELLING),
+            VmmApi::signatures(CUDA_SPELLING),
             cuda::Own::signatures(0),
             cuda::Extended::signatures(0),
             cuda::Version::signatures(0),
@@ -169,4 +186,62 @@ fn hips_own_constants_and_offsets_are_those_of_its_bindings() {
     assert_eq!(Properties::INTEGRATED, offset_of!(Theirs, integrated));
     assert_eq!(Properties::L2_CACHE_SIZE, offset_of!(Theirs, l2CacheSize));
     assert_eq!(Properties::ARCHITECTURE, offset_of!(Theirs, gcnArchName));
+}
+
+#[test]
+fn virtual_memory_has_both_vendors_constants_and_layouts() {
+    use nvidia::CUmemAllocationHandleType as HandleType;
+    let constants = [
+        (
+            vmm::TYPE_PINNED,
+            amd::hipMemAllocationType_hipMemAllocationTypePinned,
+            nvidia::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED as u32,
+        ),
+        (
+            vmm::HANDLE_FILE_DESCRIPTOR,
+            amd::hipMemAllocationHandleType_hipMemHandleTypePosixFileDescriptor,
+            HandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR.0,
+        ),
+        (
+            vmm::HANDLE_FABRIC,
+            amd::hipMemAllocationHandleType_hipMemHandleTypeFabric,
+            HandleType::CU_MEM_HANDLE_TYPE_FABRIC.0,
+        ),
+        (
+            vmm::LOCATION_DEVICE,
+            amd::hipMemLocationType_hipMemLocationTypeDevice,
+            nvidia::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as u32,
+        ),
+        (
+            vmm::ACCESS_READ_WRITE,
+            amd::hipMemAccessFlags_hipMemAccessFlagsProtReadWrite,
+            nvidia::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE as u32,
+        ),
+        (
+            vmm::GRANULARITY_RECOMMENDED,
+            amd::hipMemAllocationGranularity_flags_hipMemAllocationGranularityRecommended,
+            nvidia::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_RECOMMENDED as u32,
+        ),
+    ];
+    constants.into_iter().for_each(|(ours, hip, cuda)| assert_eq!((ours, ours), (hip, cuda)));
+    assert_eq!(hip::VMM_TYPE_UNCACHED, amd::hipMemAllocationType_hipMemAllocationTypeUncached);
+    assert_eq!(hip::ATTRIBUTE_VMM, amd::hipDeviceAttribute_t_hipDeviceAttributeVirtualMemoryManagementSupported);
+
+    use amd::{hipMemAccessDesc as HipAccess, hipMemAllocationProp as Hip};
+    use nvidia::{CUmemAccessDesc as CudaAccess, CUmemAllocationProp as Cuda};
+    use vmm::{AccessRights, Properties as Ours};
+    let layouts = [
+        [size_of::<Ours>(), size_of::<Hip>(), size_of::<Cuda>()],
+        [offset_of!(Ours, location), offset_of!(Hip, location), offset_of!(Cuda, location)],
+        [offset_of!(Ours, handle_type), offset_of!(Hip, __bindgen_anon_1), offset_of!(Cuda, requestedHandleTypes)],
+        [
+            offset_of!(Ours, rdma_capable),
+            offset_of!(Hip, allocFlags.gpuDirectRDMACapable),
+            offset_of!(Cuda, allocFlags.gpuDirectRDMACapable),
+        ],
+        [size_of::<AccessRights>(), size_of::<HipAccess>(), size_of::<CudaAccess>()],
+        [offset_of!(AccessRights, rights), offset_of!(HipAccess, flags), offset_of!(CudaAccess, flags)],
+    ];
+    layouts.into_iter().for_each(|[ours, hip, cuda]| assert_eq!((ours, ours), (hip, cuda)));
+    assert_eq!(size_of::<nvidia::CUmemFabricHandle>(), size_of::<[u64; 8]>());
 }

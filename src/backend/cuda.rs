@@ -2,6 +2,7 @@
 
 use super::gpu::Runtime;
 use super::gpu::api::{Api, CUDA_SPELLING, Handle};
+use super::gpu::vmm::{self, VmmApi, VmmSupport};
 use super::library::{Library, ask, call, functions};
 use super::{Abilities, Address, Grid, Vendor, code};
 use crate::error::{Fault, Outcome};
@@ -13,6 +14,8 @@ use std::sync::OnceLock;
 const OLDEST_VERSION: i32 = 11040;
 /// From this version on, a graph can hold programmatic dependent launches.
 const DEPENDENT_LAUNCH_VERSION: i32 = 12030;
+/// Before this version, virtual memory ignores `CUDA_VISIBLE_DEVICES`, and NCCL does not use it either.
+const VMM_VERSION: i32 = 12000;
 /// Scoped loads and stores came with Volta.
 const OLDEST_ARCHITECTURE: u32 = 70;
 
@@ -37,6 +40,7 @@ pub struct Cuda {
     api: Api,
     own: Own,
     extended: Option<Extended>,
+    vmm: Option<VmmApi>,
     version: i32,
 }
 
@@ -61,7 +65,19 @@ fn load() -> Outcome<Cuda> {
     let api = Api::resolve(library, CUDA_SPELLING)?;
     api.start(Vendor::Cuda.maker())?;
     let extended = Extended::resolve(library, 0).ok().filter(|_| version >= DEPENDENT_LAUNCH_VERSION);
-    Ok(Cuda { api, own: Own::resolve(library, 0)?, extended, version })
+    let vmm = VmmApi::resolve(library, CUDA_SPELLING).ok().filter(|_| version >= VMM_VERSION);
+    Ok(Cuda { api, own: Own::resolve(library, 0)?, extended, vmm, version })
+}
+
+impl Cuda {
+    fn attribute(&self, attribute: Attribute, device: i32) -> Outcome<u32> {
+        ask!(self.api, self.own.attribute, attribute as u32, device).map(|value: i32| value as u32)
+    }
+
+    /// A driver that is older than the attribute lacks the feature.
+    fn has(&self, attribute: Attribute, device: i32) -> bool {
+        self.attribute(attribute, device).is_ok_and(|value| value != 0)
+    }
 }
 
 fn spell_version(version: i32) -> String {
@@ -82,12 +98,14 @@ impl Runtime for Cuda {
     }
 
     fn examine(&self, device: i32) -> Outcome<(String, Abilities)> {
-        let get = |attribute| ask!(self.api, self.own.attribute, attribute as u32, device).map(|n: i32| n as u32);
+        let get = |attribute| self.attribute(attribute, device);
+        let has = |attribute| self.has(attribute, device);
         let major = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let multiprocessors = get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let block_width = get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
         let integrated = get(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
+        let has_vmm = self.vmm.is_some() && has(Attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED);
         let abilities = Abilities {
             multiprocessors,
             block_width,
@@ -96,9 +114,11 @@ impl Runtime for Cuda {
             integrated,
             shares_host_memory: integrated,
             // Drivers before CUDA 12.3 cannot tell, and threads of one process are right either way.
-            processes_overlap: get(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED).is_ok_and(|enabled| enabled != 0),
+            processes_overlap: has(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED),
             orders_pcie_writes: true,
             flag_memory: None,
+            vmm: has_vmm && has(Attribute::CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED),
+            fabric_handles: has_vmm && has(Attribute::CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED),
         };
         Ok((format!("sm_{major}{minor}"), abilities))
     }
@@ -123,6 +143,14 @@ impl Runtime for Cuda {
 
     fn allocate_shared(&self, bytes: u64, _: Option<FlagMemory>, _: &str) -> Outcome<Address> {
         ask!(self.api, self.api.allocate, bytes)
+    }
+
+    fn vmm(&'static self, device: i32) -> Outcome<VmmSupport> {
+        Ok(VmmSupport {
+            calls: self.vmm.as_ref().ok_or(Fault::unsupported("the driver has no virtual memory management"))?,
+            memory_type: vmm::TYPE_PINNED,
+            rdma_capable: self.has(Attribute::CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device),
+        })
     }
 
     fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome {

@@ -1,6 +1,7 @@
 //! AMD GPUs, through ROCm's HIP runtime.
 
 use super::gpu::api::{Api, HIP_SPELLING, Handle};
+use super::gpu::vmm::{VmmApi, VmmSupport};
 use super::gpu::{HostFlags, Runtime};
 use super::library::{Library, ask, c_text, call, functions};
 use super::{Abilities, Address, Vendor, code};
@@ -14,6 +15,10 @@ const OLDEST_MAJOR: i32 = 6;
 /// The first versions of HIP with uncached host memory, and with uncached device memory on gfx120x.
 const UNCACHED_HOST_SINCE: (i32, i32) = (7, 0);
 const UNCACHED_GFX120X_SINCE: (i32, i32) = (7, 2);
+/// Older versions give coarse-grained virtual memory, even if asked for uncached. A poll there may never see its flag.
+const UNCACHED_VMM_SINCE: (i32, i32) = (7, 13);
+pub(super) const VMM_TYPE_UNCACHED: u32 = 0x4000_0000;
+pub(super) const ATTRIBUTE_VMM: u32 = 89;
 pub(super) const HOST_MALLOC_UNCACHED: u32 = 0x1000_0000;
 pub(super) const HOST_REGISTER_UNCACHED: u32 = 0x8000_0000;
 pub(super) const MALLOC_FINE_GRAINED: u32 = 1;
@@ -44,6 +49,7 @@ functions! {
 functions! {
     Own {
         properties(*mut Properties, i32) = "hipGetDevicePropertiesR0600";
+        attribute(*mut i32, u32, i32) = "hipDeviceGetAttribute";
         set_device(i32) = "hipSetDevice";
         allocate_with_flags(*mut Address, u64, u32) = "hipExtMallocWithFlags";
         copy(Address, Address, u64, u32, Handle) = "hipMemcpyAsync";
@@ -53,6 +59,7 @@ functions! {
 pub(super) struct Hip {
     api: Api,
     own: Own,
+    vmm: Option<VmmApi>,
     /// Major and minor.
     version: (i32, i32),
 }
@@ -99,7 +106,9 @@ fn load() -> Outcome<Hip> {
     let api = Api::resolve(library, HIP_SPELLING)?;
     api.start(Vendor::Hip.maker())?;
     let version = ask!(api, Version::resolve(library, 0)?.get)?;
-    Ok(Hip { api, own, version: (version / 10_000_000, version / 100_000 % 100) })
+    let version = (version / 10_000_000, version / 100_000 % 100);
+    let vmm = VmmApi::resolve(library, HIP_SPELLING).ok().filter(|_| version >= UNCACHED_VMM_SINCE);
+    Ok(Hip { api, own, vmm, version })
 }
 
 impl Hip {
@@ -145,6 +154,9 @@ impl Runtime for Hip {
             // The others hold PCIe writes in the host data path until a register is written.
             orders_pcie_writes: is_cdna3_or_later || architecture == "gfx90a",
             flag_memory: Some(if is_cdna3_or_later { FlagMemory::Uncached } else { FlagMemory::FineGrained }),
+            vmm: self.vmm.is_some()
+                && ask!(self.api, self.own.attribute, ATTRIBUTE_VMM, device).is_ok_and(|has| has != 0),
+            fabric_handles: false,
         };
         Ok((architecture.into(), abilities))
     }
@@ -186,6 +198,12 @@ impl Runtime for Hip {
         }
         let flags = if kind == Some(FlagMemory::Uncached) { MALLOC_UNCACHED } else { MALLOC_FINE_GRAINED };
         ask!(self.api, self.own.allocate_with_flags, bytes, flags)
+    }
+
+    fn vmm(&'static self, _: i32) -> Outcome<VmmSupport> {
+        let calls = self.vmm.as_ref().ok_or(Fault::unsupported("this HIP has no uncached virtual memory"))?;
+        // RCCL always asks for memory that is capable of RDMA.
+        Ok(VmmSupport { calls, memory_type: VMM_TYPE_UNCACHED, rdma_capable: true })
     }
 
     fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome {

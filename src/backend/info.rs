@@ -1,6 +1,6 @@
 //! What a device is and can do, as plain data.
 
-use crate::model::{self, DeviceId, Endpoint, FlagMemory, Vendor};
+use crate::model::{self, DeviceId, Endpoint, FlagMemory, Sharing, Vendor};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,19 @@ impl DeviceInfo {
             Vendor::Cuda | Vendor::Cpu => device.record.pci.clone(),
         };
         package(self).is_some() && package(self) == package(other)
+    }
+
+    /// Why this GPU cannot share memory in this way, as far as its driver tells beforehand.
+    pub fn lacks(&self, sharing: Sharing) -> Option<String> {
+        let needs = match (sharing, self.id.vendor) {
+            (Sharing::Ipc, _) => return None,
+            (Sharing::Vmm, _) if self.abilities.vmm => return None,
+            (Sharing::Fabric, _) if self.abilities.fabric_handles => return None,
+            (Sharing::Vmm, Vendor::Hip) => "HIP 7.13 or later, the first whose virtual memory can be uncached",
+            (Sharing::Vmm, _) => "CUDA 12.0 or later, and a GPU with virtual memory management",
+            (Sharing::Fabric, _) => "an NVIDIA GPU from Hopper on, CUDA 12.3 or later, and IMEX",
+        };
+        Some(format!("{} cannot share memory by {}: that needs {needs}", self.endpoint(), sharing.title()))
     }
 
     /// Whether both are the same GPU or core, even when two processes number it differently.
@@ -60,6 +73,10 @@ pub struct Abilities {
     pub orders_pcie_writes: bool,
     /// The kind of memory that peers touch by default, where there is a choice.
     pub flag_memory: Option<FlagMemory>,
+    /// Whether it can share virtual memory as a file descriptor.
+    pub vmm: bool,
+    /// Whether it can share virtual memory as a fabric handle, provided that IMEX is set up.
+    pub fabric_handles: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -23,9 +23,11 @@ pub use host_memory::HostMemory;
 pub use info::{Abilities, DeviceInfo, Inventory};
 
 use crate::error::Outcome;
-use crate::model::{DeviceId, FlagMemory, Vendor};
+use crate::model::{DeviceId, FlagMemory, Sharing, Vendor};
 use crate::units::MIB;
 use serde::{Deserialize, Serialize};
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -41,14 +43,17 @@ pub trait Device: Send + Sync {
 
     fn free_bytes(&self) -> Outcome<u64>;
 
-    /// The contents are undefined.
+    /// The contents are undefined. With `Purpose::Shared` it is for IPC.
     fn allocate(&self, bytes: u64, purpose: Purpose) -> Outcome<Mapping>;
 
-    /// Lets another process open a whole `Purpose::Shared` allocation.
-    fn export(&self, address: Address) -> Outcome<IpcHandle>;
+    /// `Purpose::Shared` memory that peers will open in this way.
+    fn allocate_shared(&self, bytes: u64, sharing: Sharing) -> Outcome<Mapping>;
+
+    /// Lets another process open all of such an allocation.
+    fn export(&self, memory: &Mapping) -> Outcome<SharedHandle>;
 
     /// Must be closed before the exporter frees the memory.
-    fn import(&self, handle: &IpcHandle) -> Outcome<Mapping>;
+    fn import(&self, handle: &SharedHandle) -> Outcome<Mapping>;
 
     /// Makes host memory reachable by kernels.
     fn pin(&self, memory: &HostMemory) -> Outcome<Mapping>;
@@ -101,11 +106,13 @@ pub enum Purpose {
 pub struct Mapping {
     pub address: Address,
     release: Option<Box<dyn FnOnce()>>,
+    /// For virtual memory: what is mapped there, which is released after the mapping.
+    allocation: Option<Rc<gpu::vmm::Allocation>>,
 }
 
 impl Mapping {
     fn new(address: Address, release: impl FnOnce() + 'static) -> Self {
-        Self { address, release: Some(Box::new(release)) }
+        Self { address, release: Some(Box::new(release)), allocation: None }
     }
 }
 
@@ -120,6 +127,31 @@ impl Drop for Mapping {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[repr(C)]
 pub struct IpcHandle([u64; 8]);
+
+/// What another process needs to open an allocation.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SharedHandle {
+    kind: HandleKind,
+    /// The allocation's size, which an IPC handle holds by itself.
+    bytes: u64,
+    /// It cannot travel with the rest, but only over a Unix socket.
+    #[serde(skip)]
+    pub file: Option<OwnedFd>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum HandleKind {
+    Ipc(IpcHandle),
+    FileDescriptor,
+    /// Good on any node of the NVLink domain.
+    Fabric([u64; 8]),
+}
+
+impl SharedHandle {
+    pub fn needs_file(&self) -> bool {
+        matches!(self.kind, HandleKind::FileDescriptor)
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct KernelId(usize);

@@ -16,6 +16,7 @@ mod paths;
 pub mod remedy;
 mod repeats;
 mod routes;
+mod sharing;
 pub mod speed;
 pub mod steadiness;
 pub mod suspects;

@@ -1,8 +1,7 @@
 //! The settings of NCCL or RCCL that may cure a failure, from the narrowest to the broadest.
 
 use crate::model::{
-    Document, Endpoint, FabricState, Link, LinkClass, Mechanism, P2P_LEVEL, Parties, Remedy, Route, Row, Variables,
-    Vendor,
+    Document, Endpoint, FabricState, Link, LinkClass, Mechanism, P2P_LEVEL, Parties, Remedy, Row, Variables, Vendor,
 };
 use itertools::Itertools;
 
@@ -36,7 +35,7 @@ fn level(distance: u8, vendor: Vendor) -> &'static str {
 
 /// The pairs on which one of our own tests failed by the peer route, each once.
 fn broken_pairs(document: &Document) -> Vec<[Endpoint; 2]> {
-    let is_ours = |row: &&Row| row.is_failure() && row.key.route == Some(Route::Peer);
+    let is_ours = |row: &&Row| super::paths::blames_peer_access(document, row);
     let pair = |row: &Row| match &row.key.parties {
         Parties::Pair([one, other]) => Some([one.min(other).clone(), one.max(other).clone()]),
         _ => None,

@@ -1,13 +1,13 @@
 //! Results that differ only in their route.
 
-use crate::model::{CaseKey, Route, Row, Spec};
+use crate::model::{CaseKey, Route, Row, Sharing, Spec};
 use std::collections::HashMap;
 
 /// The rows that took the peer route, by all else about them.
 pub struct PeerRouteRows<'a>(HashMap<CaseKey, &'a Row>);
 
 fn without_route(key: &CaseKey) -> CaseKey {
-    let mut key = CaseKey { route: None, flag_memory: None, ..key.clone() };
+    let mut key = CaseKey { route: None, flag_memory: None, sharing: Sharing::Ipc, ..key.clone() };
     // A copy through the host is both written and read, so it names no access.
     if let Spec::Bandwidth(spec) = &mut key.spec {
         spec.access = None;

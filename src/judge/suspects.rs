@@ -1,6 +1,7 @@
 //! Which findings may explain a failed measurement.
 
-use crate::model::{Cause, Document, Facts, Finding, FindingKind, Hint, Link, LinkClass, Remedy, Route, Row, Severity};
+use super::sharing;
+use crate::model::{Cause, Document, Facts, Finding, FindingKind, Hint, LinkClass, Remedy, Route, Row, Severity};
 use itertools::Itertools;
 
 /// Which transfers a setting can break.
@@ -11,7 +12,7 @@ enum Reach {
     /// To a peer over PCIe.
     PeerOverPcie,
     Peer,
-    /// To any memory opened through an IPC handle.
+    /// To any device memory that another process has shared.
     Mapped,
     Any,
 }
@@ -33,13 +34,15 @@ const CAUSES: [(FindingKind, Reach); 9] = [
 const HIP_IPC_CALLS: [&str; 3] = ["hipIpcGetMemHandle", "hipIpcOpenMemHandle", "hipIpcCloseMemHandle"];
 
 /// The findings that may explain why `row` failed, likeliest first.
-fn suspects<'a>(findings: &'a [Finding], row: &Row, links: &[Link]) -> Vec<&'a Finding> {
+fn suspects<'a>(findings: &'a [Finding], row: &Row, document: &Document) -> Vec<&'a Finding> {
     let parties = &row.key.parties;
-    let crossed = || links.iter().filter(|link| parties.contains(&link.from) && parties.contains(&link.to));
+    let crossed = || document.links.iter().filter(|link| parties.contains(&link.from) && parties.contains(&link.to));
     let all_are = |test: fn(LinkClass) -> bool| crossed().next().is_some() && crossed().all(|link| test(link.class));
     // A library picks its own route, which is the peer route where that exists.
     let route = row.key.route.unwrap_or(Route::Peer);
+    let is_link_sound = sharing::explains(document, row);
     let reaches = |reach| match (reach, route) {
+        (Reach::Bus | Reach::PeerOverPcie | Reach::Peer, _) if is_link_sound => false,
         (Reach::Any, _) | (Reach::Peer, Route::Peer) | (Reach::Bus, Route::Host) => true,
         (Reach::Mapped, _) => route != Route::Host,
         (Reach::Bus, Route::Peer) => !all_are(|class| class == LinkClass::Nvlink),
@@ -57,7 +60,7 @@ pub fn add_to(document: &mut Document, notes: &[Finding]) {
     let checked = document.results.iter().any(|row| row.key.spec.mechanism().is_some() && row.is_verified());
     // A library that fails on checked links does so for reasons of its own.
     for row in document.results.iter().filter(|row| row.is_failure() && !(checked && row.key.spec.is_by_library())) {
-        for note in suspects(notes, row, &document.links) {
+        for note in suspects(notes, row, document) {
             let suspicion = Finding { severity: Severity::Suspicion, ..note.clone() };
             if !document.findings.contains(&suspicion) {
                 document.findings.push(suspicion);
@@ -87,7 +90,7 @@ pub fn hint(document: &Document, row: &Row) -> Option<Hint> {
     if row.key.spec.is_by_library() {
         return remedy(document).map(Hint::Remedy);
     }
-    let suspects = suspects(&document.findings, row, &document.links);
+    let suspects = suspects(&document.findings, row, document);
     let kinds = suspects.iter().map(|finding| finding.kind()).unique().collect();
     Some(Hint::Suspects { likeliest: Finding::clone(suspects.first()?).into(), kinds })
 }

@@ -1,6 +1,6 @@
 //! A document's verdict, and the grounds for it. Every kind of document gets its last line here.
 
-use super::{curves, nominal, paths, speed, suspects};
+use super::{curves, nominal, paths, sharing, speed, suspects};
 use crate::model::{Document, Fault, Finding, FindingKind, ImportedContent, Row, Severity, Status, Summary, Verdict};
 use itertools::Itertools;
 
@@ -73,9 +73,14 @@ fn problem(document: &Document, verdict: Verdict) -> Summary {
     let findings = document.findings.iter().filter(|finding| of_severity(finding.severity) == verdict);
     let finding = findings.min_by_key(|finding| precedence(finding));
     let is_outranked = finding.is_some_and(|finding| precedence(finding) == Precedence::BeforeRows);
-    let mut rows = document.results.iter().filter(|row| of_row(row) == verdict && !is_outranked);
+    let rows = document.results.iter().filter(|row| of_row(row) == verdict && !is_outranked);
+    // What fails in only one way of sharing memory is the lesser problem.
+    let mut rows = rows.sorted_by_cached_key(|row| sharing::explains(document, row));
     if let Some(row @ Row { result: Err(fault), .. }) = rows.next() {
         let hint = row.is_failure().then(|| suspects::hint(document, row)).flatten();
+        if let Some(broken) = sharing::broken(document, row) {
+            return Summary::BrokenSharing(broken, hint);
+        }
         return match paths::broken_peer_access(document, row) {
             Some(broken) => Summary::BrokenPeerAccess(broken, hint),
             None => Summary::Result { case: row.key.clone(), fault: fault.clone(), others: rows.count(), hint },

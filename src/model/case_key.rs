@@ -1,6 +1,6 @@
 //! What identifies a result. Two figures are of the same case exactly where their keys are equal.
 
-use super::{Endpoint, FlagMemory, Pattern, Route, Setting, Spec, Test};
+use super::{Endpoint, FlagMemory, Pattern, Route, Setting, Sharing, Spec, Test};
 use serde::{Deserialize, Serialize};
 use std::ops::Deref;
 
@@ -13,6 +13,8 @@ pub struct CaseKey<E = Endpoint> {
     pub route: Option<Route>,
     pub size_bytes: Option<u64>,
     pub flag_memory: Option<FlagMemory>,
+    /// IPC also where no device memory is shared. It is the one value that is not among the settings.
+    pub sharing: Sharing,
     /// Whether its GPUs are one of many sets that ran in turn, to find the best.
     pub is_subset: bool,
     /// Another tool's way of measuring; `None` for our own.
@@ -71,7 +73,17 @@ impl<E> Deref for Parties<E> {
 impl CaseKey {
     pub fn new(spec: Spec, endpoints: Vec<Endpoint>, route: Option<Route>, size_bytes: Option<u64>) -> Self {
         let parties = Parties::new(&spec, endpoints);
-        Self { spec, parties, route, size_bytes, flag_memory: None, is_subset: false, method: None, run: None }
+        Self {
+            spec,
+            parties,
+            route,
+            size_bytes,
+            flag_memory: None,
+            sharing: Sharing::Ipc,
+            is_subset: false,
+            method: None,
+            run: None,
+        }
     }
 
     pub fn involves_a_core(&self) -> bool {
@@ -100,13 +112,14 @@ impl CaseKey {
             Parties::FanIn(all) => all[..last].sort(),
             Parties::Ranks(all) => all.sort(),
         }
-        let Self { route, size_bytes, flag_memory, is_subset, run, .. } = *self;
+        let Self { route, size_bytes, flag_memory, sharing, is_subset, run, .. } = *self;
         CaseKey {
             spec: self.spec.clone(),
             parties,
             route,
             size_bytes,
             flag_memory,
+            sharing,
             is_subset,
             method: self.method.clone(),
             run,
@@ -133,6 +146,7 @@ impl<E> CaseKey<E> {
     pub fn settings(&self) -> Vec<Setting> {
         let of_any_test = [
             self.flag_memory.map(Setting::FlagMemory),
+            (self.sharing != Sharing::Ipc).then_some(Setting::Sharing(self.sharing)),
             self.is_subset.then_some(Setting::Subset(true)),
             self.method.clone().map(Setting::Method),
             self.run.map(Setting::Run),
@@ -150,6 +164,7 @@ pub struct KeyTemplate {
     pub ranks: Vec<Endpoint>,
     pub route: Option<Route>,
     pub flag_memory: Option<FlagMemory>,
+    pub sharing: Sharing,
     pub is_subset: bool,
 }
 
@@ -160,7 +175,7 @@ impl KeyTemplate {
     }
 
     pub fn key_between(&self, endpoints: Vec<Endpoint>, spec: Spec, size_bytes: Option<u64>) -> CaseKey {
-        let Self { route, flag_memory, is_subset, .. } = *self;
-        CaseKey { flag_memory, is_subset, ..CaseKey::new(spec, endpoints, route, size_bytes) }
+        let Self { route, flag_memory, sharing, is_subset, .. } = *self;
+        CaseKey { flag_memory, sharing, is_subset, ..CaseKey::new(spec, endpoints, route, size_bytes) }
     }
 }

@@ -14,12 +14,38 @@ pub(super) use axis;
 
 axis! {
     Route {
-        /// Another GPU's memory, opened through an IPC handle
+        /// Another GPU's memory, opened as --sharing says
         Peer,
         /// Host memory
         Host,
         /// Ranks on the same GPU: not a link
         Local,
+    }
+}
+
+axis! {
+    /// How one process opens another's device memory.
+    #[derive(Default, strum::VariantArray)]
+    Sharing {
+        /// Legacy IPC handles
+        #[default]
+        Ipc,
+        /// Virtual memory (cuMem) as a file descriptor, as NCCL shares it; also works between containers
+        #[value(alias = "cumem")]
+        Vmm,
+        /// Virtual memory as a fabric handle, which reaches other nodes of an NVLink domain; needs IMEX
+        Fabric,
+    }
+}
+
+impl Sharing {
+    /// In a sentence.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Ipc => "IPC",
+            Self::Vmm => "VMM",
+            Self::Fabric => "fabric handles",
+        }
     }
 }
 
@@ -41,7 +67,18 @@ axis! {
 
 axis! {
     /// What a row of `check` exercises.
-    Mechanism { Ipc, CopyEngine, KernelRead, KernelWrite, Ordering, AllMemory, HostRoute }
+    Mechanism { Ipc, Vmm, Fabric, CopyEngine, KernelRead, KernelWrite, Ordering, AllMemory, HostRoute }
+}
+
+impl Mechanism {
+    /// That of the row in which a peer's memory is opened.
+    pub fn opening(sharing: Sharing) -> Self {
+        match sharing {
+            Sharing::Ipc => Self::Ipc,
+            Sharing::Vmm => Self::Vmm,
+            Sharing::Fabric => Self::Fabric,
+        }
+    }
 }
 
 axis! {

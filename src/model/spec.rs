@@ -154,6 +154,8 @@ pub enum Setting {
     Method(String),
     #[strum(transparent)]
     Run(u32),
+    #[strum(transparent)]
+    Sharing(Sharing),
 }
 
 impl Setting {

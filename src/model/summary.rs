@@ -1,6 +1,6 @@
 //! A document's last two lines, as data: why it has its verdict, and what that verdict covers.
 
-use super::{CaseKey, Endpoint, Endurance, Fault, Finding, FindingKind, Mechanism, Remedy, Status, Vendor};
+use super::{CaseKey, Endpoint, Endurance, Fault, Finding, FindingKind, Mechanism, Remedy, Sharing, Status, Vendor};
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,7 @@ pub enum Summary {
         hint: Option<Hint>,
     },
     BrokenPeerAccess(BrokenPeerAccess, Option<Hint>),
+    BrokenSharing(BrokenSharing, Option<Hint>),
     Finding(Box<Finding>),
     Unfinished,
     /// A pass of `topo`.
@@ -45,13 +46,14 @@ pub enum Summary {
 }
 
 /// The paths on which `check` found the data intact.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct VerifiedPaths {
     /// Ordered pairs with peer access.
     pub granted: usize,
     /// Ordered pairs to which the driver denies it.
     pub denied: usize,
-    pub local: bool,
+    /// The ways in which two processes shared memory on one GPU.
+    pub local: Vec<Sharing>,
     pub host: bool,
 }
 
@@ -68,6 +70,16 @@ pub struct BrokenPeerAccess {
     /// `None` unless the host route failed somewhere, or worked everywhere.
     pub host_route_works: Option<bool>,
     pub remedy: Option<Remedy>,
+}
+
+/// The first pair that cannot share memory in one way, although its data arrives intact in another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BrokenSharing {
+    pub fails: Sharing,
+    pub works: Sharing,
+    pub pair: [Endpoint; 2],
+    pub status: Status,
+    pub failing_pairs: usize,
 }
 
 /// What to try after a failure.

@@ -4,7 +4,7 @@ use super::flags::{Flag, Grammar};
 use super::subsets;
 use crate::collective::MAX_RANKS;
 use crate::error::Error;
-use crate::model::{Facts, Finding, Route, Severity};
+use crate::model::{Facts, Finding, Route, Severity, Sharing};
 use crate::select::{DeviceOptions, Selection};
 use crate::suite::options::check_case_count;
 use crate::suite::{Case, Request, TestCommand};
@@ -17,6 +17,9 @@ use std::path::Path;
 struct StepOptions {
     #[arg(long)]
     route: Option<Route>,
+
+    #[arg(long)]
+    sharing: Option<Sharing>,
 
     /// What cannot be measured here leaves the verdict alone
     #[arg(long)]
@@ -70,6 +73,7 @@ impl Step {
     fn cases(&self, selection: &Selection, devices: &DeviceOptions) -> Result<Vec<Case>, Error> {
         let mut devices = devices.clone();
         devices.path.route = self.options.route.or(devices.path.route);
+        devices.path.sharing = self.options.sharing.or(devices.path.sharing);
         let selection = Selection::new(selection.machine, &devices)?;
         let mut cases = match &self.options.subsets[..] {
             [] => self.request.cases(&selection)?,

@@ -1,59 +1,26 @@
 //! Allocating memory, and sharing it between ranks by either route.
 
 use super::Rank;
-use crate::backend::{Address, HostMemory, IPC_GRANULE, IpcHandle, Mapping, Purpose, cpu};
+use crate::backend::{Address, HostMemory, IPC_GRANULE, Mapping, Purpose, cpu};
 use crate::error::{Fault, Outcome};
 use crate::group::free_bytes;
 use crate::model::Route;
 use crate::units::{self, MIB};
-use itertools::{Itertools, izip};
 use rustix::fs::{FallocateFlags, fallocate};
-use serde::{Deserialize, Serialize};
 use std::fs::File;
-use std::path::PathBuf;
-use std::sync::LazyLock;
 use tempfile::NamedTempFile;
 
 /// Left free in shared memory for the small files by which ranks talk.
 const MESSAGE_ROOM: u64 = MIB;
 
-/// Identifies this process; PIDs repeat across containers. Ranks in one process cannot open each other's handles.
-static PROCESS: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
-
-#[derive(Serialize, Deserialize)]
-struct Export {
-    address: Address,
-    process: u64,
-    handle: Option<IpcHandle>,
-    namespaces: [Option<PathBuf>; NAMESPACES.len()],
-}
-
-/// Containers have these to themselves, and a runtime may need them to find the exporter's memory.
-const NAMESPACES: [(&str, &str); 3] = [("pid", "PID"), ("ipc", "IPC"), ("mnt", "mount")];
-
-fn namespaces() -> [Option<PathBuf>; NAMESPACES.len()] {
-    NAMESPACES.map(|(file, _)| std::fs::read_link(format!("/proc/self/ns/{file}")).ok())
-}
-
-impl Export {
-    /// Adds the likeliest cause to a failure to open this memory.
-    fn explain(&self, mut fault: Fault) -> Fault {
-        let apart = izip!(NAMESPACES, &self.namespaces, namespaces()).filter(|(_, theirs, ours)| *theirs != ours);
-        let names = apart.map(|((_, name), _, _)| name).join(", ");
-        if !names.is_empty() {
-            fault.reason += &format!(
-                "; the two processes are in different namespaces ({names}), as in two containers: \
-                 start both with --pid=host --ipc=host, or use --route host"
-            );
-        }
-        fault
-    }
-}
-
 impl Rank<'_> {
     pub fn allocate(&self, bytes: u64, purpose: Purpose) -> Outcome<Address> {
         self.step(&format!("allocate {}", units::size(bytes)));
-        Ok(self.keep(self.open.device.allocate(bytes, purpose)?))
+        let device = &self.open.device;
+        Ok(self.keep(match purpose {
+            Purpose::Shared => device.allocate_shared(bytes, self.context.sharing)?,
+            _ => device.allocate(bytes, purpose)?,
+        }))
     }
 
     /// Holds memory from elsewhere until the rank closes.
@@ -108,31 +75,6 @@ impl Rank<'_> {
             self.finish()?;
         }
         self.expose(own, wants)
-    }
-
-    /// Each rank may offer a `Purpose::Shared` allocation, and opens those of the ranks it `wants`. The rest are 0.
-    pub fn expose(&self, own: Option<Address>, wants: impl Fn(usize) -> bool) -> Outcome<Vec<Address>> {
-        self.step("export its memory");
-        let is_alone = self.group.all_gather(&*PROCESS)?.iter().all(|&process| process == *PROCESS);
-        let export = |address| {
-            let handle = (!is_alone).then(|| self.open.device.export(address)).transpose()?;
-            Ok::<_, Fault>(Export { address, process: *PROCESS, handle, namespaces: namespaces() })
-        };
-        let exports = self.group.all_gather(&own.map(export).transpose()?)?;
-        let open = |(rank, export): (usize, Option<Export>)| match export {
-            Some(export) if export.process == *PROCESS => Ok(export.address),
-            Some(export @ Export { handle: Some(handle), .. }) if wants(rank) => {
-                self.step(&format!("open the memory of {}", self.group.name(rank)));
-                let mapping = self.open.device.import(&handle).map_err(|fault| export.explain(fault))?;
-                let address = mapping.address;
-                self.imported.borrow_mut().push(mapping);
-                Ok(address)
-            }
-            _ => Ok(0),
-        };
-        let addresses = exports.into_iter().enumerate().map(open).collect::<Outcome<_>>()?;
-        self.group.barrier()?;
-        Ok(addresses)
     }
 
     fn share_host(&self, bytes: u64) -> Outcome<Vec<Address>> {

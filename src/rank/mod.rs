@@ -5,10 +5,12 @@
 
 mod clock;
 mod data;
+mod descriptors;
 mod handoff;
 mod memory;
 mod pattern;
 mod rows;
+mod sharing;
 mod watch;
 mod words;
 
@@ -20,7 +22,7 @@ pub use watch::{Blame, KernelReport, Watch};
 use crate::backend::{Abilities, Address, Device, DeviceInfo, Grid, HostMemory, KernelId, Mapping, Purpose, Stream};
 use crate::error::{Fault, Outcome};
 use crate::group::Group;
-use crate::model::Status;
+use crate::model::{Sharing, Status};
 use bytemuck::Pod;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
@@ -73,6 +75,8 @@ pub struct RankContext<'a> {
     /// Every rank's device.
     pub devices: &'a [DeviceInfo],
     pub memory_folder: &'a Path,
+    /// How peers open device memory.
+    pub sharing: Sharing,
     pub timeout: Duration,
     /// Tells the supervisor each step before it begins, so that a crash or a stall can be reported with it.
     pub announce: &'a dyn Fn(&str),

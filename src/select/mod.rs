@@ -11,7 +11,7 @@ pub use routes::Routed;
 use crate::backend::{DeviceInfo, cpu};
 use crate::error::Error;
 use crate::machine::{Machine, cores};
-use crate::model::{Facts, Finding, FlagMemory, Route, Severity};
+use crate::model::{Facts, Finding, FlagMemory, Route, Severity, Sharing};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,8 @@ pub struct Selection<'a> {
     /// Whether the user or a launcher said how many ranks there are.
     pub counted: bool,
     pub route: Option<Route>,
+    /// `None` unless the user named it.
+    pub sharing: Option<Sharing>,
     pub flag_memory: Option<FlagMemory>,
     pub findings: Vec<Finding>,
 }
@@ -141,7 +143,10 @@ impl<'a> Selection<'a> {
         pairs: Vec<[RankSlot; 2]>,
         path: PathOptions,
     ) -> Result<Self, Error> {
-        let PathOptions { route, flag_memory } = path;
+        let PathOptions { route, sharing, flag_memory } = path;
+        if sharing.is_some() && !ranks.is_empty() && ranks.iter().all(|slot| !slot.device.is_gpu()) {
+            return Err(Error::Usage("--sharing is for GPUs, and none is in use".into()));
+        }
         if flag_memory.is_some()
             && !ranks.is_empty()
             && ranks.iter().all(|slot| slot.device.abilities.flag_memory.is_none())
@@ -156,6 +161,7 @@ impl<'a> Selection<'a> {
             spans_nodes: false,
             counted: true,
             route,
+            sharing,
             flag_memory,
             findings: Vec::new(),
         })

@@ -1,7 +1,7 @@
 //! The flags that choose devices and routes.
 
 use super::DeviceName;
-use crate::model::{FlagMemory, Route};
+use crate::model::{FlagMemory, Route, Sharing};
 use clap::{Args, value_parser};
 
 /// On one machine. A job that a launcher starts may have more.
@@ -33,6 +33,10 @@ pub struct PathOptions {
     /// Share memory by this route, and never fall back to another [default: the best that the driver allows]
     #[arg(long)]
     pub route: Option<Route>,
+
+    /// How one process opens another's GPU memory [default: ipc, and in check also vmm]
+    #[arg(long, value_name = "HOW")]
+    pub sharing: Option<Sharing>,
 
     /// The kind of AMD memory that peers touch [default: by architecture]
     #[arg(long, value_name = "KIND")]

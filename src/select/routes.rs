@@ -4,7 +4,7 @@ use super::{RankSlot, Selection};
 use crate::backend::DeviceInfo;
 use crate::collective::{Links, Ring, Way};
 use crate::error::Fault;
-use crate::model::{Algo, FlagMemory, KeyTemplate, Op, Route, Vendor};
+use crate::model::{Algo, FlagMemory, KeyTemplate, Op, Route, Sharing, Vendor};
 use itertools::Itertools;
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ pub struct Routed {
     /// Why that route cannot be taken.
     pub refusal: Option<Fault>,
     flag_memory: Option<FlagMemory>,
+    sharing: Sharing,
 }
 
 fn device_pairs(slots: &[RankSlot]) -> impl Iterator<Item = (&DeviceInfo, &DeviceInfo)> {
@@ -84,14 +85,29 @@ impl Selection<'_> {
         // GPUs of two architectures may each use their own kind, and then the row names none.
         let kinds = slots.iter().filter_map(|slot| slot.device.abilities.flag_memory);
         let flag_memory = kinds.map(|kind| self.flag_memory.unwrap_or(kind)).all_equal_value().ok();
-        Routed {
+        let routed = Routed {
             slots: slots.to_vec(),
             route,
             links: self.links(slots, route),
             ring: None,
             refusal: refusal.map(|why| Fault::unsupported(format!("no {route} route: {why}"))),
             flag_memory: flag_memory.filter(|_| route != Route::Host),
+            sharing: Sharing::Ipc,
+        };
+        if route == Route::Host { routed } else { self.shared_by(routed, self.sharing.unwrap_or_default()) }
+    }
+
+    /// The same ranks, opening each other's device memory in this way.
+    pub fn shared_by(&self, routed: Routed, sharing: Sharing) -> Routed {
+        let mut gpus = routed.slots.iter().map(|slot| &slot.device).filter(|device| device.is_gpu());
+        let mut refusal = gpus.find_map(|gpu| gpu.lacks(sharing));
+        let mut flag_memory = routed.flag_memory;
+        if sharing != Sharing::Ipc && routed.slots.iter().any(|slot| slot.device.abilities.flag_memory.is_some()) {
+            let is_other_kind = self.flag_memory == Some(FlagMemory::FineGrained);
+            refusal = refusal.or(is_other_kind.then(|| "AMD's virtual memory cannot be fine-grained".into()));
+            flag_memory = Some(FlagMemory::Uncached).filter(|_| routed.route != Route::Host);
         }
+        Routed { sharing, flag_memory, ..routed }.refusing(refusal.map(Fault::unsupported))
     }
 
     /// Adds a ring through the ranks, where `algo` may use one. Each hop takes the best route between its two ranks.
@@ -117,7 +133,9 @@ impl Selection<'_> {
             (Algo::Ring, false) => Route::Peer,
             _ => routed.route,
         };
-        Routed { route, ring: Some(ring), ..routed.clone() }
+        let maps_peers = ring.hops().any(|hop| hop.route != Route::Host);
+        let routed = Routed { route, ring: Some(ring), ..routed.clone() };
+        if maps_peers { self.shared_by(routed, self.sharing.unwrap_or_default()) } else { routed }
     }
 
     /// The pairs for a test that times their messages.
@@ -139,7 +157,15 @@ impl Selection<'_> {
 impl Routed {
     /// Ranks that run side by side and exchange nothing.
     pub fn apart(slots: &[RankSlot], route: Route) -> Self {
-        Self { slots: slots.to_vec(), route, links: Links::Bus, ring: None, refusal: None, flag_memory: None }
+        Self {
+            slots: slots.to_vec(),
+            route,
+            links: Links::Bus,
+            ring: None,
+            refusal: None,
+            flag_memory: None,
+            sharing: Sharing::Ipc,
+        }
     }
 
     /// Marks these ranks as unable to run, unless they already have a reason.
@@ -149,6 +175,12 @@ impl Routed {
 
     pub fn key_template(&self) -> KeyTemplate {
         let ranks = self.slots.iter().map(|slot| slot.device.endpoint().clone()).collect();
-        KeyTemplate { ranks, route: Some(self.route), flag_memory: self.flag_memory, is_subset: false }
+        KeyTemplate {
+            ranks,
+            route: Some(self.route),
+            flag_memory: self.flag_memory,
+            sharing: self.sharing,
+            is_subset: false,
+        }
     }
 }

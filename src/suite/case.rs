@@ -3,7 +3,7 @@
 use super::Task;
 use crate::backend::DeviceInfo;
 use crate::error::Fault;
-use crate::model::{CaseKey, KeyTemplate, Route, Row};
+use crate::model::{CaseKey, KeyTemplate, Route, Row, Sharing};
 use crate::select::{RankSlot, Routed};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,7 @@ impl Case {
         case.template.route =
             devices().any(|device| device.is_gpu() && case.sharing(device) > 1).then_some(Route::Local);
         case.template.flag_memory = None;
+        case.template.sharing = Sharing::Ipc;
         case
     }
 

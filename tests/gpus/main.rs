@@ -19,6 +19,7 @@ mod pairs;
 mod real_hip;
 mod ring;
 mod selection;
+mod sharing;
 #[path = "../standin/mod.rs"]
 mod standin;
 mod strictness;

@@ -9,7 +9,7 @@ pub const ANY: usize = 33;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Via {
-    /// Opening an IPC handle. The link leads from the exporter to the importer.
+    /// Opening a peer's memory, however it is shared. The link leads from the exporter to the importer.
     Import,
     CopyEngine,
     KernelRead,

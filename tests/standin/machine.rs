@@ -28,7 +28,7 @@ pub enum Fabric {
 
 pub struct Machine {
     gpus: Vec<Gpu>,
-    /// Faults, pairs without peer access, and HIP's version.
+    /// Faults, pairs without peer access, IMEX, and HIP's version.
     lines: String,
     cuda_version: u32,
     ccl_version: Option<u32>,
@@ -105,6 +105,13 @@ impl Machine {
         self
     }
 
+    /// Gives every process an IMEX channel, without which fabric handles are refused. core/vmm.h has the variables
+    /// that set one process's channel and clique.
+    pub fn imex(mut self) -> Self {
+        self.lines += "imex\n";
+        self
+    }
+
     pub fn fabric(mut self, fabric: Fabric) -> Self {
         self.gpus.iter_mut().for_each(|gpu| gpu.xgmi |= fabric == Fabric::Xgmi && gpu.is_amd());
         self.fabric = fabric;
@@ -135,7 +142,7 @@ impl Machine {
         self
     }
 
-    /// As the runtime gives it: 60342134 is 6.3. The default is 7.2.
+    /// As the runtime gives it: 60342134 is 6.3. The default is 7.2, and VMM needs 7.13.
     pub fn hip_version(mut self, version: u32) -> Self {
         self.lines += &format!("hip-version {version}\n");
         self

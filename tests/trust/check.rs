@@ -7,12 +7,12 @@ use itertools::Itertools;
 use p2pbench::model::{Mechanism, Packet, Route, Status};
 
 #[test]
-fn every_ordered_pair_gets_seven_verdicts_from_one_worker_on_each_gpu() {
+fn every_ordered_pair_gets_eight_verdicts_from_one_worker_on_each_gpu() {
     let machine = Machine::of([Gpu { block_width: 4, ..Gpu::nvidia() }; 3]);
     let ended = machine.env().run("check --format json").expect(0);
     let document = ended.document();
     let verdicts = document.results.iter().map(|row| (&row.devices, row.settings.mechanism));
-    assert_eq!((verdicts.unique().count(), document.results.len()), (42, 42));
+    assert_eq!((verdicts.unique().count(), document.results.len()), (48, 48));
     assert!(document.results.iter().all(|row| row.verified));
     assert_eq!(document.summary, "peer access and host route verified for all 6 ordered pairs");
     assert_eq!(workers(&machine), 3);
@@ -26,7 +26,7 @@ fn one_gpu_is_checked_between_two_processes_and_against_the_host() {
     assert_eq!(row(&document, "cuda:0", "cuda:0", Mechanism::KernelWrite).route, Some(Route::Local));
     assert_eq!(document.results.iter().map(|row| &row.devices).unique().count(), 3);
     assert_eq!(workers(&machine), 2);
-    assert_eq!(document.summary, "IPC on one GPU and host route verified");
+    assert_eq!(document.summary, "IPC and VMM on one GPU and host route verified");
     assert_eq!(document.coverage, "1 of 1 GPUs visible; no GPU-to-GPU link tested");
 }
 

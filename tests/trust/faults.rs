@@ -37,7 +37,7 @@ fn a_kernels_reads_and_writes_are_judged_apart_from_copies() {
 fn one_wrong_word_is_named_by_pair_offset_and_values_and_the_rest_goes_on() {
     let machine = Machine::nvidia(3).with(Fault::link(1, 2, Via::CopyEngine, Effect::WrongWord(200_000)));
     let document = machine.env().measure("check", 1);
-    assert_eq!((not_ok(&document), document.results.len()), (vec!["cuda:1 cuda:2 copy-engine corrupt".into()], 42));
+    assert_eq!((not_ok(&document), document.results.len()), (vec!["cuda:1 cuda:2 copy-engine corrupt".into()], 48));
     let found = row(&document, "cuda:1", "cuda:2", Mechanism::CopyEngine).details.corruption.unwrap();
     let spoiled = (found.expected as u32).to_le_bytes();
     let spoiled = [spoiled[0], spoiled[1].wrapping_add(2), spoiled[2], spoiled[3].wrapping_add(2)];
@@ -109,8 +109,12 @@ fn broken_ipc_names_the_step_and_the_variable_to_change() {
 #[test]
 fn a_crashed_worker_is_replaced() {
     let document = check_two(Fault::link(0, 1, Via::KernelRead, Effect::Crash));
-    let expected =
-        ["cuda:0 cuda:1 kernel-read failed", "cuda:0 cuda:1 ordering skipped", "cuda:1 cuda:0 all-memory failed"];
+    let expected = [
+        "cuda:0 cuda:1 kernel-read failed",
+        "cuda:0 cuda:1 ordering skipped",
+        "cuda:0 cuda:1 vmm failed",
+        "cuda:1 cuda:0 all-memory failed",
+    ];
     assert_eq!(not_ok(&document), expected);
     assert_reason(&document, Mechanism::KernelRead, "was lost trying to read the memory of cuda:0");
 }

@@ -25,10 +25,11 @@ fn row<'a>(document: &'a Document, from: &str, to: &str, mechanism: Mechanism) -
     document.results.iter().find(is_it).unwrap()
 }
 
-/// Each as its two devices, its mechanism and its status. `all-memory` is skipped after any failure, and so left out.
+/// Each as its two devices, its mechanism and its status. What is skipped after any failure is left out.
 fn not_ok(document: &Document) -> Vec<String> {
     let is_moot = |row: &Measurement| {
-        (row.settings.mechanism, row.status) == (Some(Mechanism::AllMemory), Status::Skipped)
+        matches!(row.settings.mechanism, Some(Mechanism::AllMemory | Mechanism::Vmm))
+            && row.status == Status::Skipped
             && document.results.iter().any(|row| row.status.is_failure())
     };
     let rows = document.results.iter().filter(|row| row.status != Status::Ok && !is_moot(row));

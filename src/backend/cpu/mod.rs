@@ -2,8 +2,8 @@
 
 mod stream;
 
-use super::{Abilities, Address, Device, DeviceId, DeviceInfo, HostMemory, IpcHandle, KernelId, Mapping, Purpose};
-use super::{Stream, Vendor};
+use super::{Abilities, Device, DeviceId, DeviceInfo, HostMemory, KernelId, Mapping, Purpose};
+use super::{SharedHandle, Sharing, Stream, Vendor};
 use crate::error::{Fault, Outcome};
 use crate::{model, units};
 use std::ffi::{CString, c_char};
@@ -51,6 +51,8 @@ pub fn describe(index: u32) -> DeviceInfo {
         processes_overlap: true,
         orders_pcie_writes: true,
         flag_memory: None,
+        vmm: false,
+        fabric_handles: false,
     };
     DeviceInfo { id, record: model::Device { name: model().into(), ..model::Device::new(id.into()) }, abilities }
 }
@@ -80,11 +82,15 @@ impl Device for Core {
         self.pin(&memory)
     }
 
-    fn export(&self, _: Address) -> Outcome<IpcHandle> {
+    fn allocate_shared(&self, bytes: u64, _: Sharing) -> Outcome<Mapping> {
+        self.allocate(bytes, Purpose::Shared)
+    }
+
+    fn export(&self, _: &Mapping) -> Outcome<SharedHandle> {
         Err(no_ipc())
     }
 
-    fn import(&self, _: &IpcHandle) -> Outcome<Mapping> {
+    fn import(&self, _: &SharedHandle) -> Outcome<Mapping> {
         Err(no_ipc())
     }
 

@@ -11,6 +11,8 @@ pub const PEER_ACCESS_UNSUPPORTED: i32 = 217;
 pub const NOT_READY: i32 = 600;
 pub const NOT_SUPPORTED: i32 = 801;
 
+pub const NOT_PERMITTED: i32 = CUDA_ERROR_NOT_PERMITTED as i32;
+
 const MPS_ADVICE: &str = "see the MPS daemon's log, or use fewer --ranks";
 
 /// HIP has only the first of these, with the same meaning.

@@ -3,18 +3,20 @@
 pub mod api;
 pub mod errors;
 mod stream;
+pub mod vmm;
 
 use super::library::{ask, c_text, call};
 use super::{
     Abilities, Address, Device, DeviceId, DeviceInfo, Grid, HostMemory, Inventory, IpcHandle, KernelId, Mapping,
 };
-use super::{IPC_GRANULE, Purpose, Stream, Vendor, code};
+use super::{HandleKind, IPC_GRANULE, Purpose, SharedHandle, Stream, Vendor, code};
 use crate::error::{Fault, Outcome};
-use crate::model::{self, FlagMemory};
+use crate::model::{self, FlagMemory, Sharing};
 use api::{Api, Handle};
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::sync::Mutex;
+use vmm::{Vmm, VmmSupport};
 
 /// The flags for pinned host memory, beyond portable and mapped.
 #[derive(Clone, Copy, Default)]
@@ -37,6 +39,7 @@ pub trait Runtime: Sync {
     }
     fn enter(&self, device: i32) -> Outcome;
     fn allocate_shared(&self, bytes: u64, kind: Option<FlagMemory>, architecture: &str) -> Outcome<Address>;
+    fn vmm(&'static self, device: i32) -> Outcome<VmmSupport>;
     fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome;
     /// What ends the list of a launch's extra parameters.
     fn launch_param_end(&self) -> usize;
@@ -118,6 +121,13 @@ impl GpuDevice {
         Ok(module)
     }
 
+    fn vmm(&self, sharing: Sharing) -> Outcome<Vmm> {
+        if let Some(why) = self.info.lacks(sharing) {
+            return Err(Fault::unsupported(why));
+        }
+        Ok(Vmm::new(self.runtime.api(), self.runtime.vmm(self.device)?, self.device, sharing))
+    }
+
     fn map_host(&self, host: u64, release: impl FnOnce() + 'static) -> Outcome<Mapping> {
         let api = self.runtime.api();
         let mut mapping = Mapping::new(0, release);
@@ -159,16 +169,27 @@ impl Device for GpuDevice {
         Ok(Mapping::new(address, move || drop(call!(api, api.free, address))))
     }
 
-    fn export(&self, address: Address) -> Outcome<IpcHandle> {
-        let api = self.runtime.api();
-        let mut handle = IpcHandle([0; 8]);
-        call!(api, api.export, &raw mut handle, address)?;
-        Ok(handle)
+    fn allocate_shared(&self, bytes: u64, sharing: Sharing) -> Outcome<Mapping> {
+        if sharing == Sharing::Ipc { self.allocate(bytes, Purpose::Shared) } else { self.vmm(sharing)?.allocate(bytes) }
     }
 
-    fn import(&self, handle: &IpcHandle) -> Outcome<Mapping> {
+    fn export(&self, memory: &Mapping) -> Outcome<SharedHandle> {
+        if let Some(allocation) = &memory.allocation {
+            return allocation.export();
+        }
         let api = self.runtime.api();
-        let address = ask!(api, api.import, *handle, api::IPC_LAZY_ENABLE_PEER_ACCESS)?;
+        let mut handle = IpcHandle([0; 8]);
+        call!(api, api.export, &raw mut handle, memory.address)?;
+        Ok(SharedHandle { kind: HandleKind::Ipc(handle), bytes: 0, file: None })
+    }
+
+    fn import(&self, shared: &SharedHandle) -> Outcome<Mapping> {
+        let api = self.runtime.api();
+        let address = match shared.kind {
+            HandleKind::Ipc(handle) => ask!(api, api.import, handle, api::IPC_LAZY_ENABLE_PEER_ACCESS)?,
+            HandleKind::FileDescriptor => return self.vmm(Sharing::Vmm)?.import(shared),
+            HandleKind::Fabric(_) => return self.vmm(Sharing::Fabric)?.import(shared),
+        };
         Ok(Mapping::new(address, move || drop(call!(api, api.close_import, address))))
     }
 

@@ -22,7 +22,8 @@ fn candidates<'a>(rows: &[&'a Row], document: &Document) -> Vec<Candidate<'a>> {
     let sets = rows.iter().map(|row| &row.key.parties).unique().filter(|set| !holds_a_bad_pair(set, document));
     let sound: Vec<_> = sets.map(of_set).filter(|rows| rows.iter().all(|row| row.median_ns().is_some())).collect();
     // Sets are compared even where their GPUs force different routes or kinds of memory.
-    let case = |row: &Row| CaseKey { route: None, flag_memory: None, ..row.key.anonymous() };
+    let case =
+        |row: &Row| CaseKey { route: None, flag_memory: None, sharing: Default::default(), ..row.key.anonymous() };
     let mut best = HashMap::new();
     for (row, ns) in sound.iter().flatten().filter_map(|row| Some((row, row.median_ns()?))) {
         best.entry(case(row)).and_modify(|least| *least = ns.min(*least)).or_insert(ns);

@@ -51,6 +51,8 @@ pub struct Scope {
     #[arg(long)]
     route: Option<Route>,
     #[arg(long)]
+    sharing: Option<Sharing>,
+    #[arg(long)]
     ranks: Option<usize>,
     #[arg(long)]
     algo: Option<Algo>,
@@ -106,6 +108,7 @@ impl Scope {
     /// The settings that a result must have.
     fn settings(&self) -> impl Iterator<Item = Setting> {
         let named = [
+            self.sharing.map(Setting::Sharing),
             self.algo.map(Setting::Algo),
             self.dtype.map(Setting::Dtype),
             self.memory.map(Setting::Memory),
@@ -140,6 +143,7 @@ impl Scope {
 
     fn covers_settings(&self, key: &CaseKey) -> bool {
         let mut actual = key.settings();
+        actual.push(Setting::Sharing(key.sharing));
         // A latency names its access only if it is a read.
         if matches!(key.spec, Spec::Latency(spec) if !spec.is_read) {
             actual.push(Setting::Access(Access::Write));

@@ -78,6 +78,7 @@ impl From<CaseFields> for CaseKey {
         let key = Self::new(settings.spec(test), endpoints, route, size_bytes);
         Self {
             flag_memory: settings.flag_memory,
+            sharing: settings.sharing.unwrap_or_default(),
             is_subset: settings.subset == Some(true),
             method: settings.method,
             run: settings.run,

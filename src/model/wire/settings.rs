@@ -35,6 +35,8 @@ pub struct Settings {
     pub in_place: Option<bool>,
     pub memory: Option<Memory>,
     pub flag_memory: Option<FlagMemory>,
+    /// How a peer's device memory was opened. Absent for IPC, and where none was.
+    pub sharing: Option<Sharing>,
     pub register: Option<Register>,
     pub launch: Option<Launch>,
     /// Whether its GPUs are one of many sets that ran in turn, to find the best.
@@ -70,6 +72,7 @@ impl FromIterator<Setting> for Settings {
                 Setting::InPlace(value) => flat.in_place = Some(value),
                 Setting::Memory(value) => flat.memory = Some(value),
                 Setting::FlagMemory(value) => flat.flag_memory = Some(value),
+                Setting::Sharing(value) => flat.sharing = Some(value),
                 Setting::Register(value) => flat.register = Some(value),
                 Setting::Launch(value) => flat.launch = Some(value),
                 Setting::Subset(value) => flat.subset = Some(value),

@@ -70,7 +70,11 @@ fn difference(difference: &MethodDifference) -> String {
     let (name, absent, sides) = match difference {
         MethodDifference::Setting(sides) => {
             let axis = sides.iter().flatten().next().expect("one side has the setting").axis();
-            let absent = if axis == Axis::Method { env!("CARGO_PKG_NAME") } else { "unset" };
+            let absent = match axis {
+                Axis::Method => env!("CARGO_PKG_NAME"),
+                Axis::Sharing => "ipc",
+                _ => "unset",
+            };
             (axis.name(), absent, sides.each_ref().map(|side| side.as_ref().map(Setting::to_string)))
         }
         MethodDifference::Route(sides) => ("route", "unset", sides.map(|side| side.map(|route| route.to_string()))),

@@ -23,6 +23,7 @@ impl Display for Summary {
                 write!(out, "{case}: {}: {reason}{more}{}", fault.status, clause("; ", hint.as_ref()))
             }
             Self::BrokenPeerAccess(broken, hint) => write!(out, "{broken}{}", clause("; ", hint.as_ref())),
+            Self::BrokenSharing(broken, hint) => write!(out, "{broken}{}", clause("; ", hint.as_ref())),
             Self::Finding(finding) => finding.fmt(out),
             Self::Unfinished => out.write_str("the run did not finish"),
             Self::Topology { devices: 0, .. } => out.write_str("no GPU was found"),
@@ -52,7 +53,10 @@ impl Display for VerifiedPaths {
     fn fmt(&self, out: &mut Formatter) -> Result {
         let and_host = if self.host { " and host route" } else { "" };
         match (self.granted, self.denied) {
-            (0, 0) if self.local => write!(out, "IPC on one GPU{and_host} verified"),
+            (0, 0) if !self.local.is_empty() => {
+                let ways = self.local.iter().map(|sharing| sharing.title()).join(" and ");
+                write!(out, "{ways} on one GPU{and_host} verified")
+            }
             (0, 0) => write!(out, "host route verified"),
             (0, _) => write!(out, "no peer access; host route verified"),
             (granted, 0) => write!(out, "peer access{and_host} verified for all {granted} ordered pairs"),
@@ -66,14 +70,40 @@ impl Display for VerifiedPaths {
     }
 }
 
+fn what_happened(status: Status) -> &'static str {
+    match status {
+        Status::Corrupt => "is corrupt",
+        Status::Timeout => "timed out",
+        _ => "failed",
+    }
+}
+
+impl Display for BrokenSharing {
+    fn fmt(&self, out: &mut Formatter) -> Result {
+        let Self { fails, works, pair: [from, to], failing_pairs, .. } = self;
+        write!(out, "sharing memory by {} from {from} to {to} {}", fails.title(), what_happened(self.status))?;
+        if *failing_pairs > 1 {
+            write!(out, " ({failing_pairs} ordered pairs fail)")?;
+        }
+        write!(out, ", while data arrives intact by {}; ", works.title())?;
+        let vendor = from.vendor().unwrap_or(Vendor::Cuda);
+        match fails {
+            Sharing::Vmm => write!(out, "set NCCL_CUMEM_ENABLE=0, which keeps {} to IPC", vendor.library()),
+            Sharing::Fabric => write!(out, "see that IMEX runs, or set NCCL_MNNVL_ENABLE=0"),
+            Sharing::Ipc => write!(
+                out,
+                "programs that open IPC handles will fail; keep {} to VMM with NCCL_CUMEM_ENABLE=1, \
+                 and measure with --sharing {works}",
+                vendor.library()
+            ),
+        }
+    }
+}
+
 impl Display for BrokenPeerAccess {
     fn fmt(&self, out: &mut Formatter) -> Result {
         let Self { mechanism, pair: [from, to], failing_pairs, untried_pairs, .. } = self;
-        let happened = match self.status {
-            Status::Corrupt => "is corrupt",
-            Status::Timeout => "timed out",
-            _ => "failed",
-        };
+        let happened = what_happened(self.status);
         write!(out, "do not trust peer access: {mechanism} from {from} to {to} {happened}")?;
         if *failing_pairs > 1 {
             let common = clause(", all with ", self.common_device.as_ref());

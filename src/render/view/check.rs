@@ -43,6 +43,8 @@ fn worst<'a>(rows: impl Iterator<Item = &'a &'a Row>) -> Option<Status> {
 fn heading(mechanism: Option<Mechanism>) -> &'static str {
     match mechanism {
         Some(Mechanism::Ipc) => "IPC",
+        Some(Mechanism::Vmm) => "VMM",
+        Some(Mechanism::Fabric) => "fabric",
         Some(Mechanism::CopyEngine) => "copy",
         Some(Mechanism::KernelRead) => "read",
         Some(Mechanism::KernelWrite) => "write",

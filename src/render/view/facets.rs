@@ -78,6 +78,7 @@ fn phrase(test: Test, setting: &Setting, value: &str) -> String {
         Setting::Access(Access::Write) => "sender writes",
         Setting::Engine(Engine::Copy) => "copy engine",
         Setting::Engine(Engine::Kernel) => "copy kernel",
+        Setting::Sharing(sharing) => return format!("shared by {}", sharing.title()),
         Setting::Packet(Packet::None) => "data then flag",
         Setting::Packet(_) => return format!("{} packets", value.to_uppercase()),
         Setting::Pattern(Pattern::Pairs) => "one pair at a time",

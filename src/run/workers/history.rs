@@ -1,16 +1,19 @@
 //! What earlier cases showed about paths and devices, so that what is dead is not waited for again and again.
 
 use crate::error::Fault;
-use crate::model::{Endpoint, Route, Status};
+use crate::model::{Endpoint, Route, Sharing, Status};
 use crate::suite::Case;
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
+use strum::VariantArray;
 
 /// A device that has stalled with this many partners, and worked with none, is given up.
 const STALLS_TO_GIVE_UP: usize = 2;
 
-/// Two devices, in either order, and the route between them.
-type Path = ([Endpoint; 2], Option<Route>);
+/// A route, and how memory is shared on it.
+type Way = (Option<Route>, Sharing);
+/// Two devices, in either order, and the way between them.
+type Path = ([Endpoint; 2], Way);
 
 #[derive(Default)]
 pub struct History {
@@ -22,10 +25,10 @@ pub struct History {
     answered: HashSet<Path>,
 }
 
-fn paths(case: &Case) -> impl Iterator<Item = Path> {
-    let route = case.template.route;
+fn paths(case: &Case, sharing: Sharing) -> impl Iterator<Item = Path> {
+    let way = (case.template.route, sharing);
     let endpoints = case.slots.iter().map(|slot| slot.device.endpoint());
-    endpoints.array_combinations().map(move |[one, other]| ([one.min(other).clone(), one.max(other).clone()], route))
+    endpoints.array_combinations().map(move |[one, other]| ([one.min(other).clone(), one.max(other).clone()], way))
 }
 
 /// A process that was lost says nothing about the path that it was measuring.
@@ -41,7 +44,10 @@ impl History {
         }
         let ending = fault.map(|fault| fault.status);
         let is_blamed = statuses.iter().chain(&ending).any(|&status| blames_path(case, status));
-        for path in paths(case) {
+        // A stall before the first row may lie in the way that memory is shared, so the other ways are still tried.
+        let is_of_link = is_blamed && !(statuses.is_empty() && ending == Some(Status::Timeout));
+        let sharings = Sharing::VARIANTS.iter().filter(|&&sharing| is_of_link || sharing == case.template.sharing);
+        for path in sharings.flat_map(|&sharing| paths(case, sharing)) {
             if is_blamed {
                 self.failed.entry(path.clone()).or_insert_with(|| case.title());
             }
@@ -65,12 +71,12 @@ impl History {
                 None => is_dead.then(|| "not tried after the stalls of these devices on this route".into()),
             }
         };
-        paths(case).find_map(objection).map(Fault::not_tried)
+        paths(case, case.template.sharing).find_map(objection).map(Fault::not_tried)
     }
 
-    fn is_given_up(&self, device: &Endpoint, route: Option<Route>) -> bool {
+    fn is_given_up(&self, device: &Endpoint, way: Way) -> bool {
         let count =
-            |paths: &HashSet<Path>| paths.iter().filter(|path| path.1 == route && path.0.contains(device)).count();
+            |paths: &HashSet<Path>| paths.iter().filter(|path| path.1 == way && path.0.contains(device)).count();
         count(&self.stalled) >= STALLS_TO_GIVE_UP && count(&self.answered) == 0
     }
 }

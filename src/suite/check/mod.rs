@@ -13,7 +13,7 @@ pub use task::Check;
 use super::{Case, Joining, Request, Task, TestCommand};
 use crate::collective::Links;
 use crate::error::{Error, Fault};
-use crate::model::Route;
+use crate::model::{Route, Sharing};
 use crate::select::{RankSlot, Routed, Selection};
 use ccl::CclOptions;
 use clap::Args;
@@ -56,6 +56,7 @@ impl Request for CheckOptions {
 fn all_memory_cases(selection: &Selection, of_pairs: &[Case]) -> Vec<Case> {
     let route = selection.route.filter(|&route| route == Route::Local).unwrap_or(Route::Peer);
     let mapped = of_pairs.iter().filter(|case| case.template.route == Some(route) && case.refusal.is_none());
+    let mapped = mapped.filter(|case| matches!(case.task, Task::Check(Check::Direct { .. })));
     let mut cases = Vec::new();
     for owner in mapped.clone().map(|case| &case.slots[task::RECEIVER]).unique_by(|slot| (slot.device.id, slot.number))
     {
@@ -83,17 +84,27 @@ fn cases_of(selection: &Selection, pair: &[RankSlot; 2]) -> Vec<Case> {
     let by = |route| selection.route_by(pair, Some(route)).refusing(refusal.clone());
     match selection.route {
         Some(Route::Host) => vec![control(selection, by(Route::Host))],
-        Some(forced) => vec![direct(selection, by(forced))],
+        Some(forced) => by_each_sharing(selection, by(forced)),
         None => {
             let mapped = if same_gpu { Route::Local } else { Route::Peer };
-            vec![direct(selection, by(mapped)), control(selection, by(Route::Host))]
+            [by_each_sharing(selection, by(mapped)), vec![control(selection, by(Route::Host))]].concat()
         }
     }
 }
 
-/// A route that is known beforehand not to exist leaves the verdict alone, unless `--route` asked for it.
+/// NCCL shares memory by VMM and other programs by IPC, and either can fail alone. So unless `--sharing` names one,
+/// VMM is checked too wherever the driver has it.
+fn by_each_sharing(selection: &Selection, pair: Routed) -> Vec<Case> {
+    let by_vmm = selection.shared_by(pair.clone(), Sharing::Vmm);
+    let check = Check::SecondSharing { route: pair.route, in_packets: pair.links == Links::Unordered };
+    let second = (selection.sharing.is_none() && by_vmm.refusal.is_none()).then(|| case(selection, &by_vmm, check));
+    std::iter::once(direct(selection, pair)).chain(second).collect()
+}
+
+/// A route that is known beforehand not to exist leaves the verdict alone, unless `--route` or `--sharing` asked for it.
 fn case(selection: &Selection, pair: &Routed, check: Check) -> Case {
-    Case { optional: pair.refusal.is_some() && selection.route.is_none(), ..Case::new(pair, Task::Check(check)) }
+    let is_named = selection.route.is_some() || selection.sharing.is_some();
+    Case { optional: pair.refusal.is_some() && !is_named, ..Case::new(pair, Task::Check(check)) }
 }
 
 fn direct(selection: &Selection, pair: Routed) -> Case {

@@ -7,7 +7,7 @@ use super::ordering::OrderingTest;
 use super::transfer::{self, Mover};
 use crate::backend::{Address, Purpose};
 use crate::error::{Fault, Outcome};
-use crate::model::{CaseKey, CheckSpec, Figures, KeyTemplate, Mechanism, Packet, Route, Row, Spec};
+use crate::model::{CaseKey, CheckSpec, Figures, KeyTemplate, Mechanism, Packet, Route, Row, Sharing, Spec};
 use crate::rank::{Rank, Rows};
 use crate::suite::Measure;
 use crate::units::{KIB, MIB};
@@ -18,20 +18,24 @@ pub const SENDER: usize = 0;
 pub const RECEIVER: usize = 1;
 
 /// The rows of `Check::Direct`, in the order in which they run: a read from a dead link is likelier to hang.
-const DIRECT_MECHANISMS: [Mechanism; 5] =
-    [Mechanism::Ipc, Mechanism::CopyEngine, Mechanism::KernelWrite, Mechanism::KernelRead, Mechanism::Ordering];
+fn direct_mechanisms(sharing: Sharing) -> [Mechanism; 5] {
+    use Mechanism::*;
+    [Mechanism::opening(sharing), CopyEngine, KernelWrite, KernelRead, Ordering]
+}
 
 const BYTES_PER_MULTIPROCESSOR: u64 = 128 * KIB;
 const MOST_DEVICE_BYTES: u64 = 16 * MIB;
 /// Pinning is slow, and shared host memory can be scarce.
 const MOST_HOST_BYTES: u64 = MIB;
 const ORDERING_BUDGET: Duration = Duration::from_millis(40);
-const CONTROL_ORDERING_BUDGET: Duration = Duration::from_millis(10);
+const BRIEF_ORDERING_BUDGET: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Check {
     /// One rank touches the other's memory. `in_packets` is for links that promise no order outside a packet.
     Direct { route: Route, in_packets: bool },
+    /// The same in one row, for a second way of sharing memory on a link that `Direct` has checked.
+    SecondSharing { route: Route, in_packets: bool },
     /// The control: the data passes through host memory, as a library's does without peer access.
     ThroughHost,
 }
@@ -70,7 +74,10 @@ impl Check {
 impl Measure for Check {
     fn keys(&self, template: &KeyTemplate) -> Vec<CaseKey> {
         match self {
-            Self::Direct { .. } => DIRECT_MECHANISMS.map(|mechanism| self.key(template, mechanism)).into(),
+            Self::Direct { .. } => {
+                direct_mechanisms(template.sharing).map(|mechanism| self.key(template, mechanism)).into()
+            }
+            Self::SecondSharing { .. } => vec![self.key(template, Mechanism::opening(template.sharing))],
             Self::ThroughHost => vec![self.key(template, Mechanism::HostRoute)],
         }
     }
@@ -86,8 +93,22 @@ impl Measure for Check {
             }
             rows.deliver(row);
         };
+        let sharing = rows.template.sharing;
         match *self {
-            Self::Direct { route, in_packets } => direct(rank, route, in_packets, deadlines, deliver),
+            Self::Direct { route, in_packets } => {
+                let mut mechanisms = direct_mechanisms(sharing).into_iter();
+                let next = |trial| deliver(mechanisms.next().expect("one for each trial"), trial);
+                direct(rank, route, in_packets, deadlines, ORDERING_BUDGET, next)
+            }
+            Self::SecondSharing { route, in_packets } => {
+                let mut trials = Vec::new();
+                let ended =
+                    direct(rank, route, in_packets, deadlines, BRIEF_ORDERING_BUDGET, |trial| trials.push(trial));
+                let bytes: Outcome<u64> = trials.into_iter().map(|trial| Ok(trial?.bytes)).sum();
+                ended?;
+                deliver(Mechanism::opening(sharing), bytes.map(|bytes| Passed { bytes, note: None }));
+                Ok(())
+            }
             Self::ThroughHost => through_host(rank, deadlines).map(|trial| deliver(Mechanism::HostRoute, trial)),
         }
     }
@@ -98,7 +119,7 @@ impl Measure for Check {
     }
 
     fn probes_path(&self) -> bool {
-        true
+        !matches!(self, Self::SecondSharing { .. })
     }
 }
 
@@ -127,27 +148,26 @@ pub fn offer(rank: &Rank, owner: usize, bytes: u64, route: Route, deadlines: Dea
     Ok(addresses[owner])
 }
 
+/// Gives `deliver` the trial of each of the direct mechanisms, in their order.
 fn direct(
     rank: &Rank,
     route: Route,
     in_packets: bool,
     deadlines: Deadlines,
-    deliver: impl Fn(Mechanism, Trial),
+    ordering_budget: Duration,
+    mut deliver: impl FnMut(Trial),
 ) -> Outcome {
     let bytes = buffer_bytes(rank, route)?;
     let own = rank.allocate(bytes, Purpose::Private)?;
 
     let inbox = offer(rank, RECEIVER, bytes, route, deadlines)?;
     let note = format!("{} opened the memory of {}", rank.group.name(SENDER), rank.group.name(RECEIVER));
-    deliver(Mechanism::Ipc, Ok(Passed { bytes: 0, note: Some(note) }));
-    deliver(Mechanism::CopyEngine, transfer::push(rank, Mover::Engine, own, inbox, bytes)?);
-    deliver(Mechanism::KernelWrite, transfer::push(rank, Mover::Kernel, own, inbox, bytes)?);
+    deliver(Ok(Passed { bytes: 0, note: Some(note) }));
+    deliver(transfer::push(rank, Mover::Engine, own, inbox, bytes)?);
+    deliver(transfer::push(rank, Mover::Kernel, own, inbox, bytes)?);
     let outbox = offer(rank, SENDER, bytes, route, deadlines)?;
-    deliver(Mechanism::KernelRead, transfer::pull(rank, outbox, own, bytes)?);
-    deliver(
-        Mechanism::Ordering,
-        OrderingTest::prepare(rank, deadlines)?.run(rank, inbox, in_packets, ORDERING_BUDGET)?,
-    );
+    deliver(transfer::pull(rank, outbox, own, bytes)?);
+    deliver(OrderingTest::prepare(rank, deadlines)?.run(rank, inbox, in_packets, ordering_budget)?);
     Ok(())
 }
 
@@ -162,6 +182,6 @@ fn through_host(rank: &Rank, deadlines: Deadlines) -> Outcome<Trial> {
             failed => return Ok(failed),
         }
     }
-    let tested = OrderingTest::prepare(rank, deadlines)?.run(rank, stage, false, CONTROL_ORDERING_BUDGET)?;
+    let tested = OrderingTest::prepare(rank, deadlines)?.run(rank, stage, false, BRIEF_ORDERING_BUDGET)?;
     Ok(tested.map(|passed| Passed { bytes: passed.bytes + moved, ..passed }))
 }

@@ -96,6 +96,7 @@ const Machine* load() {
   std::atomic<u64>* occasions = machine.ledger->occasions;
   for (std::string kind; description >> kind;) {
     if (kind == "hip-version") description >> machine.hip_version;
+    if (kind == "imex") machine.imex = true;
     if (kind == "gpu") read_gpu(machine, description);
     if (kind == "fault") read_fault(machine, description, occasions++);
     // Drops the rest of its line, a fault, from a process that has this setting.

@@ -38,6 +38,7 @@ enum Code {
   ALREADY_REGISTERED = 712,
   NOT_REGISTERED = 713,
   LAUNCH_FAILED = 719,
+  NOT_PERMITTED = 800,
   NOT_SUPPORTED = 801,
   CAPTURE_UNSUPPORTED = 900,
   CAPTURE_INVALIDATED = 901,
@@ -125,6 +126,8 @@ struct Machine {
   std::set<std::pair<int, int>> denied;
   u32 cuda_version, ccl_version, hip_version = 70253211;
   bool mps;
+  // Whether its processes have an IMEX channel.
+  bool imex;
   u32 most_peers;
   u64 jitter_ns;
   // By the direction of the data, which for an import is from the exporter.

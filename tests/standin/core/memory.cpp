@@ -19,45 +19,20 @@ std::atomic<Region*> regions[MAX_REGIONS];
 
 namespace {
 
-constexpr u64 PREFACE_BYTES = 65536, IPC_GRANULE = 2 << 20;
+constexpr u64 IPC_GRANULE = 2 << 20;
 
 std::mutex& lock = *new std::mutex;
+std::mutex& peers_lock = *new std::mutex;
 std::map<const char*, Region*>& pinned = *new std::map<const char*, Region*>;
 std::map<u64, Region*>& imported = *new std::map<u64, Region*>;
-
-Address publish(Region* region) {
-  static std::atomic<u64> count{0};
-  const u64 number = ++count;
-  if (number >= MAX_REGIONS) abort();
-  region->base = u64(1 + getpid() % 127) << 56 | number << OFFSET_BITS;
-  if (region->identity == 0) region->identity = region->base;
-  regions[number] = region;
-  return region->base;
-}
-
-void map(Region& region, int file, u64 bytes) {
-  void* start = mmap(nullptr, PREFACE_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  if (start == MAP_FAILED) throw Refusal{OUT_OF_MEMORY};
-  struct stat status;
-  fstat(file, &status);
-  region.identity = status.st_ino << 1;
-  region.file = file;
-  region.preface = static_cast<Preface*>(start);
-  region.data = static_cast<char*>(start) + PREFACE_BYTES;
-  region.bytes = bytes;
-  region.veil = VEIL;
-}
-
-void unmap(Region& region) {
-  munmap(region.preface, PREFACE_BYTES + region.bytes);
-  close(region.file);
-}
 
 Region& region_at(Address address, const char* action) {
   Region* region = numbered_region(address);
   if (!region || region->base != address || region->references == 0) {
     violate(INVALID_VALUE, std::string("tried to ") + action + " an address that starts no live allocation");
   }
+  if (region->is_virtual)
+    violate(INVALID_VALUE, std::string("tried to ") + action + " virtual memory by a legacy call");
   require_current(*region->context, "memory");
   return *region;
 }
@@ -67,7 +42,7 @@ void check_peer(Context& context, const Gpu& owner) {
   const Gpu& gpu = context.gpu;
   if (&owner == &gpu) return;
   const bool amd = gpu.vendor == Vendor::Hip;
-  if (owner.vendor != gpu.vendor) violate(INVALID_VALUE, "opened an IPC handle of the other vendor");
+  if (owner.vendor != gpu.vendor) violate(INVALID_VALUE, "opened memory of the other vendor");
   if (!machine().can_access(gpu, owner)) throw Refusal{amd ? INVALID_DEVICE_POINTER : PEER_ACCESS_UNSUPPORTED};
   const size_t others =
       context.imports.size() - context.imports.count(gpu.number) - context.imports.count(owner.number);
@@ -111,12 +86,71 @@ void pin(void* pointer, u64 bytes, Kind kind) {
 
 }  // namespace
 
+Address publish(Region* region) {
+  static std::atomic<u64> count{0};
+  const u64 number = ++count;
+  if (number >= MAX_REGIONS) abort();
+  region->base = u64(1 + getpid() % 127) << 56 | number << OFFSET_BITS;
+  if (region->identity == 0) region->identity = region->base;
+  regions[number] = region;
+  return region->base;
+}
+
+void map(Region& region, int file, u64 bytes) {
+  void* start = mmap(nullptr, PREFACE_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (start == MAP_FAILED) throw Refusal{OUT_OF_MEMORY};
+  struct stat status;
+  fstat(file, &status);
+  region.identity = status.st_ino << 1;
+  region.file = file;
+  region.preface = static_cast<Preface*>(start);
+  region.data = static_cast<char*>(start) + PREFACE_BYTES;
+  region.bytes = bytes;
+  region.veil = VEIL;
+}
+
+void unmap(Region& region) {
+  munmap(region.preface, PREFACE_BYTES + region.bytes);
+  close(region.file);
+}
+
+u64 fresh_serial() { return now_ns() << 16 | u16(getpid()); }
+
+int create_memory(const Gpu& gpu, u64 bytes) {
+  const int file = memfd_create("device memory", MFD_CLOEXEC);
+  if (ftruncate(file, PREFACE_BYTES + bytes) != 0) throw Refusal{OUT_OF_MEMORY};
+  machine().process->used_bytes[gpu.number] += bytes;
+  return file;
+}
+
+void retire_memory(int file, Preface& preface, int home, u64 bytes) {
+  // An importer holds a shared lock until it closes the memory or dies.
+  if (flock(file, LOCK_EX | LOCK_NB) != 0) {
+    note_violation("GPU " + std::to_string(home) + " freed memory that an importer still had open");
+  }
+  preface.freed = true;
+  machine().process->used_bytes[home] -= bytes;
+}
+
+void connect(Context& context, int owner) {
+  const std::lock_guard guard(peers_lock);
+  check_peer(context, machine().gpus[owner]);
+  ++context.imports[owner];
+}
+
+void disconnect(Context& context, int owner) {
+  const std::lock_guard guard(peers_lock);
+  if (--context.imports[owner] == 0) context.imports.erase(owner);
+}
+
 void refuse_access(const Context& user, Address at, u64 bytes) {
   const Region* region = numbered_region(at);
   std::string what = "memory that this process never mapped";
   if (region && region->base >> OFFSET_BITS == at >> OFFSET_BITS) {
     const u64 end = at - region->base + bytes;
-    what = region->references == 0    ? "memory that was freed or closed"
+    const bool is_mapped = region->is_virtual && region->kind != Kind::Reserved;
+    what = region->references == 0
+               ? (is_mapped ? "memory that it was given no access to" : "memory that was freed or closed")
            : end > region->bytes      ? "byte " + std::to_string(end - 1) + " of " + std::to_string(region->bytes)
            : region->context != &user ? "memory that was mapped only for another GPU"
                                       : "memory that its exporter had freed";
@@ -135,12 +169,8 @@ Address allocate(u64 bytes, Kind kind, bool fine_grained) {
   }
   Region* region = new Region{kind, &context, gpu.number};
   region->coarse = gpu.vendor == Vendor::Hip && !(fine_grained && context.has_fine_grained_memory);
-  const int file = memfd_create("device memory", MFD_CLOEXEC);
-  if (ftruncate(file, PREFACE_BYTES + bytes) != 0) throw Refusal{OUT_OF_MEMORY};
-  map(*region, file, bytes);
-  machine().process->used_bytes[gpu.number] += bytes;
-  publish(region);
-  return region->base;
+  map(*region, create_memory(gpu, bytes), bytes);
+  return publish(region);
 }
 
 void release(Address address) {
@@ -148,13 +178,8 @@ void release(Address address) {
   Region& region = region_at(address, "free");
   if (region.kind != Kind::Device && region.kind != Kind::Managed)
     violate(INVALID_VALUE, "freed what it had only mapped");
-  // An importer holds a shared lock until it closes the memory or dies.
-  if (flock(region.file, LOCK_EX | LOCK_NB) != 0) {
-    note_violation("GPU " + std::to_string(region.home) + " freed memory that an importer still had open");
-  }
-  region.preface->freed = true;
+  retire_memory(region.file, *region.preface, region.home, region.bytes);
   region.references = 0;
-  machine().process->used_bytes[region.home] -= region.bytes;
   unmap(region);
 }
 
@@ -162,12 +187,20 @@ IpcHandle export_memory(Address address) {
   const Region& region = region_at(address, "export");
   if (region.kind != Kind::Device) violate(INVALID_VALUE, "exported what is not plain device memory");
   if (region.bytes % IPC_GRANULE != 0) note_violation("exported part of a 2 MiB block, which exposes all of it");
-  if (region.preface->serial == 0) region.preface->serial = now_ns() << 16 | u16(getpid());
+  if (region.preface->serial == 0) region.preface->serial = fresh_serial();
   return {u64(getpid()), u64(region.file), region.preface->serial, region.bytes, u64(region.home), region.coarse, {}};
 }
 
 int open_file_of(u64 pid, u64 file) {
-  return open(("/proc/" + std::to_string(pid) + "/fd/" + std::to_string(file)).c_str(), O_RDWR | O_CLOEXEC);
+  const std::string process = pid == 0 ? "self" : std::to_string(pid);
+  return open(("/proc/" + process + "/fd/" + std::to_string(file)).c_str(), O_RDWR | O_CLOEXEC);
+}
+
+int open_memory_of(u64 pid, u64 file, u64 serial) {
+  const int opened = open_file_of(pid, file);
+  if (u64 found; pread(opened, &found, sizeof found, 0) == sizeof found && found == serial) return opened;
+  close(opened);
+  return -1;
 }
 
 Address import_memory(const IpcHandle& handle) {
@@ -177,20 +210,19 @@ Address import_memory(const IpcHandle& handle) {
   for (const Fault* fault : machine().on_link[IMPORT][handle.home][context.gpu.number]) fault->strikes();
 
   const std::lock_guard guard(lock);
-  check_peer(context, machine().gpus[handle.home]);
   if (const auto open = imported.find(handle.serial); open != imported.end() && open->second->context == &context) {
     ++open->second->references;
     return open->second->base;
   }
-  const int file = open_file_of(handle.pid, handle.file);
-  if (u64 serial; pread(file, &serial, sizeof serial, 0) != sizeof serial || serial != handle.serial) {
-    close(file);
+  connect(context, handle.home);
+  const int file = open_memory_of(handle.pid, handle.file, handle.serial);
+  if (file < 0) {
+    disconnect(context, handle.home);
     throw Refusal{INVALID_HANDLE};
   }
   flock(file, LOCK_SH);
   Region* region = new Region{Kind::Imported, &context, int(handle.home), handle.coarse != 0};
   map(*region, file, handle.bytes);
-  ++context.imports[region->home];
   imported[handle.serial] = region;
   return publish(region);
 }
@@ -201,7 +233,7 @@ void close_import(Address address) {
   if (region.kind != Kind::Imported) violate(INVALID_VALUE, "closed memory that it had not imported");
   const std::lock_guard guard(lock);
   if (--region.references != 0) return;
-  if (--context.imports[region.home] == 0) context.imports.erase(region.home);
+  disconnect(context, region.home);
   imported.erase(region.preface->serial);
   unmap(region);
 }

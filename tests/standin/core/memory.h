@@ -5,12 +5,19 @@
 
 namespace standin {
 
-enum class Kind { Device, Managed, Imported, Pinned, Registered };
+enum class Kind { Device, Managed, Imported, Pinned, Registered, Reserved };
+
+constexpr u64 PREFACE_BYTES = 65536;
 
 // The page before an allocation, which its importers see too.
 struct Preface {
   u64 serial;
   std::atomic<bool> freed;
+  // The rest is for virtual memory, whose file descriptor says nothing by itself.
+  bool coarse;
+  int home;
+  u32 handle_types;
+  u64 bytes;
 };
 
 struct Region {
@@ -20,6 +27,8 @@ struct Region {
   int home;
   // AMD's default, which is coherent only between kernels.
   bool coarse = false;
+  // Mapped by virtual memory management. It has no references until access is given.
+  bool is_virtual = false;
   int file = -1;
   Preface* preface = nullptr;
   char* data = nullptr;
@@ -66,7 +75,21 @@ void release_host(void* pointer, Kind kind);
 // 0 unless the pointer lies in pinned memory.
 Address address_of_host(const void* pointer);
 
-// Opens a memory file that another process holds.
+// Opens a memory file that a process holds. This one may be named as 0, which is right in any PID namespace.
 int open_file_of(u64 pid, u64 file);
+
+// What virtual memory has in common with the rest.
+Address publish(Region* region);
+void map(Region& region, int file, u64 bytes);
+void unmap(Region& region);
+u64 fresh_serial();
+// Gives the file.
+int create_memory(const Gpu& gpu, u64 bytes);
+void retire_memory(int file, Preface& preface, int home, u64 bytes);
+// -1 unless the file is still that allocation's.
+int open_memory_of(u64 pid, u64 file, u64 serial);
+// Counts an allocation of the GPU `owner` as open, unless the driver refuses that peer.
+void connect(Context& context, int owner);
+void disconnect(Context& context, int owner);
 
 }  // namespace standin
