@@ -4,11 +4,12 @@ use super::CommonOptions;
 use crate::error::Error;
 use crate::group::JoinTarget;
 use crate::group::launcher::Launched;
-use crate::group::session::{JoinSpec, PeerSession};
+use crate::group::session::{JoinSpec, OnLoss, PeerSession};
+use crate::machine::Machine;
 use crate::model::Verdict;
 use crate::run::joined::{self, Member};
-use crate::run::{Report, Runner, Workload};
-use crate::select::Selection;
+use crate::run::{Criteria, Job, Report, ReportOptions, Runner};
+use crate::select::{DeviceName, DeviceOptions, Selection};
 use crate::units;
 use clap::Args;
 use std::path::Path;
@@ -26,48 +27,65 @@ pub struct JoinOptions {
     pub wait: Duration,
 }
 
-pub fn run(
-    common: &CommonOptions,
-    input: Option<&Path>,
-    target: &JoinTarget,
-    wait: Duration,
-    plan: impl FnOnce(&Selection) -> Result<Workload, Error>,
-) -> Result<Verdict, Error> {
-    let launched = Launched::detect()?.filter(|launched| launched.ranks > 1);
-    let launched =
-        launched.ok_or(Error::Usage("--join needs at least two ranks from srun, mpirun or torchrun".into()))?;
-    if common.devices.gpus.is_some_and(|gpus| gpus > 1) {
-        return Err(Error::Usage("with --join each task drives one GPU; start one task for each, without -g".into()));
-    }
-    let spec = JoinSpec::for_job(&launched, target, wait, common.processes.timeout)?;
-    let report = if launched.rank == 0 { Report::open(&common.report, input) } else { Report::silent(input) };
-    match report {
-        Ok(report) => report.around(|report| take_part(common, &launched, &spec, Ok(report), plan)),
-        Err(error) => take_part(common, &launched, &spec, Err(error), plan),
+/// One task of a launcher's job.
+pub struct Task<'a> {
+    pub target: &'a JoinTarget,
+    pub wait: Duration,
+    pub timeout: Duration,
+    pub devices: &'a DeviceOptions,
+    pub report: &'a ReportOptions,
+}
+
+impl JoinOptions {
+    /// `None` without `--join`.
+    pub fn task<'a>(&'a self, common: &'a CommonOptions) -> Option<Task<'a>> {
+        let CommonOptions { devices, report, processes, .. } = common;
+        Some(Task { target: self.join.as_ref()?, wait: self.wait, timeout: processes.timeout, devices, report })
     }
 }
 
-/// A rank that cannot go on still joins, so that every rank can report its error.
-fn take_part(
-    common: &CommonOptions,
-    launched: &Launched,
-    spec: &JoinSpec,
-    report: Result<&mut Report, Error>,
-    plan: impl FnOnce(&Selection) -> Result<Workload, Error>,
-) -> Result<Verdict, Error> {
-    let timeout = common.processes.timeout;
-    let member = report
-        .as_ref()
-        .map_err(Clone::clone)
-        .and_then(|_| Member::new(common.discover()?, &common.devices, launched.local_rank));
-    let session = PeerSession::join(spec, &|_| {})?;
-    let job = session.decide(&member, |members| {
-        let named =
-            |(rank, member): (usize, Result<_, Error>)| member.map_err(|error| error.about(session.group.name(rank)));
-        let members = members.into_iter().enumerate().map(named).collect::<Result<Vec<_>, _>>()?;
-        joined::job(&members, &session.nodes, &session.hosts, &common.devices, &common.allowances, plan)
-    });
-    let ended = job.and_then(|job| Runner::run_in_session(&job, &session, timeout, report?));
-    session.leave();
-    ended
+impl Task<'_> {
+    /// Meets the other ranks, and calls `work`. A rank that has no device or cannot report still joins, so that every
+    /// rank learns of its error.
+    pub fn take_part<'a>(
+        &self,
+        inputs: impl IntoIterator<Item = &'a Path>,
+        work: impl FnOnce(&PeerSession, &Result<Member, Error>, Result<&mut Report, Error>) -> Result<Verdict, Error>,
+    ) -> Result<Verdict, Error> {
+        let launched = Launched::detect()?.filter(|launched| launched.ranks > 1);
+        let launched =
+            launched.ok_or(Error::Usage("--join needs at least two ranks from srun, mpirun or torchrun".into()))?;
+        if self.devices.gpus.is_some_and(|gpus| gpus > 1) {
+            let problem = "with --join each task drives one GPU; start one task for each, without -g";
+            return Err(Error::Usage(problem.into()));
+        }
+        let spec = JoinSpec::for_job(&launched, self.target, self.wait, self.timeout)?;
+        let join = |report: Result<&mut Report, Error>| {
+            let machine = || Machine::discover(&DeviceName::vendors(&self.devices.devices), self.timeout);
+            let is_ready = report.as_ref().map_err(Clone::clone);
+            let member = is_ready.and_then(|_| Member::new(machine()?, self.devices, launched.local_rank));
+            let session = PeerSession::join(&JoinSpec { on_loss: OnLoss::GoOn, ..spec }, &|_| {})?;
+            let ended = work(&session, &member, report);
+            session.leave();
+            ended
+        };
+        match if launched.rank == 0 { Report::open(self.report, inputs) } else { Report::silent(inputs) } {
+            Ok(report) => report.around(|report| join(Ok(report))),
+            Err(error) => join(Err(error)),
+        }
+    }
+
+    /// Takes part in the job that rank 0 makes with `plan`, by calling `run`.
+    pub fn run_job<'a>(
+        &self,
+        inputs: impl IntoIterator<Item = &'a Path>,
+        criteria: &Criteria,
+        plan: impl FnOnce(&Selection) -> Result<Job, Error>,
+        run: impl FnOnce(&mut Runner, &mut Report) -> Result<Verdict, Error>,
+    ) -> Result<Verdict, Error> {
+        self.take_part(inputs, |session, member, report| {
+            let job = joined::job(session, member, self.devices, plan)?;
+            Runner::in_session(&job, session, self.timeout, criteria, report?, run)
+        })
+    }
 }

@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::group::launcher;
 use crate::judge::allowances::Allowances;
 use crate::machine::Machine;
-use crate::run::{Job, ReportOptions, Workload};
+use crate::run::{Job, ReportOptions};
 use crate::select::{DeviceName, DeviceOptions, Selection};
 use crate::units;
 use clap::Args;
@@ -57,15 +57,10 @@ pub struct CommonOptions {
 }
 
 impl CommonOptions {
-    fn discover(&self) -> Result<Machine, Error> {
-        Machine::discover(&DeviceName::vendors(&self.devices.devices), self.processes.timeout)
-    }
-
     /// A job on this machine alone.
-    fn plan(&self, workload: impl FnOnce(&Selection) -> Result<Workload, Error>) -> Result<Job, Error> {
+    fn plan(&self, job: impl FnOnce(&Selection) -> Result<Job, Error>) -> Result<Job, Error> {
         launcher::refuse_shared_node()?;
-        let machine = self.discover()?;
-        let selection = Selection::new(&machine, &self.devices)?;
-        Ok(Job::new(&selection, workload(&selection)?, &self.allowances))
+        let machine = Machine::discover(&DeviceName::vendors(&self.devices.devices), self.processes.timeout)?;
+        job(&Selection::new(&machine, &self.devices)?)
     }
 }

@@ -7,7 +7,7 @@ use crate::group::session::{JoinSpec, OnLoss, PeerSession};
 use crate::judge::allowances::Allowances;
 use crate::machine::Machine;
 use crate::model::Verdict;
-use crate::run::{Job, Report, ReportOptions, Runner, pair};
+use crate::run::{Criteria, Job, Report, ReportOptions, Runner, pair};
 use crate::select::{DeviceName, PathOptions};
 use crate::suite::latency::LatencyOptions;
 use crate::suite::signal::{SignalOptions, WindowOptions};
@@ -142,7 +142,7 @@ fn take_part(
     let ended = session.decide(&own, plan).and_then(|job: Job| {
         let labels: Vec<_> = job.cases[0].slots.iter().map(|slot| slot.device.endpoint()).collect();
         log::info!("ping on {}, pong on {}", labels[0], labels[1]);
-        Runner::run_in_session(&job, &session, timeout, report)
+        Runner::in_session(&job, &session, timeout, &Criteria::default(), report, Runner::run_once)
     });
     session.leave();
     ended

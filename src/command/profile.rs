@@ -9,7 +9,7 @@ use crate::profile::{Overrides, Profile, ProfileText, built_in, plan_steps};
 use crate::render::{self, Format, PlannedCase, Screen};
 use crate::run::long_run::{self, RepeatOptions};
 use crate::run::{Criteria, Job, Report, Runner, Workload, print_only};
-use crate::select::MAX_LOCAL_RANKS;
+use crate::select::{MAX_LOCAL_RANKS, Selection};
 use crate::suite::Case;
 use clap::{Args, value_parser};
 use std::path::{Path, PathBuf};
@@ -75,35 +75,36 @@ fn start(source: &ProfileText, flags: &Overrides<RunOptions>, is_dry: bool) -> R
     let criteria = Criteria { limits, gpus: expect_gpus.map(|gpus| gpus as usize), advise };
     let log = repeat.take_log(&mut common.report.output)?;
     interrupt::catch();
-    let plan = || {
-        let mut job = common.plan(|selection| {
-            // Limits would also judge the rows that are added for the advice.
-            let both_routes = advise && criteria.limits.is_empty();
-            let (cases, mut findings) = plan_steps(&steps, selection, &common.devices, both_routes)?;
-            findings.extend(selection.untested_gpus().filter(|_| criteria.has_limits()));
-            Ok(Workload { cases, findings })
-        })?;
+    let plan = |selection: &Selection| {
+        // Limits would also judge the rows that are added for the advice.
+        let both_routes = advise && criteria.limits.is_empty();
+        let (cases, mut findings) = plan_steps(&steps, selection, &common.devices, both_routes)?;
+        findings.extend(selection.untested_gpus().filter(|_| criteria.has_limits()));
+        let mut job = Job::new(selection, Workload { cases, findings }, &common.allowances);
         job.document.profile = Some(source.name.clone());
-        Ok::<_, Error>(job)
-    };
-    if is_dry {
-        return dry_run(&plan()?, &criteria, common.report.format);
-    }
-    let inputs = source.file.as_deref().into_iter().chain(steps.iter().filter_map(|step| step.input()));
-    Report::open(&common.report, inputs)?.around(|report| {
-        let mut job = plan()?;
-        if !job.cases.iter().any(|case| case.refusal.is_none())
+        if !is_dry
+            && !job.cases.iter().any(|case| case.refusal.is_none())
             && job.document.findings.iter().all(|finding| finding.severity < Severity::Unmeasured)
         {
             job.document.findings.push(Finding::new(Severity::Unmeasured, Facts::NothingMeasured));
         }
+        Ok(job)
+    };
+    if is_dry {
+        return dry_run(&common.plan(plan)?, &criteria, common.report.format);
+    }
+    let inputs = source.file.as_deref().into_iter().chain(steps.iter().filter_map(|step| step.input()));
+    let run = |runner: &mut Runner, report: &mut Report| match repeat.duration.zip(log) {
+        None => runner.run_once(report),
+        Some((duration, log)) => long_run::run(runner, report, &log, duration, repeat.interval),
+    };
+    Report::open(&common.report, inputs)?.around(|report| {
+        let job = common.plan(plan)?;
         let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
-        let mut runner =
-            Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria, &mut report.claims)?;
-        match repeat.duration.zip(log) {
-            None => runner.run_once(report),
-            Some((duration, log)) => long_run::run(&mut runner, report, &log, duration, repeat.interval),
-        }
+        run(
+            &mut Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria, &mut report.claims)?,
+            report,
+        )
     })
 }
 

@@ -1,13 +1,13 @@
 //! The command of any one test, such as `latency` or `sweep`.
 
 use super::CommonOptions;
-use super::join::{self, JoinOptions};
+use super::join::JoinOptions;
 use crate::error::Error;
 use crate::group::RunDirs;
 use crate::interrupt;
 use crate::model::Verdict;
 use crate::render::Format;
-use crate::run::{Criteria, Report, Runner, Workload};
+use crate::run::{Criteria, Job, Report, Runner, Workload};
 use crate::select::Selection;
 use crate::suite::{Request, TestCommand};
 
@@ -23,24 +23,24 @@ impl TestRun {
         interrupt::catch();
         let common = &self.common;
         let input = self.request.input();
-        if let Some(JoinOptions { join: Some(target), wait }) = &self.join {
-            return join::run(common, input, target, *wait, |selection| self.workload(selection));
+        let criteria = Criteria::default();
+        if let Some(task) = self.join.as_ref().and_then(|join| join.task(common)) {
+            return task.run_job(input, &criteria, |it| self.job(it), |runner, report| runner.run_once(report));
         }
         Report::open(&common.report, input)?.around(|report| {
-            let job = common.plan(|selection| self.workload(selection))?;
+            let job = common.plan(|selection| self.job(selection))?;
             let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
-            let criteria = Criteria::default();
             Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria, &mut report.claims)?
                 .run_once(report)
         })
     }
 
-    fn workload(&self, selection: &Selection) -> Result<Workload, Error> {
+    fn job(&self, selection: &Selection) -> Result<Job, Error> {
         let mut workload = Workload::of(&[&*self.request], selection)?;
         if self.common.report.format == Format::NcclTests {
             workload.cases.extend(self.request.in_place_cases(selection)?);
         }
         workload.findings.extend(selection.untested_gpus().filter(|_| self.command.covers_the_machine));
-        Ok(workload)
+        Ok(Job::new(selection, workload, &self.common.allowances))
     }
 }

@@ -7,6 +7,7 @@ use crate::model::{Document, Finding, FindingKind, FlagMemory, GpuCounts, Route,
 use crate::select::Selection;
 use crate::suite::{Case, Request};
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 /// What a command or a profile asks for.
 #[derive(Default)]
@@ -27,6 +28,8 @@ pub struct Job {
     /// The machine and what is known to be wrong with it, without results.
     pub document: Document,
     pub cases: Vec<Case>,
+    /// The cases that run at the same time, round by round. Only processes of a session run several.
+    pub rounds: Vec<Range<usize>>,
     pub flag_memory: Option<FlagMemory>,
     pub gpus: GpuCounts,
     /// Notes on the machine that are reported only if they may explain a failure.
@@ -44,10 +47,7 @@ impl Job {
                 document.devices.push(slot.device.record.clone());
             }
         }
-        if document.devices.iter().any(|device| device.id.vendor() == Some(Vendor::Hip)) {
-            let (name, value) = backend::NO_SCRATCH_RECLAIM;
-            document.host.environment.entry(name.into()).or_insert(value.into());
-        }
+        Self::note_variables(&mut document);
         document.links = machine.links_within(&document);
         let mut on_machine = machine.findings_about(&document);
         // Broken peer access does not fail a run that was told not to use it.
@@ -64,11 +64,20 @@ impl Job {
         log::debug!("planned {} cases on {} devices", cases.len(), document.devices.len());
         Self {
             document,
+            rounds: (0..cases.len()).map(|at| at..at + 1).collect(),
             cases,
             flag_memory: selection.flag_memory,
             gpus: machine.gpu_counts(),
             notes,
             allowances: allowances.clone(),
+        }
+    }
+
+    /// Adds what workers are given to the environment that the document records.
+    pub(super) fn note_variables(document: &mut Document) {
+        if document.devices.iter().any(|device| device.id.vendor() == Some(Vendor::Hip)) {
+            let (name, value) = backend::NO_SCRATCH_RECLAIM;
+            document.host.environment.entry(name.into()).or_insert(value.into());
         }
     }
 }

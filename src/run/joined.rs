@@ -1,19 +1,25 @@
 //! `--join`: one job for ranks that a launcher started, on one node or many.
 
-use super::{Job, Workload};
+use super::Job;
 use crate::backend::DeviceInfo;
-use crate::error::Error;
-use crate::judge::allowances::Allowances;
+use crate::error::{Error, Outcome};
+use crate::group::session::PeerSession;
 use crate::machine::Machine;
 use crate::model::Location;
 use crate::select::{DeviceOptions, RankSlot, Selection, usable_devices};
+use crate::suite::Case;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+
+/// What the scheduler calls this node: Slurm sets the first, and a Kubernetes pod can be given the second.
+const NODE_NAME_VARIABLES: [&str; 2] = ["SLURMD_NODENAME", "NODE_NAME"];
 
 /// One rank's view of its machine, and its device.
 #[derive(Serialize, Deserialize)]
 pub struct Member {
-    machine: Machine,
+    pub(super) machine: Machine,
     device: DeviceInfo,
+    pub(super) node_name: Option<String>,
 }
 
 impl Member {
@@ -23,37 +29,85 @@ impl Member {
             [] => usable_devices(&machine).map(|devices| devices[local_rank % devices.len()].clone()),
             named => named[local_rank % named.len()].find(&machine),
         };
-        Ok(Self { device: device?, machine })
+        let node_name =
+            NODE_NAME_VARIABLES.iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
+        Ok(Self { device: device?, machine, node_name })
     }
 }
 
-/// `nodes` holds equal numbers for ranks on one node, and `hosts` their names.
-pub fn job(
-    members: &[Member],
-    nodes: &[usize],
-    hosts: &[String],
-    options: &DeviceOptions,
-    allowances: &Allowances,
-    plan: impl FnOnce(&Selection) -> Result<Workload, Error>,
-) -> Result<Job, Error> {
-    let spans_nodes = nodes.iter().any(|&node| node != nodes[0]);
-    let mut machine = members[0].machine.clone();
-    if spans_nodes {
+/// Each rank's member, or an error that names the rank.
+pub(super) fn named(session: &PeerSession, members: Vec<Outcome<Result<Member, Error>>>) -> Vec<Result<Member, Error>> {
+    let name = |(rank, member): (usize, Outcome<Result<_, Error>>)| {
+        member?.map_err(|error| error.about(session.group.name(rank)))
+    };
+    members.into_iter().enumerate().map(name).collect()
+}
+
+/// One view of the devices of some ranks, and a slot for each. `place` gives a rank's node, and that node's name unless
+/// it is the job's only one.
+pub(super) fn adopt(
+    members: &[(usize, &Member)],
+    place: impl Fn(usize) -> (usize, Option<String>),
+) -> (Machine, Vec<RankSlot>) {
+    let (first_rank, first) = members[0];
+    let mut machine = first.machine.clone();
+    if place(first_rank).1.is_some() {
         (machine.gpus, machine.links) = Default::default();
     }
-    let slot = |(number, member): (usize, &Member)| {
-        let node = spans_nodes.then(|| hosts[number].clone());
-        let location = Location { node, tag: (!spans_nodes).then(|| format!("rank{number}")), duplicate: None };
+    let slot = |&(number, member): &(usize, &Member)| {
+        let (_, name) = place(number);
+        let location = Location { tag: name.is_none().then(|| format!("rank{number}")), node: name, duplicate: None };
         RankSlot { device: machine.adopt(&member.machine, &member.device, location), number }
     };
-    let slots = members.iter().enumerate().map(slot).collect();
-    let selection = Selection { spans_nodes, ..Selection::of(&machine, slots, Vec::new(), options.path)? };
-    let mut job = Job::new(&selection, plan(&selection)?, allowances);
-    let on_each_node = members.iter().enumerate().filter(|&(rank, _)| nodes[rank] == rank);
-    job.gpus.installed =
-        on_each_node.map(|(_, member)| member.machine.gpu_counts().installed).sum::<usize>().max(job.gpus.visible);
-    for case in job.cases.iter_mut().filter(|case| case.refusal.is_none()) {
-        case.refusal = case.time_slices();
+    let slots = members.iter().map(slot).collect();
+    (machine, slots)
+}
+
+/// A job as it is sent to every rank. A device's description would otherwise be repeated in each of its cases.
+#[derive(Serialize, Deserialize)]
+struct Packed {
+    job: Job,
+    ranks: Vec<RankSlot>,
+    ranks_of_cases: Vec<Vec<usize>>,
+}
+
+impl Packed {
+    fn new(mut job: Job, ranks: Vec<RankSlot>) -> Self {
+        let take_ranks = |case: &mut Case| case.slots.drain(..).map(|slot| slot.number).collect();
+        let ranks_of_cases = job.cases.iter_mut().map(take_ranks).collect();
+        Self { job, ranks, ranks_of_cases }
     }
-    Ok(job)
+
+    fn unpack(mut self) -> Job {
+        for (case, ranks) in self.job.cases.iter_mut().zip(self.ranks_of_cases) {
+            case.slots = ranks.into_iter().map(|rank| self.ranks[rank].clone()).collect();
+        }
+        self.job
+    }
+}
+
+/// Rank 0 plans it for all, who must all have come and have a device.
+pub fn job(
+    session: &PeerSession,
+    own: &Result<Member, Error>,
+    options: &DeviceOptions,
+    plan: impl FnOnce(&Selection) -> Result<Job, Error>,
+) -> Result<Job, Error> {
+    let packed = session.decide_among_living(own, |members| {
+        let members = named(session, members).into_iter().collect::<Result<Vec<_>, _>>()?;
+        let PeerSession { nodes, hosts, .. } = session;
+        let spans_nodes = !nodes.iter().all_equal();
+        let place = |rank: usize| (nodes[rank], spans_nodes.then(|| hosts[rank].clone()));
+        let (machine, slots) = adopt(&members.iter().enumerate().collect_vec(), place);
+        let selection = Selection { spans_nodes, ..Selection::of(&machine, slots, Vec::new(), options.path)? };
+        let mut job = plan(&selection)?;
+        let on_each_node = members.iter().enumerate().filter(|&(rank, _)| nodes[rank] == rank);
+        job.gpus.installed =
+            on_each_node.map(|(_, member)| member.machine.gpu_counts().installed).sum::<usize>().max(job.gpus.visible);
+        for case in job.cases.iter_mut().filter(|case| case.refusal.is_none()) {
+            case.refusal = case.time_slices();
+        }
+        Ok(Packed::new(job, selection.ranks))
+    });
+    packed.map(Packed::unpack)
 }

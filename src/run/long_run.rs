@@ -62,8 +62,9 @@ fn gather(runner: &mut Runner, end: Instant) -> (PassTotals, Result<(), Error>) 
             ended = Err(Error::Unmeasured("the run ends early, since no case could be measured".into()));
         }
         sum.add_pass(pass, started, now());
-        if ended.is_err() || Instant::now() >= end {
-            return (sum, ended);
+        match ended.and_then(|()| runner.agree(Instant::now() >= end)) {
+            Ok(false) => {}
+            ended => return (sum, ended.map(drop)),
         }
     }
 }
@@ -84,14 +85,17 @@ pub fn run(
     duration: Duration,
     interval: Option<Duration>,
 ) -> Result<Verdict, Error> {
-    let (mut log, earlier) = IntervalLog::create(log, &host_name(), &mut report.claims).map_err(Error::Usage)?;
-    earlier.inspect(|path| runner.notify(&format!("the log of an earlier run is now {}", path.display())));
+    let create = || IntervalLog::create(log, &host_name(), &mut report.claims).map_err(Error::Usage);
+    let (mut log, earlier) = runner.leads().then(create).transpose()?.unzip();
+    earlier.flatten().inspect(|path| runner.notify(&format!("the log of an earlier run is now {}", path.display())));
     report.outputs.save(&runner.blank()).map_err(Error::Usage)?;
-    runner.notify(&format!(
-        "running for {}; each interval is added to {}",
-        units::duration(duration),
-        log.path.display()
-    ));
+    if let Some(IntervalLog { path, .. }) = &log {
+        runner.notify(&format!(
+            "running for {}; each interval is added to {}",
+            units::duration(duration),
+            path.display()
+        ));
+    }
     let interval = interval.unwrap_or(LONGEST_DEFAULT_INTERVAL.min(duration / DEFAULT_INTERVALS));
     let end = Instant::now() + duration;
     let mut totals = RunTotals::default();
@@ -101,11 +105,13 @@ pub fn run(
     loop {
         number += 1;
         let (sum, ended) = gather(runner, end.min(Instant::now() + interval));
-        let last = ended.is_ok() && Instant::now() >= end;
+        let is_over = ended.and_then(|()| runner.agree(Instant::now() >= end));
+        let last = is_over == Ok(true);
+        let ended = is_over.map(drop);
         let mut record = sum.into_interval(number, last, ended.is_ok());
         record.findings.extend(steadiness.judge(&record));
         runner.conclude(&mut record);
-        let ended = ended.and(log.append(&record).map_err(Error::Failed));
+        let ended = ended.and(log.iter_mut().try_for_each(|log| log.append(&record)).map_err(Error::Failed));
         runner.notify(&progress_line(&record));
         worst = worst.max(record.verdict);
         totals.add(record).expect("the intervals are in order");

@@ -1,6 +1,7 @@
 //! Lists of hosts as Slurm and MPI write them.
 
 use crate::text::pattern;
+use itertools::Itertools;
 
 pub const MAX_NODES: usize = 100_000;
 /// DNS's own limit.
@@ -60,6 +61,24 @@ fn numbers(ranges: &str, room: usize) -> Result<Vec<String>, String> {
     Ok(numbers)
 }
 
+/// The shortest list of these names: `node[03,16-17],login`.
+pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let split = |name: &'a str| name.split_at(name.trim_end_matches(|last: char| last.is_ascii_digit()).len());
+    let names = names.into_iter().map(split).sorted_by_key(|&(stem, digits)| (stem, digits.len(), digits)).dedup();
+    let follows = |one: &str, next: &str| {
+        one.parse::<u32>().is_ok_and(|number| format!("{:01$}", u64::from(number) + 1, one.len()) == next)
+    };
+    let by_stem = names.collect_vec();
+    let list = |alike: &[(&str, &str)]| {
+        let range = |run: &[(&str, &str)]| [run[0].1, run[run.len() - 1].1].into_iter().dedup().join("-");
+        match alike {
+            [(stem, digits)] => format!("{stem}{digits}"),
+            _ => format!("{}[{}]", alike[0].0, alike.chunk_by(|one, next| follows(one.1, next.1)).map(range).join(",")),
+        }
+    };
+    by_stem.chunk_by(|one, next| one.0 == next.0 && !one.1.is_empty()).map(list).join(",")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -73,6 +92,18 @@ mod tests {
             ("a[1, 2] slots=8 # b[1-9]", "a1 a2"),
         ] {
             assert_eq!(parse(list).unwrap().join(" "), names);
+        }
+    }
+
+    #[test]
+    fn a_folded_list_expands_to_the_same_names() {
+        for (names, list) in [
+            ("node17 node03 node16 login", "login,node[03,16-17]"),
+            ("n9 n10 n n8 r1n01", "n,n[8-10],r1n01"),
+            ("n099 n100 n7", "n[7,099-100]"),
+        ] {
+            assert_eq!(fold(names.split(' ')), list);
+            assert!(parse(list).unwrap().iter().sorted().eq(names.split(' ').sorted()), "{list}");
         }
     }
 

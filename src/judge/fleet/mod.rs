@@ -5,7 +5,7 @@ mod blame;
 mod digest;
 mod evidence;
 mod hardware;
-mod hostlist;
+pub mod hostlist;
 mod members;
 mod partners;
 

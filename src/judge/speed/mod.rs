@@ -5,7 +5,7 @@ mod explanation;
 mod floor;
 mod lagging;
 
-pub use equals::shortfalls;
+pub use equals::{shortfalls, upper_quartile};
 pub use explanation::explain;
 
 use crate::model::{
@@ -15,6 +15,7 @@ use equals::Reading;
 use floor::BelowFloor;
 use itertools::Itertools;
 use lagging::Laggard;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One slow figure.
@@ -34,7 +35,7 @@ fn look(document: &Document) -> (Vec<Laggard<'_>>, Vec<BelowFloor<'_>>) {
 }
 
 /// The rows that would fail the run, by their indices.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Doubts {
     /// Each deserves a second try.
     pub rows: BTreeSet<usize>,

@@ -5,7 +5,7 @@ mod trials;
 
 use super::workers::Supervisor;
 use super::{Claims, Job, Outputs, Report, task_files};
-use crate::error::Error;
+use crate::error::{Error, Outcome};
 use crate::group::Folders;
 use crate::group::session::PeerSession;
 use crate::judge::limits::{self, Limit};
@@ -18,6 +18,8 @@ use crate::suite::Case;
 use crate::text::printable;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -122,16 +124,30 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// Runs a job as one process of a session, and tells the others if it cannot go on.
-    pub fn run_in_session(
-        job: &Job,
-        session: &PeerSession,
+    /// Calls `run` as one process of a session, and tells the others if it cannot go on.
+    pub fn in_session(
+        job: &'a Job,
+        session: &'a PeerSession,
         timeout: Duration,
+        criteria: &'a Criteria,
         report: &mut Report,
+        run: impl FnOnce(&mut Self, &mut Report) -> Result<Verdict, Error>,
     ) -> Result<Verdict, Error> {
-        let criteria = Criteria::default();
-        let runner = Runner::new(job, &session.folders, Some(session), timeout, &criteria, &mut report.claims);
-        runner.and_then(|mut runner| runner.run_once(report)).inspect_err(|error| session.abandon(error))
+        let runner = Self::new(job, &session.folders, Some(session), timeout, criteria, &mut report.claims);
+        runner.and_then(|mut runner| run(&mut runner, report)).inspect_err(|error| session.abandon(error))
+    }
+
+    /// Whether this is the process that decides for all.
+    pub(super) fn leads(&self) -> bool {
+        self.session.is_none_or(|session| session.group.rank() == 0)
+    }
+
+    /// What the leading process gives.
+    pub(super) fn agree<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<T, Error> {
+        match self.session {
+            Some(session) => session.decide_among_living(&(), |_| Ok(own)),
+            None => Ok(own),
+        }
     }
 
     /// Whatever ends the run, the finished results are saved and shown.
@@ -152,14 +168,17 @@ impl<'a> Runner<'a> {
 
     /// A notice on stderr, above the progress bar.
     pub(super) fn notify(&self, line: &str) {
-        self.bar.suspend(|| log::info!("{line}"));
+        if self.leads() {
+            self.bar.suspend(|| log::info!("{line}"));
+        }
     }
 
     /// A broken link can freeze the whole machine, so each pair is on the screen or in the log before its first use.
     fn announce(&self, case: &Case) {
         self.bar.set_message(printable(&case.title()));
         let is_first_use = case.task.probes_path() && case.template.route == Some(Route::Peer) && self.passes == 1;
-        if is_first_use && case.refusal.is_none() {
+        let is_ours = self.session.is_none_or(|session| session.group.rank() == case.slots[0].number);
+        if is_first_use && is_ours && case.refusal.is_none() {
             if self.bar.is_hidden() { log::info!("{}", case.title()) } else { self.bar.force_draw() }
         }
     }
@@ -197,32 +216,42 @@ impl<'a> Runner<'a> {
         if document.results.len() > first_tries {
             document.health.iter_mut().zip(self.read_health()?).for_each(|(health, later)| health.extend(later));
         }
-        self.find_remedy(document)
+        self.find_remedy(document)?;
+        self.loss().map_or(Ok(()), Err)
+    }
+
+    /// The run goes on without a rank that is lost, and cannot then count as finished.
+    fn loss(&self) -> Option<Error> {
+        let (rank, fault) = self.supervisor.first_loss()?;
+        let slot = self.job.cases.iter().flat_map(|case| &case.slots).find(|slot| slot.number == rank);
+        let device = slot.map(|slot| slot.device.endpoint().to_string());
+        Some(device.iter().fold(fault.clone(), |fault, device| fault.during(device)).into())
     }
 
     /// Each process of a session reads its own GPU.
     fn read_health(&mut self) -> Result<Vec<Health>, Error> {
         let own = self.monitor.read(self.timeout);
-        let each_once = |all: Vec<Vec<Health>>| all.concat().into_iter().unique_by(|gpu| gpu.device.clone()).collect();
-        Ok(match self.session {
-            Some(session) => session.reduce_without_timeout(&own, each_once)?,
-            None => own,
-        })
+        let each_once = |all: Vec<Outcome<Vec<Health>>>| {
+            Ok(all.into_iter().flatten().flatten().unique_by(|gpu| gpu.device.clone()).collect())
+        };
+        match self.session {
+            Some(session) => session.decide_among_living(&own, each_once),
+            None => Ok(own),
+        }
     }
 
-    /// Runs one case, and watches its GPUs meanwhile if it loads their links.
-    fn run_case(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> Result<(), Error> {
-        if case.keys().first().is_some_and(|key| key.test() == Test::Bandwidth) {
-            self.monitor.watch_load_on(case.template.ranks.clone());
-        }
-        let ended = self.supervisor.run(case, deliver);
+    /// Runs the cases of one round, and watches the GPUs of those that load their links meanwhile.
+    fn run_round(&mut self, cases: &[&Case], deliver: &mut dyn FnMut(usize, Row)) -> Result<(), Error> {
+        let loading = cases.iter().filter(|case| case.keys().first().is_some_and(|key| key.test() == Test::Bandwidth));
+        self.monitor.watch_load_on(loading.flat_map(|case| case.template.ranks.clone()).collect());
+        let ended = self.supervisor.run(cases, deliver);
         self.monitor.watch_load_on(Vec::new());
         ended
     }
 
     fn rows_of(&mut self, case: &Case) -> Result<Vec<Row>, Error> {
         let mut rows = Vec::new();
-        self.run_case(case, &mut |row| rows.push(row)).map(|()| rows)
+        self.run_round(&[case], &mut |_, row| rows.push(row)).map(|()| rows)
     }
 
     /// Gives the indices of each case's rows among the results.
@@ -233,12 +262,15 @@ impl<'a> Runner<'a> {
     ) -> Result<Vec<Range<usize>>, Error> {
         let job = self.job;
         let bar = self.bar.clone();
-        let mut rows_by_case = Vec::new();
-        for case in &job.cases {
-            let first = document.results.len();
-            self.announce(case);
-            self.run_case(case, &mut |row| {
+        let mut rows_by_case = vec![0..0; job.cases.len()];
+        for round in &job.rounds {
+            let cases = job.cases[round.clone()].iter().collect_vec();
+            cases.iter().for_each(|case| self.announce(case));
+            self.run_round(&cases, &mut |at, row| {
                 bar.inc(1);
+                // A case's rows come one after another.
+                let rows: &mut Range<usize> = &mut rows_by_case[round.start + at];
+                *rows = document.results.len() - rows.len()..document.results.len() + 1;
                 document.results.push(row);
                 if let Some(outputs) = outputs.as_deref_mut().filter(|outputs| outputs.is_due()) {
                     judge(job, document);
@@ -246,10 +278,11 @@ impl<'a> Runner<'a> {
                     outputs.save(document).ok();
                 }
             })?;
-            if let Some(rows) = self.with_other_ipc_mode(case, &document.results[first..])? {
-                document.results.splice(first.., rows);
+            let rows = &mut rows_by_case[round.start];
+            if let Some(other) = self.with_other_ipc_mode(cases[0], &document.results[rows.clone()])? {
+                document.results.splice(rows.start.., other);
+                rows.end = document.results.len();
             }
-            rows_by_case.push(first..document.results.len());
         }
         Ok(rows_by_case)
     }

@@ -2,10 +2,13 @@
 
 use super::Runner;
 use crate::error::Error;
-use crate::judge::{limits, speed};
-use crate::model::{Document, Row};
+use crate::judge::limits;
+use crate::judge::speed::{self, Doubts};
+use crate::model::Document;
 use crate::suite::Case;
 use crate::text::printable;
+use itertools::Itertools;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 impl Runner<'_> {
@@ -17,25 +20,31 @@ impl Runner<'_> {
     ) -> Result<(), Error> {
         let mut doubts = speed::doubts(document);
         doubts.rows.extend(limits::missed(&self.criteria.limits, document));
-        for (case, rows) in self.job.cases.iter().zip(rows_by_case) {
-            if doubts.rows.range(rows.clone()).next().is_none() {
-                continue;
-            }
-            log::debug!("{} is slow, and gets a second try", case.title());
-            self.bar.set_message(printable(&format!("{}, again", case.title())));
-            let mut unmatched: Vec<_> = rows.clone().collect();
-            self.run_case(case, &mut |mut row| {
+        let doubts: Doubts = self.agree(doubts)?;
+        let job = self.job;
+        let is_among = |rows: &BTreeSet<usize>, case: usize| rows.range(rows_by_case[case].clone()).next().is_some();
+        for round in &job.rounds {
+            let doubted = round.clone().filter(|&case| is_among(&doubts.rows, case)).collect_vec();
+            let cases = doubted.iter().map(|&case| &job.cases[case]).collect_vec();
+            let Some(first) = cases.first() else { continue };
+            log::debug!("a second try for being slow: {}", cases.iter().map(|case| case.title()).join("; "));
+            self.bar.set_message(printable(&format!("{}, again", first.title())));
+            let mut unmatched = doubted.iter().flat_map(|&case| rows_by_case[case].clone()).collect_vec();
+            self.run_round(&cases, &mut |_, mut row| {
                 let first_try = unmatched.iter().position(|&index| document.results[index].key == row.key);
                 row.details.second_try_of = first_try.map(|at| unmatched.remove(at));
                 if row.is_failure() || row.details.second_try_of.is_some_and(|first| doubts.rows.contains(&first)) {
                     document.results.push(row);
                 }
             })?;
-            if let Some(task) = doubts.of_one_engine.range(rows).next().and_then(|_| case.task.by_other_engine()) {
-                let mut rows = self.rows_of(&Case { task, optional: true, ..case.clone() })?;
-                rows.retain(|new: &Row| new.is_failure() || document.results.iter().all(|old| old.key != new.key));
-                document.results.extend(rows);
-            }
+            let by_other_engine =
+                |case: &Case| Some(Case { task: case.task.by_other_engine()?, optional: true, ..case.clone() });
+            let of_one_engine = doubted.iter().filter(|&&case| is_among(&doubts.of_one_engine, case));
+            let others = of_one_engine.filter_map(|&case| by_other_engine(&job.cases[case])).collect_vec();
+            let mut rows = Vec::new();
+            self.run_round(&others.iter().collect_vec(), &mut |_, row| rows.push(row))?;
+            rows.retain(|new| new.is_failure() || document.results.iter().all(|old| old.key != new.key));
+            document.results.extend(rows);
         }
         Ok(())
     }

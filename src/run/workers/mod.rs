@@ -3,13 +3,16 @@
 mod attempt;
 mod history;
 mod pool;
+mod round;
 pub mod worker;
+
+pub use round::RoundEnd;
 
 use crate::error::{Error, Fault, Outcome};
 use crate::group::Folders;
-use crate::group::session::PeerSession;
+use crate::group::session::{Losses, PeerSession};
 use crate::interrupt;
-use crate::model::{CaseKey, Cause, Endpoint, FlagMemory, Row, Status, Variables};
+use crate::model::{Cause, Endpoint, FlagMemory, Row, Status, Variables};
 use crate::rank::SET_UP_TIMEOUTS;
 use crate::suite::Case;
 use attempt::{Attempt, Ending, WatchedRank};
@@ -30,11 +33,26 @@ pub struct Supervisor<'a> {
     sharing: HashMap<Endpoint, usize>,
     cases_run: u64,
     history: History,
+    /// The ranks of the session that all agree are lost.
+    losses: Losses,
 }
 
 /// Fails after an interruption, or once another process of the session is lost.
 fn check_session(session: Option<&PeerSession>) -> Outcome {
     session.map_or_else(|| interrupt::check().map_err(|_| Fault::failed("interrupted")), PeerSession::check)
+}
+
+/// The rows that a case still lacks after `delivered`: the first gets the fault, and a failure keeps the rest from running.
+fn rest_of_rows(case: &Case, delivered: &[Row], fault: Option<&Fault>) -> Vec<Row> {
+    let Some(fault) = fault else { return Vec::new() };
+    let mut keys = case.keys();
+    for row in delivered {
+        keys.iter().position(|key| *key == row.key).map(|index| keys.remove(index));
+    }
+    let not_run = Fault::not_tried("not run after the failure");
+    let row =
+        |(index, key)| case.failed_row(key, if index > 0 && fault.status.is_failure() { &not_run } else { fault });
+    keys.into_iter().enumerate().map(row).collect()
 }
 
 impl<'a> Supervisor<'a> {
@@ -52,7 +70,8 @@ impl<'a> Supervisor<'a> {
             *most = case.sharing(&slot.device).max(*most);
         }
         let pool = WorkerPool::new(Variables::new());
-        Self { pool, folders, session, timeout, flag_memory, sharing, cases_run: 0, history: History::default() }
+        let history = History::default();
+        Self { pool, folders, session, timeout, flag_memory, sharing, cases_run: 0, history, losses: Losses::new() }
     }
 
     /// Later cases run in new workers, which get these variables, and try every path again.
@@ -66,82 +85,94 @@ impl<'a> Supervisor<'a> {
         self.history = History::default();
     }
 
-    /// Gives `deliver` a row for each of the case's keys, with figures or with the reason why not. An error means that
-    /// no further case can run; after an interruption, the unfinished rows are left out.
-    pub fn run(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> Result<(), Error> {
-        if let Some(refusal) = case.refusal.clone().or_else(|| self.history.objection(case)) {
-            log::debug!("{} is {}: {refusal}", case.title(), refusal.status);
-            case.keys().into_iter().for_each(|key| deliver(case.failed_row(key, &refusal)));
-            return Ok(());
-        }
-        let (own, undelivered) = self.attempt_past_stops(case, deliver);
-        interrupt::check()?;
-        let (agreed, lost) = match self.agree(&own) {
-            Ok(agreed) => (agreed, None),
-            Err(lost) => (own.clone(), Some(lost)),
-        };
-        self.history.note(case, &agreed.statuses, agreed.fault.as_ref());
-        let row_count = own.statuses.len() + undelivered.len();
-        if let Some(fault) = &agreed.fault {
-            let not_run = Fault::not_tried("not run after the failure");
-            for (index, key) in undelivered.into_iter().enumerate() {
-                deliver(case.failed_row(key, if index > 0 && fault.status.is_failure() { &not_run } else { fault }));
-            }
-        }
-        interrupt::check()?;
-        // A failure after the last row, such as a crash while freeing memory, is in no row. It ends the run instead.
-        let after_last_row =
-            agreed.fault.filter(|fault| fault.status.is_failure() && agreed.statuses.len() == row_count);
-        lost.or(after_last_row).map_or(Ok(()), |fault| Err(fault.into()))
+    /// The first rank of the session that was lost, and how.
+    pub fn first_loss(&self) -> Option<(usize, &Fault)> {
+        self.losses.first_key_value().map(|(&rank, fault)| (rank, fault))
     }
 
-    /// All processes of a session must agree on how a case ended, since that decides which later cases they skip.
-    fn agree(&self, own: &Ending) -> Outcome<Ending> {
-        let agreed = match self.session {
-            Some(session) => session.check().and_then(|()| session.reduce_without_timeout(own, Ending::of_all))?,
-            None => own.clone(),
-        };
-        if self.session.is_none_or(|session| session.group.rank() == 0) {
-            self.folders.of_case(self.cases_run).clear();
+    /// Gives `deliver` a row for each key of each case, with the case's index, and with figures or the reason why not.
+    /// In a session the cases run at the same time, and must have no rank in common. An error means that no further
+    /// case can run; after an interruption, the unfinished rows are left out.
+    pub fn run(&mut self, cases: &[&Case], deliver: &mut dyn FnMut(usize, Row)) -> Result<(), Error> {
+        let mut runnable = Vec::new();
+        for (at, &case) in cases.iter().enumerate() {
+            match case.refusal.clone().or_else(|| self.lacks_a_rank(case)).or_else(|| self.history.objection(case)) {
+                None => runnable.push(at),
+                Some(refusal) => {
+                    log::debug!("{} is {}: {refusal}", case.title(), refusal.status);
+                    case.keys().into_iter().for_each(|key| deliver(at, case.failed_row(key, &refusal)));
+                }
+            }
         }
-        Ok(agreed)
+        if self.session.is_none() || runnable.is_empty() {
+            return runnable.into_iter().try_for_each(|at| self.run_alone(cases[at], &mut |row| deliver(at, row)));
+        }
+        let round: Vec<_> = runnable.iter().map(|&at| cases[at]).collect();
+        self.run_in_session(&round, &mut |at, row| deliver(runnable[at], row))
+    }
+
+    fn run_alone(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> Result<(), Error> {
+        let (ending, rows) = self.attempt_past_stops(case, deliver);
+        interrupt::check()?;
+        self.folders.of_case(self.cases_run).clear();
+        self.conclude(case, &rows, &ending, deliver)
+    }
+
+    /// Notes how a case ended, and delivers what it lacks after `rows`.
+    fn conclude(
+        &mut self,
+        case: &Case,
+        rows: &[Row],
+        ending: &Ending,
+        deliver: &mut dyn FnMut(Row),
+    ) -> Result<(), Error> {
+        self.history.note(case, &ending.statuses, ending.fault.as_ref());
+        let rest = rest_of_rows(case, rows, ending.fault.as_ref());
+        let has_all_rows = ending.statuses.len() == rows.len() + rest.len();
+        rest.into_iter().for_each(deliver);
+        interrupt::check()?;
+        // A failure after the last row, such as a crash while freeing memory, is in no row. It ends the run instead.
+        let is_unreported =
+            |fault: &Fault| fault.status.is_failure() && has_all_rows && self.lacks_a_rank(case).is_none();
+        ending.fault.clone().filter(is_unreported).map_or(Ok(()), |fault| Err(fault.into()))
     }
 
     /// A kernel's deadline runs on while the job is stopped, as by Ctrl-Z. So a case that then times out is run again,
-    /// for the rows that it still lacks. A process of a session is stopped alone, and the others rightly give it up.
-    fn attempt_past_stops(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> (Ending, Vec<CaseKey>) {
+    /// for the rows that it still lacks. Also gives the rows of the last attempt.
+    fn attempt_past_stops(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> (Ending, Vec<Row>) {
         let mut delivered = 0;
         loop {
             interrupt::forget_resumption();
-            let mut number = 0;
+            self.cases_run += 1;
+            let mut rows = Vec::new();
             let mut casualties = Vec::new();
-            let (ending, undelivered) = self.attempt(case, &mut |row| {
-                number += 1;
+            let ending = self.attempt(case, None, &mut |row| {
+                rows.push(row.clone());
                 let cause = row.fault().and_then(|fault| fault.cause.as_ref());
                 if interrupt::was_resumed() && cause == Some(&Cause::EarlierFailure) {
                     casualties.push(row);
-                } else if number > delivered || row.is_failure() {
-                    delivered = delivered.max(number);
+                } else if rows.len() > delivered || row.is_failure() {
+                    delivered = delivered.max(rows.len());
                     deliver(row);
                 }
             });
             let timed_out = ending.fault.as_ref().is_some_and(|fault| fault.status == Status::Timeout);
-            if !timed_out || !interrupt::was_resumed() || self.session.is_some() {
+            if !timed_out || !interrupt::was_resumed() {
                 casualties.into_iter().for_each(deliver);
-                return (ending, undelivered);
+                return (ending, rows);
             }
             log::debug!("{} timed out while the job was stopped, and is run again", case.title());
         }
     }
 
-    /// Also gives the keys for which no row came.
-    fn attempt(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> (Ending, Vec<CaseKey>) {
-        self.cases_run += 1;
+    /// In a session, `subset` holds the processes of the case.
+    fn attempt(&mut self, case: &Case, subset: Option<&PeerSession>, deliver: &mut dyn FnMut(Row)) -> Ending {
+        let folders = subset.map_or(self.folders, |subset| &subset.folders);
         log::debug!("case {}: {}, {:?}", self.cases_run, case.title(), case.template.route);
-        let board = self.folders.of_case(self.cases_run);
+        let board = folders.of_case(self.cases_run);
         board.open().ok();
         let mut running = Vec::new();
-        let started = self.start(case, &mut running);
+        let started = check_session(subset).and_then(|()| self.start(case, folders, &mut running));
         let deliver = &mut |row: Row| deliver(Row { optional: row.optional || case.optional, ..row });
         let mut attempt = Attempt {
             pool: &mut self.pool,
@@ -155,12 +186,11 @@ impl<'a> Supervisor<'a> {
         if let Err(fault) = started {
             attempt.fail(fault);
         }
-        attempt.watch(|| check_session(self.session));
-        (attempt.ending, attempt.undelivered)
+        attempt.watch(|| check_session(subset));
+        attempt.ending
     }
 
-    fn start(&mut self, case: &Case, running: &mut Vec<WatchedRank>) -> Outcome {
-        check_session(self.session)?;
+    fn start(&mut self, case: &Case, folders: &Folders, running: &mut Vec<WatchedRank>) -> Outcome {
         let names = case.names();
         let own =
             case.slots.iter().filter(|slot| self.session.is_none_or(|session| session.group.rank() == slot.number));
@@ -169,7 +199,7 @@ impl<'a> Supervisor<'a> {
             if ranks.is_empty() {
                 continue;
             }
-            let folders = self.folders.clone();
+            let folders = folders.clone();
             let timeout = self.timeout;
             let flag_memory = self.flag_memory;
             let assignment =
