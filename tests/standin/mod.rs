@@ -12,6 +12,7 @@ mod compile;
 mod fault;
 mod gpu;
 mod machine;
+mod nodes;
 mod sysfs;
 pub mod tree;
 
@@ -21,6 +22,7 @@ pub use {
     fault::{ANY, Effect, Fault, HOST, Via},
     gpu::{Gpu, MIB},
     machine::{Call, Fabric, Machine},
+    nodes::Nodes,
 };
 
 use crate::common::TestEnv;

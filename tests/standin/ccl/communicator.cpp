@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "waiting.h"
@@ -10,6 +11,7 @@
 namespace standin::ccl {
 
 constexpr int MOST_RANKS = 64;
+constexpr double NIC_GB_PER_S = 48;
 
 // Holds one piece of a message from one rank to another.
 struct Mailbox {
@@ -27,9 +29,21 @@ struct Meeting {
     int gpu, ranks;
     // Rung by whoever fills or empties a mailbox that this rank may be waiting on.
     u64 bell;
+    // Equal for ranks that reach each other without a NIC.
+    u64 island;
   } members[MOST_RANKS];
   Mailbox mail[MOST_RANKS][MOST_RANKS];
 };
+
+// A process's node, or its NVLink domain unless the library is told to leave that alone.
+static u64 own_island() {
+  const auto variable = [](const char* name) { return std::string(getenv(name) ? getenv(name) : ""); };
+  const bool by_nvlink = getenv("STANDIN_CLIQUE") && variable("NCCL_MNNVL_ENABLE") != "0";
+  return std::hash<std::string>()(by_nvlink ? "clique " + variable("STANDIN_CLIQUE") : variable("NCCL_HOSTID"));
+}
+
+// Each GPU has a NIC of its own, whose faults are named `network`.
+static Faults nic_faults(const Context& context) { return faults_of("network", &context.gpu); }
 
 struct Failure {
   Result result;
@@ -82,7 +96,7 @@ void Communicator::join(const UniqueId& id) {
   if (mapped == MAP_FAILED) fail(SYSTEM_ERROR, "the process that made the id is gone");
   meeting = static_cast<Meeting*>(mapped);
   if (meeting->members[rank].ranks != 0) violate(INVALID_VALUE, "a communicator's id or rank was used twice");
-  meeting->members[rank] = {context.gpu.number, ranks, 0};
+  meeting->members[rank] = {context.gpu.number, ranks, 0, own_island()};
   ++meeting->joined;
 }
 
@@ -111,6 +125,8 @@ bool Communicator::advance(Message& message, bool sending) {
     box.sent_ns = stream_ns;
   } else if (message.label == box.label) {
     memcpy(piece, box.data, box.bytes);
+    const bool by_nic = meeting->members[message.peer].island != meeting->members[rank].island;
+    if (by_nic && has(nic_faults(context), Effect::WrongData)) spoil(piece, box.bytes);
     stream_ns = std::max(stream_ns, box.sent_ns);
   } else {
     violate(LAUNCH_FAILED, "one rank called " + message.label + " where another called " + box.label);
@@ -131,6 +147,15 @@ void Communicator::spend_time_on(double bus_bytes) const {
     const Path& link = path(meeting->members[from].gpu, meeting->members[(from + 1) % ranks].gpu);
     gb_per_s = std::min(gb_per_s, link.gb_per_s);
     ring_ns += link.latency_ns;
+  }
+  const auto is_near = [&](const auto& member) { return member.island == meeting->members[rank].island; };
+  if (const int near = std::count_if(meeting->members, meeting->members + ranks, is_near); near < ranks) {
+    // The NICs of a node carry equal parts, so the slowest sets the pace.
+    double nic_gb_per_s = NIC_GB_PER_S;
+    for (const Fault* fault : nic_faults(context)) {
+      if (fault->effect == Effect::Rate) nic_gb_per_s = fault->amount / 1e9;
+    }
+    gb_per_s = std::min(gb_per_s, near * nic_gb_per_s);
   }
   stream_ns += START_NS + ring_ns + bus_bytes / gb_per_s;
 }
