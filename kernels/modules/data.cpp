@@ -1,25 +1,19 @@
 // What every test needs: filling, verifying and copying memory, reading the clock, and opening a timed span.
-#include "pattern.h"
+#include "tiles.h"
 #include "transfer.h"
 #include "wait.h"
 
 enum class Dtype : u32 { F32, F16, Bf16, I32 };
 
-// Memory as slots of pieces of elements. Element e of piece p holds the reduction, over `ranks_combined` ranks from
-// `first_rank + p`, of their pattern at `first_index + e`.
 struct PatternArgs {
-  Address base, tally;
-  u64 slot_bytes, piece_elements, first_index;
-  u32 slots, pieces, first_rank, ranks_combined;
-  u32 seed, mask;
+  Extent extent;
+  u32 mask;
   // With more ranks than a half type can count, only one in `turn_mask + 1` has a value at each position.
   u32 turn_mask;
   Dtype dtype;
   Reduce reduce;
-  u32 unused;
 };
 
-constexpr u32 TILE_ELEMENTS = 4096;
 constexpr u32 LANES = 4;
 
 // Neighbouring elements, which one thread makes or compares at once.
@@ -47,7 +41,7 @@ DEVICE Vec16 expected_bits(const PatternArgs& args, u32 salt, u32 first_rank, u6
   };
   Signed16 totals = values(first_rank);
   NO_UNROLL
-  for (u32 k = 1; k < args.ranks_combined; ++k) {
+  for (u32 k = 1; k < args.extent.ranks_combined; ++k) {
     // Not `combine`: the check must not share its arithmetic with what it checks.
     const Signed16 next = values(first_rank + k);
     if (args.reduce == Reduce::Sum) totals += next;
@@ -64,19 +58,14 @@ DEVICE Vec16 expected_bits(const PatternArgs& args, u32 salt, u32 first_rank, u6
 template <class Visit>
 DEVICE void walk_pattern(const PatternArgs args, Visit visit) {
   const u32 element_bytes = args.dtype == Dtype::F16 || args.dtype == Dtype::Bf16 ? 2 : 4;
-  const u32 tiles_per_piece = u32((args.piece_elements + TILE_ELEMENTS - 1) / TILE_ELEMENTS);
-  NO_UNROLL
-  for (u32 tile = block_id(); tile < args.slots * args.pieces * tiles_per_piece; tile += block_count()) {
-    const u32 row = tile / tiles_per_piece, slot = row / args.pieces, piece = row % args.pieces;
-    const u64 start = u64(tile % tiles_per_piece) * TILE_ELEMENTS, left = args.piece_elements - start;
-    const Address base = args.base + slot * args.slot_bytes + (piece * args.piece_elements + start) * element_bytes;
-    const u32 salt = pattern_salt(args.seed, slot), end = left < TILE_ELEMENTS ? u32(left) : TILE_ELEMENTS;
+  for_each_tile(args.extent, [&](const Tile& tile) {
     NO_UNROLL
-    for (u32 e = LANES * thread_id(); e < end; e += LANES * block_width()) {
-      const Vec16 bits = expected_bits(args, salt, args.first_rank + piece, args.first_index + start + e);
-      visit(Quad{base + e * element_bytes, element_bytes, end - e < LANES ? end - e : LANES, bits});
+    for (u32 e = LANES * thread_id(); e < tile.elements; e += LANES * block_width()) {
+      const Vec16 bits = expected_bits(args, tile.salt, tile.first_rank, tile.first_index + e);
+      visit(Quad{tile.base + e * element_bytes, element_bytes, tile.elements - e < LANES ? tile.elements - e : LANES,
+                 bits});
     }
-  }
+  });
 }
 
 DEVICE u64 packed_halves(Vec16 bits) { return u64(bits[3] << 16 | bits[2]) << 32 | (bits[1] << 16 | bits[0]); }
@@ -117,10 +106,10 @@ KERNEL(verify, PatternArgs) {
     if (__builtin_expect((differences[0] | differences[1] | differences[2] | differences[3]) == 0, 1)) return;
     UNROLL
     for (u32 lane = 0; lane < LANES; ++lane) {
-      compare(found, quad.at - args.base + lane * quad.element_bytes, quad.bits[lane], actual[lane]);
+      compare(found, quad.at - args.extent.base + lane * quad.element_bytes, quad.bits[lane], actual[lane]);
     }
   });
-  report(found, args.tally);
+  report(found, args.extent.tally);
 }
 
 struct SetArgs {

@@ -6,7 +6,7 @@ use super::shape::{Batch, Shape};
 use crate::backend::ccl::{Communicator, Reply};
 use crate::backend::{Address, Stream, Timer};
 use crate::error::{Fault, Outcome};
-use crate::model::{CaseKey, CclCheck, Dtype, Memory, Op, Reduce, Register, Status};
+use crate::model::{CaseKey, CclCheck, Dtype, Memory, Op, Register, Status};
 use crate::poll::poll;
 use crate::rank::{Rank, Values};
 use crate::sampling::per_rank::{Log, Pass};
@@ -60,7 +60,7 @@ impl<'a> CclChecker<'a> {
         Ok(Self { rank, library, pool, pool_bytes, seed: 0, verified_bytes: 0, log })
     }
 
-    pub fn title(&self) -> Outcome<String> {
+    pub fn title(&self) -> String {
         self.library.ccl.title()
     }
 
@@ -94,9 +94,7 @@ impl<'a> CclChecker<'a> {
 
     /// Fresh inputs and poisoned outputs for some operations.
     fn prepare(&mut self, op: Op, size: u64, operations: u32) -> Outcome<Batch> {
-        let shape =
-            Shape { op, dtype: Dtype::F32, reduce: Reduce::Sum, in_place: false, ranks: self.rank.count(), size };
-        let batch = Batch { shape: shape.fitted(), operations };
+        let batch = Batch { shape: Shape::plain(op, self.rank.count(), size).fitted(), operations };
         self.seed += 1;
         batch.fill(self.rank, self.pool, self.values(), self.seed)?;
         self.rank.finish().map(|()| batch)

@@ -157,7 +157,7 @@ impl<'a> Harness<'a> {
         row.details.enqueue_ns = Some(medians.iter().map(|median| median.1).fold(0.0, f64::max));
         row.details.slowest_rank = Some(last);
         row.details.slowest_lag_ns = Some(medians[last].0 - medians[first].0);
-        let outputs = slowest.count() * u64::from(batch.operations) * rank.count() as u64;
+        let outputs = slowest.count() * u64::from(batch.operations) * batch.shape.receivers() as u64;
         row.details.bytes_verified = Some(outputs * batch.shape.output_bytes());
         Ok(row)
     }

@@ -9,6 +9,7 @@ use crate::error::{Fault, Outcome};
 use crate::model::{Details, Dtype, Memory, Op, Reduce, Register, Status};
 use crate::rank::{Pattern, Rank, Values};
 use crate::units::MIB;
+use itertools::Itertools;
 
 /// The library allocates its buffers when it first uses a connection, after we have sized ours.
 const LIBRARY_ROOM: u64 = 1024 * MIB;
@@ -30,15 +31,24 @@ pub fn fresh_id(rank: &Rank, ccl: &Ccl) -> Outcome<UniqueId> {
 
 impl<'a> Library<'a> {
     pub fn new(rank: &'a Rank<'a>, memory: Memory, register: Option<Register>) -> Outcome<Self> {
+        Self::among(rank, &(0..rank.count()).collect_vec(), memory, register)
+    }
+
+    /// With a communicator of only the ranks `members`. All the others make theirs at the same time.
+    pub fn among(rank: &'a Rank<'a>, members: &[usize], memory: Memory, register: Option<Register>) -> Outcome<Self> {
         let ccl = rank.slow_step("use its collective library", || ccl::load(rank.devices[rank.index()].id.vendor))?;
         if rank.sharing(rank.index()) > 1 {
             ccl.require_sharing_a_gpu()?;
         }
-        let connect = || ccl.connect(fresh_id(rank, ccl)?, rank.index(), rank.count());
-        let communicator = rank.slow_step(&format!("set up {}", ccl.title()?), connect)?;
+        let position = members.iter().position(|&member| member == rank.index()).expect("it is a member");
+        let connect = || {
+            let ids = rank.group.all_gather(&(position == 0).then(|| ccl.unique_id()).transpose()?)?;
+            ccl.connect(ids[members[0]].expect("the first member made one"), position, members.len())
+        };
+        let communicator = rank.slow_step(&format!("set up {}", ccl.title()), connect)?;
         let tokens = rank.allocate(2 * VECTOR_BYTES, Purpose::Private)?;
         let library = Self { rank, ccl, communicator, memory, register, pool: 0, tokens };
-        rank.fill(tokens, &library.token(rank.index(), 1))?;
+        rank.fill(tokens, &library.token(position, 1))?;
         rank.poison(tokens + VECTOR_BYTES, VECTOR_BYTES)?;
         Ok(library)
     }
@@ -49,11 +59,19 @@ impl<'a> Library<'a> {
         Pattern { values, ranks_combined, ..Pattern::words(Dtype::I32.bytes(), first_rank, 0) }
     }
 
+    /// `verify_wake_up` checks what it moved.
+    pub fn enqueue_barrier(&self) -> Outcome {
+        let input = self.tokens;
+        let output = self.tokens + VECTOR_BYTES;
+        let call = Call { op: Op::Allreduce, dtype: Dtype::I32, reduce: Reduce::Sum, root: 0, input, output, count: 1 };
+        self.communicator.enqueue(call, &*self.rank.stream)
+    }
+
     pub fn call(&self, batch: &Batch, operation: u32) -> Call {
-        let Shape { op, dtype, reduce, .. } = batch.shape;
+        let Shape { op, dtype, reduce, root, .. } = batch.shape;
         let slot = batch.slot(operation, self.rank.index());
         let count = batch.shape.piece() / dtype.bytes();
-        Call { op, dtype, reduce, input: self.pool + slot.input, output: self.pool + slot.output, count }
+        Call { op, dtype, reduce, root, input: self.pool + slot.input, output: self.pool + slot.output, count }
     }
 }
 
@@ -80,13 +98,15 @@ impl Collective for Library<'_> {
     }
 
     fn refusal(&self, shape: &Shape) -> Option<Fault> {
-        (shape.in_place && !shape.op.has_in_place_form_in_ccl())
-            .then(|| Fault::unsupported(format!("the library has no {} in place", shape.op)))
+        if shape.in_place && !shape.op.has_in_place_form_in_ccl() {
+            return Some(Fault::unsupported(format!("the library has no {} in place", shape.op)));
+        }
+        self.ccl.lacks(shape.dtype, shape.reduction(), self.rank.devices)
     }
 
     fn prepare(&mut self, _: &Shape, _: Candidate) -> Outcome<Prepared> {
         self.rank.check_while_waiting(self.communicator.error_check());
-        let details = Details { algorithm: Some(self.ccl.title()?), ..Details::default() };
+        let details = Details { algorithm: Some(self.ccl.title()), ..Details::default() };
         Ok(Prepared { details, rounds_partial_sums: true, stamps: None })
     }
 
@@ -99,15 +119,12 @@ impl Collective for Library<'_> {
     }
 
     fn wake_links(&self, _: &Shape) -> Outcome {
-        let input = self.tokens;
-        let output = self.tokens + VECTOR_BYTES;
-        let call = Call { op: Op::Allreduce, dtype: Dtype::I32, reduce: Reduce::Sum, input, output, count: 1 };
-        self.communicator.enqueue(call, &*self.rank.stream)
+        self.enqueue_barrier()
     }
 
     fn verify_wake_up(&self) -> Outcome {
         let output = self.tokens + VECTOR_BYTES;
-        self.rank.verify(output, &self.token(0, self.rank.count()))?;
+        self.rank.verify(output, &self.token(0, self.communicator.ranks()))?;
         self.rank.poison(output, VECTOR_BYTES)
     }
 

@@ -6,6 +6,7 @@ mod harness;
 mod library;
 mod own;
 mod passes;
+pub mod perf;
 pub mod plan;
 mod pool;
 mod ring;

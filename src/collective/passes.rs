@@ -139,8 +139,7 @@ impl<'a> Passes<'a> {
     }
 
     fn values(&self, shape: &Shape) -> Values {
-        let addends = if shape.op.reduces() { shape.ranks } else { 1 };
-        Values::for_sums(shape.dtype, addends, self.prepared.rounds_partial_sums)
+        shape.values(self.prepared.rounds_partial_sums)
     }
 
     /// Gives the seed of the fresh data.

@@ -2,7 +2,7 @@
 
 use crate::backend::Address;
 use crate::error::Outcome;
-use crate::model::{Dtype, Op, Reduce};
+use crate::model::{CollectiveSpec, Dtype, Op, Reduce};
 use crate::rank::{Pattern, Rank, Values};
 use serde::{Deserialize, Serialize};
 
@@ -10,12 +10,14 @@ use serde::{Deserialize, Serialize};
 pub const VECTOR_BYTES: u64 = 16;
 const SLOT_ALIGNMENT: u64 = 256;
 
-/// Broadcast is from rank 0, and sendrecv to the next rank.
+/// Sendrecv is to the next rank.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Shape {
     pub op: Op,
     pub dtype: Dtype,
     pub reduce: Reduce,
+    /// 0 for an operation that has none.
+    pub root: usize,
     pub in_place: bool,
     pub ranks: usize,
     /// The larger of input and output, in bytes.
@@ -30,6 +32,30 @@ pub struct Slot {
 }
 
 impl Shape {
+    /// A sum of floats, out of place.
+    pub fn plain(op: Op, ranks: usize, size: u64) -> Self {
+        Self { op, dtype: Dtype::F32, reduce: Reduce::Sum, root: 0, in_place: false, ranks, size }
+    }
+
+    /// `None` if it only copies.
+    pub fn reduction(&self) -> Option<Reduce> {
+        self.op.reduces().then_some(self.reduce)
+    }
+
+    /// What of it our own kernels and plans do not have.
+    pub fn beyond_own_kernels(&self) -> Option<String> {
+        match self.reduction() {
+            _ if matches!(self.op, Op::Reduce | Op::Gather | Op::Scatter) => Some(self.op.to_string()),
+            _ if !self.dtype.is_in_own_kernels() => Some(self.dtype.to_string()),
+            Some(reduce) if !reduce.is_in_own_kernels() => Some(reduce.to_string()),
+            _ => (self.root != 0).then(|| format!("root {}", self.root)),
+        }
+    }
+
+    pub fn values(&self, partial_sums_round: bool) -> Values {
+        Values::for_collective(self.dtype, self.reduction(), self.ranks, partial_sums_round)
+    }
+
     /// The nearest size that gives every rank an equal piece: rounded down, but to no less than an element each.
     pub fn fitted(self) -> Self {
         let pieces = self.pieces();
@@ -49,11 +75,22 @@ impl Shape {
     }
 
     pub fn input_bytes(&self) -> u64 {
-        if self.op == Op::Allgather { self.piece() } else { self.size }
+        if matches!(self.op, Op::Allgather | Op::Gather) { self.piece() } else { self.size }
     }
 
     pub fn output_bytes(&self) -> u64 {
-        if self.op == Op::ReduceScatter { self.piece() } else { self.size }
+        if matches!(self.op, Op::ReduceScatter | Op::Scatter) { self.piece() } else { self.size }
+    }
+
+    /// How many ranks get an output.
+    pub fn receivers(&self) -> usize {
+        if matches!(self.op, Op::Reduce | Op::Gather) { 1 } else { self.ranks }
+    }
+
+    /// In place, the smaller of input and output is the rank's own piece of the larger.
+    pub fn offsets(&self, rank: usize) -> Slot {
+        let own_piece = |bytes| if self.in_place && bytes < self.size { rank as u64 * self.piece() } else { 0 };
+        Slot { input: own_piece(self.input_bytes()), output: own_piece(self.output_bytes()) }
     }
 
     fn strides(&self) -> (u64, u64) {
@@ -69,6 +106,18 @@ impl Shape {
     pub fn footprint(&self) -> u64 {
         let (input, output) = self.strides();
         if self.in_place { input } else { input + output }
+    }
+}
+
+impl From<&Shape> for CollectiveSpec {
+    fn from(shape: &Shape) -> Self {
+        Self {
+            dtype: Some(shape.dtype),
+            reduce: shape.reduction(),
+            root: (shape.root > 0).then_some(shape.root as u32),
+            in_place: Some(shape.in_place),
+            ..Self::of(shape.op)
+        }
     }
 }
 
@@ -91,12 +140,11 @@ impl Batch {
     }
 
     pub fn slot(&self, operation: u32, rank: usize) -> Slot {
-        let shape = &self.shape;
         let (input_stride, output_stride) = self.shape.strides();
-        let own_piece = |op| if shape.in_place && shape.op == op { rank as u64 * shape.piece() } else { 0 };
+        let offsets = self.shape.offsets(rank);
         Slot {
-            input: u64::from(operation) * input_stride + own_piece(Op::Allgather),
-            output: self.outputs().0 + u64::from(operation) * output_stride + own_piece(Op::ReduceScatter),
+            input: u64::from(operation) * input_stride + offsets.input,
+            output: self.outputs().0 + u64::from(operation) * output_stride + offsets.output,
         }
     }
 
@@ -108,7 +156,8 @@ impl Batch {
     }
 
     pub fn verify(&self, rank: &Rank, pool: Address, values: Values, seed: u32) -> Outcome {
-        rank.verify(pool + self.slot(0, rank.index()).output, &self.output(rank.index(), values, seed))
+        let Some(pattern) = self.output(rank.index(), values, seed) else { return Ok(()) };
+        rank.verify(pool + self.slot(0, rank.index()).output, &pattern)
     }
 
     /// What `rank` starts with, from its first slot on.
@@ -117,22 +166,23 @@ impl Batch {
         Pattern { values, slots: self.operations, slot_bytes: self.shape.strides().0, ..words }
     }
 
-    /// What `rank` must end with, by the collective's definition.
-    pub fn output(&self, rank: usize, values: Values, seed: u32) -> Pattern {
-        let Shape { op, ranks, reduce, .. } = self.shape;
+    /// What `rank` must end with, by the collective's definition. `None` if it gets no output.
+    pub fn output(&self, rank: usize, values: Values, seed: u32) -> Option<Pattern> {
+        let Shape { op, ranks, reduce, root, .. } = self.shape;
         let slot_bytes = self.shape.strides().1;
         let piece_bytes = self.shape.piece();
         let from_first = Pattern { slot_bytes, piece_bytes, reduce, ..self.input(0, values, seed) };
         let source_offset = rank as u64 * piece_bytes;
-        match op {
-            Op::Allreduce => Pattern { ranks_combined: ranks, ..from_first },
-            Op::ReduceScatter => Pattern { ranks_combined: ranks, source_offset, ..from_first },
-            Op::Allgather => Pattern { pieces: ranks as u32, ..from_first },
+        Some(match op {
+            Op::Reduce | Op::Gather if rank != root => return None,
+            Op::Allreduce | Op::Reduce => from_first.reduced_over(ranks),
+            Op::ReduceScatter => Pattern { source_offset, ..from_first.reduced_over(ranks) },
+            Op::Allgather | Op::Gather => Pattern { pieces: ranks as u32, ..from_first },
             Op::Alltoall => Pattern { pieces: ranks as u32, source_offset, ..from_first },
-            Op::Broadcast => from_first,
-            Op::Reduce | Op::Gather | Op::Scatter => unreachable!("{op} is only imported"),
+            Op::Broadcast => Pattern { first_rank: root, ..from_first },
+            Op::Scatter => Pattern { first_rank: root, source_offset, ..from_first },
             Op::Sendrecv => Pattern { first_rank: (rank + ranks - 1) % ranks, ..from_first },
-        }
+        })
     }
 }
 
@@ -142,9 +192,7 @@ mod tests {
 
     #[test]
     fn sizes_are_fitted_to_equal_pieces() {
-        let fitted = |op, ranks, size| {
-            Shape { op, dtype: Dtype::F32, reduce: Reduce::Sum, in_place: false, ranks, size }.fitted().size
-        };
+        let fitted = |op, ranks, size| Shape::plain(op, ranks, size).fitted().size;
         assert_eq!(fitted(Op::Allreduce, 3, 1028), 1028);
         assert_eq!(fitted(Op::Allgather, 3, 1024), 3 * 336);
         assert_eq!(fitted(Op::Alltoall, 3, 40), 3 * 12);

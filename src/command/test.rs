@@ -36,10 +36,11 @@ impl TestRun {
     }
 
     fn job(&self, selection: &Selection) -> Result<Job, Error> {
-        let mut workload = Workload::of(&[&*self.request], selection)?;
-        if self.common.report.format == Format::NcclTests {
-            workload.cases.extend(self.request.in_place_cases(selection)?);
-        }
+        let cases = match self.common.report.format {
+            Format::NcclTests => self.request.nccl_tests_cases(selection),
+            _ => self.request.cases(selection),
+        };
+        let mut workload = Workload { cases: cases?, ..Workload::default() };
         workload.findings.extend(selection.untested_gpus().filter(|_| self.command.covers_the_machine));
         Ok(Job::new(selection, workload, &self.common.allowances))
     }

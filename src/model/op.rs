@@ -3,7 +3,7 @@
 use super::settings::axis;
 
 axis! {
-    /// A collective operation. p2pbench runs the first six, and imports the others from nccl-tests.
+    /// A collective operation. p2pbench's own kernels have the first six. NCCL and RCCL have all.
     #[derive(strum::VariantArray)]
     Op {
         Allreduce,
@@ -12,11 +12,8 @@ axis! {
         Alltoall,
         Broadcast,
         Sendrecv,
-        #[value(skip)]
         Reduce,
-        #[value(skip)]
         Gather,
-        #[value(skip)]
         Scatter,
     }
 }
@@ -86,5 +83,42 @@ impl Op {
     /// NCCL builds these two from sends and receives, which may not share a buffer.
     pub fn has_in_place_form_in_ccl(self) -> bool {
         !matches!(self, Self::Alltoall | Self::Sendrecv)
+    }
+}
+
+/// A program of nccl-tests.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Program {
+    Of(Op),
+    /// An allgather by sends and receives, on a power of two of ranks.
+    Hypercube,
+    /// An alltoall whose pieces differ in length.
+    Alltoallv,
+}
+
+impl Program {
+    pub fn all() -> impl Iterator<Item = Self> {
+        <Op as strum::VariantArray>::VARIANTS.iter().copied().map(Self::Of).chain([Self::Hypercube, Self::Alltoallv])
+    }
+
+    /// Builds add a suffix, as in `all_reduce_perf_mpi`.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|program| name.starts_with(program.name()))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Of(op) => op.program(),
+            Self::Hypercube => "hypercube_perf",
+            Self::Alltoallv => "alltoallv_perf",
+        }
+    }
+
+    pub fn op(self) -> Op {
+        match self {
+            Self::Of(op) => op,
+            Self::Hypercube => Op::Allgather,
+            Self::Alltoallv => Op::Alltoall,
+        }
     }
 }

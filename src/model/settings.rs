@@ -173,32 +173,6 @@ axis! {
 }
 
 axis! {
-    Dtype {
-        #[value(alias = "float", alias = "float32")]
-        F32,
-        #[value(alias = "half", alias = "float16")]
-        F16,
-        #[value(alias = "bfloat16")]
-        Bf16,
-        #[value(alias = "int32", alias = "int")]
-        I32,
-    }
-}
-
-impl Dtype {
-    pub fn bytes(self) -> u64 {
-        match self {
-            Self::F32 | Self::I32 => 4,
-            Self::F16 | Self::Bf16 => 2,
-        }
-    }
-}
-
-axis! {
-    Reduce { Sum, Min, Max }
-}
-
-axis! {
     /// Where a collective's input and output live.
     Memory { Device, Managed, Host }
 }

@@ -1,7 +1,7 @@
 //! What each test measured, and how. A saved or imported result need not state every setting, hence the options.
 
 use super::settings::*;
-use super::{Metric, Op};
+use super::{Dtype, Metric, Op, Reduce};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumDiscriminants, IntoStaticStr, VariantArray};
@@ -65,6 +65,8 @@ pub struct CollectiveSpec {
     pub packet: Option<Packet>,
     pub dtype: Option<Dtype>,
     pub reduce: Option<Reduce>,
+    /// `None` for rank 0.
+    pub root: Option<u32>,
     pub in_place: Option<bool>,
     pub memory: Option<Memory>,
     pub register: Option<Register>,
@@ -138,6 +140,8 @@ pub enum Setting {
     Dtype(Dtype),
     #[strum(transparent)]
     Reduce(Reduce),
+    #[strum(transparent)]
+    Root(u32),
     #[strum(transparent)]
     InPlace(bool),
     #[strum(transparent)]
@@ -213,6 +217,7 @@ impl CollectiveSpec {
             packet: None,
             dtype: None,
             reduce: None,
+            root: None,
             in_place: None,
             memory: None,
             register: None,
@@ -267,6 +272,7 @@ impl Spec {
                 spec.packet.map(Setting::Packet),
                 spec.dtype.map(Setting::Dtype),
                 spec.reduce.map(Setting::Reduce),
+                spec.root.map(Setting::Root),
                 spec.in_place.map(Setting::InPlace),
                 spec.memory.map(Setting::Memory),
                 spec.register.map(Setting::Register),

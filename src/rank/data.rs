@@ -6,6 +6,7 @@ use crate::backend::{Address, Device, Grid, Stream};
 use crate::error::Outcome;
 use crate::model::Route;
 use bytemuck::{Pod, Zeroable};
+use std::cell::OnceCell;
 use std::time::Duration;
 
 const TILE_ELEMENTS: u64 = 4096;
@@ -15,7 +16,7 @@ const GATE_HOLD: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct PatternArgs {
+struct Extent {
     base: Address,
     tally: Address,
     slot_bytes: u64,
@@ -26,11 +27,13 @@ struct PatternArgs {
     first_rank: u32,
     ranks_combined: u32,
     seed: u32,
-    mask: u32,
-    turn_mask: u32,
-    dtype: u32,
-    reduce: u32,
-    unused: u32,
+    element_bytes: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Walk {
+    Fill,
+    Verify,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -69,8 +72,10 @@ struct GateArgs {
 }
 
 pub(super) struct Kernels {
-    fill: Kernel<PatternArgs>,
-    verify: Kernel<PatternArgs>,
+    /// By `Walk`.
+    walks: [Kernel<Extent>; 2],
+    /// The same for a `Recipe`. Few runs need them, so they are loaded at their first use.
+    any_type_walks: OnceCell<Outcome<[Kernel<Extent>; 2]>>,
     set: Kernel<SetArgs>,
     copy: Kernel<CopyArgs>,
     copy_deep: Kernel<CopyArgs>,
@@ -82,8 +87,8 @@ pub(super) struct Kernels {
 impl Kernels {
     pub fn load(device: &dyn Device) -> Outcome<Self> {
         Ok(Self {
-            fill: Kernel::load(device, "data", "fill")?,
-            verify: Kernel::load(device, "data", "verify")?,
+            walks: [Kernel::load(device, "data", "fill")?, Kernel::load(device, "data", "verify")?],
+            any_type_walks: OnceCell::new(),
             set: Kernel::load(device, "data", "set")?,
             copy: Kernel::load(device, "data", "copy")?,
             copy_deep: Kernel::load(device, "data", "copy_deep")?,
@@ -102,9 +107,9 @@ impl Rank<'_> {
         self.grid(wanted_blocks.clamp(1, most.into()) as u32, THREADS)
     }
 
-    fn walk(&self, kernel: &Kernel<PatternArgs>, base: Address, pattern: &Pattern) -> Outcome {
-        let Values { dtype, mask, turn_mask } = pattern.values;
-        let args = PatternArgs {
+    fn walk(&self, walk: Walk, base: Address, pattern: &Pattern) -> Outcome {
+        let Values { dtype, mask, turn_mask, recipe } = pattern.values;
+        let extent = Extent {
             base,
             tally: self.tally,
             slot_bytes: pattern.slot_bytes,
@@ -115,23 +120,30 @@ impl Rank<'_> {
             first_rank: pattern.first_rank as u32,
             ranks_combined: pattern.ranks_combined as u32,
             seed: pattern.seed,
-            mask,
-            turn_mask,
-            dtype: dtype as u32,
-            reduce: pattern.reduce as u32,
-            unused: 0,
+            element_bytes: dtype.bytes() as u32,
         };
-        let tiles = args.piece_elements.div_ceil(TILE_ELEMENTS) * u64::from(args.slots * args.pieces);
-        kernel.launch(&*self.stream, self.free_grid(tiles), &args)
+        let tiles = extent.piece_elements.div_ceil(TILE_ELEMENTS) * u64::from(extent.slots * extent.pieces);
+        let launch = |kernels: &[Kernel<Extent>; 2], rest: &[u8]| {
+            kernels[walk as usize].launch_with(&*self.stream, self.free_grid(tiles), &extent, rest)
+        };
+        let Some(recipe) = recipe else {
+            return launch(
+                &self.kernels.walks,
+                bytemuck::bytes_of(&[mask, turn_mask, dtype as u32, pattern.reduce as u32]),
+            );
+        };
+        let load = |name| Kernel::load(&*self.open.device, "any_type", name);
+        let kernels = self.kernels.any_type_walks.get_or_init(|| Ok([load("fill_any")?, load("verify_any")?]));
+        launch(kernels.as_ref().map_err(Clone::clone)?, bytemuck::bytes_of(&recipe))
     }
 
     pub fn fill(&self, base: Address, pattern: &Pattern) -> Outcome {
-        self.walk(&self.kernels.fill, base, pattern)
+        self.walk(Walk::Fill, base, pattern)
     }
 
     /// Wrong elements go into the tally, which `inspect` and `sync_and_check` read.
     pub fn verify(&self, base: Address, pattern: &Pattern) -> Outcome {
-        self.walk(&self.kernels.verify, base, pattern)
+        self.walk(Walk::Verify, base, pattern)
     }
 
     /// `base` is a multiple of 16, and `bytes` of 2.

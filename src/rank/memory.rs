@@ -13,6 +13,11 @@ use tempfile::NamedTempFile;
 /// Left free in shared memory for the small files by which ranks talk.
 const MESSAGE_ROOM: u64 = MIB;
 
+/// Only the name travels: the folder may be mounted elsewhere in a peer's container.
+pub(super) fn name_of(file: &NamedTempFile) -> Option<String> {
+    file.path().file_name()?.to_str().map(String::from)
+}
+
 impl Rank<'_> {
     pub fn allocate(&self, bytes: u64, purpose: Purpose) -> Outcome<Address> {
         self.step(&format!("allocate {}", units::size(bytes)));
@@ -80,17 +85,11 @@ impl Rank<'_> {
     fn share_host(&self, bytes: u64) -> Outcome<Vec<Address>> {
         self.step(&format!("reserve {} of shared host memory", units::size(bytes)));
         let own = (bytes > 0).then(|| self.reserve_file(bytes)).transpose()?;
-        // Only the name travels: the folder may be mounted elsewhere in a peer's container.
-        let name = own.as_ref().and_then(|file| file.path().file_name()?.to_str().map(String::from));
+        let name = own.as_ref().and_then(name_of);
         let pin = |(rank, name): (usize, Option<String>)| {
             let Some(name) = name else { return Ok(0) };
             self.step(&format!("pin the host memory of {}", self.group.name(rank)));
-            let path = self.context.memory_folder.join(name);
-            let memory = File::options().read(true).write(true).open(&path).and_then(|file| HostMemory::of_file(&file));
-            let memory = memory.map_err(|error| {
-                Fault::failed(format!("{}: {error}; all ranks must share one /dev/shm", path.display()))
-            })?;
-            Ok(self.keep(self.open.device.pin(&memory)?))
+            Ok(self.keep(self.open.device.pin(&self.map_file(&name)?)?))
         };
         let addresses = self.group.all_gather(&name)?.into_iter().enumerate().map(pin).collect::<Outcome<_>>();
         // Abort before the file is deleted. Otherwise a peer could report the missing file as the cause.
@@ -99,8 +98,14 @@ impl Rank<'_> {
         Ok(addresses)
     }
 
+    pub(super) fn map_file(&self, name: &str) -> Outcome<HostMemory> {
+        let path = self.context.memory_folder.join(name);
+        let memory = File::options().read(true).write(true).open(&path).and_then(|file| HostMemory::of_file(&file));
+        memory.map_err(|error| Fault::failed(format!("{}: {error}; all ranks must share one /dev/shm", path.display())))
+    }
+
     /// Reserved whole, because touching a sparse file on a full tmpfs raises SIGBUS.
-    fn reserve_file(&self, bytes: u64) -> Outcome<NamedTempFile> {
+    pub(super) fn reserve_file(&self, bytes: u64) -> Outcome<NamedTempFile> {
         let folder = self.context.memory_folder;
         let free = self.free_shared_host_bytes()?;
         let bytes = bytes.next_multiple_of(rustix::param::page_size() as u64);

@@ -7,14 +7,17 @@ mod clock;
 mod data;
 mod descriptors;
 mod handoff;
+mod host_barrier;
 mod memory;
 mod pattern;
+mod recipe;
 mod rows;
 mod sharing;
 mod watch;
 mod words;
 
 pub use handoff::{Count, Handoff};
+pub use host_barrier::HostBarrier;
 pub use pattern::{POISON, Pattern, Values};
 pub use rows::Rows;
 pub use watch::{Blame, KernelReport, Watch};

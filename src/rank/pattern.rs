@@ -1,8 +1,9 @@
 //! The data that tests send, which a device can both make and verify from a few numbers.
 
+use super::recipe::{Recipe, masks_for_sums};
 use crate::model::{Dtype, Reduce};
 
-/// NaN as one float or two halves, and an integer larger than any in a pattern.
+/// NaN as one float, two halves or four fp8, and larger than any whole number that our kernels reduce.
 pub const POISON: u32 = 0x7fff_7fff;
 
 /// The numbers that patterns are drawn from.
@@ -11,11 +12,21 @@ pub struct Values {
     pub(super) dtype: Dtype,
     pub mask: u32,
     pub(super) turn_mask: u32,
+    /// Replaces the masks, for a type or a reduction that our kernels lack.
+    pub(super) recipe: Option<Recipe>,
 }
 
 impl Values {
     /// For data that is only copied.
-    const WORDS: Self = Self { dtype: Dtype::I32, mask: (1 << 30) - 1, turn_mask: 0 };
+    const WORDS: Self = Self { dtype: Dtype::I32, mask: (1 << 30) - 1, turn_mask: 0, recipe: None };
+
+    /// For a collective of `ranks`, which only copies them if it has no reduction.
+    pub fn for_collective(dtype: Dtype, reduce: Option<Reduce>, ranks: usize, partial_sums_round: bool) -> Self {
+        if dtype.is_in_own_kernels() && reduce.is_none_or(Reduce::is_in_own_kernels) {
+            return Self::for_sums(dtype, if reduce.is_some() { ranks } else { 1 }, partial_sums_round);
+        }
+        Self { dtype, mask: 0, turn_mask: 0, recipe: Some(Recipe::new(dtype, reduce, ranks)) }
+    }
 
     /// As many as keep a sum over `ranks` exact until its last rounding. Where `partial_sums_round` to the element
     /// type, those must be exact too.
@@ -23,12 +34,10 @@ impl Values {
         let element_bits = match dtype {
             Dtype::Bf16 => 8,
             Dtype::F16 => 11,
-            Dtype::F32 | Dtype::I32 => 24,
+            _ => 24,
         };
-        let sum_bits: u32 = if partial_sums_round { element_bits } else { 24 };
-        let rank_bits = ranks.next_power_of_two().ilog2();
-        let value_bits = sum_bits.saturating_sub(rank_bits).min(element_bits);
-        Self { dtype, mask: (1 << value_bits) - 1, turn_mask: (1 << rank_bits.saturating_sub(sum_bits)) - 1 }
+        let (mask, turn_mask) = masks_for_sums(if partial_sums_round { element_bits } else { 24 }, ranks);
+        Self { dtype, mask: (mask as u32).min((1 << element_bits) - 1), turn_mask, recipe: None }
     }
 }
 
@@ -50,6 +59,12 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// What reducing the data of the first `ranks` gives.
+    pub fn reduced_over(self, ranks: usize) -> Self {
+        let values = Values { recipe: self.values.recipe.map(Recipe::result), ..self.values };
+        Self { values, ranks_combined: ranks, ..self }
+    }
+
     /// One run of 32-bit words.
     pub fn words(bytes: u64, rank: usize, seed: u32) -> Self {
         Self {

@@ -97,15 +97,10 @@ fn case(op: Op, row: &Row) -> [String; 5] {
     // These count the elements of one rank's share.
     let shares = if op.has_pieces() { row.key.parties.len().max(1) as u64 } else { 1 };
     let count = row.key.size_bytes.zip(spec(row).dtype).map(|(size, dtype)| size / dtype.bytes() / shares);
-    let dtype = spec(row).dtype.map(|dtype| match dtype {
-        Dtype::F32 => "float",
-        Dtype::F16 => "half",
-        Dtype::Bf16 => "bfloat16",
-        Dtype::I32 => "int32",
-    });
+    let dtype = spec(row).dtype.map(Dtype::name_in_nccl_tests);
     let reduce = if op.reduces() { or_absent(spec(row).reduce) } else { "none".into() };
-    let root = if op.has_root() { "0" } else { "-1" };
-    [or_absent(row.key.size_bytes), or_absent(count), or_absent(dtype), reduce, root.into()]
+    let root = if op.has_root() { spec(row).root.unwrap_or(0).to_string() } else { "-1".into() };
+    [or_absent(row.key.size_bytes), or_absent(count), or_absent(dtype), reduce, root]
 }
 
 fn figures(row: Option<&Row>) -> [String; 4] {

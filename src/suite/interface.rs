@@ -64,9 +64,9 @@ pub trait Request {
         None
     }
 
-    /// The same test in place, for the second half of nccl-tests' columns.
-    fn in_place_cases(&self, _: &Selection) -> Result<Vec<Case>, Error> {
-        Ok(Vec::new())
+    /// The cases for `--format nccl-tests`.
+    fn nccl_tests_cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        self.cases(selection)
     }
 }
 

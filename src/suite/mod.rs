@@ -8,6 +8,7 @@ mod check;
 mod interface;
 pub mod latency;
 pub mod options;
+mod perf;
 pub mod signal;
 mod sweep;
 
@@ -31,6 +32,7 @@ pub enum Task {
     Signal(signal::Signal),
     Bandwidth(bandwidth::Bandwidth),
     Sweep(sweep::SweepTask),
+    Perf(crate::collective::perf::Perf),
 }
 
 impl std::ops::Deref for Task {
@@ -46,6 +48,7 @@ impl std::ops::Deref for Task {
             Self::Signal(task) => task,
             Self::Bandwidth(task) => task,
             Self::Sweep(task) => task,
+            Self::Perf(task) => task,
         }
     }
 }

@@ -118,7 +118,8 @@ fn the_habits_of_nccl_tests_work() {
 
 #[test]
 fn nccl_tests_columns_hold_both_placements() {
-    let text = TestEnv::default().run("sweep -b 1K -e 1K -n 2 --samples 1 --format nccl-tests").expect(0).stdout;
+    let text =
+        TestEnv::default().run("sweep -b 1K -e 1K -n 2 --samples 1 --algo auto --format nccl-tests").expect(0).stdout;
     let row: Vec<_> = text.lines().find(|line| line.trim().starts_with("1024 ")).unwrap().split_whitespace().collect();
     assert_eq!((row.len(), row[8], row[12]), (13, "0", "0"), "{text}");
 }

@@ -3,7 +3,7 @@
 use crate::standin::{Effect, Fault, Gpu, Machine};
 use crate::{OPS, SWEEP, assert_route, assert_spoiled};
 use p2pbench::model::wire::Measurement;
-use p2pbench::model::{Route, Status};
+use p2pbench::model::{Algo, Route, Status};
 
 fn sweep(machine: Machine, args: &str, code: i32) -> Vec<Measurement> {
     machine.env().measure(&format!("{SWEEP} --algo ccl --sizes 1004 {args}"), code).results
@@ -23,10 +23,62 @@ fn every_operation_type_and_reduction_is_right_by_either_vendors_library() {
 
 #[test]
 fn one_wrong_word_on_one_rank_is_caught_in_every_operation() {
-    let calls = ["ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclBroadcast", "ncclRecv"];
+    let calls = ["ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclBroadcast", "ncclAlltoAll", "ncclRecv"];
     let plant = |machine: Machine, call| machine.with(Fault::call(call, Effect::WrongWord(100)).on(1));
     for row in sweep(calls.into_iter().fold(Machine::nvidia(2), plant), &format!("--op {OPS}"), 1) {
         assert_spoiled(&row, Status::Corrupt, &["cuda:1", "at offset 100"]);
+    }
+}
+
+#[test]
+fn reduce_gather_and_scatter_are_right_at_any_root_in_old_and_new_libraries() {
+    for (version, in_place) in [(23203, ""), (23203, "--in-place"), (21805, ""), (21805, "--in-place")] {
+        let machine = Machine::nvidia(3).ccl_version(version);
+        let args =
+            format!("{SWEEP} --sizes 1004 --op reduce,gather,scatter,broadcast --root 0,2 --algo ccl {in_place}");
+        let roots: Vec<_> = machine.env().verified(&args).iter().map(|row| row.settings.root).collect();
+        assert_eq!(roots, [None, Some(2)].repeat(4));
+        assert_eq!(machine.calls("ncclGather").is_empty(), version < 22800);
+    }
+    Machine::nvidia(2).env().run("sweep --op reduce --root 2").expect(2).says("--root 2 is not among the 2 ranks");
+}
+
+const TYPES: &str = "i8,u8,i32,u32,i64,u64,f16,f32,f64,bf16,f8e4m3,f8e5m2";
+
+#[test]
+fn one_wrong_word_is_caught_at_the_root_and_in_every_type() {
+    let calls = ["ncclReduce", "ncclGather", "ncclScatter"];
+    let plant = |machine: Machine, call| machine.with(Fault::call(call, Effect::WrongWord(100)).on(1));
+    let machine = || calls.into_iter().fold(Machine::nvidia(2), plant);
+    let args = format!("{SWEEP} --algo ccl --sizes 1K --root 1");
+    for (axes, count) in [("--op reduce,gather,scatter".into(), 3), (format!("--op reduce -o avg -d {TYPES}"), 12)] {
+        let rows = machine().env().measure(&format!("{args} {axes}"), 1).results;
+        assert_eq!(rows.len(), count);
+        rows.iter().for_each(|row| assert_spoiled(row, Status::Corrupt, &["cuda:1", "at offset 10"]));
+    }
+}
+
+#[test]
+fn what_our_kernels_lack_goes_to_the_library_or_is_refused() {
+    let machine = Machine::nvidia(2);
+    let by = |args: &str, code| machine.env().measure(&format!("{SWEEP} --sizes 1K {args}"), code).results;
+    let algos = |args| by(args, 0).iter().map(|row| row.settings.algo.unwrap()).collect::<Vec<_>>();
+    assert_eq!(algos("--dtype f32,f64"), [Algo::Auto, Algo::Ccl]);
+    assert_eq!(algos("--reduce prod --algo auto,ccl"), [Algo::Ccl]);
+    assert_eq!(algos("--op broadcast,gather --root 1"), [Algo::Ccl, Algo::Ccl]);
+    assert_spoiled(&by("--algo direct --dtype i8", 3)[0], Status::Unsupported, &["have no i8", "--algo ccl"]);
+    assert_spoiled(&by("--algo ring --op scatter", 3)[0], Status::Unsupported, &["have no scatter"]);
+}
+
+#[test]
+fn what_a_library_or_a_gpu_is_too_old_for_is_unsupported() {
+    for (machine, args, why) in [
+        (Machine::nvidia(2).ccl_version(22304), "--dtype f8e4m3", "NCCL 2.23.4 has no f8e4m3"),
+        (Machine::nvidia(2).ccl_version(21003), "--reduce mulsum", "NCCL 2.10.3 has no mulsum"),
+        (Machine::of([(); 2].map(|()| Gpu { architecture: "sm_80", ..Gpu::nvidia() })), "--dtype f8e5m2", "sm_90"),
+        (Machine::amd(2), "--dtype f8e4m3 --reduce avg", "cannot be verified"),
+    ] {
+        assert_spoiled(&sweep(machine, args, 3)[0], Status::Unsupported, &[why]);
     }
 }
 

@@ -107,7 +107,8 @@ fn one_run_saves_every_format() {
         ("txt", "CPU cores, no GPU"),
     ];
     let outputs = contents.map(|(extension, _)| format!("--output run.{extension}")).join(" ");
-    let ended = env.run(&format!("sweep --sizes 1K,2K --samples 3 --format nccl-tests {outputs}")).expect(0);
+    let ended =
+        env.run(&format!("sweep --sizes 1K,2K --samples 3 --algo auto --format nccl-tests {outputs}")).expect(0);
     ended.says("2048 512 float sum -1").says("# Out of bounds values : 0 OK");
     for (extension, words) in contents {
         assert_says(&fs::read_to_string(env.path(&format!("run.{extension}"))).unwrap(), words);

@@ -43,7 +43,12 @@ fn build() -> PathBuf {
     link("libcuda.so", &vendors, |source| source.ends_with("cuda.cpp"), &["libcore.so"]);
     link("libamdhip64.so", &vendors, |source| source.ends_with("hip.cpp"), &["libcore.so"]);
     link("libccl.so", &ccl, |_| true, &["libcore.so"]);
-    link("libccl-old.so", &ccl, |source| !source.ends_with("registration.cpp"), &["libcore.so"]);
+    link(
+        "libccl-old.so",
+        &ccl,
+        |source| !["registration.cpp", "exchanges.cpp"].iter().any(|new| source.ends_with(new)),
+        &["libcore.so"],
+    );
     link("libnvidia-ml.so.1", &nvml, |_| true, &[]);
     link("misuse", &misuse, |_| true, &["libamdhip64.so", "libcore.so"]);
     folder

@@ -1,13 +1,16 @@
 //! NCCL or RCCL, which share one interface.
 
+mod call;
 mod probing;
 
+pub use call::{Call, Message};
 pub use probing::Reply;
 
 use super::library::{Library, ask, call, functions};
-use super::{Address, Mapping, Stream, Vendor, hip};
+use super::{Address, Mapping, Vendor, hip};
 use crate::error::{Fault, Outcome};
-use crate::model::{Cause, Dtype, Op, Reduce, Register};
+use crate::model::{Cause, Register};
+use call::Exchanges;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, c_char};
 use std::path::PathBuf;
@@ -35,6 +38,7 @@ functions! {
         group_end() = "ncclGroupEnd";
         allreduce(Address, Address, u64, u32, u32, Handle, Handle) = "ncclAllReduce";
         reduce_scatter(Address, Address, u64, u32, u32, Handle, Handle) = "ncclReduceScatter";
+        reduce(Address, Address, u64, u32, u32, i32, Handle, Handle) = "ncclReduce";
         allgather(Address, Address, u64, u32, Handle, Handle) = "ncclAllGather";
         broadcast(Address, Address, u64, u32, i32, Handle, Handle) = "ncclBroadcast";
         send(Address, u64, u32, i32, Handle, Handle) = "ncclSend";
@@ -61,9 +65,12 @@ functions! {
 }
 
 pub struct Ccl {
-    name: &'static str,
+    vendor: Vendor,
+    /// Such as 23203.
+    pub version: u32,
     library: Library,
     api: Api,
+    exchanges: Option<Exchanges>,
     error_text: TextFunction<i32>,
     last_error: Option<TextFunction<Handle>>,
 }
@@ -85,33 +92,15 @@ fn in_python(file: &str) -> Vec<PathBuf> {
     folders.flat_map(within).map(|folder| folder.join(file)).filter(|path| path.is_file()).collect()
 }
 
-fn dtype_code(dtype: Dtype) -> u32 {
-    match dtype {
-        Dtype::I32 => 2,
-        Dtype::F16 => 6,
-        Dtype::F32 => 7,
-        Dtype::Bf16 => 9,
-    }
-}
-
-fn reduce_code(reduce: Reduce) -> u32 {
-    match reduce {
-        Reduce::Sum => 0,
-        Reduce::Max => 2,
-        Reduce::Min => 3,
-    }
-}
-
 impl Ccl {
     fn open(vendor: Vendor) -> Outcome<Self> {
-        let (name, candidates, remedy) = match vendor {
+        let name = vendor.library();
+        let (candidates, remedy) = match vendor {
             Vendor::Cuda => (
-                "NCCL",
                 [in_python("libnccl.so.2"), vec!["libnccl.so.2".into()]].concat(),
                 "install libnccl2, or `pip install nvidia-nccl-cu12` in the active Python environment",
             ),
             Vendor::Hip => (
-                "RCCL",
                 [in_python("librccl.so.1"), hip::rocm_paths(&["librccl.so.1"])].concat(),
                 "install ROCm's rccl package",
             ),
@@ -124,7 +113,13 @@ impl Ccl {
             unsafe { (library.function("ncclGetErrorString")?, library.function("ncclGetLastError").ok()) };
         let error_text = error_text.pointer;
         let last_error = last_error.map(|function| function.pointer);
-        Ok(Self { name, library, api: Api::resolve(library, 0)?, error_text, last_error })
+        let api = Api::resolve(library, 0)?;
+        let exchanges = Exchanges::resolve(library, 0).or_else(|_| Exchanges::resolve(library, 1)).ok();
+        let ccl = Self { vendor, version: 0, library, api, exchanges, error_text, last_error };
+        let code: i32 = ask!(ccl, ccl.api.version)?;
+        // Before 2.9, the minor version had one digit.
+        let version = if code < 10000 { code / 1000 * 10000 + code % 1000 } else { code };
+        Ok(Self { version: version as u32, ..ccl })
     }
 
     fn check(&self, call: &str, code: i32) -> Outcome {
@@ -141,19 +136,17 @@ impl Ccl {
     }
 
     /// Such as "NCCL 2.32.3".
-    pub fn title(&self) -> Outcome<String> {
-        let version: i32 = ask!(self, self.api.version)?;
-        let (major, rest) =
-            if version < 10000 { (version / 1000, version % 1000) } else { (version / 10000, version % 10000) };
-        Ok(format!("{} {major}.{}.{}", self.name, rest / 100, rest % 100))
+    pub fn title(&self) -> String {
+        let version = self.version;
+        format!("{} {}.{}.{}", self.vendor.library(), version / 10000, version / 100 % 100, version % 100)
     }
 
     /// An older library would fail as if something were wrong.
     pub fn require_sharing_a_gpu(&self) -> Outcome {
-        const SINCE: i32 = 23000;
-        match ask!(self, self.api.version)? {
-            SINCE.. if self.name == "NCCL" => Ok(()),
-            _ => Err(Fault::unsupported(format!("{} needs every rank on a GPU of its own", self.title()?))),
+        const SINCE: u32 = 23000;
+        match (self.vendor, self.version) {
+            (Vendor::Cuda, SINCE..) => Ok(()),
+            _ => Err(Fault::unsupported(format!("{} needs every rank on a GPU of its own", self.title()))),
         }
     }
 
@@ -173,17 +166,6 @@ impl Ccl {
         let handle = ask!(self, self.api.init_rank, ranks as i32, id, rank as i32)?;
         Ok(Communicator::new(self, handle, rank, ranks))
     }
-}
-
-/// One collective call. `count` is in elements, and for a buffer of pieces it counts one piece.
-#[derive(Clone, Copy)]
-pub struct Call {
-    pub op: Op,
-    pub dtype: Dtype,
-    pub reduce: Reduce,
-    pub input: Address,
-    pub output: Address,
-    pub count: u64,
 }
 
 /// Dropping it without `close` aborts it, which also ends its kernels.
@@ -209,6 +191,14 @@ impl Communicator {
         }
     }
 
+    pub fn rank(&self) -> usize {
+        self.rank as usize
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.ranks as usize
+    }
+
     pub fn register(&mut self, how: Register, address: Address, bytes: u64) -> Outcome {
         let ccl = self.ccl;
         let mut handle = 0;
@@ -224,44 +214,13 @@ impl Communicator {
         }
         // Where it cannot register, the library succeeds and does nothing.
         if handle == 0 {
-            return Err(Fault::unsupported(format!("{} declined {how} registration on these GPUs", ccl.name)));
+            return Err(Fault::unsupported(format!(
+                "{} declined {how} registration on these GPUs",
+                ccl.vendor.library()
+            )));
         }
         self.registered.push((how, handle));
         Ok(())
-    }
-
-    /// Broadcast is from rank 0, and sendrecv to the next rank.
-    pub fn enqueue(&self, call: Call, stream: &dyn Stream) -> Outcome {
-        let Call { input, output, count, .. } = call;
-        let ccl = self.ccl;
-        let api = &self.ccl.api;
-        let comm = self.handle;
-        let stream = stream.handle();
-        let dtype = dtype_code(call.dtype);
-        let reduce = reduce_code(call.reduce);
-        let swap = |to: i32, from: i32, offset: u64| {
-            call!(ccl, api.send, input + offset, count, dtype, to, comm, stream)?;
-            call!(ccl, api.receive, output + offset, count, dtype, from, comm, stream)
-        };
-        match call.op {
-            Op::Allreduce => call!(ccl, api.allreduce, input, output, count, dtype, reduce, comm, stream),
-            Op::ReduceScatter => call!(ccl, api.reduce_scatter, input, output, count, dtype, reduce, comm, stream),
-            Op::Allgather => call!(ccl, api.allgather, input, output, count, dtype, comm, stream),
-            Op::Broadcast => call!(ccl, api.broadcast, input, output, count, dtype, 0, comm, stream),
-            Op::Reduce | Op::Gather | Op::Scatter => unreachable!("{} is only imported", call.op),
-            Op::Sendrecv => {
-                self.grouped(|| swap((self.rank + 1) % self.ranks, (self.rank + self.ranks - 1) % self.ranks, 0))
-            }
-            Op::Alltoall => self.grouped(|| {
-                (0..self.ranks).try_for_each(|peer| swap(peer, peer, peer as u64 * count * call.dtype.bytes()))
-            }),
-        }
-    }
-
-    fn grouped(&self, calls: impl FnOnce() -> Outcome) -> Outcome {
-        self.ccl.start_group()?;
-        let called = calls();
-        called.and(call!(self.ccl, self.ccl.api.group_end,))
     }
 
     pub fn deregister(&mut self) -> Outcome {

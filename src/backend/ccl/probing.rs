@@ -1,6 +1,7 @@
 //! Asking a communicator for its state, and the calls that only `check --ccl` makes, some of which are meant to fail.
 
-use super::{Ccl, Communicator, Handle, UniqueId, dtype_code};
+use super::call::dtype_code;
+use super::{Ccl, Communicator, Handle, UniqueId};
 use crate::backend::library::{ask, call, functions};
 use crate::backend::{Address, Stream};
 use crate::error::Outcome;

@@ -2,7 +2,8 @@
 
 use super::Run;
 use super::table::{Cells, ErrorColumn, TableRow};
-use crate::model::Op;
+use crate::model::{Dtype, Op};
+use clap::ValueEnum;
 use itertools::Itertools;
 use strum::VariantArray;
 
@@ -157,11 +158,5 @@ impl Candidate {
 }
 
 fn element_bytes(element: &str) -> Option<u128> {
-    match element {
-        "int8" | "uint8" | "char" => Some(1),
-        "half" | "bfloat16" => Some(2),
-        "float" | "int32" | "uint32" | "int" => Some(4),
-        "double" | "int64" | "uint64" => Some(8),
-        _ => None,
-    }
+    Dtype::from_str(element, false).ok().map(|dtype| dtype.bytes().into())
 }

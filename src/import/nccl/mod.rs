@@ -177,7 +177,7 @@ impl Run {
         others.iter().fold(method, |method, other| format!("{method}, perhaps {other}"))
     }
 
-    /// With the row's method: a type, an operation or a root that our spec has no word for becomes part of that.
+    /// With the row's method: a type or an operation that our spec has no word for becomes part of that.
     fn spec(&self, method: &str, Candidate(op): Candidate, row: &TableRow, cells: &Cells) -> (Spec, String) {
         let operation = row.operation.as_deref().filter(|_| op.reduces());
         let dtype = Dtype::from_str(&row.element, false).ok();
@@ -187,6 +187,7 @@ impl Run {
             launch: self.options.as_ref().map(|options| if options.is_graph { Launch::Graph } else { Launch::Stream }),
             dtype,
             reduce,
+            root: row.root.and_then(|root| root.try_into().ok()).filter(|&root| root > 0),
             in_place: Some(cells.in_place),
             ..CollectiveSpec::of(op)
         };
@@ -194,7 +195,6 @@ impl Run {
             Some(method.into()),
             dtype.is_none().then(|| row.element.clone()),
             operation.filter(|_| reduce.is_none()).map(String::from),
-            row.root.filter(|&root| root > 0).map(|root| format!("root {root}")),
         ];
         (Spec::Collective(spec), method.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }

@@ -76,7 +76,7 @@ fn run_on_all_ranks(rank: &Rank, checker: &mut CclChecker, check: CclCheck, key:
     let own = rank.slow_step(&format!("test {check}"), || checker.test(check, &key))?;
     let observations = rank.group.all_gather(&own)?;
     let faults = observations.iter().enumerate().filter_map(|(index, seen)| Some((index, seen.as_ref().err()?)));
-    let title = checker.title()?;
+    let title = checker.title();
     let mut row = match faults.min_by_key(|(_, fault)| !fault.status.is_failure()) {
         Some((index, fault)) if fault.status.is_failure() => {
             Row::failed(key, fault.clone().during(rank.group.name(index)))

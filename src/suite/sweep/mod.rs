@@ -8,7 +8,7 @@ pub use task::SweepTask;
 use super::options::{SampleOptions, Sizes, check_case_count, or_default};
 use super::{Case, Joining, Request, Task, TestCommand};
 use crate::collective::{Choice, MAX_BATCH, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
-use crate::error::Error;
+use crate::error::{Error, Fault};
 use crate::model::{Algo, CollectiveSpec, Dtype, Launch, Memory, Op, Reduce, Register};
 use crate::select::{Routed, Selection};
 use crate::units::{self, GIB, KIB, MIB};
@@ -64,7 +64,7 @@ pub struct SweepOptions {
     #[arg(long, value_delimiter = ',')]
     pub op: Vec<Op>,
 
-    /// The algorithm; a list puts them side by side [default: auto]
+    /// The algorithm; a list puts them side by side [default: auto, or ccl with --format nccl-tests]
     #[arg(long, value_delimiter = ',')]
     pub algo: Vec<Algo>,
 
@@ -75,6 +75,10 @@ pub struct SweepOptions {
     /// How elements are combined; a list measures each [default: sum]
     #[arg(long, short = 'o', value_delimiter = ',')]
     pub reduce: Vec<Reduce>,
+
+    /// The root of a broadcast, reduce, gather or scatter; a list measures each [default: 0]
+    #[arg(long, short = 'r', value_delimiter = ',', value_name = "RANK")]
+    pub root: Vec<usize>,
 
     /// Let the output overwrite the input
     #[arg(long)]
@@ -127,9 +131,15 @@ impl SweepOptions {
         sizes.map_err(|problem| Error::Usage(format!("-b, -e and -f: {problem}")))
     }
 
-    fn algos(&self, selection: &Selection) -> Result<Vec<Algo>, Error> {
-        let resolve = |algo| if algo == Algo::Auto && selection.spans_nodes { Algo::Ccl } else { algo };
-        let algos: Vec<_> = or_default(&self.algo, Algo::Auto).into_iter().map(resolve).unique().collect();
+    /// `auto` is the library wherever our kernels cannot run.
+    fn algos(&self, selection: &Selection, shape: &Shape) -> Vec<Algo> {
+        let needs_library = selection.spans_nodes || shape.beyond_own_kernels().is_some();
+        let resolve = |algo| if algo == Algo::Auto && needs_library { Algo::Ccl } else { algo };
+        or_default(&self.algo, Algo::Auto).into_iter().map(resolve).unique().collect()
+    }
+
+    /// Refuses flags that do not suit the algorithms which will run.
+    fn check_algos(&self, selection: &Selection, algos: &[Algo]) -> Result<(), Error> {
         let ranks = selection.ranks.len();
         let problem = if self.register.is_some() && !algos.contains(&Algo::Ccl) {
             "--register goes with --algo ccl".into()
@@ -137,26 +147,49 @@ impl SweepOptions {
             "--algo plan is not an algorithm; name a plan with --plan".into()
         } else if ranks > MAX_RANKS && !selection.spans_nodes && algos != [Algo::Ccl] {
             format!("our kernels take up to {MAX_RANKS} ranks, not {ranks}; use --algo ccl, or fewer --ranks")
+        } else if selection.route.is_some() && algos == [Algo::Ccl] {
+            "--route is for our kernels; the library picks its own".into()
         } else {
-            return Ok(algos);
+            return Ok(());
         };
         Err(Error::Usage(problem))
+    }
+
+    /// Each combination of the lists that describe the operation, still without a size.
+    fn shapes(&self, ranks: usize) -> Result<Vec<Shape>, Error> {
+        let ops = or_default(&self.op, Op::Allreduce);
+        let dtypes = or_default(&self.dtype, Dtype::F32);
+        let reduces = or_default(&self.reduce, Reduce::Sum);
+        let roots = or_default(&self.root, 0);
+        check_case_count(&[ops.len(), dtypes.len(), reduces.len(), roots.len()])?;
+        if let Some(root) = roots.iter().find(|&&root| root >= ranks && ranks > 0) {
+            return Err(Error::Usage(format!("--root {root} is not among the {ranks} ranks, which count from 0")));
+        }
+        let shape = |(op, dtype, reduce, root): (Op, _, _, _)| Shape {
+            op,
+            dtype,
+            reduce: if op.reduces() { reduce } else { Reduce::Sum },
+            root: if op.has_root() { root } else { 0 },
+            in_place: self.in_place,
+            ranks,
+            size: 0,
+        };
+        Ok(iproduct!(ops, dtypes, reduces, roots).map(shape).unique_by(|shape| CollectiveSpec::from(shape)).collect())
     }
 
     fn case(&self, ranks: &Routed, spans_nodes: bool, algo: Algo, shapes: Vec<Shape>) -> Case {
         let memory = self.memory.unwrap_or(Memory::Device);
         let launch = self.launch.unwrap_or(Launch::Graph);
-        let Shape { op, dtype, reduce, in_place, .. } = shapes[0];
+        let lack = shapes[0]
+            .beyond_own_kernels()
+            .map(|what| Fault::unsupported(format!("p2pbench's own kernels have no {what}; use --algo ccl")));
         let register = self.register.filter(|_| algo == Algo::Ccl);
         let spec = CollectiveSpec {
             algo: Some(algo),
-            dtype: Some(dtype),
-            reduce: op.reduces().then_some(reduce),
-            in_place: Some(in_place),
             memory: Some(memory),
             launch: Some(launch),
             register,
-            ..CollectiveSpec::of(op)
+            ..CollectiveSpec::from(&shapes[0])
         };
 
         let method = match algo {
@@ -181,7 +214,7 @@ impl SweepOptions {
             per_rank: self.per_rank.clone(),
         };
         let task = Task::Sweep(SweepTask { spec, sweep });
-        if algo == Algo::Ccl { Case::by_library(ranks, task) } else { Case::new(ranks, task) }
+        if algo == Algo::Ccl { Case::by_library(ranks, task) } else { Case::new(&ranks.clone().refusing(lack), task) }
     }
 }
 
@@ -199,13 +232,19 @@ impl Request for SweepOptions {
         self.plans.plan.as_deref()
     }
 
-    fn in_place_cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
-        if self.in_place || self.plans.plan.is_some() {
-            return Ok(Vec::new());
+    /// By the library unless something else is named, and also in place, for the second half of the columns.
+    fn nccl_tests_cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        if self.plans.plan.is_some() {
+            return self.cases(selection);
         }
-        let cases = Self { in_place: true, per_rank: None, ..self.clone() }.cases(selection)?;
-        // Not every operation has such a form.
-        Ok(cases.into_iter().map(|case| Case { optional: true, ..case }).collect())
+        let options = Self { algo: or_default(&self.algo, Algo::Ccl), ..self.clone() };
+        let mut cases = options.cases(selection)?;
+        if !self.in_place {
+            let in_place = Self { in_place: true, per_rank: None, ..options }.cases(selection)?;
+            // Not every operation has such a form.
+            cases.extend(in_place.into_iter().map(|case| Case { optional: true, ..case }));
+        }
+        Ok(cases)
     }
 }
 
@@ -217,35 +256,27 @@ impl SweepOptions {
         cases: impl Fn(&Routed, Algo, Vec<Shape>) -> Vec<Case>,
     ) -> Result<Vec<Case>, Error> {
         let sizes = self.sizes(selection)?;
-        let algos = self.algos(selection)?;
-        let dtypes = or_default(&self.dtype, Dtype::F32);
-        let ops = or_default(&self.op, Op::Allreduce);
-        let reduces = or_default(&self.reduce, Reduce::Sum);
-        check_case_count(&[sizes.len(), algos.len(), dtypes.len(), ops.len(), reduces.len()])?;
-        if let Some((size, dtype)) =
-            iproduct!(&sizes, &dtypes).find(|(size, dtype)| !size.is_multiple_of(dtype.bytes()))
+        let with_algos = |shape: Shape| self.algos(selection, &shape).into_iter().map(move |algo| (shape, algo));
+        let runs = self.shapes(selection.ranks.len())?.into_iter().flat_map(with_algos).collect_vec();
+        self.check_algos(selection, &runs.iter().map(|&(_, algo)| algo).unique().collect_vec())?;
+        check_case_count(&[sizes.len(), runs.len()])?;
+        if let Some((size, dtype)) = iproduct!(&sizes, runs.iter().map(|(shape, _)| shape.dtype))
+            .find(|(size, dtype)| !size.is_multiple_of(dtype.bytes()))
         {
             return Err(Error::Usage(format!("--sizes: {size} B is not a whole number of {dtype} elements")));
-        }
-        if selection.route.is_some() && algos == [Algo::Ccl] {
-            return Err(Error::Usage("--route is for our kernels; the library picks its own".into()));
         }
         if selection.ranks.is_empty() {
             return Ok(Vec::new());
         }
         let routed = selection.route(&selection.ranks);
-        let ranks = selection.ranks.len();
-        let in_place = self.in_place;
-        let axes =
-            iproduct!(ops, dtypes, &reduces, algos).filter(|(op, _, reduce, _)| op.reduces() || **reduce == reduces[0]);
-        let case = |(op, dtype, &reduce, algo)| {
-            let shapes = sizes.iter().map(|&size| Shape { op, dtype, reduce, in_place, ranks, size }.fitted());
+        let case = |(shape, algo): (Shape, Algo)| {
+            let shapes = sizes.iter().map(|&size| Shape { size, ..shape }.fitted());
             cases(
-                &selection.with_ring(&routed, algo, op),
+                &selection.with_ring(&routed, algo, shape.op),
                 algo,
                 shapes.dedup_by(|one, next| one.size == next.size).collect(),
             )
         };
-        Ok(axes.flat_map(case).collect())
+        Ok(runs.into_iter().flat_map(case).collect())
     }
 }

@@ -53,7 +53,8 @@ fn is_any(kernel: &Kernel, parts: &[&str]) -> bool {
 
 /// Every kernel but those named here, so that a new one must acquire and release until it is.
 fn is_ordered(kernel: &Kernel) -> bool {
-    let waits_for_nothing = ["fill", "verify", "set", "copy", "copy_deep", "copy_both", "mark", "chase"];
+    let waits_for_nothing =
+        ["fill", "verify", "fill_any", "verify_any", "set", "copy", "copy_deep", "copy_both", "mark", "chase"];
     !is_relaxed(kernel) && !is_any(kernel, &["pull_"]) && !waits_for_nothing.contains(&kernel.name.as_str())
 }
 

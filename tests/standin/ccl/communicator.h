@@ -1,5 +1,7 @@
 // Stands in for NCCL and RCCL. Ranks pass messages through shared host memory, so no link's fault touches them.
 #pragma once
+#include <map>
+
 #include "link.h"
 #include "stream.h"
 
@@ -46,6 +48,8 @@ struct Communicator : Object {
   // What a non-blocking communicator still has to do. Only polling moves it on, so a caller that does not poll hangs.
   std::function<bool()> pending;
   int polls = 0, failure = SUCCESS;
+  // The type and the scalar of each premultiplied sum that exists, by its number.
+  std::map<u32, std::pair<u32, u64>> premultipliers;
 
  private:
   bool advance(Message& message, bool sending);

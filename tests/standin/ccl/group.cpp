@@ -1,5 +1,6 @@
 // The calls that queue work. A call outside any group is a group of one.
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "operation.h"
@@ -54,13 +55,23 @@ int end_group() {
   return IN_PROGRESS;
 }
 
-int add(const char* name, Operation op, void* communicator, void* stream) {
+}  // namespace
+
+int ccl::add(const char* name, Operation op, void* communicator, void* stream) {
   const int result = enter(name, [&](const Faults& faults) {
     op.communicator = &ready(communicator);
     require_current(op.communicator->context, "a communicator");
     op.stream = &stream_of(stream);
     op.faults = faults;
     op.use = op.communicator->users;
+    if (op.reduce > AVG) {
+      const auto made = op.communicator->premultipliers.find(op.reduce);
+      if (made == op.communicator->premultipliers.end() || made->second.first != op.type) {
+        fail(INVALID_ARGUMENT, "this reduction was not made for this type");
+      }
+      op.scalar = made->second.second;
+      op.reduce = PREMULTIPLIED;
+    }
     check(op);
     group.operations.push_back(op);
     if (group.depth > 0) return int(SUCCESS);
@@ -70,8 +81,6 @@ int add(const char* name, Operation op, void* communicator, void* stream) {
   if (group.depth > 0 && group.failure == SUCCESS) group.failure = result;
   return result;
 }
-
-}  // namespace
 
 extern "C" {
 
@@ -94,6 +103,24 @@ int ncclAllReduce(Address input, Address output, size_t count, u32 type, u32 red
 
 int ncclReduceScatter(Address input, Address output, size_t count, u32 type, u32 reduce, void* comm, void* stream) {
   return add(__func__, {Shape::ReduceScatter, input, output, count, type, reduce, 0}, comm, stream);
+}
+
+int ncclReduce(Address input, Address output, size_t count, u32 type, u32 reduce, int root, void* comm, void* stream) {
+  return add(__func__, {Shape::Reduce, input, output, count, type, reduce, root}, comm, stream);
+}
+
+int ncclRedOpCreatePreMulSum(u32* reduce, const void* scalar, u32 type, int is_on_host, void* comm) {
+  return enter(__func__, [&](auto) {
+    if (is_on_host != 1 || type >= TYPES) violate(INVALID_VALUE, "a scalar is not on the host, or has no type");
+    auto& made = ready(comm).premultipliers;
+    *reduce = made.empty() ? 1000 : made.rbegin()->first + 1;
+    made[*reduce] = {type, 0};
+    return memcpy(&made[*reduce].second, scalar, width_of(type)), SUCCESS;
+  });
+}
+
+int ncclRedOpDestroy(u32 reduce, void* comm) {
+  return enter(__func__, [&](auto) { return ready(comm).premultipliers.erase(reduce) ? SUCCESS : INVALID_ARGUMENT; });
 }
 
 int ncclAllGather(Address input, Address output, size_t count, u32 type, void* comm, void* stream) {

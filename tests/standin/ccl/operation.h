@@ -1,10 +1,10 @@
 // What a collective does once its stream reaches it.
 #pragma once
-#include "communicator.h"
+#include "arithmetic.h"
 
 namespace standin::ccl {
 
-enum class Shape { Allreduce, ReduceScatter, Allgather, Broadcast, Send, Receive };
+enum class Shape { Allreduce, ReduceScatter, Reduce, Allgather, Gather, Broadcast, Scatter, Alltoall, Send, Receive };
 
 struct Operation {
   Shape shape;
@@ -17,7 +17,12 @@ struct Operation {
   Stream* stream = nullptr;
   Faults faults = {};
   std::shared_ptr<int> use = nullptr;
+  // Of a premultiplied sum.
+  u64 scalar = 0;
 };
+
+// The body of every entry point that queues an operation.
+int add(const char* name, Operation operation, void* communicator, void* stream);
 
 // Refuses arguments that the library would.
 void check(const Operation& operation);
