@@ -2,6 +2,7 @@
 
 use super::gpu::api::{self, Api, CUDA_SPELLING, HIP_SPELLING};
 use super::gpu::errors;
+use super::gpu::multicast::MulticastApi;
 use super::gpu::vmm::{self, VmmApi};
 use super::hip::Properties;
 use super::{IpcHandle, ccl, cuda, hip};
@@ -27,6 +28,7 @@ macro_rules! by_value {
 by_value!(i32, u32, u64, usize, IpcHandle, ccl::UniqueId, amd::hipIpcMemHandle_t, nvidia::CUipcMemHandle);
 by_value!(nvidia::CUresult, nvidia::CUdevice_attribute, nvidia::CUstreamCaptureMode);
 by_value!(nvidia::CUmemAllocationHandleType, nvidia::CUmemAllocationGranularity_flags);
+by_value!(nvidia::CUmulticastGranularity_flags);
 
 trait Binding {
     fn shapes(self) -> Vec<Shape>;
@@ -110,19 +112,23 @@ fn cuda_functions_take_what_their_bindings_take() {
             cuCtxSetCurrent cuMemRelease;
         (_, _) cuGetErrorString cuDeviceGet cuDeviceGetUuid_v2 cuDeviceTotalMem_v2 cuMemGetInfo_v2 cuMemAlloc_v2
             cuIpcGetMemHandle cuModuleLoadData cuStreamCreate cuEventCreate cuEventRecord cuStreamBeginCapture_v2
-            cuStreamEndCapture cuGraphUpload cuGraphLaunch cuDevicePrimaryCtxRetain cuMemAddressFree cuMemUnmap;
+            cuStreamEndCapture cuGraphUpload cuGraphLaunch cuDevicePrimaryCtxRetain cuMemAddressFree cuMemUnmap
+            cuMulticastCreate cuMulticastAddDevice;
         (_, _, _) cuDeviceGetName cuDeviceGetPCIBusId cuDeviceCanAccessPeer cuMemAllocManaged cuMemHostAlloc
             cuMemHostRegister_v2 cuMemHostGetDevicePointer_v2 cuIpcOpenMemHandle_v2 cuModuleGetFunction
             cuEventElapsedTime cuGraphInstantiateWithFlags cuDeviceGetAttribute cuMemGetAllocationGranularity
-            cuMemImportFromShareableHandle;
-        (_, _, _, _) cuMemcpyAsync cuLaunchKernelEx cuMemCreate cuMemSetAccess cuMemExportToShareableHandle;
+            cuMemImportFromShareableHandle cuMulticastGetGranularity;
+        (_, _, _, _) cuMemcpyAsync cuLaunchKernelEx cuMemCreate cuMemSetAccess cuMemExportToShareableHandle
+            cuMulticastUnbind;
         (_, _, _, _, _) cuMemAddressReserve cuMemMap;
+        (_, _, _, _, _, _) cuMulticastBindMem;
         (_, _, _, _, _, _, _, _, _, _, _) cuLaunchKernel;
     };
     assert_agree(
         &[
             Api::signatures(CUDA_SPELLING),
             VmmApi::signatures(CUDA_SPELLING),
+            MulticastApi::signatures(0),
             cuda::Own::signatures(0),
             cuda::Extended::signatures(0),
             cuda::Version::signatures(0),
@@ -224,6 +230,10 @@ fn virtual_memory_has_both_vendors_constants_and_layouts() {
         ),
     ];
     constants.into_iter().for_each(|(ours, hip, cuda)| assert_eq!((ours, ours), (hip, cuda)));
+    assert_eq!(
+        vmm::GRANULARITY_RECOMMENDED,
+        nvidia::CUmulticastGranularity_flags::CU_MULTICAST_GRANULARITY_RECOMMENDED as u32
+    );
     assert_eq!(hip::VMM_TYPE_UNCACHED, amd::hipMemAllocationType_hipMemAllocationTypeUncached);
     assert_eq!(hip::ATTRIBUTE_VMM, amd::hipDeviceAttribute_t_hipDeviceAttributeVirtualMemoryManagementSupported);
 

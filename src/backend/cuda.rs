@@ -2,6 +2,7 @@
 
 use super::gpu::Runtime;
 use super::gpu::api::{Api, CUDA_SPELLING, Handle};
+use super::gpu::multicast::MulticastApi;
 use super::gpu::vmm::{self, VmmApi, VmmSupport};
 use super::library::{Library, ask, call, functions};
 use super::{Abilities, Address, Grid, Vendor, code};
@@ -41,6 +42,7 @@ pub struct Cuda {
     own: Own,
     extended: Option<Extended>,
     vmm: Option<VmmApi>,
+    multicast: Option<MulticastApi>,
     version: i32,
 }
 
@@ -66,7 +68,9 @@ fn load() -> Outcome<Cuda> {
     api.start(Vendor::Cuda.maker())?;
     let extended = Extended::resolve(library, 0).ok().filter(|_| version >= DEPENDENT_LAUNCH_VERSION);
     let vmm = VmmApi::resolve(library, CUDA_SPELLING).ok().filter(|_| version >= VMM_VERSION);
-    Ok(Cuda { api, own: Own::resolve(library, 0)?, extended, vmm, version })
+    // Only the code that this version gets has the instructions.
+    let multicast = MulticastApi::resolve(library, 0).ok().filter(|_| version >= DEPENDENT_LAUNCH_VERSION);
+    Ok(Cuda { api, own: Own::resolve(library, 0)?, extended, vmm, multicast, version })
 }
 
 impl Cuda {
@@ -119,6 +123,7 @@ impl Runtime for Cuda {
             flag_memory: None,
             vmm: has_vmm && has(Attribute::CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED),
             fabric_handles: has_vmm && has(Attribute::CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED),
+            multicast: has_vmm && self.multicast.is_some() && has(Attribute::CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED),
         };
         Ok((format!("sm_{major}{minor}"), abilities))
     }
@@ -148,6 +153,7 @@ impl Runtime for Cuda {
     fn vmm(&'static self, device: i32) -> Outcome<VmmSupport> {
         Ok(VmmSupport {
             calls: self.vmm.as_ref().ok_or(Fault::unsupported("the driver has no virtual memory management"))?,
+            multicast: self.multicast.as_ref(),
             memory_type: vmm::TYPE_PINNED,
             rdma_capable: self.has(Attribute::CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device),
         })

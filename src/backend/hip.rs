@@ -157,6 +157,7 @@ impl Runtime for Hip {
             vmm: self.vmm.is_some()
                 && ask!(self.api, self.own.attribute, ATTRIBUTE_VMM, device).is_ok_and(|has| has != 0),
             fabric_handles: false,
+            multicast: false,
         };
         Ok((architecture.into(), abilities))
     }
@@ -203,7 +204,7 @@ impl Runtime for Hip {
     fn vmm(&'static self, _: i32) -> Outcome<VmmSupport> {
         let calls = self.vmm.as_ref().ok_or(Fault::unsupported("this HIP has no uncached virtual memory"))?;
         // RCCL always asks for memory that is capable of RDMA.
-        Ok(VmmSupport { calls, memory_type: VMM_TYPE_UNCACHED, rdma_capable: true })
+        Ok(VmmSupport { calls, multicast: None, memory_type: VMM_TYPE_UNCACHED, rdma_capable: true })
     }
 
     fn copy(&self, to: Address, from: Address, bytes: u64, stream: Handle) -> Outcome {

@@ -77,6 +77,8 @@ pub struct Abilities {
     pub vmm: bool,
     /// Whether it can share virtual memory as a fabric handle, provided that IMEX is set up.
     pub fabric_handles: bool,
+    /// Whether an NVSwitch can reduce from and broadcast to its virtual memory, and our kernels for it can ask for that.
+    pub multicast: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -19,6 +19,7 @@ mod library;
 pub mod nvml;
 
 pub use environment::{NO_SCRATCH_RECLAIM, environment};
+pub use gpu::multicast::MulticastObject;
 pub use host_memory::HostMemory;
 pub use info::{Abilities, DeviceInfo, Inventory};
 

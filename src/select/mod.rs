@@ -1,6 +1,7 @@
 //! Which devices a job uses, and which rank runs on which.
 
 mod device_name;
+mod multicast;
 mod options;
 mod routes;
 

@@ -53,6 +53,7 @@ pub fn describe(index: u32) -> DeviceInfo {
         flag_memory: None,
         vmm: false,
         fabric_handles: false,
+        multicast: false,
     };
     DeviceInfo { id, record: model::Device { name: model().into(), ..model::Device::new(id.into()) }, abilities }
 }

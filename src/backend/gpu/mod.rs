@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod errors;
+pub mod multicast;
 mod stream;
 pub mod vmm;
 

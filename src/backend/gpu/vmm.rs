@@ -3,6 +3,7 @@
 
 use super::api::{Api, Handle};
 use super::errors;
+use super::multicast::MulticastApi;
 use crate::backend::library::{ask, call, functions};
 use crate::backend::{Address, HandleKind, IPC_GRANULE, Mapping, SharedHandle};
 use crate::error::{Fault, Outcome};
@@ -67,6 +68,7 @@ functions! {
 #[derive(Clone, Copy)]
 pub struct VmmSupport {
     pub calls: &'static VmmApi,
+    pub multicast: Option<&'static MulticastApi>,
     pub memory_type: u32,
     pub rdma_capable: bool,
 }
@@ -76,6 +78,7 @@ pub struct VmmSupport {
 pub struct Vmm {
     pub(super) api: &'static Api,
     calls: &'static VmmApi,
+    pub(super) multicast: Option<&'static MulticastApi>,
     pub(super) properties: Properties,
 }
 
@@ -105,7 +108,7 @@ impl Vmm {
             rdma_capable: support.rdma_capable.into(),
             other_flags: [0; 6],
         };
-        Self { api, calls: support.calls, properties }
+        Self { api, calls: support.calls, multicast: support.multicast, properties }
     }
 
     fn is_by_fabric(&self) -> bool {

@@ -216,6 +216,9 @@ void write_flag(Address to, u64 value, Order order) {
   Access access(to, 8);
   Block& block = access.block;
   const Gpu& gpu = block.context.gpu;
+  if (block.aliases == Block::Aliases::Used && cargo_of(value) == Cargo::Flag && access.region.home != HOST) {
+    block.violate("signalled after multimem without an alias fence");
+  }
   if (order == Order::AcqRel) block.held.release(thread_id());
   note_order(access, value, order);
   block.held.pass_flag();

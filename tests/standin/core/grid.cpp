@@ -95,6 +95,7 @@ void Block::run_all() {
   for (u64 block; !context.failure && (block = launch.next_block++) < launch.blocks;) {
     running_block = {u32(block), launch.blocks};
     started = 0;
+    aliases = Aliases::Unfenced;
     clock = BlockClock(launch.start_ns);
     descending = random_below(2);
     if (block < context.gpu.multiprocessors) jitter();

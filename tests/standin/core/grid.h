@@ -59,6 +59,8 @@ class Block {
   const u32 width;
   Fiber* fiber;
   HeldStores held;
+  // Whether an alias fence has come since the block began, and a multicast address has been used since the last one.
+  enum class Aliases { Unfenced, Fenced, Used } aliases = Aliases::Unfenced;
   // To each GPU and the host.
   const Path* const links = &path(context.gpu.number, 0);
   BlockClock clock;

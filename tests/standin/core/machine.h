@@ -154,5 +154,8 @@ Faults faults_of(const char* name, const Gpu* gpu);
 // Logs a breach of a real runtime's rules, which fails the test even if the program copes with the error.
 void note_violation(const std::string& what);
 [[noreturn]] void violate(int code, const std::string& what);
+inline void require(bool holds, const char* breach) {
+  if (!holds) violate(INVALID_VALUE, breach);
+}
 
 }  // namespace standin

@@ -146,7 +146,9 @@ void disconnect(Context& context, int owner) {
 void refuse_access(const Context& user, Address at, u64 bytes) {
   const Region* region = numbered_region(at);
   std::string what = "memory that this process never mapped";
-  if (region && region->base >> OFFSET_BITS == at >> OFFSET_BITS) {
+  if (region && region->kind == Kind::Multicast) {
+    what = "a multicast address without multimem";
+  } else if (region && region->base >> OFFSET_BITS == at >> OFFSET_BITS) {
     const u64 end = at - region->base + bytes;
     const bool is_mapped = region->is_virtual && region->kind != Kind::Reserved;
     what = region->references == 0

@@ -5,9 +5,25 @@
 
 namespace standin {
 
-enum class Kind { Device, Managed, Imported, Pinned, Registered, Reserved };
+enum class Kind { Device, Managed, Imported, Pinned, Registered, Reserved, Multicast };
 
 constexpr u64 PREFACE_BYTES = 65536;
+
+// The GPUs of a multicast object, and the memory that each has bound to it.
+struct MulticastTeam {
+  // 0 where the handle is not that of a multicast object.
+  u32 devices;
+  u64 bytes;
+  // A bit for each GPU.
+  std::atomic<u32> added;
+  struct Member {
+    u64 pid, file, serial;
+    // In the member's own process.
+    u32* bindings;
+    std::atomic<u64> bytes;
+  } members[MAX_GPUS];
+};
+struct MulticastView;
 
 // The page before an allocation, which its importers see too.
 struct Preface {
@@ -16,8 +32,9 @@ struct Preface {
   // The rest is for virtual memory, whose file descriptor says nothing by itself.
   bool coarse;
   int home;
-  u32 handle_types;
+  u32 handle_types, bindings;
   u64 bytes;
+  MulticastTeam team;
 };
 
 struct Region {
@@ -29,6 +46,9 @@ struct Region {
   bool coarse = false;
   // Mapped by virtual memory management. It has no references until access is given.
   bool is_virtual = false;
+  // A multicast address never has references, so that no plain access reaches it.
+  bool has_multicast_access = false;
+  MulticastView* multicast = nullptr;
   int file = -1;
   Preface* preface = nullptr;
   char* data = nullptr;

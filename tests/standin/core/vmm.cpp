@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <optional>
 
+#include "multicast.h"
 #include "stream.h"
 
 namespace standin {
@@ -28,10 +28,6 @@ struct Reservation {
 
 std::mutex& lock = *new std::mutex;
 std::map<Address, Reservation>& reservations = *new std::map<Address, Reservation>;
-
-void require(bool holds, const char* breach) {
-  if (!holds) violate(INVALID_VALUE, breach);
-}
 
 u64 granularity_of(const Gpu& gpu) { return gpu.vendor == Vendor::Cuda ? 2 << 20 : 4096; }
 
@@ -91,7 +87,8 @@ Physical::Physical(int file, bool is_imported)
 
 // A driver would keep the memory for its importers. Our rule is that they close first, however it is shared.
 Physical::~Physical() {
-  if (!is_imported) retire_memory(file, *preface, preface->home, preface->bytes);
+  if (!is_imported && preface->bindings != 0) note_violation("freed memory that was still bound to a multicast object");
+  if (!is_imported && preface->team.devices == 0) retire_memory(file, *preface, preface->home, preface->bytes);
   munmap(preface, PREFACE_BYTES);
   close(file);
 }
@@ -108,23 +105,28 @@ u64 allocation_granularity(Vendor vendor, const AllocationProperties& properties
   return granularity_of(gpu_at(vendor, properties.location));
 }
 
-Allocation* create_allocation(Vendor vendor, u64 bytes, const AllocationProperties& properties) {
-  const Context& context = synchronized();
-  const Gpu& gpu = context.gpu;
-  require(bytes != 0 && bytes % allocation_granularity(vendor, properties) == 0,
-          "created memory that is not a multiple of the granularity");
-  require(&gpu_at(vendor, properties.location) == &gpu, "created memory on another GPU than the current one");
-  if (properties.handle_types != 0) require_handle_type(gpu, properties.handle_types);
+Allocation* create_physical(const Gpu& gpu, u64 bytes, u32 handle_types) {
+  if (handle_types != 0) require_handle_type(gpu, handle_types);
   if (bytes > machine().free_bytes(gpu)) throw Refusal{OUT_OF_MEMORY};
   const auto physical = std::make_shared<Physical>(create_memory(gpu, bytes), false);
   Preface& preface = *physical->preface;
   preface.serial = fresh_serial();
   preface.bytes = bytes;
   preface.home = gpu.number;
-  preface.handle_types = properties.handle_types;
-  const bool is_uncached = properties.type == HIP_UNCACHED && machine().hip_version >= HIP_7_13;
-  preface.coarse = vendor == Vendor::Hip && !is_uncached;
+  preface.handle_types = handle_types;
   return create<Allocation>(physical);
+}
+
+Allocation* create_allocation(Vendor vendor, u64 bytes, const AllocationProperties& properties) {
+  const Context& context = synchronized();
+  const Gpu& gpu = context.gpu;
+  require(bytes != 0 && bytes % allocation_granularity(vendor, properties) == 0,
+          "created memory that is not a multiple of the granularity");
+  require(&gpu_at(vendor, properties.location) == &gpu, "created memory on another GPU than the current one");
+  Allocation* allocation = create_physical(gpu, bytes, properties.handle_types);
+  const bool is_uncached = properties.type == HIP_UNCACHED && machine().hip_version >= HIP_7_13;
+  allocation->physical->preface->coarse = vendor == Vendor::Hip && !is_uncached;
+  return allocation;
 }
 
 void release_allocation(Allocation& allocation) {
@@ -178,13 +180,18 @@ void map_allocation(Address address, u64 bytes, const Allocation& allocation) {
   const std::lock_guard guard(lock);
   Reservation& reservation = reservation_at(address, bytes, "map");
   require(!reservation.physical, "mapped memory at addresses that are already in use");
-  require(bytes == preface.bytes, "mapped another size than the allocation has");
+  const bool is_multicast = preface.team.devices != 0;
+  require(bytes == (is_multicast ? preface.team.bytes : preface.bytes), "mapped another size than the allocation has");
   Region& region = *numbered_region(address);
-  region.kind = physical.is_imported ? Kind::Imported : Kind::Device;
   region.context = &context;
-  region.home = preface.home;
-  region.coarse = preface.coarse;
-  map(region, open_file_of(0, physical.file), bytes);
+  if (is_multicast) {
+    map_multicast(region, physical);
+  } else {
+    region.kind = physical.is_imported ? Kind::Imported : Kind::Device;
+    region.home = preface.home;
+    region.coarse = preface.coarse;
+    map(region, open_file_of(0, physical.file), bytes);
+  }
   reservation.physical = allocation.physical;
 }
 
@@ -195,8 +202,8 @@ void unmap_allocation(Address address, u64 bytes) {
   require(reservation.physical != nullptr, "unmapped addresses at which nothing is mapped");
   Region& region = *numbered_region(address);
   if (region.references.exchange(0) != 0 && region.kind == Kind::Imported) disconnect(*region.context, region.home);
+  region.kind == Kind::Multicast ? unmap_multicast(region) : unmap(region);
   region.kind = Kind::Reserved;
-  unmap(region);
   reservation.physical.reset();
 }
 
@@ -207,6 +214,7 @@ void set_access(Address address, u64 bytes, const AccessRights& access) {
   require(&gpu_at(context.gpu.vendor, access.location) == &context.gpu, "gave access to another GPU than the current");
   require(access.rights == READ_WRITE, "the stand-in lacks other rights than to read and write");
   Region& region = *numbered_region(address);
+  if (region.kind == Kind::Multicast) return void(region.has_multicast_access = true);
   if (region.references != 0) return;
   if (region.kind == Kind::Imported) connect(context, region.home);
   region.references = 1;

@@ -29,7 +29,7 @@ struct AccessRights {
   u32 rights;
 };
 
-// One process's hold on physical memory. Its handle and each of its mappings keep it alive.
+// One process's hold on physical memory, or on a multicast object. Its handle and each of its mappings keep it alive.
 struct Physical {
   Physical(int file, bool is_imported);
   ~Physical();
@@ -44,6 +44,7 @@ struct Allocation : Object {
 };
 
 bool has_fabric_handles(const Gpu& gpu);
+Allocation* create_physical(const Gpu& gpu, u64 bytes, u32 handle_types);
 
 u64 allocation_granularity(Vendor vendor, const AllocationProperties& properties);
 Allocation* create_allocation(Vendor vendor, u64 bytes, const AllocationProperties& properties);

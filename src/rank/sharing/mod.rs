@@ -1,5 +1,7 @@
 //! Opening the peers' device memory, by IPC, VMM or fabric handles.
 
+mod multicast;
+
 use super::Rank;
 use crate::backend::{Address, Mapping, SharedHandle};
 use crate::error::{Fault, Outcome};
@@ -66,7 +68,7 @@ impl Rank<'_> {
     }
 
     /// Each rank may offer a handle, and gets those of the ranks that it `wants`.
-    pub(super) fn exchange_handles(
+    fn exchange_handles(
         &self,
         own: Option<SharedHandle>,
         wants: impl Fn(usize) -> bool,
@@ -81,14 +83,14 @@ impl Rank<'_> {
         Ok(handles.into_iter().enumerate().map(|(rank, handle)| handle.filter(|_| wants(rank))).collect())
     }
 
-    pub(super) fn owned_at(&self, address: Address) -> Ref<'_, Mapping> {
+    fn owned_at(&self, address: Address) -> Ref<'_, Mapping> {
         Ref::map(self.owned.borrow(), |owned| {
             owned.iter().find(|mapping| mapping.address == address).expect("a rank shares only what it has allocated")
         })
     }
 
     /// Holds what refers to the peers' memory, which is closed before any rank frees its own.
-    pub(super) fn keep_imported(&self, mapping: Mapping) -> Address {
+    fn keep_imported(&self, mapping: Mapping) -> Address {
         let address = mapping.address;
         self.imported.borrow_mut().push(mapping);
         address
