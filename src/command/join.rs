@@ -18,8 +18,9 @@ use std::time::Duration;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Processes")]
 pub struct JoinOptions {
-    /// Be one rank of a job that srun, mpirun or torchrun started, which meets where the launcher says, or in DIR
-    #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = JoinTarget::PLAIN, conflicts_with_all = ["ranks", "rendezvous"])]
+    /// Be one rank of a launcher's job, which meets where the launcher says, at HOST:PORT, or in a shared DIR
+    #[arg(long, value_name = "HOST:PORT|DIR", num_args = 0..=1, default_missing_value = JoinTarget::PLAIN)]
+    #[arg(conflicts_with_all = ["ranks", "rendezvous"])]
     pub join: Option<JoinTarget>,
 
     /// With --join, how long to wait for the other ranks
@@ -52,9 +53,7 @@ impl Task<'_> {
         inputs: impl IntoIterator<Item = &'a Path>,
         work: impl FnOnce(&PeerSession, &Result<Member, Error>, Result<&mut Report, Error>) -> Result<Verdict, Error>,
     ) -> Result<Verdict, Error> {
-        let launched = Launched::detect()?.filter(|launched| launched.ranks > 1);
-        let launched =
-            launched.ok_or(Error::Usage("--join needs at least two ranks from srun, mpirun or torchrun".into()))?;
+        let launched = Launched::in_job()?;
         if self.devices.gpus.is_some_and(|gpus| gpus > 1) {
             let problem = "with --join each task drives one GPU; start one task for each, without -g";
             return Err(Error::Usage(problem.into()));

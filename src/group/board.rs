@@ -3,6 +3,7 @@
 //! A post has a subject and an author, which is a rank. It is whole or absent, and readers may see it a little later.
 
 use super::files::Directory;
+use super::tcp::Client;
 use crate::error::{Fault, Outcome};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,14 +16,17 @@ pub(super) trait Transport {
     fn open(&self, board: &str) -> Outcome;
     /// Removes the board, and those within it.
     fn clear(&self, board: &str);
-    /// Takes in what has been posted since the last call. Fails if nothing more can come.
+    /// Takes in what has arrived, cheaply enough for every turn of a wait.
+    fn receive(&self);
+    /// The same, and drops what is cached about the board. Fails if nothing more can come.
     fn refresh(&self, board: &str) -> Outcome;
     /// Replaces the author's earlier post on the subject.
     fn post(&self, board: &str, subject: &str, author: usize, value: &[u8]) -> Outcome;
     /// Posts as author 0, unless that was done before. Gives the post that stands.
     fn post_first(&self, board: &str, subject: &str, value: &[u8]) -> Option<Vec<u8>>;
     fn withdraw(&self, board: &str, subject: &str, author: usize);
-    /// Does not wait. The reader may be sent every post on the subject, until it calls `unfollow`.
+    /// Does not wait, and may lack what was posted since the last `receive`. The reader may be sent every post on the
+    /// subject, until it calls `unfollow`.
     fn read(&self, board: &str, subject: &str, author: usize) -> Option<Vec<u8>>;
     fn unfollow(&self, board: &str, subject: &str);
     /// Whether each of the first `authors` has posted.
@@ -32,6 +36,7 @@ pub(super) trait Transport {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Medium {
     Directory(Directory),
+    Tcp(Client),
 }
 
 /// Can be sent to a worker, which then uses the same board.
@@ -50,13 +55,16 @@ fn decode<T: DeserializeOwned>(bytes: Vec<u8>) -> Option<T> {
 }
 
 impl Board {
+    pub(super) const TOP: &str = ".";
+
     pub(super) fn new(medium: Medium) -> Self {
-        Self { medium, path: ".".into() }
+        Self { medium, path: Self::TOP.into() }
     }
 
     fn transport(&self) -> &dyn Transport {
         match &self.medium {
             Medium::Directory(directory) => directory,
+            Medium::Tcp(client) => client,
         }
     }
 
@@ -85,6 +93,10 @@ impl Board {
     pub(super) fn check(&self) -> Outcome {
         let reachable = self.transport().refresh(&self.path);
         self.read(FAULT, 0).map_or(reachable, Err)
+    }
+
+    pub(super) fn receive(&self) {
+        self.transport().receive();
     }
 
     pub(super) fn refresh(&self) -> Outcome {

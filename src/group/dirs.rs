@@ -61,6 +61,12 @@ impl RunDirs {
         Ok(Self { folders, rendezvous, _memory: memory })
     }
 
+    /// For a job whose messages need no directory: one on each node, which the ranks there have in common.
+    pub(super) fn beside(messages: Board, nonce: &str) -> Result<Self, Error> {
+        let rendezvous = Rendezvous::enter(None, &format!("memory-{nonce}"))?;
+        Ok(Self { folders: Folders { messages, memory: rendezvous.path.clone() }, rendezvous, _memory: None })
+    }
+
     /// Locks then cannot tell who leaves last, so one process must call `remove`.
     pub(super) fn is_shared_by_hosts(&self) -> bool {
         !self.rendezvous.all_on_this_host

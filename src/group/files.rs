@@ -67,6 +67,8 @@ impl Transport for Directory {
         fs::remove_dir_all(self.folder(board)).ok();
     }
 
+    fn receive(&self) {}
+
     fn refresh(&self, board: &str) -> Outcome {
         refresh(&self.folder(board));
         Ok(())

@@ -6,10 +6,12 @@
 
 use super::dirs::{boot_id, fresh_nonce};
 use super::files;
+use super::rendezvous::SHARED_MEMORY;
 use crate::error::Error;
 use crate::interrupt;
 use crate::poll::poll;
 use serde::{Deserialize, Serialize};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -41,6 +43,16 @@ impl Hello {
         let node = boot + &std::env::var("NCCL_HOSTID").unwrap_or_default();
         let version = env!("CARGO_PKG_VERSION").into();
         Self { nonce: fresh_nonce(), token: fresh_nonce(), protocol: PROTOCOL, version, ranks, node, host }
+    }
+
+    /// No directory shows here which processes can share memory. Containers under one kernel are different nodes unless
+    /// they have one name and one `/dev/shm`, as they are to NCCL.
+    pub fn over_tcp(ranks: usize, rank: usize) -> Self {
+        let own = Self::new(ranks);
+        let shared_memory = std::fs::metadata(SHARED_MEMORY).map_or(0, |folder| folder.dev());
+        let node = format!("{} {} {shared_memory}", own.node, own.host);
+        // Every rank is sent every hello, and random digits do not compress.
+        Self { node, token: String::new(), nonce: if rank == 0 { own.nonce } else { String::new() }, ..own }
     }
 
     pub fn is_compatible_with(&self, other: &Self) -> bool {

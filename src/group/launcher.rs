@@ -1,20 +1,43 @@
-//! A process's place in a job, from the variables that `torchrun`, `mpirun` and `srun` set.
+//! A process's place in a job, from the variables that `torchrun`, `mpirun`, `srun` and Kubernetes set.
 
 use crate::error::Error;
+use std::collections::HashMap;
 
-/// Rank 0 reads a file from every other rank at each step.
-const MAX_RANKS: usize = 16_384;
+/// Rank 0 hears from every other rank at each step.
+pub(super) const MAX_RANKS: usize = 16_384;
+pub(super) const POD_INDEX: &str = "JOB_COMPLETION_INDEX";
 
-/// Rank, size, rank on this node, and size on this node. The innermost launcher comes first, since `torchrun` and
-/// `mpirun` are often started by Slurm.
-const VARIABLES: [[&str; 4]; 5] = [
-    ["RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"],
-    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"],
-    ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"],
-    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"],
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Launcher {
+    Torchrun,
+    OpenMpi,
+    /// Of MPICH and Intel MPI.
+    Hydra,
+    Slurm,
+    Kubernetes,
+}
+
+/// Rank, size, rank on this node, and size on this node; empty where the launcher has none. The innermost launcher
+/// comes first, since `torchrun` and `mpirun` are often started by Slurm or in a pod.
+const VARIABLES: [(Launcher, [&str; 4]); 6] = [
+    (Launcher::Torchrun, ["RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"]),
+    (
+        Launcher::OpenMpi,
+        ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"],
+    ),
+    (Launcher::Hydra, ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"]),
+    (Launcher::Slurm, ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"]),
     // A batch script has these too, so they say nothing about other tasks on the node.
-    ["SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", ""],
+    (Launcher::Slurm, ["SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", ""]),
+    // Kubernetes does not tell a pod how many there are, so the manifest must.
+    (Launcher::Kubernetes, [POD_INDEX, "WORLD_SIZE", "", ""]),
 ];
+
+pub(super) type Variables = HashMap<String, String>;
+
+pub(super) fn own_variables() -> Variables {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launched {
@@ -23,7 +46,9 @@ pub struct Launched {
     pub local_rank: usize,
     /// Whether the launcher started another task on this node.
     pub shares_node: bool,
-    is_one_node: bool,
+    /// Whether it says that all tasks are on this node.
+    pub(super) is_one_node: bool,
+    pub(super) launcher: Launcher,
 }
 
 /// A plain count, or this node's in Slurm's list for all, such as `2(x3),1`.
@@ -36,27 +61,37 @@ fn tasks_on_node(counts: &str, node: usize) -> Option<usize> {
     })
 }
 
+/// Enroot's PyTorch hook sets `torchrun`'s variables, for a job of one rank, in every task that another launcher starts.
+pub(super) fn has_placeholders(variables: &Variables) -> bool {
+    variables.get("WORLD_SIZE").is_some_and(|size| size.trim() == "1") && !variables.contains_key("TORCHELASTIC_RUN_ID")
+}
+
 impl Launched {
     /// `None` where no launcher started this process.
     pub fn detect() -> Result<Option<Self>, Error> {
-        Self::read(|name| std::env::var(name).ok())
+        Self::read(&own_variables())
     }
 
-    /// A name for the job, if all its ranks are on this node.
-    pub(super) fn job_on_this_node(&self) -> Option<String> {
-        let names = ["PMIX_NAMESPACE", "MASTER_PORT", "SLURM_JOB_ID", "SLURM_STEP_ID"];
-        let name: String = names.iter().filter_map(|name| std::env::var(name).ok()).collect();
-        self.is_one_node.then(|| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+    /// The place of a process that was told to join a job.
+    pub fn in_job() -> Result<Self, Error> {
+        Self::detect()?.filter(|launched| launched.ranks > 1).ok_or_else(|| {
+            let advice = match std::env::var_os(POD_INDEX) {
+                Some(_) => "set WORLD_SIZE to the Job's completions",
+                None => "without a launcher, set RANK, WORLD_SIZE and LOCAL_RANK",
+            };
+            Error::Usage(format!("--join needs at least two ranks from srun, mpirun or torchrun\ntry: {advice}"))
+        })
     }
 
-    fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Self>, Error> {
-        let is_set = |names: &&[&str; 4]| names[..3].iter().all(|name| variable(name).is_some());
-        // Enroot's PyTorch hook sets RANK=0 and WORLD_SIZE=1 in every task that another launcher starts.
-        let is_alone = |names: &&[&str; 4]| variable(names[1]).is_some_and(|size| size.trim() == "1");
+    pub(super) fn read(variables: &Variables) -> Result<Option<Self>, Error> {
+        let variable = |name: &str| variables.get(name).cloned();
+        let is_set = |(_, names): &&(Launcher, [&str; 4])| {
+            names[..3].iter().all(|name| name.is_empty() || variables.contains_key(*name))
+        };
         let is_placeholder =
-            |names: &&[&str; 4]| names[0] == "RANK" && is_alone(names) && variable("TORCHELASTIC_RUN_ID").is_none();
+            |(_, names): &&(Launcher, [&str; 4])| names[1] == "WORLD_SIZE" && has_placeholders(variables);
         let innermost = VARIABLES.iter().filter(is_set).min_by_key(is_placeholder);
-        let Some(&[rank, ranks, local_rank, local_ranks]) = innermost else { return Ok(None) };
+        let Some(&(launcher, [rank, ranks, local_rank, local_ranks])) = innermost else { return Ok(None) };
         let number = |name: &str, limit: usize| {
             let text = variable(name).unwrap_or_default();
             let parsed = text.trim().parse().ok().filter(|&number| number < limit);
@@ -64,7 +99,7 @@ impl Launched {
         };
         let ranks = number(ranks, MAX_RANKS + 1)?;
         let rank = number(rank, ranks)?;
-        let local_rank = number(local_rank, ranks)?;
+        let local_rank = if local_rank.is_empty() { 0 } else { number(local_rank, ranks)? };
         let node = if local_ranks.starts_with("SLURM") { number("SLURM_NODEID", ranks).unwrap_or(0) } else { 0 };
         let local_ranks = variable(local_ranks).and_then(|counts| tasks_on_node(&counts, node));
         Ok(Some(Self {
@@ -73,6 +108,7 @@ impl Launched {
             local_rank,
             shares_node: local_rank > 0 || local_ranks > Some(1),
             is_one_node: local_ranks == Some(ranks),
+            launcher,
         }))
     }
 }
@@ -80,21 +116,28 @@ impl Launched {
 /// Separate runs on one node would disturb each other.
 pub fn refuse_shared_node() -> Result<(), Error> {
     if Launched::detect()?.is_some_and(|place| place.shares_node) {
-        let advice = "try: start one task on each node, or give sweep or check --ccl a shared directory with --join";
+        let advice = "try: start one task on each node, or make them one job with --join";
         return Err(Error::Usage(format!("several tasks on this node would disturb each other's figures\n{advice}")));
     }
     Ok(())
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
+    /// From `A=1 B=2`.
+    pub fn parse(variables: &str) -> Variables {
+        variables
+            .split(' ')
+            .filter_map(|pair| pair.split_once('='))
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
+    }
+
     fn read(variables: &str) -> Result<Option<(usize, usize, usize, bool)>, Error> {
-        let find = |name: &str| {
-            variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).map(String::from)
-        };
-        Ok(Launched::read(find)?.map(|place| (place.rank, place.ranks, place.local_rank, place.shares_node)))
+        Ok(Launched::read(&parse(variables))?
+            .map(|place| (place.rank, place.ranks, place.local_rank, place.shares_node)))
     }
 
     #[test]
@@ -108,6 +151,13 @@ mod tests {
         assert_eq!(read("RANK=0 WORLD_SIZE=4"), Ok(None));
         let mpi = "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=1";
         assert_eq!(read(&format!("{mpi} RANK=0 WORLD_SIZE=1 LOCAL_RANK=0")), Ok(Some((3, 4, 1, true))));
+    }
+
+    #[test]
+    fn a_pod_is_a_rank_once_it_is_told_the_size_of_its_job() {
+        assert_eq!(read("JOB_COMPLETION_INDEX=3"), Ok(None));
+        assert_eq!(read("JOB_COMPLETION_INDEX=3 WORLD_SIZE=4"), Ok(Some((3, 4, 0, false))));
+        assert_eq!(read("JOB_COMPLETION_INDEX=1 WORLD_SIZE=16 RANK=9 LOCAL_RANK=1"), Ok(Some((9, 16, 1, true))));
     }
 
     #[test]

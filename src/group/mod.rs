@@ -10,13 +10,16 @@ mod meeting;
 mod rendezvous;
 mod seat;
 pub mod session;
+mod tcp;
+#[cfg(test)]
+mod tests;
 
 pub use board::Board;
 pub use dirs::{Folders, RunDirs};
 pub use files::free_bytes;
 pub use meeting::{JoinTarget, Meeting};
 
-use crate::error::{Fault, Outcome};
+use crate::error::{Error, Fault, Outcome};
 use crate::poll::poll;
 use crate::units;
 use serde::Serialize;
@@ -30,6 +33,18 @@ const KEEP_ALIVE_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Tells the supervisor that a waiting rank is alive. The argument is the longest that it may now stay silent.
 pub type KeepAlive = Box<dyn Fn(Duration) -> Outcome>;
+
+/// Raises the soft limit on open files, which workers inherit.
+pub fn raise_file_limit(needed: u64) -> Result<(), Error> {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if current.is_some_and(|limit| limit < needed)
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum }).is_err()
+    {
+        return Err(Error::Unmeasured(format!("this run needs {needed} open files, and `ulimit -n` allows fewer")));
+    }
+    Ok(())
+}
 
 /// The ranks of one case. Every one of them must make the same calls in the same order.
 pub struct Group {
@@ -95,6 +110,7 @@ impl Group {
         self.check_peers()?;
         let mut all = Vec::new();
         let complete = poll(self.timeout() + grace, || {
+            self.board.receive();
             all.extend((all.len()..count).map_while(&look));
             if all.len() == count { Ok(Some(())) } else { self.check_peers().map(|()| None) }
         })?;

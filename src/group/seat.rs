@@ -1,4 +1,4 @@
-//! Taking a rank's seat in a session, by whichever transport.
+//! A rank's seat in a session, and taking one in a directory.
 
 use super::handshake::{self, Hello, Members};
 use super::heartbeat::HasEnded;
@@ -17,7 +17,7 @@ pub struct Seat {
     pub members: Members,
     /// Where the session meets, in words.
     pub place: String,
-    /// Shows the others that this process is alive, until it is dropped.
+    /// What the others need of this process until it leaves: its lock, or rank 0's hub.
     pub _presence: Box<dyn Any>,
     pub dirs: RunDirs,
 }

@@ -139,6 +139,7 @@ impl PeerSession {
         let JoinSpec { rank, ref roles, timeout, on_loss, .. } = *spec;
         let (seat, has_ended) = match &spec.meeting {
             Meeting::Directory { parent, name } => Seat::in_directory(parent.as_deref(), name, spec, waiting)?,
+            Meeting::Tcp(door) => door.take_seat(spec)?,
         };
         let members = || seat.members.iter().zip(roles).map(|(member, role)| member.as_ref().ok_or(role));
         let nodes = first_equals(members().map(|member| member.map(|hello| &hello.node)));

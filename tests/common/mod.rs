@@ -7,6 +7,7 @@ use p2pbench::model::wire::{Document, Measurement};
 use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsStr;
 use std::fs;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -32,6 +33,12 @@ pub fn cores() -> Vec<u32> {
     p2pbench::machine::cores::allowed()
 }
 
+/// A free port, on a loopback address that no other test is likely to have.
+pub fn free_address() -> SocketAddr {
+    let host = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
+    TcpListener::bind((host, 0)).unwrap().local_addr().unwrap()
+}
+
 /// The real outputs, plans and topologies that CI tests against.
 pub fn corpus() -> PathBuf {
     let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
@@ -48,7 +55,12 @@ impl Default for TestEnv {
     fn default() -> Self {
         let folder = TempDir::new().unwrap();
         let hidden = ["P2PBENCH_SYSFS", "P2PBENCH_CUDA_LIBRARY", "P2PBENCH_HIP_LIBRARY", "P2PBENCH_CCL_LIBRARY"];
-        let variables = hidden.map(|name| (name.into(), folder.path().join("absent").into())).into();
+        let mut variables: Vec<_> = hidden.map(|name| (name.into(), folder.path().join("absent").into())).into();
+        // The user's own token must not reach a test.
+        variables.extend([
+            ("XDG_CONFIG_HOME".into(), folder.path().join("config").into()),
+            ("P2PBENCH_TOKEN".into(), "".into()),
+        ]);
         Self { folder, variables }
     }
 }

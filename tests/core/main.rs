@@ -13,3 +13,4 @@ mod layout;
 mod manual;
 mod pair;
 mod sweep;
+mod tcp;

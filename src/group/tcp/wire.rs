@@ -1,0 +1,156 @@
+//! What passes over a connection: frames of a JSON header and a body, after the length of each.
+
+use crate::units::{GIB, KIB, MIB};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{self, ErrorKind, Read};
+
+/// The longest frame that is taken from a peer before it is admitted, and the longest after.
+pub const STRANGERS_LIMIT: usize = KIB as usize;
+pub const FRAME_LIMIT: usize = 64 * MIB as usize;
+/// The most that a body may unpack to.
+const VALUE_LIMIT: u64 = GIB;
+/// A job's description repeats itself for each rank, and is sent to each rank.
+const COMPRESSED_FROM: usize = 4 * KIB as usize;
+const LENGTHS: usize = 8;
+
+/// A subject here includes its board's path.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Post {
+        subject: String,
+        author: usize,
+    },
+    PostFirst {
+        subject: String,
+    },
+    Withdraw {
+        subject: String,
+        author: usize,
+    },
+    /// Asks for the subject's posts, and for each later one.
+    Follow {
+        subject: String,
+    },
+    Unfollow {
+        subject: String,
+    },
+    /// Asks for one notice, once the subject has this many authors.
+    Count {
+        subject: String,
+        authors: usize,
+    },
+    Clear {
+        board: String,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Notice {
+    Posted { subject: String, author: usize },
+    Complete { subject: String },
+}
+
+pub fn frame(header: &impl Serialize, body: &[u8]) -> Vec<u8> {
+    let header = serde_json::to_vec(header).expect("a header is plain data");
+    [&(header.len() as u32).to_be_bytes()[..], &(body.len() as u32).to_be_bytes(), &header, body].concat()
+}
+
+/// A value as a body, whose first byte says whether the rest is compressed. `None` if it is too large.
+pub fn pack(value: &[u8]) -> Option<Vec<u8>> {
+    let body = match value.len() {
+        ..COMPRESSED_FROM => [&[0], value].concat(),
+        bytes if bytes as u64 > VALUE_LIMIT => return None,
+        _ => [vec![1], zstd::encode_all(value, 1).ok()?].concat(),
+    };
+    (body.len() + STRANGERS_LIMIT <= FRAME_LIMIT).then_some(body)
+}
+
+pub fn unpack(body: &[u8]) -> Option<Vec<u8>> {
+    match body.split_first()? {
+        (0, value) => Some(value.into()),
+        (_, packed) => {
+            let mut value = Vec::new();
+            zstd::Decoder::with_buffer(packed).ok()?.take(VALUE_LIMIT).read_to_end(&mut value).ok()?;
+            Some(value)
+        }
+    }
+}
+
+/// The bytes that have arrived on a socket which does not block.
+#[derive(Default)]
+pub struct Inbox {
+    bytes: Vec<u8>,
+    /// How many of them were taken as frames.
+    taken: usize,
+}
+
+impl Inbox {
+    /// The next frame, if all of it is here. Fails at the end of the stream, and on anything but a frame within `limit`.
+    pub fn next<H: DeserializeOwned>(
+        &mut self,
+        mut socket: impl Read,
+        limit: usize,
+    ) -> io::Result<Option<(H, Vec<u8>)>> {
+        loop {
+            if let Some(frame) = self.take(limit)? {
+                return Ok(Some(frame));
+            }
+            self.bytes.drain(..std::mem::take(&mut self.taken));
+            let mut chunk = [0; 16 * KIB as usize];
+            match socket.read(&mut chunk) {
+                Ok(0) => return Err(io::Error::new(ErrorKind::UnexpectedEof, "the connection was closed")),
+                Ok(count) => self.bytes.extend(&chunk[..count]),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    // Rank 0 has thousands of these.
+                    self.bytes.shrink_to(2 * self.bytes.len());
+                    return Ok(None);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn take<H: DeserializeOwned>(&mut self, limit: usize) -> io::Result<Option<(H, Vec<u8>)>> {
+        let foreign = || io::Error::new(ErrorKind::InvalidData, "it does not speak p2pbench's protocol");
+        let Some((lengths, rest)) = self.bytes[self.taken..].split_first_chunk::<LENGTHS>() else { return Ok(None) };
+        let lengths = u64::from_be_bytes(*lengths);
+        let header_bytes = (lengths >> 32) as usize;
+        let total = header_bytes + lengths as u32 as usize;
+        if total > limit {
+            return Err(foreign());
+        }
+        let Some(frame) = rest.get(..total) else { return Ok(None) };
+        let (header, body) = frame.split_at(header_bytes);
+        let frame = (serde_json::from_slice(header).map_err(|_| foreign())?, body.into());
+        self.taken += LENGTHS + total;
+        Ok(Some(frame))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_are_whole_wherever_the_stream_is_cut() {
+        let value = vec![7; 3 * COMPRESSED_FROM];
+        let stream = [frame(&"first", &pack(&value).unwrap()), frame(&"second", &pack(b"small").unwrap())].concat();
+        assert!(stream.len() < COMPRESSED_FROM);
+        for cut in 1..stream.len() {
+            let mut socket = stream[..cut].chain(&stream[cut..]);
+            let mut inbox = Inbox::default();
+            for (name, value) in [("first", &value[..]), ("second", b"small")] {
+                let (header, body): (String, _) = inbox.next(&mut socket, FRAME_LIMIT).unwrap().unwrap();
+                assert_eq!((&*header, &*unpack(&body).unwrap()), (name, value));
+            }
+        }
+    }
+
+    #[test]
+    fn a_long_frame_is_refused_by_its_length_alone() {
+        let start = &frame(&(), &[0; STRANGERS_LIMIT])[..LENGTHS];
+        assert_eq!(Inbox::default().next::<()>(start, STRANGERS_LIMIT).unwrap_err().kind(), ErrorKind::InvalidData);
+    }
+}
