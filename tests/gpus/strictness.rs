@@ -1,11 +1,14 @@
 //! The other tests rest on the stand-ins objecting to a broken rule, so here each rule is broken once.
 
-use crate::standin::{Gpu, Machine, built};
+use crate::standin::{Fabric, Gpu, Machine, built};
 use std::process::Command;
 
 fn violations(gpu: Gpu, rule: &str) -> Vec<String> {
-    let machine = Machine::of([Gpu { block_width: 4, ..gpu }; 3]);
-    let mut misuse = Command::new(built("misuse"));
+    violations_of("misuse", &Machine::of([Gpu { block_width: 4, ..gpu }; 3]), rule)
+}
+
+fn violations_of(program: &str, machine: &Machine, rule: &str) -> Vec<String> {
+    let mut misuse = Command::new(built(program));
     let output = misuse.current_dir(env!("CARGO_MANIFEST_DIR")).envs(machine.variables()).arg(rule).output().unwrap();
     assert!(output.status.success(), "{rule}: {output:?}");
     assert!(rule != "nothing" || machine.calls("misbehave").len() == 1);
@@ -43,4 +46,37 @@ fn the_stand_ins_object_to_each_broken_rule() {
 #[test]
 fn a_pcie_card_silently_gives_coarse_memory_unless_told_otherwise() {
     assert!(violations(Gpu::amd_on_pcie("gfx90a"), "nothing")[0].contains("coarse-grained"));
+}
+
+#[test]
+fn the_stand_ins_object_to_each_broken_rule_of_virtual_memory_and_multicast() {
+    let machine = Machine::nvidia(2).fabric(Fabric::Nvswitch).imex();
+    assert_eq!(violations_of("misuse-vmm", &machine, "nothing"), [""; 0]);
+    for (rule, objection) in [
+        ("granularity", "created memory that is not a multiple of the granularity"),
+        ("handle-type", "not requested at creation"),
+        ("no-access", "touched memory that it was given no access to"),
+        ("legacy-free", "virtual memory by a legacy call"),
+        ("unmap-part", "not one whole address range"),
+        ("still-mapped", "at which memory is still mapped"),
+        ("release-twice", "no live allocation"),
+        ("object-size", "a multicast object is not a multiple of the granularity"),
+        ("add-twice", "added a GPU to a multicast object twice"),
+        ("bind-early", "bound memory before every GPU was added"),
+        ("map-early", "mapped a multicast object before every GPU was added"),
+        ("bind-size", "bound memory that is not a multiple of the granularity"),
+        ("unshareable", "not shareable"),
+        ("unbind-size", "unbound other memory than it had bound"),
+        ("still-bound", "still bound to a multicast object"),
+        ("no-multicast-access", "a multicast address that it was given no access to"),
+        ("plain-store", "a multicast address without multimem"),
+        ("unicast", "multimem on what is not a multicast address"),
+        ("unbound", "where a GPU has bound no memory"),
+        ("f32-max", "a reduction that multimem lacks"),
+        ("no-fence-before", "multimem before an alias fence"),
+        ("no-fence-after", "without an alias fence"),
+    ] {
+        let found = violations_of("misuse-vmm", &machine, rule);
+        assert!(found.len() == 1 && found[0].contains(objection), "{rule}: {found:?}");
+    }
 }

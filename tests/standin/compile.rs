@@ -50,7 +50,8 @@ fn build() -> PathBuf {
         &["libcore.so"],
     );
     link("libnvidia-ml.so.1", &nvml, |_| true, &[]);
-    link("misuse", &misuse, |_| true, &["libamdhip64.so", "libcore.so"]);
+    link("misuse", &misuse, |source| source.ends_with("main.cpp"), &["libamdhip64.so", "libcore.so"]);
+    link("misuse-vmm", &misuse, |source| source.ends_with("vmm.cpp"), &["libcuda.so", "libcore.so"]);
     folder
 }
 
