@@ -111,7 +111,8 @@ fn join(rank: usize, side: &SideOptions) -> Result<PeerSession, Error> {
                 log::info!("waiting up to {} for {other} in {}", units::duration(side.wait), folder.display());
                 log::info!("  in another shell, run: {}", command_for(other, side));
                 log::info!(
-                    "  in another container, share /dev/shm and the PID namespace, as with --ipc=host --pid=host"
+                    "  in another container, share /dev/shm and the PID namespace, as with --ipc=host --pid=host; \
+                     with `ping --sharing vmm`, only /dev/shm"
                 );
             });
         }
