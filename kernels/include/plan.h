@@ -4,6 +4,7 @@
 // expired does no more work but still comes to every block barrier, so none is left waiting there.
 #pragma once
 #include "plan_move.h"
+#include "plan_port.h"
 #include "stamps.h"
 
 struct PlanArgs {
@@ -84,7 +85,7 @@ DEVICE bool grid_barrier(const PlanArgs& args, const Barrier& barrier) {
   return met;
 }
 
-template <class T>
+template <class T, bool GENERAL>
 DEVICE bool run_move(const PlanArgs& args, const Move& move, Progress progress) {
   const u64 half = progress.launches % 2 ? args.scratch_half : 0;
   const Kind kind = move.head.kind;
@@ -99,9 +100,26 @@ DEVICE bool run_move(const PlanArgs& args, const Move& move, Progress progress) 
   const u32 bytes = u32(move.bytes - offset < move.step ? move.bytes - offset : move.step);
   const Shifts shifts{args.input_shift + offset, args.output_shift + offset, half + progress.scratch_offset};
   if (kind == Kind::MoveVectors) {
-    move_vectors<T>(move, shifts, bytes, args.reduce);
+    move_vectors<T, GENERAL>(move, shifts, bytes, args.reduce);
   } else {
     move_words<T>(move, shifts, bytes, args.reduce);
+  }
+  return true;
+}
+
+// As with signals, thread k serves the k-th channel.
+DEVICE bool post_requests(const PlanArgs& args, const Post& post, Progress progress) {
+  NO_UNROLL
+  for (u32 lane = thread_id(); lane < post.requests; lane += block_width()) {
+    const Request& request = item<Request>(post, lane);
+    const u64 step = 4ull * request.step_words, offset = progress.iteration * step;
+    const u64 left = offset < request.bytes ? request.bytes - offset : 0;
+    const u64 half = progress.launches % 2 ? args.scratch_half : 0;
+    const Shifts shifts{args.input_shift + offset, args.output_shift + offset, half + progress.scratch_offset};
+    const Address from = address_of({request.from, request.from_region, 0, 0}, shifts);
+    const Address to = address_of({request.to, request.to_region, 0, 0}, shifts);
+    const u64 bytes = left < step ? left : step, count = count_of(request.signal, progress);
+    if (!post_request(args.watch, args.rank, post, from, to, bytes, request.signal.address, count)) return false;
   }
   return true;
 }
@@ -131,8 +149,9 @@ DEVICE const Instruction& as(const Head& head) {
   return reinterpret_cast<const Instruction&>(head);
 }
 
+// The GENERAL kernel also has port channels, copies to several places and tracing, which would slow the other.
 // A traced launch stamps its start and the end of each operation, which is when the whole block has finished it.
-template <class T, bool TRACED>
+template <class T, bool GENERAL>
 DEVICE void run_plan(const PlanArgs& args) {
   BLOCK_SHARED Vec16 program[MAX_PROGRAM_BYTES / 16];
   prefetch_arguments(args);
@@ -141,15 +160,18 @@ DEVICE void run_plan(const PlanArgs& args) {
   Progress progress{fetch_program(args, program), 0, 0};
   const Address stamps = args.stamps + u64(args.stamp_bytes) * block_id();
   u32 stamped = 0;
-  if (TRACED) note_clocks(stamps + CLOCKS_AT_START);
-  if (TRACED) stamp(stamps, stamped++, fine_ticks());
+  const bool traced = GENERAL && args.stamps;
+  if (traced) note_clocks(stamps + CLOCKS_AT_START);
+  if (traced) stamp(stamps, stamped++, fine_ticks());
   bool alive = true;
   for (u32 next = sizeof(Preamble);;) {
     const Head& head = *reinterpret_cast<const Head*>(reinterpret_cast<const char*>(program) + next);
     const Kind kind = head.kind;
     next += head.length;
-    if (kind >= Kind::MoveVectors) {
-      alive = alive && run_move<T>(args, as<Move>(head), progress);
+    if (GENERAL && kind == Kind::Post) {
+      alive = alive && post_requests(args, as<Post>(head), progress);
+    } else if (kind >= Kind::MoveVectors) {
+      alive = alive && run_move<T, GENERAL>(args, as<Move>(head), progress);
     } else if (kind == Kind::SyncBlock) {
       block_barrier();
     } else if (kind == Kind::Raise) {
@@ -165,14 +187,14 @@ DEVICE void run_plan(const PlanArgs& args) {
     } else {
       break;
     }
-    if (TRACED && head.ends_operation) {
+    if (traced && head.ends_operation) {
       block_barrier();
       stamp(stamps, stamped++, fine_ticks());
     }
   }
-  if (TRACED) note_clocks(stamps + CLOCKS_AT_END);
+  if (traced) note_clocks(stamps + CLOCKS_AT_END);
 }
 
 #define PLAN_KERNELS(suffix, T)                                 \
   KERNEL(plan_##suffix, PlanArgs) { run_plan<T, false>(args); } \
-  KERNEL(traced_plan_##suffix, PlanArgs) { run_plan<T, true>(args); }
+  KERNEL(general_plan_##suffix, PlanArgs) { run_plan<T, true>(args); }

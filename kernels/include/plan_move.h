@@ -16,14 +16,15 @@ DEVICE Address address_of(const Operand& operand, const Shifts& shifts) {
                                                               : output);
 }
 
-template <class T>
+// Only with FANS_OUT can a lone source have several destinations.
+template <class T, bool FANS_OUT>
 DEVICE void move_vectors(const Move& move, const Shifts& shifts, u32 bytes, Reduce reduce) {
   const u32 sources = move.sources, destinations = move.destinations;
   const auto source = [&](u32 i) { return address_of(item<Operand>(move, i), shifts); };
   const auto destination = [&](u32 i) { return source(sources + i); };
   const Stride<u32> stride = stride_over(this_block(), 0u, bytes);
   if (sources == 1) {
-    copy_vectors(stride, source(0), 1, destination);
+    copy_vectors(stride, source(0), FANS_OUT ? destinations : 1, destination);
   } else {
     reduce_vectors<T, MAX_RANKS>(stride, reduce, sources, source, destinations, destination);
   }

@@ -13,7 +13,20 @@ RECORD Preamble {
   u64 launches;
 };
 
-enum class Kind : u16 { End, SyncBlock, Barrier, Raise, Await, Repeat, MoveVectors, MoveWords, MoveLl8, MoveLl16 };
+enum class Kind : u16 {
+  End,
+  SyncBlock,
+  Barrier,
+  Raise,
+  Await,
+  Repeat,
+  MoveVectors,
+  MoveWords,
+  MoveLl8,
+  MoveLl16,
+  // Only the general kernel has the rest.
+  Post,
+};
 
 struct __attribute__((aligned(8), may_alias)) Head {
   Kind kind;
@@ -64,6 +77,22 @@ RECORD Operand {
   Region region;
   u16 packets;
   u32 peer;
+};
+
+// Followed by a Request for each port channel.
+RECORD Post {
+  Head head;
+  u32 requests, flush;
+  Address queue, tickets;
+};
+
+// A copy, which may be empty, and then a signal, unless its address is 0.
+RECORD Request {
+  Address from, to;
+  u64 bytes;
+  u32 step_words;
+  Region from_region, to_region;
+  Counter signal;
 };
 
 // The records that follow an instruction.

@@ -78,7 +78,7 @@ impl<'a> Harness<'a> {
         let pace = self.time_one(shape)?;
         let by_time = LONGEST_BATCH.div_duration_f64(pace.on_device) as u64;
         let operations = if self.sweep.batch.is_some() { fitting } else { fitting.min(by_time.max(1)) };
-        let batch = Batch { shape: *shape, operations: operations as u32 };
+        let batch = Batch { shape: *shape, operations: self.passes.collective.largest_batch().min(operations as u32) };
         rank.extend_timeout(allowance(Some(pace), batch.footprint(), rank.count()))?;
         let candidates = selection::prepare_fastest(&mut self.passes, &batch)?;
         self.passes.capture(&batch)?;

@@ -65,6 +65,11 @@ trait Collective {
     /// Why this shape cannot be run, if so. The sweep goes on.
     fn refusal(&self, shape: &Shape) -> Option<Fault>;
 
+    /// The most operations that may be queued at once.
+    fn largest_batch(&self) -> u32 {
+        MAX_BATCH
+    }
+
     /// The ways to run a shape: for each family of them, how many grids it has.
     fn grid_counts(&self, _: &Shape) -> Vec<usize> {
         vec![1]

@@ -12,7 +12,8 @@ const FALL: f64 = 0.10;
 
 /// One for each collective that ran at several sizes. Of a size that was measured twice, the first try counts.
 pub fn summarise(results: &[Row]) -> Vec<CurveSummary> {
-    let rows = results.iter().filter(|row| row.test().is_collective() && !row.key.is_subset).enumerate();
+    let rows = results.iter().filter(|row| row.test().is_collective() && !row.key.is_subset);
+    let rows = rows.filter(|row| !row.key.spec.is_emulated()).enumerate();
     let sweeps = rows.into_group_map_by(|(_, row)| row.key.without_size());
     let summary = |(case, rows): (_, Vec<(usize, &Row)>)| {
         let sized = rows.into_iter().filter_map(|(_, row)| Some((row.key.size_bytes?, row)));

@@ -91,6 +91,7 @@ pub enum CaseNote {
         reason: Option<String>,
     },
     NoRatio,
+    Emulated,
     Noise(Noise),
     LongerTail {
         before_p99_ns: f64,

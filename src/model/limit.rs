@@ -143,4 +143,5 @@ pub enum Untested {
     NoEqualLink,
     UnknownLink,
     WentThroughHost,
+    Emulated,
 }

@@ -131,9 +131,9 @@ impl Row {
         Samples::decode(self.figures()?.single_histogram.as_ref()?).ok()
     }
 
-    /// The one figure that its test is judged by.
+    /// The one figure that its test is judged by. An emulated row has none.
     pub fn figure(&self) -> Option<f64> {
-        self.test().metric()?.of(self)
+        self.test().metric()?.of(self).filter(|_| !self.key.spec.is_emulated())
     }
 
     /// That figure, turned so that more is better.

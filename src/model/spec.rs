@@ -62,6 +62,10 @@ pub struct CollectiveSpec {
     pub algo: Option<Algo>,
     /// The name of the execution plan.
     pub plan: Option<String>,
+    /// Whether plain loads and stores stood in for the plan's switch channels.
+    pub emulated: bool,
+    /// The most blocks that our kernels could take, where a sweep tried several limits.
+    pub blocks: Option<u32>,
     pub packet: Option<Packet>,
     pub dtype: Option<Dtype>,
     pub reduce: Option<Reduce>,
@@ -137,6 +141,10 @@ pub enum Setting {
     #[strum(transparent)]
     Plan(String),
     #[strum(transparent)]
+    Emulated(bool),
+    #[strum(transparent)]
+    Blocks(u32),
+    #[strum(transparent)]
     Dtype(Dtype),
     #[strum(transparent)]
     Reduce(Reduce),
@@ -170,9 +178,12 @@ impl Setting {
     /// Whether it is on, if it is a switch.
     pub fn switch(&self) -> Option<bool> {
         match *self {
-            Self::UnderLoad(on) | Self::BothWays(on) | Self::Summed(on) | Self::InPlace(on) | Self::Subset(on) => {
-                Some(on)
-            }
+            Self::UnderLoad(on)
+            | Self::Emulated(on)
+            | Self::BothWays(on)
+            | Self::Summed(on)
+            | Self::InPlace(on)
+            | Self::Subset(on) => Some(on),
             _ => None,
         }
     }
@@ -214,6 +225,8 @@ impl CollectiveSpec {
             op,
             algo: None,
             plan: None,
+            emulated: false,
+            blocks: None,
             packet: None,
             dtype: None,
             reduce: None,
@@ -269,6 +282,8 @@ impl Spec {
             Self::Collective(spec) => vec![
                 spec.algo.map(Setting::Algo),
                 spec.plan.clone().map(Setting::Plan),
+                spec.emulated.then_some(Setting::Emulated(true)),
+                spec.blocks.map(Setting::Blocks),
                 spec.packet.map(Setting::Packet),
                 spec.dtype.map(Setting::Dtype),
                 spec.reduce.map(Setting::Reduce),
@@ -293,6 +308,11 @@ impl Spec {
     /// Whether it is a collective that NCCL or RCCL ran.
     pub fn is_by_library(&self) -> bool {
         self.collective().is_some_and(|spec| spec.algo == Some(Algo::Ccl))
+    }
+
+    /// Whether its time says nothing about the machine or the plan, and so is compared with no other.
+    pub fn is_emulated(&self) -> bool {
+        self.collective().is_some_and(|spec| spec.emulated)
     }
 
     pub fn bandwidth(&self) -> Option<&BandwidthSpec> {

@@ -1,42 +1,15 @@
-//! From one thread block's entry to its model. An id in an operation indexes the block's list, whose entries
-//! index the rank's.
+//! From one thread block's entry to its model.
 
-use super::format::{self, ChannelType, Chunks, MAX_BARRIERS, MAX_OPERATIONS, RankEntry};
+use super::format::{self, ChannelType, Chunks, MAX_BARRIERS, MAX_OPERATIONS};
 use super::model::{
-    Action, Barrier, Block, Buffer, Counter, Operand, Operation, Plan, Position, Slice, Stage, Transfer,
+    Action, Barrier, Block, Buffer, Counter, Operand, Operation, Position, Post, Slice, Stage, Transfer,
 };
-use super::operations::{self, Meaning, OperandList, Role, require_memory};
+use super::operations::{self, Copies, FORWARDED, Meaning, OperandList, Place, Role};
+use super::tables::{BlockTables, Channel, Tables, pick};
 use crate::model::Reduce;
+use itertools::Itertools;
 
-/// What one rank's blocks refer to.
-pub struct Tables<'a> {
-    plan: &'a Plan,
-    rank: usize,
-    gpu: &'a RankEntry,
-    /// Each memory channel's peer, and how many channels to that peer come before it.
-    channels: Vec<(usize, usize)>,
-}
-
-impl<'a> Tables<'a> {
-    pub fn new(plan: &'a Plan, rank: usize, gpu: &'a RankEntry) -> Result<Self, String> {
-        if gpu.id != rank {
-            return Err(format!("its id is {}; ranks must be listed in order from 0", gpu.id));
-        }
-        let ranks = plan.rank_count();
-        let memory = gpu.channels.iter().filter(|channels| channels.channel_type == ChannelType::Memory);
-        let mut counts = vec![0; ranks];
-        let mut channels = Vec::new();
-        for &peer in memory.flat_map(|channels| &channels.connected_to) {
-            let count = counts.get_mut(peer).ok_or_else(|| format!("a channel goes to rank {peer} of {ranks}"))?;
-            channels.push((peer, *count));
-            *count += 1;
-        }
-        if let Some(remote) = gpu.remote_buffers.iter().find(|remote| remote.rank >= ranks) {
-            return Err(format!("a remote buffer is on rank {} of {ranks}", remote.rank));
-        }
-        Ok(Self { plan, rank, gpu, channels })
-    }
-
+impl Tables<'_> {
     pub fn block(&self, index: usize, entry: &format::Block) -> Result<Block, String> {
         let error = |message: String| format!("rank {}, block {index}: {message}", self.rank);
         if entry.id != index {
@@ -46,23 +19,11 @@ impl<'a> Tables<'a> {
         if count > MAX_OPERATIONS {
             return Err(error(format!("it has {count} operations; the limit is {MAX_OPERATIONS}")));
         }
-        let channels = entry.channels.iter().filter(|list| list.channel_type == ChannelType::Memory);
-        let buffers = entry.remote_buffer_refs.iter().filter(|list| list.access_channel_type == ChannelType::Memory);
-        let scope = BlockTables {
-            tables: self,
-            channel_ids: channels.flat_map(|list| list.channel_ids.iter().copied()).collect(),
-            buffer_ids: buffers.flat_map(|list| list.remote_buffer_ids.iter().copied()).collect(),
-        };
+        let scope = BlockTables::new(self, entry);
         let position = |op| Position { rank: self.rank, block: index, index: op, nested: None, name: "" };
         let stages = entry.ops.iter().enumerate().map(|(op, entry)| scope.stage(position(op), entry));
         Ok(Block { stages: stages.collect::<Result<_, _>>()? })
     }
-}
-
-struct BlockTables<'a> {
-    tables: &'a Tables<'a>,
-    channel_ids: Vec<usize>,
-    buffer_ids: Vec<usize>,
 }
 
 impl BlockTables<'_> {
@@ -94,29 +55,22 @@ impl BlockTables<'_> {
     }
 
     fn action(&self, meaning: Meaning, entry: &format::Operation) -> Result<Action, String> {
-        entry.channel_type.map_or(Ok(()), require_memory)?;
-        let rank = self.tables.rank;
         Ok(match meaning {
             Meaning::SyncBlock => Action::SyncBlock,
             Meaning::Barrier => Action::Barrier(self.barrier(entry)?),
             Meaning::Signal { relaxed } => {
-                let outbound = |(to, ordinal)| Counter::Channel { from: rank, to, ordinal };
-                Action::Raise { counters: self.channels(entry, outbound)?, relaxed }
+                Action::Raise { counters: self.outbound(entry, ChannelType::Memory)?, relaxed }
             }
-            Meaning::Wait { relaxed } => {
-                let inbound = |(from, ordinal)| Counter::Channel { from, to: rank, ordinal };
-                Action::Await { counters: self.channels(entry, inbound)?, relaxed }
-            }
+            Meaning::Wait { relaxed } => Action::Await { counters: self.inbound(entry, ChannelType::Memory)?, relaxed },
+            Meaning::PortWait => Action::Await { counters: self.inbound(entry, ChannelType::Port)?, relaxed: false },
+            Meaning::Post { copies, signal, flush } => Action::Post(self.post(entry, copies, signal, flush)?),
             Meaning::Release => Action::Raise { counters: self.semaphores(entry)?, relaxed: false },
             Meaning::Acquire => Action::Await { counters: self.semaphores(entry)?, relaxed: false },
             Meaning::Pairs(source, destination) => Action::Move(self.pairs(entry, source, destination)?),
             Meaning::Combine(sources, destinations) => {
-                let sources = self.operands("src_buff", &entry.src_buff, sources)?;
-                let destinations = self.operands("dst_buff", &entry.dst_buff, destinations)?;
-                Action::Move(vec![self.transfer(entry, sources, destinations)?])
+                Action::Move(vec![self.combination(entry, sources, destinations)?])
             }
             Meaning::Pipeline => return Err("a pipeline cannot hold another pipeline".into()),
-            Meaning::Needs(channel_type) => return Err(operations::unsupported(channel_type)),
         })
     }
 
@@ -133,16 +87,47 @@ impl BlockTables<'_> {
         Ok(Barrier { rank: self.tables.rank, id, blocks })
     }
 
-    fn channels(
-        &self,
-        entry: &format::Operation,
-        direction: impl Fn((usize, usize)) -> Counter,
-    ) -> Result<Vec<Counter>, String> {
-        let counter = |&id| {
-            let id = *pick(&self.channel_ids, id, "channel", "the block")?;
-            Ok(direction(*pick(&self.tables.channels, id, "channel", "the rank")?))
+    fn channels(&self, entry: &format::Operation, kind: ChannelType) -> Result<Vec<Channel>, String> {
+        required(&entry.channel_ids, "channel_ids")?.iter().map(|&id| self.channel(kind, id)).collect()
+    }
+
+    fn outbound(&self, entry: &format::Operation, kind: ChannelType) -> Result<Vec<Counter>, String> {
+        let port = kind == ChannelType::Port;
+        let counter = |Channel { peer, ordinal }| Counter::Channel { from: self.tables.rank, to: peer, ordinal, port };
+        Ok(self.channels(entry, kind)?.into_iter().map(counter).collect())
+    }
+
+    fn inbound(&self, entry: &format::Operation, kind: ChannelType) -> Result<Vec<Counter>, String> {
+        let port = kind == ChannelType::Port;
+        let counter = |Channel { peer, ordinal }| Counter::Channel { from: peer, to: self.tables.rank, ordinal, port };
+        Ok(self.channels(entry, kind)?.into_iter().map(counter).collect())
+    }
+
+    fn post(&self, entry: &format::Operation, copies: Copies, signal: bool, flush: bool) -> Result<Post, String> {
+        let channels = self.outbound(entry, ChannelType::Port)?;
+        let transfers = match copies {
+            Copies::Nothing => Vec::new(),
+            Copies::Pairs(source, destination) => self.pairs(entry, source, destination)?,
+            Copies::Forwarded => {
+                let all = self.combination(entry, FORWARDED.0, FORWARDED.1)?;
+                all.destinations.iter().map(|&to| Transfer { destinations: vec![to], ..all.clone() }).collect()
+            }
         };
-        required(&entry.channel_ids, "channel_ids")?.iter().map(counter).collect()
+        let peers = channels.iter().map(|channel| channel.home()).collect_vec();
+        let receivers = transfers.iter().map(|transfer| transfer.destinations[0].rank).collect_vec();
+        if !transfers.is_empty() && peers != receivers {
+            return Err(format!("its channels go to ranks {peers:?}, but its destinations are on ranks {receivers:?}"));
+        }
+        Ok(Post { channels, transfers, signal, flush, awaits_packets: matches!(copies, Copies::Forwarded) })
+    }
+
+    fn combination(&self, entry: &format::Operation, from: OperandList, to: OperandList) -> Result<Transfer, String> {
+        let sources = self.operands("src_buff", &entry.src_buff, from)?;
+        let mut destinations = self.operands("dst_buff", &entry.dst_buff, to)?;
+        let by_switch = to.first[0].place == Place::Group;
+        // A switch also writes a rank's packets back to it. Where they came from, that changes nothing.
+        destinations.retain(|to| !(by_switch && to.packets && *to == sources[0]));
+        Ok(Transfer { by_switch, ..self.transfer(entry, sources, destinations)? })
     }
 
     fn semaphores(&self, entry: &format::Operation) -> Result<Vec<Counter>, String> {
@@ -179,7 +164,7 @@ impl BlockTables<'_> {
         if slice.index >= slice.count {
             return Err(format!("tb_id is {}; it must be below tbg_size, which is {}", slice.index, slice.count));
         }
-        let transfer = Transfer { sources, destinations, slice };
+        let transfer = Transfer { sources, destinations, slice, by_switch: false };
         for &Operand { rank, buffer, index, size, .. } in transfer.operands() {
             // The first source's length counts for all.
             let end = index + size.max(transfer.sources[0].size);
@@ -201,19 +186,22 @@ impl BlockTables<'_> {
         let roles = side.first.iter().chain(side.rest.iter().cycle());
         let operand =
             |(index, (entry, &role))| self.operand(entry, role).map_err(|error| format!("{field} {index}: {error}"));
-        entries.iter().zip(roles).enumerate().map(operand).collect()
+        entries.iter().zip(roles).enumerate().map(operand).flatten_ok().collect()
     }
 
-    fn operand(&self, entry: &Chunks, Role { remote, packets }: Role) -> Result<Operand, String> {
-        let (rank, buffer) = match (remote, entry.local, entry.buffer_id) {
-            (false, Some(buffer), None) => (self.tables.rank, buffer),
-            (true, None, Some(id)) => {
-                let id = *pick(&self.buffer_ids, id, "remote buffer", "the block")?;
-                let remote = pick(&self.tables.gpu.remote_buffers, id, "remote buffer", "the rank")?;
-                (remote.rank, remote.buffer)
+    /// A switch channel stands for an operand on each of its ranks.
+    fn operand(&self, entry: &Chunks, Role { place, packets }: Role) -> Result<Vec<Operand>, String> {
+        let (ranks, buffer) = match (place, entry.local, entry.buffer_id, entry.switch_channel_id) {
+            (Place::Local, Some(buffer), None, None) => (vec![self.tables.rank], buffer),
+            (Place::Remote(kind), None, Some(id), None) => {
+                self.remote_buffer(kind, id).map(|(rank, buffer)| (vec![rank], buffer))?
             }
-            (false, ..) => return Err("it must be local, with a type and no buffer_id".into()),
-            (true, ..) => return Err("it must be remote, with a buffer_id and no type".into()),
+            (Place::Group, None, None, Some(id)) => {
+                self.switch_channel(id).map(|channel| (channel.ranks.to_vec(), channel.buffer))?
+            }
+            (Place::Local, ..) => return Err("it must be local, with a type and no buffer_id".into()),
+            (Place::Remote(_), ..) => return Err("it must be remote, with a buffer_id and no type".into()),
+            (Place::Group, ..) => return Err("it must have a switch_channel_id, and no type or buffer_id".into()),
         };
         if packets && buffer != Buffer::Scratch {
             return Err(format!("packets live in scratch memory, not in the {buffer}"));
@@ -221,20 +209,18 @@ impl BlockTables<'_> {
         if packets && !self.tables.plan.packets {
             return Err("packets need \"protocol\": \"LL\"".into());
         }
-        Ok(Operand { rank, buffer, index: entry.index.into(), size: entry.size.into(), packets })
+        let on = |rank| Operand { rank, buffer, index: entry.index.into(), size: entry.size.into(), packets };
+        Ok(ranks.into_iter().map(on).collect())
     }
 }
 
 fn identify(position: Position, entry: &format::Operation) -> Result<(Position, Meaning), String> {
     let unknown = || Position { name: "", ..position }.error(format!("there is no operation named {:?}", entry.name));
-    let (name, meaning) = operations::look_up(&entry.name).ok_or_else(unknown)?;
-    Ok((Position { name, ..position }, meaning))
+    let (name, meaning) = operations::look_up(&entry.name, entry.channel_type).ok_or_else(unknown)?;
+    let position = Position { name, ..position };
+    Ok((position, meaning.map_err(|error| position.error(error))?))
 }
 
 fn required<'a, T>(field: &'a Option<T>, name: &str) -> Result<&'a T, String> {
     field.as_ref().ok_or_else(|| format!("{name} is missing"))
-}
-
-fn pick<'a, T>(list: &'a [T], id: usize, what: &str, owner: &str) -> Result<&'a T, String> {
-    list.get(id).ok_or_else(|| format!("there is no {what} {id}: {owner} lists {}", list.len()))
 }

@@ -53,8 +53,8 @@ impl CounterLayout {
 
     fn note(&mut self, position: Position, action: &Action) {
         match action {
-            Action::Raise { counters, .. } => {
-                for (lane, &counter) in counters.iter().enumerate() {
+            Action::Raise { .. } | Action::Post(_) => {
+                for (lane, &counter) in action.raised().iter().enumerate() {
                     let slots = &mut self.counters.entry(counter).or_default().slots;
                     let next = slots.len() as u64;
                     slots.entry((position.block, lane)).or_insert(next);

@@ -65,6 +65,16 @@ pub struct Channels {
     pub channel_type: ChannelType,
     #[serde(default)]
     pub connected_to: Vec<usize>,
+    /// Of switch channels, of which each rank group is one.
+    #[serde(alias = "buff")]
+    pub buffer_type: Option<Buffer>,
+    #[serde(default)]
+    pub rank_groups: Vec<RankGroup>,
+}
+
+#[derive(Deserialize)]
+pub struct RankGroup {
+    pub ranks: AtMost<usize, MAX_RANKS>,
 }
 
 #[derive(Deserialize)]
@@ -129,6 +139,7 @@ pub struct Chunks {
     #[serde(rename = "type")]
     pub local: Option<Buffer>,
     pub buffer_id: Option<usize>,
+    pub switch_channel_id: Option<usize>,
 }
 
 pub fn parse(text: &str) -> Result<File, String> {

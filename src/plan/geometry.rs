@@ -1,7 +1,7 @@
 //! A plan at one size: chunks become bytes. A `Geometry` exists only if every access lies inside its buffer.
 
 use super::model::{Buffer, Operand, Plan, Slice, Stage, Transfer};
-use crate::model::{Op, Packet};
+use crate::model::Packet;
 use crate::units::{self, GIB, MAX_SIZE, MIB};
 use std::ops::Range;
 
@@ -27,7 +27,7 @@ pub struct Geometry<'a> {
 impl Plan {
     /// Sizes must be multiples of this.
     pub fn size_step(&self) -> u64 {
-        let parts = if self.op == Op::Allreduce { 1 } else { self.rank_count() as u64 };
+        let parts = if self.op.has_pieces() { self.rank_count() as u64 } else { 1 };
         self.alignment * (self.chunks / gcd(self.chunks, parts) * parts)
     }
 
@@ -177,7 +177,7 @@ impl Geometry<'_> {
         if start + reach > self.plan.chunks_in(rank, buffer) * stride {
             return Err(format!("it would run past the end of rank {rank}'s {buffer}"));
         }
-        if stage.pipeline.map_or(length, |pipeline| length.min(pipeline.unit_size)) > MAX_MOVE {
+        if stage.step(length) > MAX_MOVE {
             return Err(format!("an operation moves at most {} at a time", units::size(MAX_MOVE)));
         }
         // In place, the smaller buffer is one of the larger's pieces.

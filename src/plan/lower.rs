@@ -2,7 +2,7 @@
 
 use super::counters::CounterLayout;
 use super::geometry::Geometry;
-use super::model::{Action, Block, Buffer, Counter, Operand, Operation, Stage, Transfer};
+use super::model::{Action, Block, Buffer, Counter, Operand, Operation, Post, Stage, Transfer};
 use super::program::{self, FenceScope, Head, Kind};
 use crate::model::Packet;
 use bytemuck::NoUninit;
@@ -22,6 +22,14 @@ pub struct Memory<'a> {
     pub shared_counters: &'a [u64],
     pub private_counters: u64,
     pub layout: &'a CounterLayout,
+    pub proxy: ProxyQueue,
+}
+
+/// Where a plan with port channels posts its requests, and the private words that number them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ProxyQueue {
+    pub entries: u64,
+    pub tickets: u64,
 }
 
 /// The programs of one rank's blocks, each padded to the same length.
@@ -32,7 +40,8 @@ pub struct Programs {
 
 impl Geometry<'_> {
     pub fn lower(&self, rank: usize, memory: &Memory) -> Programs {
-        let lowering = Lowering { geometry: self, memory, packet_writers: self.packet_writers(rank) };
+        let emulates_switch = self.plan.has_switches();
+        let lowering = Lowering { geometry: self, memory, packet_writers: self.packet_writers(rank), emulates_switch };
         let mut programs: Vec<_> = self.plan.ranks[rank].blocks.iter().map(|block| lowering.block(block)).collect();
         let bytes_each = programs.iter().map(Vec::len).fold(0, usize::max);
         assert!(bytes_each <= program::MAX_PROGRAM_BYTES, "the format's limits bound a program's length");
@@ -58,9 +67,8 @@ type Use = (Counter, Option<usize>);
 
 fn uses(operation: &Operation) -> Vec<Use> {
     match &operation.action {
-        Action::Raise { counters, .. } => counters.iter().enumerate().map(|(lane, &to)| (to, Some(lane))).collect(),
         Action::Await { counters, .. } => counters.iter().map(|&counter| (counter, None)).collect(),
-        _ => Vec::new(),
+        action => action.raised().iter().enumerate().map(|(lane, &to)| (to, Some(lane))).collect(),
     }
 }
 
@@ -108,6 +116,7 @@ struct Lowering<'a> {
     geometry: &'a Geometry<'a>,
     memory: &'a Memory<'a>,
     packet_writers: BTreeMap<u64, usize>,
+    emulates_switch: bool,
 }
 
 impl Lowering<'_> {
@@ -150,7 +159,8 @@ impl Lowering<'_> {
                 let kind = if matches!(operation.action, Action::Raise { .. }) { Kind::Raise } else { Kind::Await };
                 let scope = match counters.first() {
                     Some(Counter::Semaphore { .. }) => FenceScope::Device,
-                    _ if *relaxed => FenceScope::Relaxed,
+                    // Plans count on a switch's stores arriving before a later signal, as plain stores need not.
+                    _ if *relaxed && !self.emulates_switch => FenceScope::Relaxed,
                     _ => FenceScope::System,
                 };
                 let lower = |key| self.counter(numbering, operation.position.block, key);
@@ -162,6 +172,47 @@ impl Lowering<'_> {
                     self.transfer(code, stage, transfer, index + 1 == transfers.len());
                 }
             }
+            Action::Post(post) => {
+                let lower = |key| self.counter(numbering, operation.position.block, key);
+                self.post(code, stage, post, &uses(operation).into_iter().map(lower).collect::<Vec<_>>());
+            }
+        }
+    }
+
+    fn post(&self, code: &mut Code, stage: &Stage, post: &Post, signals: &[program::Counter]) {
+        if post.awaits_packets {
+            // A move to nowhere only waits.
+            self.transfer(code, stage, &Transfer { destinations: Vec::new(), ..post.transfers[0].clone() }, false);
+            code.push::<_, u8>(Kind::SyncBlock, false, |head| program::Bare { head, unused: 0 }, &[]);
+        }
+        let request = |lane: usize| program::Request {
+            signal: signals.get(lane).copied().unwrap_or_default(),
+            ..post.transfers.get(lane).map(|transfer| self.copy(stage, transfer)).unwrap_or_default()
+        };
+        let tail: Vec<_> = (0..post.channels.len()).map(request).collect();
+        let ProxyQueue { entries: queue, tickets } = self.memory.proxy;
+        let requests = tail.len() as u32;
+        code.push(
+            Kind::Post,
+            true,
+            |head| program::Post { head, requests, flush: post.flush.into(), queue, tickets },
+            &tail,
+        );
+    }
+
+    /// The copy engine takes packets with their flags.
+    fn copy(&self, stage: &Stage, transfer: &Transfer) -> program::Request {
+        let from = self.operand(transfer, &transfer.sources[0]);
+        let to = self.operand(transfer, &transfer.destinations[0]);
+        let bytes = self.geometry.length(transfer) << from.packets;
+        program::Request {
+            from: from.address,
+            to: to.address,
+            bytes,
+            step_words: (stage.step(bytes) / 4) as u32,
+            from_region: from.region,
+            to_region: to.region,
+            signal: program::Counter::default(),
         }
     }
 
@@ -195,7 +246,7 @@ impl Lowering<'_> {
 
     fn transfer(&self, code: &mut Code, stage: &Stage, transfer: &Transfer, last: bool) {
         let bytes = self.geometry.length(transfer);
-        let step = stage.pipeline.map_or(bytes, |pipeline| pipeline.unit_size.min(bytes));
+        let step = stage.step(bytes);
         let operands: Vec<_> = transfer.operands().map(|operand| self.operand(transfer, operand)).collect();
         let strides = if step < bytes { step | self.geometry.scratch_wrap.unwrap_or(0) } else { 0 };
         let aligned = operands.iter().fold(bytes | strides, |bits, operand| bits | operand.address).is_multiple_of(16);

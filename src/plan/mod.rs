@@ -1,6 +1,6 @@
 //! MSCCL++ execution plans: read, validated, and lowered to programs for the plan kernel. Touches no device.
 //!
-//! `format` is the file, `resolve` and `block` turn it into the `model`, `geometry` fits that to a size,
+//! `format` is the file, `resolve`, `tables` and `block` turn it into the `model`, `geometry` fits that to a size,
 //! `progress` looks for deadlocks there, and `lower` writes the `program`.
 
 mod block;
@@ -14,11 +14,12 @@ mod program;
 mod progress;
 mod resolve;
 mod summary;
+mod tables;
 mod timeline;
 
 pub use counters::CounterLayout;
 pub use geometry::Geometry;
-pub use lower::{Buffers, Memory};
+pub use lower::{Buffers, Memory, ProxyQueue};
 pub use model::Plan;
 pub use program::MAX_PROGRAM_BYTES;
 pub use timeline::TracedStep;

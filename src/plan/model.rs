@@ -1,4 +1,4 @@
-//! A plan with every id resolved. Its 24 operations come down to five actions.
+//! A plan with every id resolved. Its 30 operations come down to six actions.
 
 use crate::model::{Op, Reduce};
 use serde::Deserialize;
@@ -41,6 +41,24 @@ impl Plan {
     /// Whether some data passes between ranks outside packets, and so must arrive before a later flag.
     pub fn needs_ordered_writes(&self) -> bool {
         self.remote_operands().any(|operand| !operand.packets)
+    }
+
+    /// Whether it needs a proxy thread.
+    pub fn has_ports(&self) -> bool {
+        self.operations().any(|operation| matches!(operation.action, Action::Post(_)))
+    }
+
+    /// Whether some plain data is copied to several places at once.
+    pub fn fans_out(&self) -> bool {
+        self.transfers().any(|one| one.sources.len() == 1 && one.destinations.len() > 1 && !one.has_packets())
+    }
+
+    pub fn has_switches(&self) -> bool {
+        self.transfers().any(|transfer| transfer.by_switch)
+    }
+
+    pub(super) fn transfers(&self) -> impl Iterator<Item = &Transfer> {
+        self.operations().flat_map(|operation| operation.action.transfers())
     }
 
     fn remote_operands(&self) -> impl Iterator<Item = &Operand> {
@@ -96,6 +114,13 @@ pub struct Stage {
     pub operations: Vec<Operation>,
 }
 
+impl Stage {
+    /// How many of an operation's `bytes` it moves at a time.
+    pub fn step(&self, bytes: u64) -> u64 {
+        self.pipeline.map_or(bytes, |pipeline| pipeline.unit_size.min(bytes))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Pipeline {
     /// The most bytes that an operation moves in one iteration.
@@ -118,12 +143,36 @@ pub enum Action {
     Raise { counters: Vec<Counter>, relaxed: bool },
     Await { counters: Vec<Counter>, relaxed: bool },
     Move(Vec<Transfer>),
+    Post(Post),
 }
 
 impl Action {
     pub fn transfers(&self) -> &[Transfer] {
-        if let Self::Move(transfers) = self { transfers } else { &[] }
+        match self {
+            Self::Move(transfers) | Self::Post(Post { transfers, .. }) => transfers,
+            _ => &[],
+        }
     }
+
+    /// The counters that it raises, after any transfers.
+    pub fn raised(&self) -> &[Counter] {
+        match self {
+            Self::Raise { counters, .. } | Self::Post(Post { channels: counters, signal: true, .. }) => counters,
+            _ => &[],
+        }
+    }
+}
+
+/// A request to the rank's proxy for each of some port channels: copy, then signal, then report back.
+#[derive(Clone, Debug)]
+pub struct Post {
+    pub channels: Vec<Counter>,
+    /// One for each channel, or none.
+    pub transfers: Vec<Transfer>,
+    pub signal: bool,
+    pub flush: bool,
+    /// Whether the block first waits for the packets that all the transfers send.
+    pub awaits_packets: bool,
 }
 
 /// Reduces the sources, or takes the only one, and writes the result to every destination.
@@ -132,6 +181,8 @@ pub struct Transfer {
     pub sources: Vec<Operand>,
     pub destinations: Vec<Operand>,
     pub slice: Slice,
+    /// The destinations are the same place on each rank of a switch channel, and so are the sources if it reduces.
+    pub by_switch: bool,
 }
 
 impl Transfer {
@@ -145,7 +196,7 @@ impl Transfer {
 }
 
 /// A run of chunks.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Operand {
     pub rank: usize,
     pub buffer: Buffer,
@@ -177,11 +228,12 @@ pub struct Slice {
 /// Something that blocks raise and wait for. It never goes down: a wait asks for one more than the wait before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Counter {
-    /// One direction of the `ordinal`-th channel between two ranks.
+    /// One direction of the `ordinal`-th memory or port channel between two ranks.
     Channel {
         from: usize,
         to: usize,
         ordinal: usize,
+        port: bool,
     },
     Semaphore {
         rank: usize,
@@ -209,7 +261,9 @@ impl Counter {
 impl fmt::Display for Counter {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Channel { from, to, ordinal } => write!(out, "channel {ordinal} from rank {from} to rank {to}"),
+            Self::Channel { from, to, ordinal, port } => {
+                write!(out, "{}channel {ordinal} from rank {from} to rank {to}", if *port { "port " } else { "" })
+            }
             Self::Semaphore { id, .. } => write!(out, "semaphore {id}"),
         }
     }

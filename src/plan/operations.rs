@@ -1,6 +1,7 @@
 //! What each operation's name means.
 
 use super::format::ChannelType;
+use itertools::Itertools;
 
 #[derive(Clone, Copy)]
 pub enum Meaning {
@@ -19,14 +20,38 @@ pub enum Meaning {
     Pairs(Role, Role),
     /// All sources, reduced, go to every destination.
     Combine(OperandList, OperandList),
-    Needs(ChannelType),
+    PortWait,
+    /// A request to the proxy for each channel.
+    Post {
+        copies: Copies,
+        signal: bool,
+        flush: bool,
+    },
+}
+
+/// What a port operation copies.
+#[derive(Clone, Copy)]
+pub enum Copies {
+    Nothing,
+    Pairs(Role, Role),
+    /// One source of packets, once they have come, to every destination.
+    Forwarded,
 }
 
 /// What one operand must be.
 #[derive(Clone, Copy)]
 pub struct Role {
-    pub remote: bool,
+    pub place: Place,
     pub packets: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Local,
+    /// In a remote buffer that this type of channel reaches.
+    Remote(ChannelType),
+    /// On every rank of a switch channel.
+    Group,
 }
 
 /// The sources or the destinations: those that must be there, and what any further ones are.
@@ -36,10 +61,17 @@ pub struct OperandList {
     pub rest: Option<Role>,
 }
 
-const LOCAL: Role = Role { remote: false, packets: false };
-const REMOTE: Role = Role { remote: true, packets: false };
-const LOCAL_PACKETS: Role = Role { remote: false, packets: true };
-const REMOTE_PACKETS: Role = Role { remote: true, packets: true };
+const LOCAL: Role = Role { place: Place::Local, packets: false };
+const REMOTE: Role = Role { place: Place::Remote(ChannelType::Memory), packets: false };
+const BY_PORT: Role = Role { place: Place::Remote(ChannelType::Port), packets: false };
+const GROUP: Role = Role { place: Place::Group, packets: false };
+const LOCAL_PACKETS: Role = Role { packets: true, ..LOCAL };
+const REMOTE_PACKETS: Role = Role { packets: true, ..REMOTE };
+const PACKETS_BY_PORT: Role = Role { packets: true, ..BY_PORT };
+const GROUP_PACKETS: Role = Role { packets: true, ..GROUP };
+
+/// The sources and destinations of `Copies::Forwarded`.
+pub const FORWARDED: (OperandList, OperandList) = (only(&[LOCAL_PACKETS]), then(&[PACKETS_BY_PORT], PACKETS_BY_PORT));
 
 const fn only(first: &'static [Role]) -> OperandList {
     OperandList { first, rest: None }
@@ -49,7 +81,8 @@ const fn then(first: &'static [Role], rest: Role) -> OperandList {
     OperandList { first, rest: Some(rest) }
 }
 
-const OPERATIONS: [(&str, Meaning); 30] = {
+/// With those that use no channel.
+const ON_MEMORY: [(&str, Meaning); 24] = {
     use Meaning::*;
     [
         ("nop", SyncBlock),
@@ -76,27 +109,45 @@ const OPERATIONS: [(&str, Meaning); 30] = {
         ("respkt", Combine(then(&[LOCAL], LOCAL_PACKETS), then(&[LOCAL], REMOTE_PACKETS))),
         ("recpkt", Combine(then(&[LOCAL], LOCAL_PACKETS), only(&[LOCAL, LOCAL_PACKETS]))),
         ("recspkt", Combine(then(&[LOCAL], LOCAL_PACKETS), then(&[LOCAL, LOCAL_PACKETS], REMOTE_PACKETS))),
-        ("pws", Needs(ChannelType::Port)),
-        ("pwsf", Needs(ChannelType::Port)),
-        ("flush", Needs(ChannelType::Port)),
-        ("glres", Needs(ChannelType::Switch)),
-        ("gstore", Needs(ChannelType::Switch)),
-        ("gstorepkt", Needs(ChannelType::Switch)),
     ]
 };
 
-pub fn look_up(name: &str) -> Option<(&'static str, Meaning)> {
-    OPERATIONS.into_iter().find(|&(known, _)| known == name)
+const fn post(copies: Copies, signal: bool, flush: bool) -> Meaning {
+    Meaning::Post { copies, signal, flush }
 }
 
-/// Refuses the channel types that need a CPU proxy or an NVSwitch's multicast.
-pub fn require_memory(channel_type: ChannelType) -> Result<(), String> {
-    match channel_type {
-        ChannelType::Memory | ChannelType::None => Ok(()),
-        other => Err(unsupported(other)),
-    }
-}
+/// A port has no relaxed signals. Nor can a copy engine make packets, so `ppkt` sends ones that are already made.
+const ON_PORTS: [(&str, Meaning); 10] = [
+    ("signal", post(Copies::Nothing, true, false)),
+    ("rlxsignal", post(Copies::Nothing, true, false)),
+    ("wait", Meaning::PortWait),
+    ("rlxwait", Meaning::PortWait),
+    ("flush", post(Copies::Nothing, false, true)),
+    ("put", post(Copies::Pairs(LOCAL, BY_PORT), false, false)),
+    ("pws", post(Copies::Pairs(LOCAL, BY_PORT), true, false)),
+    ("pwsf", post(Copies::Pairs(LOCAL, BY_PORT), true, true)),
+    ("ppkt", post(Copies::Pairs(LOCAL_PACKETS, PACKETS_BY_PORT), false, false)),
+    ("rppkt", post(Copies::Forwarded, false, false)),
+];
 
-pub fn unsupported(channel_type: ChannelType) -> String {
-    format!("{channel_type} channels are not supported; p2pbench runs plans on memory channels")
+const ON_SWITCHES: [(&str, Meaning); 3] = [
+    ("glres", Meaning::Combine(only(&[GROUP]), only(&[GROUP]))),
+    ("gstore", Meaning::Combine(only(&[LOCAL]), only(&[GROUP]))),
+    ("gstorepkt", Meaning::Combine(only(&[LOCAL_PACKETS]), only(&[GROUP_PACKETS]))),
+];
+
+/// The name, and what it means on this type of channel. Without a type, that of its first table is meant.
+pub fn look_up(name: &str, channel_type: Option<ChannelType>) -> Option<(&'static str, Result<Meaning, String>)> {
+    let tables =
+        [(ChannelType::Memory, &ON_MEMORY[..]), (ChannelType::Port, &ON_PORTS), (ChannelType::Switch, &ON_SWITCHES)];
+    let find = |(kind, table): (ChannelType, &[(&'static str, Meaning)])| {
+        table.iter().find(|entry| entry.0 == name).map(|&(name, meaning)| (kind, name, meaning))
+    };
+    let forms: Vec<_> = tables.into_iter().filter_map(find).collect();
+    let &(usual, name, _) = forms.first()?;
+    let wanted = channel_type.filter(|&kind| kind != ChannelType::None).unwrap_or(usual);
+    let meaning = forms.iter().find(|form| form.0 == wanted).map(|form| form.2).ok_or_else(|| {
+        format!("its channel_type is {wanted}; it must be {}", forms.iter().map(|form| form.0).join(" or "))
+    });
+    Some((name, meaning))
 }

@@ -30,6 +30,7 @@ pub enum Kind {
     MoveWords,
     MoveLl8,
     MoveLl16,
+    Post,
 }
 
 #[derive(Clone, Copy, NoUninit)]
@@ -123,4 +124,29 @@ pub struct Operand {
     pub packets: u16,
     /// Whom to blame if the packets never come.
     pub peer: u32,
+}
+
+#[derive(Clone, Copy, NoUninit)]
+#[repr(C)]
+pub struct Post {
+    pub head: Head,
+    pub requests: u32,
+    /// 1 if the poster waits until its request has been carried out.
+    pub flush: u32,
+    pub queue: u64,
+    pub tickets: u64,
+}
+
+/// A copy, which may be empty, and then a signal, unless its address is 0.
+#[derive(Clone, Copy, Default, NoUninit)]
+#[repr(C)]
+pub struct Request {
+    pub from: u64,
+    pub to: u64,
+    pub bytes: u64,
+    /// The most 4-byte words of one iteration.
+    pub step_words: u32,
+    pub from_region: u16,
+    pub to_region: u16,
+    pub signal: Counter,
 }

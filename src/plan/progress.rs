@@ -107,12 +107,6 @@ impl<'a> Launch<'a> {
         match &operation.action {
             Action::SyncBlock => {}
             Action::Barrier(barrier) => return Ok(self.arrive(block, *barrier)),
-            Action::Raise { counters, .. } => {
-                for &counter in counters {
-                    self.tallies.entry(counter).or_default().raised += 1;
-                    self.pass(Need::Counter(counter));
-                }
-            }
             Action::Await { counters, .. } => {
                 while let Some(&counter) = counters.get(self.cursors[block].passed) {
                     let tally = self.tallies.entry(counter).or_default();
@@ -124,11 +118,17 @@ impl<'a> Launch<'a> {
                     self.cursors[block].passed += 1;
                 }
             }
-            Action::Move(transfers) => {
+            // A proxy waits for nothing but its copies, so a request is as good as carried out.
+            action @ (Action::Move(_) | Action::Raise { .. } | Action::Post(_)) => {
+                let transfers = action.transfers();
                 if let Some(need) = transfers.iter().find_map(|transfer| self.missing_packets(transfer)) {
                     return Ok(Some(need));
                 }
                 transfers.iter().try_for_each(|transfer| self.write_packets(operation.position, transfer))?;
+                for &counter in action.raised() {
+                    self.tallies.entry(counter).or_default().raised += 1;
+                    self.pass(Need::Counter(counter));
+                }
             }
         }
         Ok(None)
@@ -238,10 +238,7 @@ impl<'a> Launch<'a> {
         };
         match need {
             Need::Counter(counter) => {
-                let raises = times(&|action| match action {
-                    Action::Raise { counters, .. } => counters.iter().filter(|&&other| other == counter).count(),
-                    _ => 0,
-                });
+                let raises = times(&|action| action.raised().iter().filter(|&&other| other == counter).count());
                 (raises == self.tallies[&counter].raised).then(|| match raises {
                     0 => format!("nothing {} it", verbs(counter).0),
                     _ => format!("earlier waits have used up all that the plan {} ({raises})", verbs(counter).0),

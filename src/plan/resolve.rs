@@ -1,9 +1,8 @@
 //! From a plan's file to its model: the settings, the chunk counts, and each rank's tables.
 
-use super::block::Tables;
 use super::format::{File, RankEntry};
 use super::model::{Block, Buffer, Plan, Rank};
-use super::operations::require_memory;
+use super::tables::Tables;
 use crate::model::{Op, Reduce};
 
 const MAX_CHUNKS: u32 = 1 << 20;
@@ -21,11 +20,6 @@ pub fn resolve(file: &File) -> Result<Plan, String> {
             // A launch needs a block.
             plan.ranks[rank].blocks.push(Block { stages: Vec::new() });
         }
-    }
-    // The DSL declares a channel only for operations that use it, and their errors say more.
-    for (rank, gpu) in file.gpus.iter().enumerate() {
-        let mut types = gpu.channels.iter().map(|channels| channels.channel_type);
-        types.try_for_each(require_memory).map_err(|error| format!("rank {rank}: {error}"))?;
     }
     plan.reduce = reduction(&plan)?;
     Ok(plan)
@@ -67,9 +61,10 @@ fn collective(name: &str) -> Result<Op, String> {
         "allgather" => Ok(Op::Allgather),
         "reducescatter" => Ok(Op::ReduceScatter),
         "alltoall" => Ok(Op::Alltoall),
+        "sendrecv" => Ok(Op::Sendrecv),
         _ => Err(format!(
             "the collective {name:?} has no definition to verify against; \
-             it must be allreduce, allgather, reducescatter or alltoall"
+             it must be allreduce, allgather, reducescatter, alltoall or sendrecv"
         )),
     }
 }

@@ -43,7 +43,7 @@ impl Plan {
     pub fn echo(ranks: usize, rounds: u32) -> Self {
         const ALIGNMENT: u64 = 16;
         let block = |rank, block, peer| {
-            let counters = |from, to| vec![Counter::Channel { from, to, ordinal: 0 }];
+            let counters = |from, to| vec![Counter::Channel { from, to, ordinal: 0, port: false }];
             let signal = Action::Raise { counters: counters(rank, peer), relaxed: true };
             let wait = Action::Await { counters: counters(peer, rank), relaxed: true };
             let position = Position { rank, block, index: 0, nested: None, name: "" };

@@ -10,6 +10,7 @@ mod handoff;
 mod host_barrier;
 mod memory;
 mod pattern;
+mod proxy;
 mod recipe;
 mod rows;
 mod sharing;
@@ -31,7 +32,7 @@ use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// Starting a runtime, compiling kernels or connecting a library may take this many timeouts.
@@ -43,13 +44,13 @@ const CLOSED: &str = "closed";
 
 /// A device, with what is learned about it once for the life of the process.
 pub struct OpenDevice {
-    device: Box<dyn Device>,
+    device: Arc<dyn Device>,
     ns_per_tick: OnceLock<f64>,
 }
 
 impl OpenDevice {
     pub fn new(device: Box<dyn Device>) -> Self {
-        Self { device, ns_per_tick: OnceLock::new() }
+        Self { device: device.into(), ns_per_tick: OnceLock::new() }
     }
 }
 
@@ -117,6 +118,7 @@ pub struct Rank<'a> {
     /// The stream that the methods here use.
     pub stream: Rc<dyn Stream>,
     streams: RefCell<Vec<Rc<dyn Stream>>>,
+    proxy: RefCell<Option<proxy::Proxy>>,
     imported: RefCell<Vec<Mapping>>,
     owned: RefCell<Vec<Mapping>>,
     /// The status words, and after them room for transfers to and from the host.
@@ -147,6 +149,7 @@ impl<'a> Rank<'a> {
             open,
             streams: RefCell::new(vec![stream.clone()]),
             stream,
+            proxy: RefCell::default(),
             imported: RefCell::default(),
             pinned,
             pinned_address: pinning.address,
@@ -234,6 +237,7 @@ impl<'a> Rank<'a> {
         self.abort_kernels();
         let timeout = if succeeded { self.context.timeout } else { CLOSE_TIMEOUT_AFTER_FAULT };
         let idle = self.streams.borrow().iter().all(|stream| stream.finishes_within(timeout) == Ok(true));
+        let idle = self.stop_proxy(timeout) && idle;
         // Unmapping can wait for the kernels of other ranks on the same GPU, and those for ours.
         let all_idle = idle && self.group.exit_barrier(IDLE, timeout);
         if all_idle {

@@ -1,6 +1,6 @@
 //! Waiting for the device, always with a deadline, and agreeing on how its work went.
 
-use super::Rank;
+use super::{Rank, proxy};
 use crate::backend::{Address, DeviceInfo};
 use crate::error::{Fault, Outcome};
 use crate::model::Corruption;
@@ -82,9 +82,10 @@ impl Rank<'_> {
         *self.library_check.borrow_mut() = Box::new(check);
     }
 
-    /// Fails if a peer or the library has.
+    /// Fails if a peer, the proxy or the library has.
     fn check_others(&self, waited: Duration) -> Outcome {
         self.group.check_peers()?;
+        self.check_proxy()?;
         if waited < POLL_INTERVAL { Ok(()) } else { self.library_check.borrow()() }
     }
 
@@ -120,6 +121,9 @@ impl Rank<'_> {
     }
 
     fn unfinished(&self) -> Fault {
+        if self.proxy_finishes_within(POLL_INTERVAL) == Ok(false) {
+            return proxy::timed_out(self.group.timeout());
+        }
         let cause = self.awaited().map(|peer| format!(": it waited for {}", self.group.name(peer))).unwrap_or_default();
         Fault::waited_for(
             self.awaited(),
@@ -127,18 +131,24 @@ impl Rank<'_> {
         )
     }
 
-    /// Whether every stream of this rank finishes in time.
+    /// Whether every stream of this rank finishes in time, and then its proxy.
     fn idle_within(&self, timeout: Duration) -> Outcome<bool> {
         let mut waited = Stopwatch::read_every(POLL_INTERVAL);
-        for stream in self.streams.borrow().iter() {
-            while !stream.finishes_within(POLL_INTERVAL)? {
+        let mut in_time = |finishes: &dyn Fn() -> Outcome<bool>| {
+            while !finishes()? {
                 self.check_others(waited.elapsed())?;
                 if waited.elapsed() >= timeout {
                     return Ok(false);
                 }
             }
+            Ok(true)
+        };
+        for stream in self.streams.borrow().iter() {
+            if !in_time(&|| stream.finishes_within(POLL_INTERVAL))? {
+                return Ok(false);
+            }
         }
-        Ok(true)
+        in_time(&|| self.proxy_finishes_within(POLL_INTERVAL))
     }
 
     /// The wait is cut into rounds with a barrier after each, so that a rank that was descheduled is not blamed.
@@ -172,7 +182,8 @@ impl Rank<'_> {
 
     /// Waits for all streams, and gives what this rank's kernels reported.
     pub fn inspect(&self) -> Outcome<KernelReport> {
-        if self.streams.borrow().len() > 1 {
+        // A copy that waits behind a kernel can hold up the proxy's, for which that kernel waits.
+        if self.streams.borrow().len() > 1 || self.proxy.borrow().is_some() {
             self.finish()?;
         }
         Ok(KernelReport { corruption: self.read_tally()?, awaited: self.awaited() })
@@ -196,6 +207,10 @@ impl Rank<'_> {
         let timeout = if has_links { (patience + work).min(self.group.timeout()) } else { self.group.timeout() };
         if !self.all_idle_within(timeout)? {
             self.abort_kernels();
+            // The peers will not wait much longer to hear why.
+            if !self.proxy_finishes_within(timeout / 2)? {
+                return Err(proxy::timed_out(timeout));
+            }
         }
         self.agree(self.inspect()?, blame, timeout)?;
         // No kernel reported a timeout, so the work finished just as the abort word was set. Clear it.

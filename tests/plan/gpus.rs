@@ -9,11 +9,11 @@ use p2pbench::model::{Algo, Route, Status};
 use serde_json::Value;
 use std::time::Duration;
 
-fn roomy(gpu: Gpu) -> Gpu {
+pub fn roomy(gpu: Gpu) -> Gpu {
     Gpu { multiprocessors: 4, block_width: 3, ..gpu }
 }
 
-fn env_with(machine: &Machine, plan: &Value) -> TestEnv {
+pub fn env_with(machine: &Machine, plan: &Value) -> TestEnv {
     let env = machine.env();
     env.write("plan.json", plan.to_string());
     env

@@ -5,6 +5,7 @@ mod common;
 mod gpus;
 mod mutation;
 mod notation;
+mod ports;
 mod running;
 mod samples;
 mod showing;

@@ -3,7 +3,7 @@
 use crate::running::{env_with, sweep};
 use crate::samples;
 use p2pbench::model::{Op, Packet, Status};
-use p2pbench::plan::{Buffers, CounterLayout, Geometry, Memory, Plan};
+use p2pbench::plan::{Buffers, CounterLayout, Geometry, Memory, Plan, ProxyQueue};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
@@ -23,7 +23,8 @@ fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
 /// Changes one value to another of its kind.
 fn mutate(plan: &mut Value, (target, choice, number): (Index, Index, u64)) {
     const NAMES: &str = "i o s nop put get copy re res rre rres ppkt cpkt upkt rppkt repkt respkt recpkt recspkt \
-                         signal wait rlxsignal rlxwait sem_acquire sem_release allgather reducescatter Simple";
+                         signal wait rlxsignal rlxwait sem_acquire sem_release allgather reducescatter Simple \
+                         pws pwsf flush glres gstore gstorepkt port memory sendrecv";
     let mut all = Vec::new();
     pointers(plan, String::new(), &mut all);
     // Most of a rank's tables are unused, and changing those shows nothing.
@@ -99,9 +100,29 @@ impl Auditor {
                     (iteration, scratch_offset) = (iteration + 1, (scratch_offset + get(16, 8)) % get(24, 8));
                     next = get(12, 4) as usize;
                 }
+                10 => instruction[32..].chunks(64).take(get(8, 4) as usize).for_each(|request| {
+                    self.request(request, iteration, scratch_offset);
+                }),
                 kind => self.transfer(instruction, [16, 4, 4, 8][kind as usize - 6], iteration, scratch_offset),
             }
         }
+    }
+
+    /// What a launch and an iteration may add to an address in `region`.
+    fn shifts(&self, region: u64, offset: u64, scratch_offset: u64) -> [u64; 2] {
+        if region == 2 { [scratch_offset, scratch_offset + self.scratch_half] } else { [offset; 2] }
+    }
+
+    fn request(&self, request: &[u8], iteration: u64, scratch_offset: u64) {
+        let get = |at, bytes| field(request, at, bytes);
+        let step = 4 * get(24, 4);
+        let bytes = get(16, 8).saturating_sub(iteration * step).min(step);
+        for (address, region) in [(get(0, 8), get(28, 2)), (get(8, 8), get(30, 2))] {
+            for shift in self.shifts(region, iteration * step, scratch_offset) {
+                self.touch(address + shift, bytes, 4);
+            }
+        }
+        self.touch(get(32, 8), if get(32, 8) == 0 { 0 } else { 8 }, 8);
     }
 
     fn transfer(&self, instruction: &[u8], alignment: u64, iteration: u64, scratch_offset: u64) {
@@ -112,8 +133,7 @@ impl Auditor {
         for operand in instruction[32..].chunks(16).take((get(8, 4) + get(12, 4)) as usize) {
             let address = field(operand, 0, 8);
             let width = 1 + field(operand, 10, 2);
-            let is_scratch = field(operand, 8, 2) == 2;
-            for shift in if is_scratch { [scratch_offset, scratch_offset + self.scratch_half] } else { [offset; 2] } {
+            for shift in self.shifts(field(operand, 8, 2), offset, scratch_offset) {
                 self.touch(address + shift, width * bytes, width * alignment);
             }
         }
@@ -142,7 +162,9 @@ fn audit(plan: &Plan, geometry: &Geometry, size: u64) {
     let buffers: Vec<_> = buffers.collect();
     let shared_counters: Vec<_> = (0..ranks).map(|_| allocate(layout.shared_bytes)).collect();
     let private_counters = allocate(layout.private_bytes);
-    let memory = Memory { buffers: &buffers, shared_counters: &shared_counters, private_counters, layout: &layout };
+    let proxy = ProxyQueue::default();
+    let memory =
+        Memory { buffers: &buffers, shared_counters: &shared_counters, private_counters, layout: &layout, proxy };
     let auditor = Auditor { allocations, scratch_half: geometry.scratch_half() };
     for programs in (0..ranks).map(|rank| geometry.lower(rank, &memory)) {
         programs.code.chunks(programs.bytes_each as usize).for_each(|code| auditor.run(code));

@@ -2,6 +2,8 @@
 //!
 //! - `put i0+2 > 1s0+2 @0/4`: chunks 0 and 1 of the input to rank 1's scratch, as the first of a group of four
 //! - `signal 1 2.1`: the first channel to rank 1 and the second to rank 2
+//! - `port pws i0 > 1o0` and `port wait 1`: on port channels. A copy takes the first channel to its destination
+//! - `glres *i0 > *o0`: on the switch channels that join all ranks' inputs, and their outputs
 //! - `barrier 0 4`, `sem_acquire 0`, and `pipeline 64 1: wait 1, nop` with its unit size and chunk count
 
 use serde_json::{Value, json};
@@ -40,17 +42,29 @@ fn gpu<B: AsRef<str>>(id: usize, ranks: usize, [input, output, scratch]: [usize;
     let peers: Vec<_> = (0..CHANNELS_PER_PEER).flat_map(|_| 0..ranks).collect();
     let buffers = (0..ranks).flat_map(|rank| ["i", "o", "s"].map(|kind| json!({"rank": rank, "type": kind})));
     let block = |(id, text): (usize, &B)| {
-        let mut lists = Lists { ranks, channels: Vec::new(), buffers: Vec::new() };
+        let mut lists = Lists { ranks, ..Lists::default() };
         let ops = lists.operations(text.as_ref(), ';');
         json!({
             "id": id, "ops": ops,
-            "channels": [{"channel_type": "memory", "channel_ids": lists.channels}],
-            "remote_buffer_refs": [{"access_channel_type": "memory", "remote_buffer_ids": lists.buffers}],
+            "channels": [
+                {"channel_type": "memory", "channel_ids": lists.channels[0]},
+                {"channel_type": "port", "channel_ids": lists.channels[1]},
+                {"channel_type": "switch", "channel_ids": lists.switches},
+            ],
+            "remote_buffer_refs": [
+                {"access_channel_type": "memory", "remote_buffer_ids": lists.buffers[0]},
+                {"access_channel_type": "port", "remote_buffer_ids": lists.buffers[1]},
+            ],
         })
     };
+    let everyone = json!([{"size": ranks, "ranks": (0..ranks).collect::<Vec<_>>()}]);
+    let switch = |kind| json!({"channel_type": "switch", "buffer_type": kind, "rank_groups": everyone});
     json!({
         "id": id, "input_chunks": input, "output_chunks": output, "scratch_chunks": scratch,
-        "channels": [{"channel_type": "memory", "connected_to": peers}],
+        "channels": [
+            {"channel_type": "memory", "connected_to": peers}, {"channel_type": "port", "connected_to": peers},
+            switch("i"), switch("o"), switch("s"),
+        ],
         "remote_buffers": buffers.collect::<Vec<_>>(),
         "semaphores": [{"init_value": 0}, {"init_value": 0}, {"init_value": 2}],
         "threadblocks": blocks.iter().enumerate().map(block).collect::<Vec<_>>(),
@@ -58,10 +72,14 @@ fn gpu<B: AsRef<str>>(id: usize, ranks: usize, [input, output, scratch]: [usize;
 }
 
 /// A block's lists, which hold only what it uses, so that its ids differ from the rank's.
+#[derive(Default)]
 struct Lists {
     ranks: usize,
-    channels: Vec<usize>,
-    buffers: Vec<usize>,
+    /// For memory channels, and for port channels.
+    channels: [Vec<usize>; 2],
+    buffers: [Vec<usize>; 2],
+    switches: Vec<usize>,
+    is_on_port: bool,
 }
 
 impl Lists {
@@ -70,6 +88,8 @@ impl Lists {
     }
 
     fn operation(&mut self, text: &str) -> Value {
+        self.is_on_port = text.starts_with("port ");
+        let text = text.trim_start_matches("port ");
         let (text, nested) = text.split_once(':').unwrap_or((text, ""));
         let (name, rest) = text.split_once(' ').unwrap_or((text, ""));
         let numbers = || rest.split_whitespace().map(number).collect::<Vec<_>>();
@@ -85,12 +105,15 @@ impl Lists {
             _ => json!({"channel_ids": rest.split_whitespace().map(|word| self.channel(word)).collect::<Vec<_>>()}),
         };
         operation["name"] = name.into();
+        if self.is_on_port && name != "pipeline" {
+            operation["channel_type"] = "port".into();
+        }
         operation
     }
 
     fn channel(&mut self, word: &str) -> usize {
         let (peer, ordinal) = word.split_once('.').unwrap_or((word, "0"));
-        position_in(&mut self.channels, number(ordinal) * self.ranks + number(peer))
+        position_in(&mut self.channels[usize::from(self.is_on_port)], number(ordinal) * self.ranks + number(peer))
     }
 
     fn transfer(&mut self, text: &str) -> Value {
@@ -98,6 +121,10 @@ impl Lists {
         let (sources, destinations) = text.split_once('>').unwrap();
         let mut side = |text: &str| text.split_whitespace().map(|word| self.operand(word)).collect::<Vec<_>>();
         let mut operation = json!({"src_buff": side(sources), "dst_buff": side(destinations)});
+        if self.is_on_port {
+            let peers = destinations.split_whitespace().map(|word| word.split(['i', 'o', 's']).next().unwrap());
+            operation["channel_ids"] = peers.map(|peer| self.channel(peer)).collect();
+        }
         if let Some((index, count)) = slice {
             operation["tbg_info"] = json!({"tb_id": number(index), "tbg_size": number(count)});
         }
@@ -111,8 +138,11 @@ impl Lists {
         let mut operand = json!({"index": number(index), "size": number(size)});
         if rank.is_empty() {
             operand["type"] = kind.into();
+        } else if rank == "*" {
+            operand["switch_channel_id"] = position_in(&mut self.switches, "ios".find(kind).unwrap()).into();
         } else {
-            operand["buffer_id"] = position_in(&mut self.buffers, 3 * number(rank) + "ios".find(kind).unwrap()).into();
+            let buffers = &mut self.buffers[usize::from(self.is_on_port)];
+            operand["buffer_id"] = position_in(buffers, 3 * number(rank) + "ios".find(kind).unwrap()).into();
         }
         operand
     }

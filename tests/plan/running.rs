@@ -143,19 +143,18 @@ fn the_examples_run_verified() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn every_memory_channel_plan_of_the_corpus_runs_verified() {
+fn every_plan_of_the_corpus_runs_verified() {
     let env = TestEnv::default();
     let mut ran = 0;
     for path in std::fs::read_dir(corpus().join("plans")).unwrap().map(|entry| entry.unwrap().path()) {
         let command = |sizes| format!("sweep --plan '{}' {BRIEFLY} --sizes {sizes}", path.display());
         match path.file_stem().unwrap().to_str().unwrap() {
-            "allreduce_pipeline" => drop(env.run(&command("1K")).expect(2).says("switch channels")),
             "old_format_v0.7" => drop(env.run(&command("1K")).expect(2).says("old camelCase format")),
             "alltoall_pipeline_2" => ran += env.verified(&command("5M")).len(),
             _ => ran += env.verified(&command("33K")).len(),
         }
     }
-    assert!(ran >= 13);
+    assert!(ran >= 14);
 }
 
 #[test]
@@ -164,4 +163,10 @@ fn a_stall_that_validation_cannot_foresee_ends_at_the_deadline() {
     let plan = pair("allreduce", [1, 1, 1], &["cpkt i0 > s0; nop; copy i0 > s0; nop; upkt s0 > o0"]);
     let rows = env_with(&plan).measure(&sweep("--sizes 1K,2K --timeout 1s"), 1).results;
     assert_eq!(statuses(&rows), [Status::Timeout, Status::Skipped]);
+}
+
+#[test]
+fn a_lone_source_reaches_every_destination() {
+    let block = "rlxsignal P; rlxwait P; nop; res i0 > oR PoR; nop; signal P; wait P";
+    env_with(&pair("allgather", [1, 2, 0], &[block])).verified(&sweep("--sizes 1K"));
 }

@@ -14,6 +14,13 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("ring_allgather", ring_allgather()),
         ("pipelined_alltoall", pipelined_alltoall()),
         ("shared_counter_allgather", shared_counter_allgather()),
+        ("port_sendrecv", port_sendrecv()),
+        ("port_alltoall", port_alltoall()),
+        ("port_packet_allgather", port_packet_allgather()),
+        ("port_reduce_scatter", port_reduce_scatter()),
+        ("switch_allreduce", switch_allreduce()),
+        ("switch_allgather", switch_allgather()),
+        ("switch_packet_allgather", switch_packet_allgather()),
     ]
 }
 
@@ -87,4 +94,55 @@ pub fn shared_counter_allgather() -> Value {
         format!("rlxsignal P; rlxwait P; nop; put i0 > Ps0 @{index}/2; nop; signal P.1; wait P.1; sem_release 0")
     };
     pair("allgather", [1, 2, 1], &[&share(0), &share(1), "copy i0 > oR; sem_acquire 0 0; nop; copy s0 > oP"])
+}
+
+/// Nothing flushes, so a launch can end while its copy is still on the way.
+pub fn port_sendrecv() -> Value {
+    trio("sendrecv", [1, 1, 0], &["port signal B.1; port wait A.1; nop; port pws i0 > Ao0; port wait B"])
+}
+
+/// A flush frees the scratch chunk for the next step. One block's copy and another's signal share a channel.
+pub fn port_alltoall() -> Value {
+    let send = "port rlxsignal P.1; port rlxwait P.1; \
+                pipeline 1040 1: nop, copy iP > s0, nop, port put s0 > PoR, port flush P, sem_release 0";
+    pair("alltoall", [2, 2, 1], &[send, "copy iR > oR; pipeline 1040 1: sem_acquire 0, port signal P, port wait P"])
+}
+
+/// The first chunk is forwarded to both peers once another block has packed it, and the second is sent to each.
+pub fn port_packet_allgather() -> Value {
+    let pack = "cpkt i0 > s3; cpkt i1 > s4; copy i0+2 > oD+2; nop; port ppkt s4 s4 > As1R Bs1R";
+    let unpack = "port rppkt s3 > AsR BsR; upkt sA > oE; upkt sB > oG; upkt s1A > oF; upkt s1B > oH";
+    let rank = |me: usize| {
+        let (next, last) = ((me + 1) % 3, (me + 2) % 3);
+        let numbers = [me, next, last, 2 * me, 2 * next, 2 * next + 1, 2 * last, 2 * last + 1];
+        let name = |text: String, (letter, number): (char, usize)| text.replace(letter, &number.to_string());
+        [pack, unpack].map(|block| "RABDEFGH".chars().zip(numbers).fold(block.to_string(), name)).to_vec()
+    };
+    plan("allgather", [2, 6, 13], &[rank(0), rank(1), rank(2)])
+}
+
+pub fn port_reduce_scatter() -> Value {
+    let block = "port signal A.1 B.1; port wait A.1 B.1; nop; port pwsf iA iB > AsR BsR; port wait A B; nop; \
+                 re iR sA sB > o0";
+    trio("reducescatter", [3, 1, 3], &[block])
+}
+
+pub fn switch_allreduce() -> Value {
+    let share = |index| {
+        format!(
+            "rlxsignal A.{index} B.{index}; rlxwait A.{index} B.{index}; nop; \
+                 pipeline 1040 1: glres *iR > *oR @{index}/2; nop; signal A.{index} B.{index}; wait A.{index} B.{index}"
+        )
+    };
+    trio("allreduce", [3, 3, 0], &[&share(0), &share(1)])
+}
+
+pub fn switch_allgather() -> Value {
+    let block = "rlxsignal A B; rlxwait A B; nop; gstore oR > *oR; nop; signal A B; wait A B";
+    in_place(trio("allgather", [1, 3, 0], &[block]))
+}
+
+/// The switch writes each rank's packets over their source too.
+pub fn switch_packet_allgather() -> Value {
+    trio("allgather", [1, 3, 3], &["cpkt i0 > sR; gstorepkt sR > *sR", "upkt s0+3 > o0+3"])
 }

@@ -21,13 +21,13 @@ fn rule(plan: Value, size: u64, packet: Packet) -> Option<String> {
 }
 
 #[test]
-fn the_samples_are_valid_and_use_all_24_operations() {
+fn the_samples_are_valid_and_use_all_30_operations() {
     let mut names = std::collections::BTreeSet::new();
     for (name, plan) in samples::all() {
         let plan = Plan::parse(&plan.to_string()).unwrap_or_else(|error| panic!("{name}: {error}"));
         names.extend(plan.summary().operations.into_keys());
     }
-    assert_eq!(names.len(), 24, "{names:?}");
+    assert_eq!(names.len(), 30, "{names:?}");
 }
 
 #[test]
@@ -87,10 +87,15 @@ fn a_wrong_field_is_named_with_its_place() {
 
 #[test]
 fn what_is_not_supported_is_refused_by_name() {
-    assert_refused(allreduce(&["pws i0 > Po0"]), "operation 0 (pws): port channels are not supported");
-    assert_refused(allreduce(&["glres i0 > o0"]), "operation 0 (glres): switch channels are not supported");
-    let on_port = [(&*format!("{FIRST_OP}/channel_type"), json!("port"))];
-    assert_refused(with(allreduce(&["put i0 > Po0"]), on_port), "operation 0 (put): port channels");
+    assert_refused(
+        allreduce(&["port get Pi0 > 0o0"]),
+        "operation 0 (get): its channel_type is port; it must be memory",
+    );
+    let on_memory = [(&*format!("{FIRST_OP}/channel_type"), json!("memory"))];
+    assert_refused(
+        with(allreduce(&["port pws i0 > Po0"]), on_memory),
+        "(pws): its channel_type is memory; it must be port",
+    );
     assert_refused(json!({"name": "old", "gpus": [{"id": 0, "inputChunks": 4}]}), "old camelCase format");
     assert_refused(allreduce(&["pipeline 16 1: cpkt i0 > s0"]), "operation 0.0 (cpkt): a pipeline cannot hold packet");
     assert_refused(
@@ -100,6 +105,34 @@ fn what_is_not_supported_is_refused_by_name() {
     assert_refused(with(allreduce(&["cpkt i0 > s0"]), [("/protocol", json!("Simple"))]), "packets need \"protocol\"");
     let mixed = with(allreduce(&["re i0 i1 > o0"]), [(&format!("{FIRST_OP}/reduce_op"), json!("max"))]);
     assert_refused(mixed, "rank 1, block 0, operation 0 (re): reduce_op is sum, but it is max at rank 0");
+}
+
+#[test]
+fn port_and_switch_operations_are_validated_like_the_rest() {
+    for (block, expected) in [
+        ("port pws i0 > Po2", "(pws): chunks 2..3 are outside rank 1's output"),
+        ("port signal P; wait P", "(wait): it waits for channel 0 from rank 1 to rank 0, but nothing signals it"),
+        ("port put i0 > Po0; port wait P", "it waits for port channel 0 from rank 1 to rank 0, but nothing signals it"),
+        ("port pwsf i0 > Po0; port signal P; port wait P", "one launch has 2 signals and 1 waits"),
+        ("port wait P; port pws i0 > Po0", "(wait): deadlock"),
+        ("port rppkt s0 > Ps1", "(rppkt): it waits for packets in scratch chunk 0, but nothing writes them"),
+        ("port ppkt i0 > Ps1", "(ppkt): src_buff 0: packets live in scratch memory"),
+        ("glres i0 > *o0", "(glres): src_buff 0: it must have a switch_channel_id"),
+        ("gstore i0 > *o2", "(gstore): chunks 2..3 are outside rank 0's output"),
+        ("copy i0 > *o0", "(copy): dst_buff 0: it must be local"),
+        ("cpkt i0 > s0; gstorepkt s0 > *s1", "both carry the same flag"),
+    ] {
+        assert_refused(allreduce(&[block]), expected);
+    }
+    let group = "/gpus/0/channels/3/rank_groups/0/ranks";
+    for (block, pointer, value, expected) in [
+        ("port put i0 > Po0", "/gpus/0/channels/1/connected_to/1", json!(0), "go to ranks [0], but its destinations"),
+        ("gstore i0 > *o0", group, json!([1]), "switch channel 0 joins ranks [1], and not this one"),
+        ("gstore i0 > *o0", group, json!([0, 2]), "they must differ and be below 2"),
+        ("gstore i0 > *o0", group, json!([0, 0]), "they must differ and be below 2"),
+    ] {
+        assert_refused(with(allreduce(&[block]), [(pointer, value)]), expected);
+    }
 }
 
 #[test]

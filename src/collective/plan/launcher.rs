@@ -2,8 +2,8 @@
 
 use crate::backend::{Address, Grid, Purpose};
 use crate::error::Outcome;
-use crate::model::{Reduce, Route};
-use crate::plan::{Buffers, CounterLayout, Geometry, MAX_PROGRAM_BYTES, Memory, Plan};
+use crate::model::{Dtype, Reduce, Route};
+use crate::plan::{Buffers, CounterLayout, Geometry, MAX_PROGRAM_BYTES, Memory, Plan, ProxyQueue};
 use crate::rank::{Kernel, Rank, Watch};
 use bytemuck::{Pod, Zeroable};
 
@@ -29,9 +29,23 @@ pub struct Launcher<'a> {
     layout: CounterLayout,
     shared_counters: Vec<Address>,
     private_counters: Address,
+    proxy: Option<ProxyQueue>,
     threads: u32,
     pub blocks: u32,
     args: PlanArgs,
+}
+
+/// The kernel that has every instruction, and can stamp.
+pub fn general_kernel(rank: &Rank, dtype: Dtype) -> Outcome<Kernel<PlanArgs>> {
+    rank.kernel(&format!("plan_{dtype}"), &format!("general_plan_{dtype}"))
+}
+
+/// The tickets count on from size to size, as the proxy does.
+fn start_proxy(rank: &Rank) -> Outcome<ProxyQueue> {
+    const TICKET_BYTES: u64 = 16;
+    let tickets = rank.allocate(TICKET_BYTES, Purpose::Private)?;
+    rank.set(tickets, TICKET_BYTES, 0)?;
+    Ok(ProxyQueue { entries: rank.start_proxy()?, tickets })
 }
 
 impl<'a> Launcher<'a> {
@@ -40,11 +54,14 @@ impl<'a> Launcher<'a> {
         let blocks = plan.block_count(rank.index());
         let on_device = (0..rank.count()).filter(|&other| rank.devices[other].is(&rank.devices[rank.index()]));
         let blocks_on_device: u32 = on_device.map(|other| plan.block_count(other)).sum();
+        let proxy = plan.has_ports().then(|| start_proxy(rank)).transpose()?;
+        // A proxy's copies may need the multiprocessors that the next launch would take.
+        let next_launch_fits = proxy.is_none() && 2 * blocks_on_device <= rank.abilities().multiprocessors;
         let args = PlanArgs {
             programs: rank.allocate(u64::from(blocks) * MAX_PROGRAM_BYTES as u64, Purpose::Private)?,
             reduce: plan.reduce.unwrap_or(Reduce::Sum) as u32,
             rank: rank.index() as u32,
-            next_launch_fits: (2 * blocks_on_device <= rank.abilities().multiprocessors).into(),
+            next_launch_fits: next_launch_fits.into(),
             ..PlanArgs::zeroed()
         };
         Ok(Self {
@@ -53,6 +70,7 @@ impl<'a> Launcher<'a> {
             threads: plan.threads,
             rank,
             layout,
+            proxy,
             blocks,
             args,
         })
@@ -64,7 +82,9 @@ impl<'a> Launcher<'a> {
         let layout = &self.layout;
         let shared_counters = &self.shared_counters[..];
         let private_counters = self.private_counters;
-        let programs = geometry.lower(rank.index(), &Memory { buffers, shared_counters, private_counters, layout });
+        let proxy = self.proxy.unwrap_or_default();
+        let memory = Memory { buffers, shared_counters, private_counters, layout, proxy };
+        let programs = geometry.lower(rank.index(), &memory);
         rank.set(shared_counters[rank.index()], layout.shared_bytes, 0)?;
         rank.set(private_counters, layout.private_bytes, 0)?;
         self.args.program_bytes = programs.bytes_each;
@@ -77,6 +97,7 @@ impl<'a> Launcher<'a> {
     }
 
     pub fn launch(&self, kernel: &Kernel<PlanArgs>, args: &PlanArgs, dependent_launch: bool) -> Outcome {
+        let dependent_launch = dependent_launch && self.proxy.is_none();
         kernel.launch(&*self.rank.stream, Grid { dependent_launch, ..self.rank.grid(self.blocks, self.threads) }, args)
     }
 }

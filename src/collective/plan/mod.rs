@@ -9,7 +9,7 @@ pub use chrome::begin as begin_trace;
 
 use super::pool::Pool;
 use super::shape::{Batch, Shape};
-use super::{Candidate, Collective, Links, Prepared, Sweep, Tracing};
+use super::{Candidate, Collective, Links, MAX_BATCH, Prepared, Sweep, Tracing};
 use crate::backend::{Address, DeviceInfo};
 use crate::error::{Fault, Outcome};
 use crate::model::{Details, Memory, Packet, Route};
@@ -17,10 +17,13 @@ use crate::plan::{Buffers, Geometry, Plan};
 use crate::rank::{Kernel, Rank};
 use crate::sampling::stop::slowest_transfer;
 use crate::units;
-use launcher::{Launcher, PlanArgs};
+use launcher::{Launcher, PlanArgs, general_kernel};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use trace::Tracer;
+
+/// A launch that finds the driver's queue full blocks the proxy's calls too, while the kernels ahead wait for them.
+const LARGEST_BATCH_WITH_PROXY: u32 = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlanRun {
@@ -48,16 +51,19 @@ pub fn obstacle(plan: &Plan, route: Route, links: Links, memory: Memory, devices
 /// Blocks wait for each other, so all those on a device must be resident at once. Each may fill a multiprocessor.
 pub fn check_residency(plan: &Plan, devices: &[DeviceInfo]) -> Result<(), String> {
     for device in devices {
-        let room = device.abilities.resident_threads / device.abilities.block_width;
+        // A GPU's driver makes some copies by a kernel of its own, which must not have to wait for the plan's.
+        let for_proxy = plan.has_ports() && device.is_gpu();
+        let room = device.abilities.resident_threads / device.abilities.block_width - u32::from(for_proxy);
         let ranks = || (0..devices.len()).filter(|&rank| devices[rank].is(device));
         let needed = ranks().map(|rank| plan.block_count(rank)).sum::<u32>();
         let mut before = 0;
         for rank in ranks() {
             if before + plan.block_count(rank) > room {
                 return Err(format!(
-                    "rank {rank}, block {}: the plan puts {needed} blocks on {}, and only {room} can be resident at once",
+                    "rank {rank}, block {}: the plan puts {needed} blocks on {}, and only {room} can be resident at once{}",
                     room - before,
                     device.record.id,
+                    if for_proxy { " beside the proxy's copies" } else { "" },
                 ));
             }
             before += plan.block_count(rank);
@@ -82,8 +88,10 @@ pub struct Planned<'a> {
 impl<'a> Planned<'a> {
     pub fn new(rank: &'a Rank<'a>, sweep: &Sweep, run: &PlanRun) -> Outcome<Self> {
         let plan = Plan::parse(&run.text).map_err(Fault::failed)?;
-        let module = format!("plan_{}", sweep.shapes[0].dtype);
-        let kernel = rank.kernel(&module, &module)?;
+        let dtype = sweep.shapes[0].dtype;
+        let module = format!("plan_{dtype}");
+        let is_general = plan.has_ports() || plan.fans_out();
+        let kernel = if is_general { general_kernel(rank, dtype) } else { rank.kernel(&module, &module) }?;
         let launcher = Launcher::new(rank, &plan, run.route)?;
         let tracer = run.trace.as_ref().map(|path| Tracer::new(rank, &module, run.route, path)).transpose()?;
 
@@ -130,6 +138,10 @@ impl Collective for Planned<'_> {
             }),
             Err(rule) => Some(rule),
         }
+    }
+
+    fn largest_batch(&self) -> u32 {
+        if self.plan.has_ports() { LARGEST_BATCH_WITH_PROXY } else { MAX_BATCH }
     }
 
     fn prepare(&mut self, shape: &Shape, _: Candidate) -> Outcome<Prepared> {

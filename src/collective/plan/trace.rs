@@ -36,7 +36,7 @@ impl<'a> Tracer<'a> {
         echo.install(&plan.at(plan.size_step(), Packet::Ll8).map_err(Fault::failed)?, &[])?;
         let words = 2 * (ECHO_WORDS * rank.count()) as u64 + MOST_SPANS + MOST_BLOCKS * (CLOCK_WORDS as u64 + 1);
         Ok(Self {
-            kernel: rank.kernel(module, &format!("traced_{module}"))?,
+            kernel: rank.kernel(module, &format!("general_{module}"))?,
             stamps: rank.allocate(8 * words, Purpose::Private)?,
             writer: (rank.index() == 0).then(|| Writer::new(path)).transpose().map_err(chrome::unwritable)?,
             block_words: None,

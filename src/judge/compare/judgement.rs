@@ -20,6 +20,7 @@ pub fn judge(before: &Row, after: &Row, obstacle: Option<CaseNote>, tolerance: f
     let (judgement, note) = match (metric, ratio) {
         _ if obstacle.is_some() => (Judgement::Unlike, obstacle),
         _ if before.result.is_err() || after.result.is_err() => by_status(before, after),
+        _ if after.key.spec.is_emulated() => (Judgement::Unlike, Some(CaseNote::Emulated)),
         (None, _) => (Judgement::Same, None),
         (Some(_), None) => (Judgement::Unclear, Some(CaseNote::NoRatio)),
         (Some(metric), Some(ratio)) => by_figures(before, after, metric, ratio, tolerance),

@@ -27,7 +27,7 @@ const NOT_OF_THE_METHOD: [Axis; 7] =
 pub fn subject(row: &Row) -> Option<Subject> {
     let key = &row.key;
     match (&key.spec, &key.parties[..]) {
-        (spec, _) if key.is_subset || spec.is_both_ways() || spec.is_under_load() => None,
+        (spec, _) if key.is_subset || spec.is_both_ways() || spec.is_under_load() || spec.is_emulated() => None,
         (Spec::Latency(spec), [from, to]) => {
             let is_plain = spec.delay_ns.unwrap_or(0) == 0 && !from.is_host_memory() && !to.is_host_memory();
             is_plain.then_some(Subject::Latency)

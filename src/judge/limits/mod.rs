@@ -97,6 +97,7 @@ impl<'a> Evidence<'a> {
             match (scope.fit(&row.key, self.document, &self.by_peer), figure(index)) {
                 (Fit::Outside, _) => {}
                 (Fit::Doubtful(why), _) => evaluation.untested.push((row, why)),
+                (Fit::Inside, _) if row.key.spec.is_emulated() => evaluation.untested.push((row, Untested::Emulated)),
                 (Fit::Inside, None) => {
                     let why = row.fault().map_or(Untested::NoEqualLink, |fault| Untested::Fault(fault.reason.clone()));
                     evaluation.untested.push((row, why));

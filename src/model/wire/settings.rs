@@ -30,6 +30,10 @@ pub struct Settings {
     pub algo: Option<Algo>,
     /// The name of the execution plan that ran.
     pub plan: Option<String>,
+    /// Whether plain loads and stores stood in for the plan's switch channels. Such a time is compared with nothing.
+    pub emulated: Option<bool>,
+    /// The limit of `--blocks`, where it listed several; `details.blocks` is how many ran.
+    pub blocks: Option<u32>,
     pub dtype: Option<Dtype>,
     pub reduce: Option<Reduce>,
     /// The root of a broadcast, reduce, gather or scatter. Absent for rank 0.
@@ -69,6 +73,8 @@ impl FromIterator<Setting> for Settings {
                 Setting::Summed(value) => flat.summed = Some(value),
                 Setting::Algo(value) => flat.algo = Some(value),
                 Setting::Plan(value) => flat.plan = Some(value),
+                Setting::Emulated(value) => flat.emulated = Some(value),
+                Setting::Blocks(value) => flat.blocks = Some(value),
                 Setting::Dtype(value) => flat.dtype = Some(value),
                 Setting::Reduce(value) => flat.reduce = Some(value),
                 Setting::Root(value) => flat.root = Some(value),
@@ -115,6 +121,8 @@ impl Settings {
                 op,
                 algo: self.algo,
                 plan: self.plan.clone(),
+                emulated: self.emulated == Some(true),
+                blocks: self.blocks,
                 packet,
                 dtype: self.dtype,
                 reduce: self.reduce,

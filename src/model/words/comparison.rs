@@ -55,6 +55,7 @@ impl Display for CaseNote {
             Self::Statuses { before, after, reason } => {
                 write!(out, "{before} before and {after} after{}", clause(": ", reason.as_ref()))
             }
+            Self::Emulated => out.write_str("its switch channels were emulated, so its time is compared with nothing"),
             Self::ModelsDiffer => out.write_str("the GPUs are of different models"),
             Self::NoRatio => out.write_str("there is no figure to divide by"),
             Self::Noise(noise) => noise.fmt(out),

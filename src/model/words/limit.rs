@@ -104,6 +104,7 @@ impl Display for Untested {
             Self::Fault(reason) => reason,
             Self::NoEqualLink => "no other link is known to be of its class and width",
             Self::UnknownLink => "the class or width of its link is unknown",
+            Self::Emulated => "its switch channels were emulated",
             Self::WentThroughHost => "it went through the host, not over the link",
         })
     }

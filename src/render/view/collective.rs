@@ -37,8 +37,9 @@ impl<'a> Variant<'a> {
         shown(self.steps.get(step).filter(|line| line.row.result.is_ok()).map(text))
     }
 
+    /// For comparing it with the others.
     fn typical_ns(&self, step: &SizeAndRound) -> Option<f64> {
-        self.steps.get(step)?.timing.typical()
+        self.steps.get(step).filter(|line| !line.row.key.spec.is_emulated())?.timing.typical()
     }
 
     /// The tail of single operations, which the mean of a batch hides.
@@ -56,7 +57,7 @@ impl<'a> Variant<'a> {
         let cell = |step: &SizeAndRound| {
             let line = self.steps.get(step)?;
             let time = UNIT.show(line.timing.typical());
-            let is_fastest = line.timing.typical().zip(to_beat.get(step)).is_some_and(|(own, &second)| own < second);
+            let is_fastest = self.typical_ns(step).zip(to_beat.get(step)).is_some_and(|(own, &second)| own < second);
             let cell = if is_fastest { Cell::toned(format!("{FASTEST}{time}"), Tone::Good) } else { time.into() };
             Some(figure_or_status(line.row, cell))
         };
@@ -103,6 +104,11 @@ fn section(document: &Document, rows: &RowSet) -> Section {
         && rows.iter().any(|row| row.key.spec.is_by_library())
     {
         let caveat = "busbw assumes a ring; tree and in-switch algorithms can exceed the network's rate";
+        blocks.push(Block::Note(caveat.into()));
+    }
+    if rows.iter().any(|row| row.key.spec.is_emulated()) {
+        let caveat = "emulated: switch operations ran as plain loads and stores, which verifies the plan; \
+                      its times are compared with nothing";
         blocks.push(Block::Note(caveat.into()));
     }
     blocks.extend(rings(rows));

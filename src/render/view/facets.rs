@@ -16,7 +16,7 @@ pub enum FacetName {
 }
 
 /// The order in which settings are said, after the path and the size. Any other follows these.
-const ORDER: [Axis; 12] = [
+const ORDER: [Axis; 14] = [
     Axis::Pattern,
     Axis::Summed,
     Axis::BothWays,
@@ -24,6 +24,8 @@ const ORDER: [Axis; 12] = [
     Axis::Access,
     Axis::Algo,
     Axis::Plan,
+    Axis::Emulated,
+    Axis::Blocks,
     Axis::Dtype,
     Axis::Reduce,
     Axis::UnderLoad,
@@ -69,6 +71,9 @@ fn phrase(test: Test, setting: &Setting, value: &str) -> String {
     let words = match setting {
         Setting::UnderLoad(true) => "under load",
         Setting::BothWays(true) => "both ways at once",
+        Setting::Emulated(true) => "emulated",
+        Setting::Blocks(1) => "1 block",
+        Setting::Blocks(_) => return format!("up to {value} blocks"),
         Setting::Summed(true) => "summed",
         Setting::InPlace(true) => "in place",
         Setting::InPlace(false) => "out of place",

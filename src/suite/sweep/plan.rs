@@ -119,6 +119,7 @@ impl<'a> PlanFile<'a> {
         sweep.method = Method::Plan(PlanRun { text: self.text.clone(), packet, route, trace });
         case.refusal = case.refusal.or(plan::obstacle(&self.plan, route, routed.links, sweep.memory, &devices));
         spec.plan = Some(self.plan.name.clone());
+        spec.emulated = self.plan.has_switches();
         spec.packet = self.plan.packets.then_some(packet);
         case
     }
