@@ -3,6 +3,7 @@
 mod args;
 mod brief;
 mod manual;
+mod perf;
 mod test_commands;
 
 use crate::child::Parent;
@@ -25,6 +26,9 @@ pub fn definitions() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(code) = perf::run_if_called() {
+        return code.into();
+    }
     ExitCode::from(match dispatch(parse()) {
         Ok(verdict) => verdict.exit_code(),
         Err(error) => explain(&error),
@@ -69,16 +73,19 @@ fn as_child(work: impl FnOnce(Parent)) -> Result<Verdict, Error> {
 
 /// Prints the error, and gives its exit code.
 fn explain(error: &Error) -> u8 {
-    let code = match error {
+    print_error(error);
+    match error {
         Error::Failed(_) => Verdict::Fail.exit_code(),
         Error::Usage(_) => 2,
         Error::Unmeasured(_) => Verdict::Unmeasured.exit_code(),
         Error::Interrupted(signal) => 128 + signal,
-    };
+    }
+}
+
+fn print_error(error: &Error) {
     for (index, line) in error.to_string().lines().enumerate() {
         let line = format!("{}{}", if index == 0 { "error: " } else { "  " }, printable(line));
         // Stderr may be closed.
         writeln!(std::io::stderr(), "{}", for_stderr(&line)).ok();
     }
-    code
 }

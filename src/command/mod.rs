@@ -3,6 +3,7 @@
 pub mod compare;
 mod fleet_files;
 pub mod join;
+pub mod perf;
 pub mod ping_pong;
 pub mod profile;
 pub mod show;

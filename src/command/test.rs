@@ -2,6 +2,7 @@
 
 use super::CommonOptions;
 use super::join::JoinOptions;
+use super::perf::Split;
 use crate::error::Error;
 use crate::group::RunDirs;
 use crate::interrupt;
@@ -41,6 +42,7 @@ impl TestRun {
             _ => self.request.cases(selection),
         };
         let mut workload = Workload { cases: cases?, ..Workload::default() };
+        Split::refuse_for(&workload.cases)?;
         workload.findings.extend(selection.untested_gpus().filter(|_| self.command.covers_the_machine));
         Ok(Job::new(selection, workload, &self.common.allowances))
     }

@@ -27,7 +27,7 @@ pub fn sysfs_root() -> PathBuf {
     std::env::var_os("P2PBENCH_SYSFS").map_or("/sys".into(), PathBuf::from)
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Machine {
     pub host: Host,
     /// The GPUs that a runtime shows to this process.

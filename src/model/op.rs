@@ -76,6 +76,11 @@ impl Op {
         self.facts().reduces
     }
 
+    /// Whether its program in nccl-tests takes `-o` and prints it. That of sendrecv does, to no effect.
+    pub fn lists_a_reduction(self) -> bool {
+        self.reduces() || self == Self::Sendrecv
+    }
+
     pub fn has_root(self) -> bool {
         self.facts().has_root
     }

@@ -16,7 +16,7 @@ const GATE_HOLD: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Extent {
+pub(super) struct Extent {
     base: Address,
     tally: Address,
     slot_bytes: u64,
@@ -28,6 +28,25 @@ struct Extent {
     ranks_combined: u32,
     seed: u32,
     element_bytes: u32,
+}
+
+impl Extent {
+    pub fn new(base: Address, tally: Address, pattern: &Pattern) -> Self {
+        let dtype = pattern.values.dtype;
+        Self {
+            base,
+            tally,
+            slot_bytes: pattern.slot_bytes,
+            piece_elements: pattern.piece_bytes / dtype.bytes(),
+            first_index: pattern.source_offset / dtype.bytes(),
+            slots: pattern.slots,
+            pieces: pattern.pieces,
+            first_rank: pattern.first_rank as u32,
+            ranks_combined: pattern.ranks_combined as u32,
+            seed: pattern.seed,
+            element_bytes: dtype.bytes() as u32,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -109,19 +128,7 @@ impl Rank<'_> {
 
     fn walk(&self, walk: Walk, base: Address, pattern: &Pattern) -> Outcome {
         let Values { dtype, mask, turn_mask, recipe } = pattern.values;
-        let extent = Extent {
-            base,
-            tally: self.tally,
-            slot_bytes: pattern.slot_bytes,
-            piece_elements: pattern.piece_bytes / dtype.bytes(),
-            first_index: pattern.source_offset / dtype.bytes(),
-            slots: pattern.slots,
-            pieces: pattern.pieces,
-            first_rank: pattern.first_rank as u32,
-            ranks_combined: pattern.ranks_combined as u32,
-            seed: pattern.seed,
-            element_bytes: dtype.bytes() as u32,
-        };
+        let extent = Extent::new(base, self.tally, pattern);
         let tiles = extent.piece_elements.div_ceil(TILE_ELEMENTS) * u64::from(extent.slots * extent.pieces);
         let launch = |kernels: &[Kernel<Extent>; 2], rest: &[u8]| {
             kernels[walk as usize].launch_with(&*self.stream, self.free_grid(tiles), &extent, rest)

@@ -6,7 +6,7 @@ mod dry_run;
 mod hlog;
 mod html;
 mod markdown;
-mod nccl_tests;
+pub mod nccl_tests;
 mod page;
 mod prometheus;
 mod terminal;

@@ -3,7 +3,9 @@
 use super::text::{joined, printable, shown};
 use super::view::facets::{FacetName, Facets};
 use super::view::{distinct, grouped, paths};
-use crate::model::{CaseKey, CollectiveSpec, Document, Dtype, Endpoint, Op, Row, Spec, Status};
+use crate::model::{CaseKey, CollectiveSpec, Device, Document, Dtype, Endpoint, Op, Row, Spec, Status};
+use serde::{Deserialize, Serialize};
+use std::fmt;
 
 const ABSENT: &str = "N/A";
 const WIDTHS: [usize; 13] = [12, 12, 8, 6, 6, 7, 6, 6, 6, 7, 6, 6, 6];
@@ -61,12 +63,12 @@ fn sweep(document: &Document, rows: &[&Row]) -> Vec<String> {
             .map(|(rank, id)| rank_line(document, rank, id)),
     );
     lines.push("#".into());
-    lines.push(format!("#{:62}out-of-place{:23}in-place", "", ""));
-    lines.extend([NAMES, UNITS].map(|heading| format!("#{}", &columns(heading.split(' ').map(String::from))[1..])));
+    lines.extend(heading());
     for same_size in grouped(rows.iter().copied(), |row| row.key.size_bytes) {
         let (within, apart): (Vec<&Row>, Vec<_>) = same_size.iter().partition(|row| spec(row).in_place == Some(true));
         for round in 0..within.len().max(apart.len()) {
-            let halves = [&apart, &within].map(|rows| figures(rows.get(round).copied()));
+            let halves =
+                [&apart, &within].map(|rows| rows.get(round).map(|row| Half::of(row)).unwrap_or_default().cells());
             lines.push(columns(case(op, same_size[0]).into_iter().chain(halves.into_iter().flatten())));
         }
     }
@@ -75,17 +77,53 @@ fn sweep(document: &Document, rows: &[&Row]) -> Vec<String> {
     lines
 }
 
+/// The three lines above the rows.
+pub fn heading() -> [String; 3] {
+    let comment = |words: &str| format!("#{}", &columns(words.split(' ').map(String::from))[1..]);
+    [format!("#{:62}out-of-place{:23}in-place", "", ""), comment(NAMES), comment(UNITS)]
+}
+
+/// A line under "Using devices". Its fields have their names in nccl-tests' JSON.
+#[derive(Serialize, Deserialize)]
+pub struct ListedRank {
+    pub rank: usize,
+    pub group: u64,
+    pub pid: u32,
+    pub hostname: String,
+    pub device: u32,
+    pub device_hex: String,
+    pub device_info: String,
+}
+
+impl ListedRank {
+    pub fn new(rank: usize, host: &str, index: u32, device: Option<&Device>) -> Self {
+        Self {
+            rank,
+            group: 0,
+            pid: 0,
+            hostname: host.into(),
+            device: index,
+            device_hex: device.and_then(|device| device.pci.as_ref()?.split('.').next()).unwrap_or(ABSENT).into(),
+            device_info: shown(device.map(|device| &device.name)),
+        }
+    }
+}
+
+impl fmt::Display for ListedRank {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { rank, group, pid, hostname, device, device_hex, device_info } = self;
+        write!(out, "#  Rank {rank:2} Group {group:2} Pid {pid:6} on {hostname:>10} device {device:2} ")?;
+        write!(out, "[{device_hex}] {device_info}")
+    }
+}
+
 /// Process ids are not recorded; 0 keeps the line's shape.
 fn rank_line(document: &Document, rank: usize, id: &Endpoint) -> String {
     let host = id.node().or(document.host.name.as_deref()).unwrap_or(ABSENT);
-    let index = id.id().map_or(rank, |id| id.index as usize);
-    let device = document.device(id);
-    let pci = device.and_then(|device| device.pci.as_ref()?.split('.').next()).unwrap_or(ABSENT);
-    let name = shown(device.map(|device| &device.name));
-    format!("#  Rank {rank:2} Group  0 Pid      0 on {host:>10} device {index:>2} [{pci}] {name}")
+    ListedRank::new(rank, host, id.id().map_or(rank as u32, |id| id.index), document.device(id)).to_string()
 }
 
-fn columns(fields: impl Iterator<Item = String>) -> String {
+pub fn columns(fields: impl Iterator<Item = String>) -> String {
     fields.zip(WIDTHS).map(|(field, width)| format!("{field:>width$}")).collect::<Vec<_>>().join("  ")
 }
 
@@ -103,16 +141,29 @@ fn case(op: Op, row: &Row) -> [String; 5] {
     [or_absent(row.key.size_bytes), or_absent(count), or_absent(dtype), reduce, root]
 }
 
-fn figures(row: Option<&Row>) -> [String; 4] {
-    let measured = row.filter(|row| row.result.is_ok());
-    let microseconds = measured.and_then(|row| row.time_ns()?.typical()).map(|ns| ns / 1e3);
-    let wrong = row.and_then(|row| match row.status() {
-        Status::Ok => row.is_verified().then_some(0),
-        Status::Corrupt => Some(row.fault()?.corruption().map_or(1, |corruption| corruption.count)),
-        _ => None,
-    });
-    let rates = [measured.and_then(|row| row.gb_per_s()), measured.and_then(|row| row.bus_gb_per_s())];
-    [number(microseconds, 7), number(rates[0], 6), number(rates[1], 6), or_absent(wrong)]
+/// The four columns of one placement.
+#[derive(Clone, Copy, Default)]
+pub struct Half {
+    pub microseconds: Option<f64>,
+    pub rate: Option<f64>,
+    pub bus_rate: Option<f64>,
+    pub wrong: Option<u64>,
+}
+
+impl Half {
+    pub fn of(row: &Row) -> Self {
+        let wrong = match row.details.corruption {
+            Some(corruption) => Some(corruption.count),
+            None if row.status() == Status::Corrupt => Some(1),
+            None => row.is_verified().then_some(0),
+        };
+        let microseconds = row.time_ns().and_then(|time| time.typical()).map(|ns| ns / 1e3);
+        Self { microseconds, rate: row.gb_per_s(), bus_rate: row.bus_gb_per_s(), wrong }
+    }
+
+    pub fn cells(&self) -> [String; 4] {
+        [number(self.microseconds, 7), number(self.rate, 6), number(self.bus_rate, 6), or_absent(self.wrong)]
+    }
 }
 
 /// Two decimals, or as many as fit.

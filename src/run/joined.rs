@@ -36,7 +36,7 @@ impl Member {
 }
 
 /// Each rank's member, or an error that names the rank.
-pub(super) fn named(session: &PeerSession, members: Vec<Outcome<Result<Member, Error>>>) -> Vec<Result<Member, Error>> {
+pub fn named<T>(session: &PeerSession, members: Vec<Outcome<Result<T, Error>>>) -> Vec<Result<T, Error>> {
     let name = |(rank, member): (usize, Outcome<Result<_, Error>>)| {
         member?.map_err(|error| error.about(session.group.name(rank)))
     };

@@ -16,6 +16,7 @@ mod library;
 mod loaded;
 mod logging;
 mod pairs;
+mod perf;
 mod real_hip;
 mod ring;
 mod selection;

@@ -2,7 +2,7 @@
 
 use super::Run;
 use super::table::{Cells, ErrorColumn, TableRow};
-use crate::model::{Dtype, Op};
+use crate::model::{Dtype, Op, Program};
 use clap::ValueEnum;
 use itertools::Itertools;
 use strum::VariantArray;
@@ -32,22 +32,19 @@ pub struct Reading {
 }
 
 pub fn named(program: Option<&str>) -> Option<Op> {
-    Op::VARIANTS.iter().copied().find(|op| Some(op.program()) == program)
+    Program::named(program?).map(Program::op)
 }
 
 impl Reading {
     /// The ratios of a row's columns depend on the collective and the count of ranks, and often tell both.
     pub fn of(run: &Run, rows: &[TableRow]) -> Result<Self, String> {
-        if let Some(name @ ("alltoallv_perf" | "hypercube_perf")) = run.program.as_deref() {
-            return Err(format!("line {}: {name} is not a collective that p2pbench knows", run.first_line));
-        }
         let largest = rows.iter().max_by_key(|row| row.size).expect("there is a row");
         let least = run.ranks.least_count();
         let per_process = run.options.as_ref().map_or(1, |options| options.ranks_per_process.max(1));
         let listed = run.ranks.is_closed().then_some(least);
         let ops: Vec<_> = candidates().filter(|each| each.fits_kind(largest)).collect();
         // A size that is divided among the ranks tells their count, given the width of an element.
-        let bytes = largest.size.checked_div(largest.count).unwrap_or(0);
+        let bytes = largest.count.and_then(|count| largest.size.checked_div(count)).unwrap_or(0);
         let by_pieces = [1, 2, 4, 8].map(|width| (bytes / width) as usize);
         let beyond = by_pieces.into_iter().chain([least]).filter(|&count| count > MOST_RANKS && count >= least);
         let possible = (least..=MOST_RANKS).chain(beyond.unique());
@@ -108,8 +105,9 @@ impl Candidate {
     }
 
     fn fits_count(self, row: &TableRow, ranks: usize) -> bool {
+        let Some(count) = row.count else { return true };
         let shares = if self.0.has_pieces() { ranks as u128 } else { 1 };
-        let is_width = |width: u128| u128::from(row.count) * shares * width == u128::from(row.size);
+        let is_width = |width: u128| u128::from(count) * shares * width == u128::from(row.size);
         element_bytes(&row.element).map_or_else(|| [1, 2, 4, 8].into_iter().any(is_width), is_width)
     }
 

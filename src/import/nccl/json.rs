@@ -119,7 +119,7 @@ fn read_run(Parsed { value: output, line, cut_at }: Parsed<Output>) -> Result<Ru
         run.rows.extend((!figures.is_empty()).then(|| TableRow {
             line,
             size: entry.size,
-            count: entry.count,
+            count: Some(entry.count),
             root: entry.root.trim().parse().ok(),
             element: entry.element,
             operation: Some(entry.redop),

@@ -14,7 +14,7 @@ use super::runs::Runs;
 use super::{document_from, incomplete, mark_incomplete, pattern, tool_error};
 use crate::model::{
     Algo, CaseKey, CollectiveSpec, Document, Dtype, Facts, Fault, Figures, Finding, Gap, Launch, LeftOutBecause, Op,
-    Reduce, Row, Severity, Spec, Status, Timing, Vendor,
+    Program, Reduce, Row, Severity, Spec, Status, Timing, Vendor,
 };
 use clap::ValueEnum;
 use collective::{Candidate, RankCount, Reading};
@@ -83,7 +83,14 @@ fn library_version(code: u32) -> String {
 }
 
 impl Run {
-    fn add_to(self, runs: &mut Runs, vendor: Vendor) -> Result<(), String> {
+    fn program(&self) -> Option<Program> {
+        Program::named(self.program.as_deref()?)
+    }
+
+    fn add_to(mut self, runs: &mut Runs, vendor: Vendor) -> Result<(), String> {
+        if self.program() == Some(Program::Alltoallv) {
+            self.rows.iter_mut().for_each(|row| row.count = None);
+        }
         let library = vendor.library().to_lowercase();
         let mut document = document_from(&format!("{library}-tests"));
         document.source.version.clone_from(&self.version);
@@ -164,7 +171,11 @@ impl Run {
     }
 
     fn method(&self, tool: &str, ranks: &Ranks, others: &[Op]) -> String {
-        let mut method = tool.to_string();
+        let mut method = match self.program() {
+            Some(Program::Hypercube) => format!("{tool}, hypercube"),
+            Some(Program::Alltoallv) => format!("{tool}, alltoallv"),
+            Some(Program::Of(_)) | None => tool.to_string(),
+        };
         if self.options.as_ref().is_some_and(|options| options.is_blocking) {
             method += ", blocking";
         }

@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 pub struct TableRow {
     pub line: usize,
     pub size: u64,
-    pub count: u64,
+    /// `None` where it does not follow from the size, as in `alltoallv_perf`.
+    pub count: Option<u64>,
     pub element: String,
     /// Empty where the column is there and the cell is blank.
     pub operation: Option<String>,
@@ -116,7 +117,7 @@ fn read_row(pieces: &Pieces, columns: &Columns) -> Result<Option<TableRow>, Stri
     Ok(Some(TableRow {
         line: line.number,
         size: line.integer(&cells[0])?,
-        count: line.integer(&cells[1])?,
+        count: Some(line.integer(&cells[1])?),
         element: cells[2].clone(),
         operation: cell("redop").cloned(),
         root: cell("root").map(|root| line.integer(root)).transpose()?,

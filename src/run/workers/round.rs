@@ -7,6 +7,7 @@ use crate::group::session::{Losses, PeerSession};
 use crate::interrupt;
 use crate::model::Row;
 use crate::suite::Case;
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,11 @@ pub struct RoundEnd(Vec<Outcome<Part>>);
 pub struct CaseEnd {
     pub(super) ending: Ending,
     pub(super) rows: Vec<Row>,
+}
+
+/// Those that own the case's slots. One may own several in a row.
+fn processes(case: &Case) -> Vec<usize> {
+    case.slots.iter().map(|slot| slot.number).dedup().collect()
 }
 
 impl RoundEnd {
@@ -76,8 +82,7 @@ impl<'a> Supervisor<'a> {
     fn take_part(&mut self, own: Option<&Case>, deliver: &mut dyn FnMut(Row)) -> Ending {
         self.cases_run += 1;
         let Some(case) = own else { return Ending::default() };
-        let members: Vec<_> = case.slots.iter().map(|slot| slot.number).collect();
-        match case.refusal.clone().map_or_else(|| self.own_session().subset(&self.label(), &members), Err) {
+        match case.refusal.clone().map_or_else(|| self.own_session().subset(&self.label(), &processes(case)), Err) {
             Ok(subset) => self.attempt(case, Some(&subset), deliver),
             Err(fault) => Ending { fault: Some(fault), ..Ending::default() },
         }
@@ -107,7 +112,7 @@ impl<'a> Supervisor<'a> {
         let own = cases.iter().position(|case| case.slots.iter().any(|slot| slot.number == group.rank()));
         let decide = |round: RoundEnd| (round.losses(), cases.iter().map(|case| round.of(case)).collect::<Vec<_>>());
         if let [case] = cases
-            && case.slots.len() == group.size()
+            && processes(case).len() == group.size()
         {
             let mut rows = Vec::new();
             let ending = self.take_part(Some(case), &mut |row| {
