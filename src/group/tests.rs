@@ -46,13 +46,10 @@ fn disjoint_subsets_gather_at_their_own_pace_and_one_can_fail_alone() {
         let rank = session.group.rank();
         let members = [rank % 3 + 3, rank % 3];
         let pair = session.subset("round-1", &members).unwrap();
-        if rank == 2 {
-            pair.abandon(&Error::Failed("no".into()));
-        }
-        let gathered: Result<Vec<_>, _> = (0..=rank % 3).map(|_| pair.group.all_gather(&rank)).collect();
-        match rank % 3 {
-            2 => assert_eq!(pair.check().and(gathered).unwrap_err().reason, "rank 2: no"),
-            last => assert_eq!(gathered.unwrap(), vec![members; last + 1]),
+        match rank {
+            2 => pair.abandon(&Error::Failed("no".into())),
+            5 => assert_eq!(pair.group.barrier().unwrap_err().reason, "rank 2: no"),
+            _ => (0..=rank % 3).for_each(|_| assert_eq!(pair.group.all_gather(&rank).unwrap(), members)),
         }
         assert_eq!(session.group.all_gather(&rank).unwrap(), [0, 1, 2, 3, 4, 5]);
         session.clear_subsets("round-1");

@@ -1,12 +1,13 @@
 //! A signal for one process of a run at a random moment, and what must hold whenever it comes.
 
-use crate::common::{Ended, Running, TestEnv, await_gone, eventually, send};
+use crate::common::{Ended, Running, TestEnv, await_gone, eventually, free_address, send};
 use crate::processes::{MARK, Role, held_in_shared_memory, marked};
 use crate::standin::{Effect, Fault, Machine};
 use crate::{SWEEP, names_in};
 use p2pbench::model::wire::Document;
 use p2pbench::model::{Status, Verdict};
 use rustix::process::Signal;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use std::thread;
@@ -21,6 +22,7 @@ enum Start {
     Alone,
     Pair,
     Joined(usize),
+    OverTcp(usize),
 }
 
 #[derive(Debug)]
@@ -46,6 +48,8 @@ fn scenarios() -> Vec<Scenario> {
         ("bandwidth --sizes 64K --samples 2", Start::Alone, 2),
         ("ping --samples 3 --window 2", Start::Pair, 2),
         ("sweep --algo direct,ccl --sizes 1K --samples 2 --batch 2", Start::Joined(2), 2),
+        (SWEEP, Start::OverTcp(3), 0),
+        ("sweep --algo direct,ccl --sizes 1K --samples 2 --batch 2", Start::OverTcp(2), 2),
     ];
     all.map(scenario).into()
 }
@@ -54,6 +58,7 @@ fn scenarios() -> Vec<Scenario> {
 struct Stage<'a> {
     scenario: &'a Scenario,
     env: TestEnv,
+    address: SocketAddr,
     _machine: Option<Machine>,
 }
 
@@ -64,7 +69,7 @@ impl<'a> Stage<'a> {
         let machine = (scenario.gpus > 0).then(|| Machine::nvidia(scenario.gpus).with(slow_start));
         let env = machine.as_ref().map_or_else(TestEnv::default, Machine::env);
         let run = env.session();
-        Self { scenario, env: env.with(MARK, run), _machine: machine }
+        Self { scenario, env: env.with(MARK, run), address: free_address(), _machine: machine }
     }
 
     /// The first is the one that saves the result.
@@ -73,12 +78,15 @@ impl<'a> Stage<'a> {
         let common = format!("--timeout {timeout} --format json");
         let args = format!("{} {common} --output {}", self.scenario.args, OUTPUTS.join(" --output "));
         let session = format!("--session {} --wait {wait}", env.session());
+        let joined = |ranks, place: &str| {
+            let args = format!("{args} --join {place} --wait {wait}");
+            (0..ranks).map(|rank| Running::start(&mut env.task(&args, rank, ranks))).collect()
+        };
         match self.scenario.start {
             Start::Alone => vec![env.start(&args)],
             Start::Pair => [args, format!("pong {common}")].map(|side| env.start(&format!("{side} {session}"))).into(),
-            Start::Joined(ranks) => (0..ranks)
-                .map(|rank| Running::start(&mut env.task(&format!("{args} --join job --wait {wait}"), rank, ranks)))
-                .collect(),
+            Start::Joined(ranks) => joined(ranks, "job"),
+            Start::OverTcp(ranks) => joined(ranks, &self.address.to_string()),
         }
     }
 

@@ -5,6 +5,7 @@ mod chaos;
 mod common;
 mod confined;
 mod crowded;
+mod launchers;
 mod processes;
 mod signals;
 #[path = "../standin/mod.rs"]
