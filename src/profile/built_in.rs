@@ -8,8 +8,17 @@ macro_rules! embedded {
     };
 }
 
-const PROFILES: &[(&str, &str)] =
-    embedded!["quick", "acceptance", "llm-inference", "latency-deep", "burn-in", "8xa100", "8xh100", "8xmi300x"];
+const PROFILES: &[(&str, &str)] = embedded![
+    "quick",
+    "acceptance",
+    "llm-inference",
+    "latency-deep",
+    "burn-in",
+    "nvbandwidth",
+    "8xa100",
+    "8xh100",
+    "8xmi300x"
+];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     PROFILES.iter().map(|&(name, _)| name)

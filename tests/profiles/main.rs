@@ -8,6 +8,7 @@ mod limits;
 #[allow(dead_code, reason = "other tests use the rest")]
 #[path = "../import/machines.rs"]
 mod machines;
+mod nvbandwidth;
 mod reading;
 #[path = "../standin/mod.rs"]
 mod standin;

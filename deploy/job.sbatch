@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Checks NCCL or RCCL among all the job's GPUs, and then times its allreduce:
+#
+#   sbatch --nodes 4 deploy/job.sbatch
+#
+#SBATCH --job-name p2pbench
+#SBATCH --ntasks-per-node 8
+#SBATCH --gpus-per-node 8
+#SBATCH --exclusive
+#SBATCH --time 20
+set -euo pipefail
+
+# srun gives this script's environment to every task, and no other user can read it.
+P2PBENCH_TOKEN=$(head -c 24 /dev/urandom | base64)
+export P2PBENCH_TOKEN
+
+srun p2pbench check --ccl --join
+srun p2pbench sweep --join --sizes 8..8G --output "allreduce-$SLURM_JOB_ID.json"
