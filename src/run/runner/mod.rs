@@ -6,8 +6,8 @@ mod trials;
 use super::workers::Supervisor;
 use super::{Claims, Job, Outputs, Report, task_files};
 use crate::error::{Error, Outcome};
-use crate::group::Folders;
 use crate::group::session::PeerSession;
+use crate::group::{self, Folders};
 use crate::judge::limits::{self, Limit};
 use crate::judge::{advice, coverage, health, speed, suspects, verdict};
 use crate::logging;
@@ -69,16 +69,9 @@ fn progress_bar(job: &Job) -> ProgressBar {
 
 /// Each rank takes a few files in the supervisor, and a GPU's driver dozens in each worker, which inherits the limit.
 fn raise_file_limit(job: &Job) -> Result<(), Error> {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let ranks = job.cases.iter().map(|case| case.slots.len() as u64).max().unwrap_or(0);
     let needed = if job.document.gpus().is_empty() { 32 } else { 128 } + 4 * ranks.min(MAX_LOCAL_RANKS);
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if current.is_some_and(|limit| limit < needed)
-        && setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum }).is_err()
-    {
-        return Err(Error::Unmeasured(format!("this run needs {needed} open files, and `ulimit -n` allows fewer")));
-    }
-    Ok(())
+    group::raise_file_limit(needed)
 }
 
 /// Brings all that is derived from the results up to date.
