@@ -48,6 +48,8 @@ template <class T>
 DEVICE T computed_now(T value) {
   return value;
 }
+// Waits for the loads that `value` was computed from. Needed only before a flag of order WITHOUT_NEW_DATA.
+DEVICE void await_loads(u32) {}
 // A hint to bring local memory into the last-level cache. The address and the length are multiples of 16.
 DEVICE void prefetch(Address, u32) {}
 
@@ -77,6 +79,11 @@ DEVICE u64 load_flag(Address from) {
 template <Order order>
 DEVICE void store_flag(Address to, u64 value) {
   __atomic_store_n(reinterpret_cast<u64*>(to), value, order == Order::AcqRel ? __ATOMIC_RELEASE : __ATOMIC_RELAXED);
+}
+// Replaces only the lowest 16 bits of a flag.
+template <Order order>
+DEVICE void store_flag_low(Address to, u16 value) {
+  __atomic_store_n(reinterpret_cast<u16*>(to), value, order == Order::AcqRel ? __ATOMIC_RELEASE : __ATOMIC_RELAXED);
 }
 // Polls of a flag, followed by one `acquire_after_polling`, acquire at system scope. Each target puts the cost where it
 // is least.

@@ -74,6 +74,11 @@ DEVICE void store_flag(Address to, u64 value) {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(to), "l"(value) : "memory");
   }
 }
+template <Order order>
+DEVICE void store_flag_low(Address to, u16 value) {
+  static_assert(order == Order::Relaxed);
+  asm volatile("st.relaxed.sys.global.u16 [%0], %1;" ::"l"(to), "h"(value) : "memory");
+}
 // An acquiring load only empties L1, which is much cheaper than a fence afterwards.
 DEVICE u64 poll_flag(Address from) { return load_flag<Order::AcqRel>(from); }
 DEVICE void acquire_after_polling() {}
@@ -105,18 +110,22 @@ DEVICE u64 computed_now(u64 value) {
   asm volatile("" : "+l"(value));
   return value;
 }
+// A harmless use of the value, which ptxas can neither drop nor move.
+DEVICE void await_loads(u32 value) {
+  asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0x9e3779b9; @p nanosleep.u32 0; }" ::"r"(value));
+}
 
 #if __CUDA_ARCH__ >= 900
 DEVICE void launch_dependents() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
 DEVICE void wait_for_previous_launch() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-// Reads a word of each cache line. The harmless use of the result keeps the compiler from dropping the reads.
+// Reads a word of each cache line.
 template <class Args>
 DEVICE void prefetch_arguments(const Args& args) {
   u32 mixed = 0;
   UNROLL
   for (u32 at = 0; at < sizeof args / 4; at += 16) mixed ^= reinterpret_cast<const u32*>(&args)[at];
   mixed ^= reinterpret_cast<const u32*>(&args)[sizeof args / 4 - 1];
-  asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0x9e3779b9; @p nanosleep.u32 0; }" ::"r"(mixed));
+  await_loads(mixed);
 }
 DEVICE void prefetch(Address from, u32 bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");

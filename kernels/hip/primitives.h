@@ -78,13 +78,21 @@ DEVICE u64 load_flag(Address from) {
   constexpr int ordering = order == Order::AcqRel ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED;
   return __hip_atomic_load((GLOBAL u64*)from, ordering, __HIP_MEMORY_SCOPE_SYSTEM);
 }
-template <Order order>
-DEVICE void store_flag(Address to, u64 value) {
+template <Order order, class Bits>
+DEVICE void store_at_system_scope(Address to, Bits value) {
   if (order == Order::AcqRel) {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
     wait_for_stores();
   }
-  __hip_atomic_store((GLOBAL u64*)to, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+  __hip_atomic_store((GLOBAL Bits*)to, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
+}
+template <Order order>
+DEVICE void store_flag(Address to, u64 value) {
+  store_at_system_scope<order>(to, value);
+}
+template <Order order>
+DEVICE void store_flag_low(Address to, u16 value) {
+  store_at_system_scope<order>(to, value);
 }
 // An acquire invalidates caches that other blocks are using, so it is done only once.
 DEVICE u64 poll_flag(Address from) { return load_flag<Order::Relaxed>(from); }
@@ -115,6 +123,7 @@ template <class T>
 DEVICE T computed_now(T value) {
   return value;
 }
+DEVICE void await_loads(u32) {}
 DEVICE void prefetch(Address, u32) {}
 
 DEVICE u64 local_atomic_add(Address word, u64 value) {

@@ -21,7 +21,9 @@ struct DirectArgs {
   // Whether any rank writes to another's buffers. If none does, the second barrier publishes nothing.
   u32 writes_to_peers;
   // Whether the next launch starts only after the release of those writes, which it would slow down.
-  u32 launches_late, unused;
+  u32 launches_late;
+  // Whether the target is a source that the peers read too.
+  u32 overwrites_input;
   PeerCounters peers[RANKS];
   Address sources[RANKS], targets[RANKS];
 };
@@ -60,48 +62,60 @@ DEVICE u32 next_tile(const Args& args, u32 index, u32 claim, u32 turn) {
 
 // A block's two barriers. The first shows that every peer's buffers are ready, and the second that no peer is still
 // using ours.
+//
+// A counter holds the number of second barriers, times STEP, plus 1 while its writer is between the two. So the first
+// signal is always the same, and leaves without waiting for the count to be loaded.
 template <class Args>
 class Barriers {
  public:
   // Begins the launch, and arrives at the first barrier.
   METHOD explicit Barriers(const Args& args) : args(args), barrier(args.peers, args.team.ranks - 1) {
     // Each thread that serves a peer keeps a count of its own.
-    const Address step_count = computed_now(args.team.steps + 8 * (MAX_RANKS * block_id() + thread_id()));
+    own_count = computed_now(args.team.steps + 8 * (MAX_RANKS * block_id() + thread_id()));
     const u32 fetch_at = block_id() * args.prefetch_per_block;
     const u32 unfetched = fetch_at < args.prefetch_bytes && does_chores() ? args.prefetch_bytes - fetch_at : 0;
     const u32 fetch_bytes = computed_now(unfetched < args.prefetch_per_block ? unfetched : args.prefetch_per_block);
     const Address stamp = begin_launch(args);
-    step = barrier.serves_a_peer() ? load<u64>(step_count) : 0;
+    barrier.signal_low<WITHOUT_NEW_DATA>(1);
+    count = barrier.serves_a_peer() ? load<u64>(own_count) : 0;
     if (fetch_bytes) prefetch(args.prefetch_from + fetch_at, fetch_bytes);
-    barrier.signal<WITHOUT_NEW_DATA>(step + 1);
-    if (barrier.serves_a_peer()) store(step_count, step + 2);
     stamp_operation(stamp);
   }
 
   // False in every thread if a peer did not come.
   METHOD bool pass_first() const {
-    if (!block_all(barrier.wait<BEFORE_BULK_LOADS>(args.team.watch, step + 1))) return false;
+    const bool came = barrier.wait_past<BEFORE_BULK_LOADS>(args.team.watch, count);
+    if (barrier.serves_a_peer()) store(own_count, count + STEP);
+    if (!block_all(came)) return false;
     // The peers' blocks are running, so our next launch can no longer take their places on a GPU that we share.
     if (!args.launches_late) launch_dependents();
     return true;
   }
 
-  // False in the threads whose peers did not come. The others go on at once.
-  METHOD bool pass_second(bool publishes) const {
+  // The second barrier of a block that has only read from its peers, in two halves.
+  METHOD void finish_reading() const {
     block_barrier();
-    if (publishes) {
-      barrier.signal<Order::AcqRel>(step + 2);
-      launch_dependents();
-      return barrier.wait<Order::AcqRel>(args.team.watch, step + 2);
-    }
-    barrier.signal<WITHOUT_NEW_DATA>(step + 2);
-    return barrier.wait<BEFORE_BULK_LOADS>(args.team.watch, step + 2);
+    barrier.signal<WITHOUT_NEW_DATA>(count + STEP);
+  }
+
+  // False in the threads whose peers did not come. The others go on at once.
+  METHOD bool await_readers() const { return barrier.wait_past<BEFORE_BULK_LOADS>(args.team.watch, count + 1); }
+
+  // The second barrier of a block that has written to its peers.
+  METHOD void publish() const {
+    block_barrier();
+    barrier.signal<Order::AcqRel>(count + STEP);
+    launch_dependents();
+    barrier.wait_past<Order::AcqRel>(args.team.watch, count + 1);
   }
 
  private:
+  static constexpr u64 STEP = 1 << 16;
+
   const Args& args;
   const RankBarrier barrier;
-  u64 step;
+  Address own_count;
+  u64 count;
 };
 
 // Calls `work(tile)` for this block's tiles, and in one block `finish()` for what is less than a vector.
@@ -124,40 +138,66 @@ DEVICE void between_barriers(const Args& args, u32 lanes, Work work, Finish fini
     claim = claim_tile(args);
     tile = locate_tile(args, lanes, index);
   }
-  barriers.pass_second(args.writes_to_peers);
+  if (args.writes_to_peers) return barriers.publish();
+  barriers.finish_reading();
+  barriers.await_readers();
 }
 
 // Four or eight loads in flight for each thread.
 template <u32 RANKS>
 constexpr u32 DEPTH_FOR = RANKS == 2 ? 4 : 1;
 
+// Sums have kernels of their own. Code for the other reductions in their midst would make them miss the instruction
+// cache, which costs half types up to 10%.
+template <bool SUMS>
+DEVICE Reduce known_reduction(Reduce reduce) {
+  return SUMS ? Reduce::Sum : reduce == Reduce::Min ? Reduce::Min : Reduce::Max;
+}
+
 // The reduction of all sources goes to every target.
-template <class T, u32 RANKS>
+template <class T, bool SUMS, u32 RANKS>
 DEVICE void direct_reduce(const DirectArgs<RANKS>& args) {
+  const Reduce reduce = known_reduction<SUMS>(args.reduce);
   const u32 sources = args.source_count, targets = args.target_count;
   const auto source = [&](u32 i) { return args.sources[i]; };
   const auto target = [&](u32 i) { return args.targets[i]; };
   between_barriers(
       args, 1,
       [&](Tile tile) {
-        reduce_vectors<T, RANKS, DEPTH_FOR<RANKS>>(tile.stride, args.reduce, sources, source, targets, target);
+        reduce_vectors<T, RANKS, DEPTH_FOR<RANKS>>(tile.stride, reduce, sources, source, targets, target);
       },
-      [&] { reduce_leftover<T>(this_block(), args.bytes, args.reduce, sources, source, targets, target); });
+      [&] { reduce_leftover<T>(this_block(), args.bytes, reduce, sources, source, targets, target); });
 }
 
-// An allreduce that may overwrite its input: results stay in registers until the peers have read that. Each block has
-// one tile, and each thread one group of whole vectors.
-template <class T, u32 RANKS>
-DEVICE void pull_in_place(const DirectArgs<RANKS>& args) {
+// A pull in which each block has one tile, and each thread one group of whole vectors. Results that replace the input
+// stay in registers until the peers have read that.
+template <class T, bool SUMS, u32 RANKS>
+DEVICE void pull_once(const DirectArgs<RANKS>& args) {
   const Stride<u64> stride = locate_tile(args, 1, block_id()).stride;
   const auto present = [&](u32 k) { return stride.first + k * stride.step < stride.end; };
+  // The general kernel picks its sources at run time, so it cannot keep them in registers.
+  Address sources[BATCH<RANKS>];
+  UNROLL
+  for (u32 i = 0; i < BATCH<RANKS>; ++i) sources[i] = computed_now(args.sources[i] + stride.first);
+  const auto source = [&](u32 i) { return IS_GENERAL<RANKS> ? args.sources[i] + stride.first : sources[i]; };
+  const Address target = computed_now(args.targets[0] + stride.first);
   const Barriers<DirectArgs<RANKS>> barriers(args);
   if (!barriers.pass_first()) return;
+
   Vec16 results[DEPTH_FOR<RANKS>] = {};
-  reduce_group<T, RANKS>(results, stride.first, stride.step, present, args.reduce, args.source_count,
-                         [&](u32 i) { return args.sources[i]; });
-  if (block_all(barriers.pass_second(false)))
-    store_group(args.targets[0] + stride.first, stride.step, present, results);
+  reduce_group<T, RANKS>(results, 0ull, stride.step, present, known_reduction<SUMS>(args.reduce), args.source_count,
+                         source);
+  if (args.overwrites_input) {
+    u32 mixed = 0;
+    UNROLL
+    for (const Vec16& result : results) mixed ^= result[0];
+    await_loads(mixed);
+  } else {
+    store_group(target, stride.step, present, results);
+  }
+  barriers.finish_reading();
+  const bool came = barriers.await_readers();
+  if (args.overwrites_input && block_all(came)) store_group(target, stride.step, present, results);
 }
 
 // One source goes to every target, or each of several to its own.

@@ -91,7 +91,8 @@ DEVICE void run_pipeline(const PipelineArgs& args) {
   for (u32 step = 0;; ++step) {
     NO_UNROLL
     for (u32 phase = 0; phase < 3; ++phase) {
-      if (phase == 1 && step > 0 && !block_all(barrier.wait<Order::AcqRel>(team.watch, earlier + step))) return;
+      if (phase == 1 && step > 0 && !block_all(barrier.wait_past<Order::AcqRel>(team.watch, earlier + step - 1)))
+        return;
       run_phase<T>(args, phase == 0 ? 0 : args.phases[phase - 1].end, args.phases[phase], step, slot);
     }
     if (step == last_step) break;

@@ -27,14 +27,20 @@ class RankBarrier {
     for_each_peer([&](PeerCounters peer) { store_flag<order>(peer.signal, step); });
   }
 
-  // Waits until this thread's peers have reached `step`. False if one did not come. Before a block barrier,
+  // Changes only the lowest 16 bits of what the peers see, for which a block need not know its count.
+  template <Order order>
+  METHOD void signal_low(u16 bits) const {
+    for_each_peer([&](PeerCounters peer) { store_flag_low<order>(peer.signal, bits); });
+  }
+
+  // Waits until this thread's peers have gone past `step`. False if one did not come. Before a block barrier,
   // `Order::AcqRel` shows the whole block what they published.
   template <Order order>
-  METHOD bool wait(const Watch& watch, u64 step) const {
+  METHOD bool wait_past(const Watch& watch, u64 step) const {
     bool came = true;
     for_each_peer([&](PeerCounters peer) {
       const u32 column = u32(peer.wait / 8 % MAX_RANKS);
-      came = came && await_count<order>(watch, column, peer.wait, step);
+      came = came && await_flags<order>(watch, column, [&](auto load) { return load(peer.wait) > step; });
     });
     return came;
   }

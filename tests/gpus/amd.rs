@@ -103,6 +103,6 @@ fn a_near_relative_of_a_built_target_is_told_how_to_pass_for_it() {
 fn over_xgmi_older_gpus_too_read_and_write_each_others_buffers() {
     let machine = Machine::of([Gpu { architecture: "gfx908", ..wide(Gpu::amd()) }; 3]);
     machine.env().verified(&format!("{SWEEP} --sizes 64K"));
-    assert!(!machine.calls("direct_reduce_f32_4").is_empty());
+    assert!(!machine.calls("direct_sum_f32_4").is_empty());
     machine.env().verified(&format!("{LATENCY} --devices 0,1 --sizes 64 --packet none"));
 }

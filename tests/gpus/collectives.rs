@@ -31,7 +31,7 @@ fn the_kernels_for_each_rank_count_are_right_where_there_is_a_thread_for_each_pa
         env.verified(&format!("{SWEEP} --algo packet,sentinel --dtype bf16 --in-place --sizes 6,502"));
         env.verified(&format!("{SWEEP} --algo packet --op {OPS} --sizes 384"));
         env.verified(&format!("{SWEEP} --algo pull --in-place --reduce max --sizes 16,1008"));
-        for kernel in ["sentinel_reduce_bf16", "packet_scatter_reduce_f32", "packet_move", "pull_in_place_reduce_f32"] {
+        for kernel in ["sentinel_reduce_bf16", "packet_scatter_reduce_f32", "packet_move", "pull_min_max_f32"] {
             assert!(!machine.calls(&format!("{kernel}_{kernel_ranks}")).is_empty(), "{kernel}, {ranks} ranks");
         }
     }

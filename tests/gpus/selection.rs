@@ -24,7 +24,7 @@ fn a_candidate_that_gives_wrong_data_fails_the_row_even_if_another_is_right_and_
     // Only direct and pull read from their peers.
     let machine = Machine::amd(3)
         .with(Fault::link(ANY, ANY, Via::KernelRead, Effect::WrongData))
-        .with(Fault::call("direct_reduce_f32_4", Effect::Latency(DELAY)));
+        .with(Fault::call("direct_sum_f32_4", Effect::Latency(DELAY)));
     machine.env().verified(&format!("{SWEEP} --sizes 8K --algo packet,sentinel"));
     let rows = machine.env().measure(&format!("{SWEEP} --sizes 8K"), 1).results;
     assert_spoiled(&rows[0], Status::Corrupt, &["got wrong data", "with --algo direct"]);

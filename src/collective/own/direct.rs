@@ -7,7 +7,7 @@ use super::limits::Limits;
 use super::mailboxes::Mailboxes;
 use super::variants::{Algorithm, Family, ROW_BYTES, Variant};
 use crate::backend::Address;
-use crate::model::Op;
+use crate::model::{Op, Reduce};
 use crate::units::{GIB, KIB, MIB};
 use bytemuck::{Pod, Zeroable};
 use itertools::Itertools;
@@ -33,18 +33,19 @@ struct DirectArgs {
     tiles: u32,
     writes_to_peers: u32,
     launches_late: u32,
-    unused: u32,
+    overwrites_input: u32,
 }
 
 fn lane_count(shape: &Shape) -> usize {
     if shape.op.reduces() { kernel_ranks(shape.ranks) } else { MAX_RANKS }
 }
 
-pub fn kernel(algorithm: Algorithm, shape: &Shape) -> KernelName {
+pub fn kernel(variant: &Variant, shape: &Shape) -> KernelName {
     if shape.op.reduces() {
         let module = format!("reduce_{}_{}", shape.dtype, lane_count(shape));
-        let form = if holds_results(algorithm, shape) { "pull_in_place" } else { "direct" };
-        KernelName { name: format!("{form}_{module}"), module }
+        let form = if variant.pulls_once { "pull" } else { "direct" };
+        let reduction = if shape.reduce == Reduce::Sum { "sum" } else { "min_max" };
+        KernelName { name: format!("{form}_{reduction}_{}_{}", shape.dtype, lane_count(shape)), module }
     } else {
         KernelName { module: "move".into(), name: "direct_move".into() }
     }
@@ -82,13 +83,14 @@ fn tiled(limits: &Limits, family: Family, shape: &Shape, threads: u64, parts: u6
     let tiles_per_lane =
         if rounds == 1 { (blocks / lanes).max(1) } else { (1..blocks).find(divides_evenly).unwrap_or(blocks) };
     let equal = bytes.div_ceil(tiles_per_lane).next_multiple_of(ROW_BYTES.min(limits.narrowest_block * VECTOR_BYTES));
-    Variant {
+    let variant = Variant {
         tile_bytes: if claims_tiles { round_bytes } else { equal.min(GIB) },
         claims_tiles,
         prefetches: can_prefetch(limits, shape) && rounds <= 2,
         launches_late: !pulls,
         ..grid
-    }
+    };
+    Variant { pulls_once: pulls && shape.op.reduces() && has_one_round(limits, &variant, shape, bytes), ..variant }
 }
 
 fn can_prefetch(limits: &Limits, shape: &Shape) -> bool {
@@ -96,11 +98,11 @@ fn can_prefetch(limits: &Limits, shape: &Shape) -> bool {
 }
 
 /// Whether each block has one tile of whole vectors, all of which fit in its registers.
-fn can_hold_results(limits: &Limits, variant: &Variant, shape: &Shape) -> bool {
+fn has_one_round(limits: &Limits, variant: &Variant, shape: &Shape, bytes: u64) -> bool {
     let held = u64::from(variant.threads).min(limits.narrowest_block) * bytes_in_flight(shape);
-    shape.size.is_multiple_of(VECTOR_BYTES)
-        && variant.tile_bytes.min(shape.size) <= held
-        && variant.tile_bytes * u64::from(variant.blocks) >= shape.size
+    bytes.is_multiple_of(VECTOR_BYTES)
+        && variant.tile_bytes.min(bytes) <= held
+        && variant.tile_bytes * u64::from(variant.blocks) >= bytes
 }
 
 /// The grids to try, the likeliest first. Empty only where results would have to be held, and no grid can.
@@ -124,7 +126,7 @@ pub fn variants(limits: &Limits, family: Family, shape: &Shape) -> Vec<Variant> 
         // A link may be full with far fewer blocks than a GPU has room for.
         grid(usual, 4, true),
     ];
-    let is_possible = |grid: &Variant| !holds_results(family.algorithm, shape) || can_hold_results(limits, grid, shape);
+    let is_possible = |grid: &Variant| !holds_results(family.algorithm, shape) || grid.pulls_once;
     grids.into_iter().filter(is_possible).unique().collect()
 }
 
@@ -157,7 +159,7 @@ pub fn launch(
         tiles: (transfer.bytes.div_ceil(variant.tile_bytes) * lanes) as u32,
         writes_to_peers: (!pulls).into(),
         launches_late: variant.launches_late.into(),
-        unused: 0,
+        overwrites_input: holds_results(variant.family.algorithm, shape).into(),
     };
     let length = lane_count(shape);
     let counters = peers_of(me, shape.ranks).map(|peer| mailboxes.counters(peer));

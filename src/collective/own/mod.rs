@@ -53,7 +53,7 @@ pub struct Own<'a> {
 fn kernel_name(variant: &Variant, shape: &Shape) -> KernelName {
     match variant.family.algorithm {
         Algorithm::Packet | Algorithm::Sentinel => packets::kernel(variant, shape),
-        Algorithm::Direct | Algorithm::Pull => direct::kernel(variant.family.algorithm, shape),
+        Algorithm::Direct | Algorithm::Pull => direct::kernel(variant, shape),
         Algorithm::Staged | Algorithm::Ring => pipeline::kernel(shape),
     }
 }

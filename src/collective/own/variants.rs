@@ -66,6 +66,8 @@ pub struct Variant {
     pub prefetches: bool,
     /// Direct lets the next launch start only once it has released its writes.
     pub launches_late: bool,
+    /// A pull that reduces has one round of loads for each thread, and so a shorter kernel.
+    pub pulls_once: bool,
     /// A pipeline sends a step's new chunks before it waits for those of the step before, and not beside reading them.
     pub sends_first: bool,
     /// Every rank's grid is wide enough that no thread has two packets of a lane.
@@ -83,6 +85,7 @@ impl Variant {
             claims_tiles: false,
             prefetches: false,
             launches_late: false,
+            pulls_once: false,
             sends_first: false,
             has_thread_per_packet: false,
         }

@@ -77,7 +77,7 @@ fn a_release_left_to_the_compiler_and_a_cached_load_are_caught() {
 fn a_missing_wait_for_the_previous_launch_and_a_missing_acquire_are_caught() {
     let mistakes = [
         ("include/team.h", "  wait_for_previous_launch();\n", ""),
-        ("include/rank_barrier.h", "await_count<order>", "await_count<Order::Relaxed>"),
+        ("include/rank_barrier.h", "await_flags<order>", "await_flags<Order::Relaxed>"),
     ];
     let found = breaches_with("pipeline_i32", &mistakes);
     assert_found(&found, &["sm_90"], "memory is touched before the previous launch has finished");

@@ -238,6 +238,13 @@ void write_flag(Address to, u64 value, Order order) {
   wake(access.word());
 }
 
+// A flag has one writer, so its other bits cannot change meanwhile.
+void write_flag_low(Address to, u16 value, Order order) {
+  const Access access(to, 8);
+  const u64 flag = __atomic_load_n(access.word(), __ATOMIC_RELAXED) ^ access.region.veil;
+  write_flag(to, (flag & ~0xffffull) | value, order);
+}
+
 u64 update(Address at, u64 operand, u64 (*combine)(u64, u64)) {
   const Access access(at, 8);
   if (!access.is_local()) access.block.violate("used an atomic on remote memory, which a PCIe peer may not support");

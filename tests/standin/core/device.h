@@ -65,6 +65,7 @@ inline void write(Address to, const void* value) {
 
 u64 read_flag(Address from, Order order);
 void write_flag(Address to, u64 value, Order order);
+void write_flag_low(Address to, u16 value, Order order);
 void require_alignment(Address at, u32 bytes);
 u64 update(Address word, u64 operand, u64 (*combine)(u64, u64));
 void fence();

@@ -7,7 +7,7 @@ namespace cpu {
 #include "../../../kernels/cpu/primitives.h"
 }
 
-using cpu::computed_now, cpu::launch_dependents, cpu::prefetch_arguments;
+using cpu::await_loads, cpu::computed_now, cpu::launch_dependents, cpu::prefetch_arguments;
 using cpu::THREADS_GET_INTERRUPTED, cpu::block_count, cpu::block_id, cpu::float_to_half, cpu::half_to_float;
 using standin::block_width, standin::fine_ticks, standin::steady_ticks, standin::thread_id;
 
@@ -53,6 +53,10 @@ DEVICE u64 load_flag(Address from) {
 template <Order order>
 DEVICE void store_flag(Address to, u64 value) {
   standin::write_flag(to, value, order);
+}
+template <Order order>
+DEVICE void store_flag_low(Address to, u16 value) {
+  standin::write_flag_low(to, value, order);
 }
 DEVICE u64 poll_flag(Address from) { return load_flag<Order::Relaxed>(from); }
 DEVICE void acquire_after_polling() { standin::acquire(); }
