@@ -17,8 +17,7 @@ fn nvidia(count: usize) -> Machine {
 #[track_caller]
 fn assert_near(figures: impl IntoIterator<Item = Option<f64>>, expected: &[f64]) {
     let figures: Vec<_> = figures.into_iter().map(Option::unwrap).collect();
-    // A GPU's clock is calibrated against the host's, which a busy host disturbs.
-    let is_near = |(figure, expected): (&f64, &f64)| (figure / expected - 1.0).abs() < 0.05;
+    let is_near = |(figure, expected): (&f64, &f64)| (figure / expected - 1.0).abs() < 0.02;
     assert!(figures.len() == expected.len() && figures.iter().zip(expected).all(is_near), "{figures:?}");
 }
 

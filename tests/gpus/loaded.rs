@@ -21,6 +21,13 @@ fn under_load_is_measured_beside_idle() {
 }
 
 #[test]
+fn the_load_is_verified_too() {
+    let machine = slow_copies(two_gpus()).with(Fault::link(1, 0, Via::CopyEngine, Effect::WrongWord(3 * MIB)));
+    let rows = machine.env().measure("latency --under-load --samples 4", 1).results;
+    assert_eq!((rows[0].status, rows[1].status), (Status::Ok, Status::Corrupt));
+}
+
+#[test]
 fn a_read_is_a_whole_round_trip_and_is_verified() {
     let slow = Fault::link(1, 0, Via::KernelRead, Effect::Rate(8 * 1000));
     let rows = two_gpus().with(slow).env().verified("latency --access read --samples 5");
