@@ -19,6 +19,7 @@ mod poll;
 pub mod profile;
 mod rank;
 pub mod render;
+mod rounds;
 pub mod run;
 mod sampling;
 pub mod select;

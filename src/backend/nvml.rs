@@ -1,6 +1,6 @@
 //! The two NVML calls that nvml-wrapper does not expose: fields of one NVLink, and the fabric's state.
 
-use crate::model::FabricState;
+use crate::model::{FabricState, NvlinkDomain};
 use nvml_wrapper::Device;
 use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::struct_wrappers::device::FieldValueSample;
@@ -24,13 +24,24 @@ pub fn field(gpu: &Device, id: u32, link: u32) -> Option<u64> {
     }
 }
 
-pub fn fabric_state(gpu: &Device) -> Option<FabricState> {
+fn fabric_info(gpu: &Device) -> Option<(sys::nvmlReturn_t, nvmlGpuFabricInfo_t)> {
     let call = gpu.nvml().lib().nvmlDeviceGetGpuFabricInfo.as_ref().ok()?;
     // SAFETY: all zeros is a valid value, and the handle is live.
-    let (code, info) = unsafe {
+    unsafe {
         let mut info: nvmlGpuFabricInfo_t = std::mem::zeroed();
-        (call(gpu.handle(), &raw mut info), info)
-    };
+        Some((call(gpu.handle(), &raw mut info), info))
+    }
+}
+
+/// A fabric that ends within its node has a cluster UUID of zeros.
+pub fn nvlink_domain(gpu: &Device) -> Option<NvlinkDomain> {
+    let (_, info) = fabric_info(gpu).filter(|_| fabric_state(gpu) == Some(FabricState::Ready))?;
+    let uuid = u128::from_be_bytes(info.clusterUuid);
+    (uuid != 0).then(|| NvlinkDomain { cluster_uuid: format!("{uuid:032x}"), clique_id: info.cliqueId })
+}
+
+pub fn fabric_state(gpu: &Device) -> Option<FabricState> {
+    let (code, info) = fabric_info(gpu)?;
     match (code, u32::from(info.state)) {
         (sys::nvmlReturn_enum_NVML_ERROR_NOT_SUPPORTED, _) => Some(FabricState::Unused),
         (SUCCESS, sys::NVML_GPU_FABRIC_STATE_NOT_SUPPORTED) => Some(FabricState::Unused),

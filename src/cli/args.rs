@@ -1,5 +1,6 @@
 //! The commands and their flags.
 
+use crate::command::cluster::ClusterOptions;
 use crate::command::compare::CompareOptions;
 use crate::command::ping_pong::{PingOptions, SideOptions};
 use crate::command::profile::{RunCommand, RunOptions};
@@ -92,6 +93,16 @@ pub enum Command {
         "p2pbench run burn-in --duration 8h",
     ]))]
     Run(RunCommand),
+
+    /// Find the bad node or NIC of a job, with one task for each GPU
+    ///
+    /// It times an allreduce through NCCL or RCCL: on each node alone, in pairs of nodes, on each rail, and on all the
+    /// good nodes together. A suspect is tried again with good partners.
+    #[command(after_help = examples(&[
+        "srun -N 16 --ntasks-per-node 8 --kill-on-bad-exit=0 p2pbench cluster",
+        "mpirun -np 32 p2pbench cluster --join /shared/meet --all-pairs",
+    ]))]
+    Cluster(ClusterOptions),
 
     /// Show a result or another tool's output, or several side by side. Needs no GPU
     #[command(after_help = examples(&[

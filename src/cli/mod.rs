@@ -7,7 +7,7 @@ mod perf;
 mod test_commands;
 
 use crate::child::Parent;
-use crate::command::{compare, ping_pong, profile, show, topo};
+use crate::command::{cluster, compare, ping_pong, profile, show, topo};
 use crate::error::Error;
 use crate::machine;
 use crate::model::Verdict;
@@ -56,6 +56,7 @@ fn dispatch(cli: Cli) -> Result<Verdict, Error> {
         Some(Command::Test(test)) => test.run(),
         Some(Command::Topo(options)) => topo::run(&options),
         Some(Command::Run(options)) => profile::run(&options),
+        Some(Command::Cluster(options)) => cluster::run(&options),
         Some(Command::Show(options)) => show::run(&options),
         Some(Command::Compare(options)) => compare::run(&options),
         Some(Command::Completions { shell }) => print_only(&manual::completions(&definitions(), shell)),

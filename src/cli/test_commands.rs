@@ -4,7 +4,7 @@ use super::args::examples;
 use crate::command::CommonOptions;
 use crate::command::join::JoinOptions;
 use crate::command::test::TestRun;
-use crate::suite::{COMMANDS, Joining, TestCommand};
+use crate::suite::{COMMANDS, TestCommand};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, Error, FromArgMatches, Subcommand};
 
@@ -14,11 +14,7 @@ fn named(name: &str) -> Option<&'static TestCommand> {
 
 fn define(test: &TestCommand) -> Command {
     let command = CommonOptions::augment_args((test.add_flags)(Command::new(test.name)));
-    let command = match test.joining {
-        Joining::Never => command,
-        Joining::Always => JoinOptions::augment_args(command),
-        Joining::With(flag) => JoinOptions::augment_args(command).mut_arg("join", |join| join.requires(flag)),
-    };
+    let command = JoinOptions::augment_args(command);
     let first_line = test.about.lines().next();
     let long_about = Some(test.about).filter(|&about| Some(about) != first_line);
     command.about(first_line).long_about(long_about).after_help(examples(test.examples))
@@ -42,12 +38,11 @@ impl FromArgMatches for TestRun {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, Error> {
         let chosen = matches.subcommand().and_then(|(name, matches)| Some((named(name)?, matches)));
         let (command, matches) = chosen.ok_or_else(|| Error::new(ErrorKind::InvalidSubcommand))?;
-        let join = (command.joining != Joining::Never).then(|| JoinOptions::from_arg_matches(matches)).transpose()?;
         Ok(Self {
             command,
             request: (command.parse)(matches)?,
             common: CommonOptions::from_arg_matches(matches)?,
-            join,
+            join: JoinOptions::from_arg_matches(matches)?,
         })
     }
 

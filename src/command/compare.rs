@@ -37,7 +37,7 @@ pub struct CompareOptions {
 }
 
 /// As a fraction.
-fn parse_tolerance(text: &str) -> Result<f64, String> {
+pub(super) fn parse_tolerance(text: &str) -> Result<f64, String> {
     let text = text.trim();
     let number = text.trim_end_matches('%').trim_end();
     match number.parse::<f64>() {

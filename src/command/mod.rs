@@ -1,5 +1,6 @@
 //! What each command does, beside its flags.
 
+pub mod cluster;
 pub mod compare;
 mod fleet_files;
 pub mod join;

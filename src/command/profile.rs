@@ -1,6 +1,7 @@
 //! `run`, and the run with no command.
 
 use super::CommonOptions;
+use super::join::JoinOptions;
 use crate::error::Error;
 use crate::group::RunDirs;
 use crate::interrupt;
@@ -31,11 +32,14 @@ pub struct RunCommand {
     print: bool,
 
     /// Show the cases and what each limit covers, and measure nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with = "join")]
     dry_run: bool,
 
     #[command(flatten)]
     flags: Overrides<RunOptions>,
+
+    #[command(flatten)]
+    join: JoinOptions,
 }
 
 /// What the keys at the top of a profile can be.
@@ -57,7 +61,7 @@ pub struct RunOptions {
 }
 
 pub fn by_default(flags: &Overrides<RunOptions>) -> Result<Verdict, Error> {
-    start(&ProfileText::find(Path::new(DEFAULT_PROFILE)).map_err(Error::Usage)?, flags, false)
+    start(&ProfileText::find(Path::new(DEFAULT_PROFILE)).map_err(Error::Usage)?, flags, None, false)
 }
 
 pub fn run(run: &RunCommand) -> Result<Verdict, Error> {
@@ -66,10 +70,15 @@ pub fn run(run: &RunCommand) -> Result<Verdict, Error> {
         return print_only(&lines.collect::<String>());
     };
     let source = ProfileText::find(argument).map_err(Error::Usage)?;
-    if run.print { print_only(&source.text) } else { start(&source, &run.flags, run.dry_run) }
+    if run.print { print_only(&source.text) } else { start(&source, &run.flags, Some(&run.join), run.dry_run) }
 }
 
-fn start(source: &ProfileText, flags: &Overrides<RunOptions>, is_dry: bool) -> Result<Verdict, Error> {
+fn start(
+    source: &ProfileText,
+    flags: &Overrides<RunOptions>,
+    join: Option<&JoinOptions>,
+    is_dry: bool,
+) -> Result<Verdict, Error> {
     let Profile { options, steps, limits } = Profile::parse(source, flags).map_err(Error::Usage)?;
     let RunOptions { mut common, expect_gpus, advise, repeat } = options;
     let criteria = Criteria { limits, gpus: expect_gpus.map(|gpus| gpus as usize), advise };
@@ -98,6 +107,9 @@ fn start(source: &ProfileText, flags: &Overrides<RunOptions>, is_dry: bool) -> R
         None => runner.run_once(report),
         Some((duration, log)) => long_run::run(runner, report, &log, duration, repeat.interval),
     };
+    if let Some(task) = join.and_then(|join| join.task(&common)) {
+        return task.run_job(inputs, &criteria, plan, run);
+    }
     Report::open(&common.report, inputs)?.around(|report| {
         let job = common.plan(plan)?;
         let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;

@@ -16,7 +16,7 @@ pub struct TestRun {
     pub command: &'static TestCommand,
     pub request: Box<dyn Request>,
     pub common: CommonOptions,
-    pub join: Option<JoinOptions>,
+    pub join: JoinOptions,
 }
 
 impl TestRun {
@@ -25,7 +25,7 @@ impl TestRun {
         let common = &self.common;
         let input = self.request.input();
         let criteria = Criteria::default();
-        if let Some(task) = self.join.as_ref().and_then(|join| join.task(common)) {
+        if let Some(task) = self.join.task(common) {
             return task.run_job(input, &criteria, |it| self.job(it), |runner, report| runner.run_once(report));
         }
         Report::open(&common.report, input)?.around(|report| {

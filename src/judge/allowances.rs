@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
 /// Those about the machine. Wrong data, a stall and a missed limit cannot be allowed.
-const KINDS: [&str; 16] = [
+const KINDS: [&str; 18] = [
     "acs-redirect",
     "busy-gpu",
     "confidential-computing",
@@ -20,8 +20,10 @@ const KINDS: [&str; 16] = [
     "missing-xgmi",
     "narrow-link",
     "peer-access-denied",
+    "separate-domains",
     "slow-link",
     "slow-pcie",
+    "slow-rail",
     "slowdown",
 ];
 

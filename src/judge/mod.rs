@@ -2,8 +2,10 @@
 
 pub mod advice;
 pub mod allowances;
+pub mod cluster;
 pub mod compare;
 pub mod coverage;
+mod culprits;
 mod curves;
 pub mod endurance;
 pub mod fleet;

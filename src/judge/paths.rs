@@ -23,7 +23,8 @@ pub fn verified(document: &Document) -> Option<VerifiedPaths> {
         granted: pairs(Route::Peer, Status::Ok),
         denied: pairs(Route::Peer, Status::Unsupported),
         local: on_one_gpu.map(|row| row.key.sharing).unique().collect(),
-        host: pairs(Route::Host, Status::Ok) > 0,
+        // Between nodes there is none.
+        host: pairs(Route::Host, Status::Ok) >= pairs(Route::Peer, Status::Ok).max(1),
     };
     (paths.granted + paths.denied > 0 || !paths.local.is_empty() || paths.host).then_some(paths)
 }

@@ -1,6 +1,6 @@
 //! A document's verdict, and the grounds for it. Every kind of document gets its last line here.
 
-use super::{curves, nominal, paths, sharing, speed, suspects};
+use super::{cluster, curves, nominal, paths, sharing, speed, suspects};
 use crate::model::{Document, Fault, Finding, FindingKind, ImportedContent, Row, Severity, Status, Summary, Verdict};
 use itertools::Itertools;
 
@@ -95,6 +95,11 @@ pub fn conclude(document: &mut Document) {
     nominal::mark_rows(document);
     speed::mark_rows_of_bare_findings(document);
     document.verdict = verdict(document);
+    let findings = document.findings.iter().filter(|finding| of_severity(finding.severity) == document.verdict);
+    if let Some(summary) = cluster::summary(document, findings) {
+        document.summary = summary;
+        return;
+    }
     let problem = (document.verdict != Verdict::Pass).then(|| problem(document, document.verdict));
     document.summary = match document.endurance.clone() {
         Some(endurance) => Summary::LongRun { endurance, problem: problem.map(Box::new) },

@@ -2,6 +2,7 @@
 
 mod adopt;
 pub mod cores;
+mod domains;
 mod host;
 mod installed;
 pub mod monitor;
@@ -32,7 +33,7 @@ pub struct Machine {
     pub host: Host,
     /// The GPUs that a runtime shows to this process.
     pub gpus: Vec<DeviceInfo>,
-    pub links: Vec<Link>,
+    pub links: LinkTable,
     /// Settings that may break or slow the links.
     pub findings: Vec<Finding>,
     /// The cores that this process may use, with those that share no physical core first.
@@ -49,7 +50,7 @@ impl Machine {
         let mut machine = Self {
             host: describe_host(),
             gpus: Vec::new(),
-            links: Vec::new(),
+            links: LinkTable::default(),
             findings: Vec::new(),
             cores: cores::allowed(),
             installed: Vendor::OF_GPUS.map(|vendor| (vendor, installed::count(vendor))).into(),
@@ -72,7 +73,7 @@ impl Machine {
         }
         machine.survey(&peer_access, answers.nvml.as_ref().map_err(String::as_str));
         machine.gpus.iter().for_each(|gpu| log::debug!("found {:?}, with {:?}", gpu.record, gpu.abilities));
-        for link in &machine.links {
+        for link in machine.links.iter() {
             log::debug!("{} to {}: {}, peer access {:?}", link.from, link.to, link.kind(), link.peer_access);
         }
         Ok(machine)
@@ -114,7 +115,7 @@ impl Machine {
     }
 
     pub fn link(&self, from: &DeviceInfo, to: &DeviceInfo) -> Option<&Link> {
-        self.links.iter().find(|link| link.from == *from.endpoint() && link.to == *to.endpoint())
+        self.links.between(from.endpoint(), to.endpoint())
     }
 
     /// One partition of each GPU, without a GPU inside the processor if there is a discrete one.

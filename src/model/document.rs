@@ -1,8 +1,8 @@
 //! The result document, for measured and imported results alike.
 
 use super::{
-    Coverage, CurveSummary, Device, Endpoint, Endurance, Finding, Health, Host, Interval, Link, LinkTable, Row,
-    Summary, wire,
+    Cluster, Coverage, CurveSummary, Device, Endpoint, Endurance, Finding, Health, Host, Interval, Link, LinkTable,
+    Row, Summary, wire,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,8 @@ pub struct Document {
     pub coverage: Coverage,
     /// Only on the whole of a long run.
     pub endurance: Option<Endurance>,
+    /// Only from `cluster`.
+    pub cluster: Option<Cluster>,
     pub host: Host,
     pub devices: Vec<Device>,
     pub links: LinkTable,
@@ -43,6 +45,7 @@ impl Document {
             summary: Summary::Unfinished,
             coverage: Coverage::Unstated,
             endurance: None,
+            cluster: None,
             host: Host::default(),
             devices: Vec::new(),
             links: LinkTable::default(),

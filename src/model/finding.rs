@@ -164,6 +164,15 @@ pub enum Facts {
         was: Option<String>,
     },
     NothingMeasured,
+    /// How many GPUs each NVLink domain or lone node of a job has. The finding's devices are those of the smallest.
+    SeparateDomains {
+        gpus: Vec<usize>,
+    },
+    /// One NVLink domain has more ranks than the `most` that our collectives take.
+    LibraryCarries {
+        ranks: usize,
+        most: usize,
+    },
     CutShort {
         reason: String,
     },
@@ -198,6 +207,18 @@ pub enum Facts {
         size: usize,
         best: Option<BestSet>,
     },
+
+    // A cluster
+    AbsentRanks {
+        ranks: Vec<usize>,
+    },
+    BadNode {
+        node: String,
+        #[serde(flatten)]
+        problem: NodeProblem,
+    },
+    BadPairs(BadPairs),
+    SlowRail(SlowRail),
 
     // Files that were read
     ToolError {

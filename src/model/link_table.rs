@@ -1,14 +1,17 @@
 //! A list of links that finds one by its ends without a search: n GPUs have n² links, and as many rows to look up.
 
 use super::{Endpoint, Link};
+use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct LinkTable {
     links: Vec<Link>,
     /// Made at the first look-up, and dropped at any change.
+    #[serde(skip)]
     positions: OnceLock<HashMap<(Endpoint, Endpoint), usize>>,
 }
 

@@ -62,6 +62,16 @@ pub struct Device {
     /// How many of its NVLinks lead to an NVSwitch.
     pub nvswitch_links: Option<u32>,
     pub nic: Option<NearestNic>,
+    /// Only where its NVLinks may lead to other nodes.
+    pub nvlink_domain: Option<NvlinkDomain>,
+}
+
+/// GPUs for which both of these are equal reach each other over NVLink, on whichever node they are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct NvlinkDomain {
+    /// As 32 hexadecimal digits.
+    pub cluster_uuid: String,
+    pub clique_id: u32,
 }
 
 impl Device {
@@ -88,6 +98,7 @@ impl Device {
             pcie_switches: None,
             nvswitch_links: None,
             nic: None,
+            nvlink_domain: None,
         }
     }
 

@@ -1,6 +1,7 @@
 //! What a case and a result are. `wire` alone knows the flat JSON, and `words` alone the sentences.
 
 mod case_key;
+mod cluster;
 mod comparison;
 mod curve;
 mod document;
@@ -32,6 +33,7 @@ mod wiring;
 mod words;
 
 pub use case_key::*;
+pub use cluster::*;
 pub use comparison::*;
 pub use curve::*;
 pub use document::*;

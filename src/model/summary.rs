@@ -1,6 +1,9 @@
 //! A document's last two lines, as data: why it has its verdict, and what that verdict covers.
 
-use super::{CaseKey, Endpoint, Endurance, Fault, Finding, FindingKind, Mechanism, Remedy, Sharing, Status, Vendor};
+use super::{
+    CaseKey, ClusterSummary, Endpoint, Endurance, Fault, Finding, FindingKind, Mechanism, Remedy, Sharing, Status,
+    Vendor,
+};
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +27,7 @@ pub enum Summary {
     BrokenPeerAccess(BrokenPeerAccess, Option<Hint>),
     BrokenSharing(BrokenSharing, Option<Hint>),
     Finding(Box<Finding>),
+    Cluster(Box<ClusterSummary>),
     Unfinished,
     /// A pass of `topo`.
     Topology {

@@ -74,7 +74,7 @@ impl Step {
         let mut devices = devices.clone();
         devices.path.route = self.options.route.or(devices.path.route);
         devices.path.sharing = self.options.sharing.or(devices.path.sharing);
-        let selection = Selection::new(selection.machine, &devices)?;
+        let selection = selection.rerouted(&devices)?;
         let mut cases = match &self.options.subsets[..] {
             [] => self.request.cases(&selection)?,
             sizes => subsets::cases(&*self.request, &selection, sizes, devices.path)?,

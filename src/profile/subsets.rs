@@ -34,6 +34,9 @@ pub fn cases(
     sizes: &[u8],
     path: PathOptions,
 ) -> Result<Vec<Case>, Error> {
+    if selection.spans_nodes {
+        return Err(Error::Usage("subsets is for the GPUs of one node".into()));
+    }
     let mut cases = Vec::new();
     for set in sizes.iter().unique().flat_map(|&size| candidates(selection, size.into())) {
         cases.extend(request.cases(&Selection::of(selection.machine, set, Vec::new(), path)?)?);

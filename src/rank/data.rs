@@ -4,7 +4,6 @@ use super::watch::Watch;
 use super::{Kernel, POISON, Pattern, Rank, Values};
 use crate::backend::{Address, Device, Grid, Stream};
 use crate::error::Outcome;
-use crate::model::Route;
 use bytemuck::{Pod, Zeroable};
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -196,9 +195,9 @@ impl Rank<'_> {
         self.kernels.copy_both.launch(stream, grid, &copies.map(|(to, from)| CopyArgs { to, from, bytes }))
     }
 
-    /// The words at which all ranks' gates meet, in shared host memory, which every device reaches.
+    /// The words at which all ranks' gates meet.
     pub fn arrivals(&self) -> Outcome<Address> {
-        Ok(self.share(if self.index() == 0 { 8 * self.count() as u64 } else { 0 }, Route::Host)?[0])
+        Ok(self.share(if self.index() == 0 { 8 * self.count() as u64 } else { 0 }, self.control_route())?[0])
     }
 
     /// Holds the stream until `open_gate(ticket)` and then, with `arrivals`, until all ranks have reached that gate.

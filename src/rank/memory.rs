@@ -67,6 +67,12 @@ impl Rank<'_> {
         Ok(free.saturating_sub(MESSAGE_ROOM))
     }
 
+    /// Where ranks keep the few words by which they stay in step. Host memory keeps those off the link that is being
+    /// tested, but between nodes there is only that link.
+    pub fn control_route(&self) -> Route {
+        if self.context.spans_nodes { Route::Peer } else { Route::Host }
+    }
+
     /// Each rank offers `bytes` of zeroed memory, or none with 0. Gives every rank's as this device sees it.
     pub fn share(&self, bytes: u64, route: Route) -> Outcome<Vec<Address>> {
         if route == Route::Host { self.share_host(bytes) } else { self.share_with(bytes, |_| true) }
@@ -84,6 +90,9 @@ impl Rank<'_> {
 
     fn share_host(&self, bytes: u64) -> Outcome<Vec<Address>> {
         self.step(&format!("reserve {} of shared host memory", units::size(bytes)));
+        if self.context.spans_nodes {
+            return Err(Fault::unsupported("ranks on different nodes have no host memory in common"));
+        }
         let own = (bytes > 0).then(|| self.reserve_file(bytes)).transpose()?;
         let name = own.as_ref().and_then(name_of);
         let pin = |(rank, name): (usize, Option<String>)| {

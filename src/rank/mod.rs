@@ -79,6 +79,8 @@ pub struct RankContext<'a> {
     /// Every rank's device.
     pub devices: &'a [DeviceInfo],
     pub memory_folder: &'a Path,
+    /// Whether some ranks are on different nodes, and so have no host memory in common.
+    pub spans_nodes: bool,
     /// How peers open device memory.
     pub sharing: Sharing,
     pub timeout: Duration,

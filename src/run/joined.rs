@@ -1,12 +1,13 @@
 //! `--join`: one job for ranks that a launcher started, on one node or many.
 
-use super::Job;
+use super::{Job, schedule};
 use crate::backend::DeviceInfo;
+use crate::collective::MAX_RANKS;
 use crate::error::{Error, Outcome};
 use crate::group::session::PeerSession;
 use crate::machine::Machine;
-use crate::model::Location;
-use crate::select::{DeviceOptions, RankSlot, Selection, usable_devices};
+use crate::model::{Facts, Finding, Location, Severity};
+use crate::select::{DeviceOptions, MAX_PAIRED_RANKS, RankSlot, Selection, usable_devices};
 use crate::suite::Case;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -55,9 +56,13 @@ pub(super) fn adopt(
         (machine.gpus, machine.links) = Default::default();
     }
     let slot = |&(number, member): &(usize, &Member)| {
-        let (_, name) = place(number);
+        let (node, name) = place(number);
         let location = Location { tag: name.is_none().then(|| format!("rank{number}")), node: name, duplicate: None };
-        RankSlot { device: machine.adopt(&member.machine, &member.device, location), number }
+        let device = machine.adopt(&member.machine, &member.device, location);
+        if device.endpoint().node().is_some() {
+            machine.adopt_findings(&member.machine, &member.device, device.endpoint());
+        }
+        RankSlot { device, number, node }
     };
     let slots = members.iter().map(slot).collect();
     (machine, slots)
@@ -98,16 +103,39 @@ pub fn job(
         let PeerSession { nodes, hosts, .. } = session;
         let spans_nodes = !nodes.iter().all_equal();
         let place = |rank: usize| (nodes[rank], spans_nodes.then(|| hosts[rank].clone()));
-        let (machine, slots) = adopt(&members.iter().enumerate().collect_vec(), place);
-        let selection = Selection { spans_nodes, ..Selection::of(&machine, slots, Vec::new(), options.path)? };
+        let (mut machine, slots) = adopt(&members.iter().enumerate().collect_vec(), place);
+        if slots.len() <= MAX_PAIRED_RANKS {
+            machine.link_nvlink_domains();
+        }
+        let selection = Selection::joined(&machine, slots, options.path)?;
         let mut job = plan(&selection)?;
+        job.document.findings.extend(limits_of_reach(&selection, &job.cases));
         let on_each_node = members.iter().enumerate().filter(|&(rank, _)| nodes[rank] == rank);
         job.gpus.installed =
             on_each_node.map(|(_, member)| member.machine.gpu_counts().installed).sum::<usize>().max(job.gpus.visible);
         for case in job.cases.iter_mut().filter(|case| case.refusal.is_none()) {
             case.refusal = case.time_slices();
         }
+        schedule::arrange(&mut job, &selection.ranks);
         Ok(Packed::new(job, selection.ranks))
     });
     packed.map(Packed::unpack)
+}
+
+/// What our own kernels cannot do for this job, which its rows do not show.
+fn limits_of_reach(selection: &Selection, cases: &[Case]) -> Option<Finding> {
+    let domains = selection.domains(&selection.ranks);
+    let has_all_ranks = |case: &Case| case.slots.len() == selection.ranks.len();
+    if domains.len() > 1 {
+        let is_of_pairs = cases.is_empty() || cases.iter().any(|case| !has_all_ranks(case) && !case.template.is_subset);
+        let facts = Facts::SeparateDomains { gpus: domains.iter().map(Vec::len).collect() };
+        let smallest =
+            domains.iter().rev().min_by_key(|domain| domain.len())?.iter().map(|slot| slot.device.endpoint());
+        return is_of_pairs.then(|| Finding::new(Severity::Unmeasured, facts).about(smallest));
+    }
+    let has_collective =
+        cases.iter().any(|case| case.keys().first().is_some_and(|key| key.spec.collective().is_some()));
+    let facts = Facts::LibraryCarries { ranks: selection.ranks.len(), most: MAX_RANKS };
+    (selection.spans_nodes && selection.ranks.len() > MAX_RANKS && has_collective)
+        .then(|| Finding::new(Severity::Note, facts))
 }

@@ -1,6 +1,7 @@
 //! Running a job: its workers, the loop over its cases, long runs, and every file that it writes.
 
 mod claims;
+pub mod cluster;
 mod interval_log;
 mod job;
 pub mod joined;
@@ -9,6 +10,7 @@ mod outputs;
 pub mod pair;
 mod report;
 mod runner;
+mod schedule;
 mod task_files;
 pub mod workers;
 

@@ -86,7 +86,7 @@ pub fn job(
     }
     let mut machine = ping.machine.clone();
     let theirs = machine.adopt(&pong.machine, &theirs, Location { tag: Some("pong".into()), ..Location::default() });
-    let slots = [RankSlot { device: own, number: 0 }, RankSlot { device: theirs, number: 1 }];
+    let slots = [RankSlot { device: own, number: 0, node: 0 }, RankSlot { device: theirs, number: 1, node: 0 }];
     let mut selection = Selection::of(&machine, slots.to_vec(), vec![slots], path)?;
     selection
         .findings

@@ -68,7 +68,7 @@ impl Load {
         let bytes = 1 << (room / 4).clamp(MIB, longest).ilog2();
         let side_bytes = 2 * buffer_bytes(bytes);
         let me = rank.index();
-        let counters = rank.share(2 * CACHE_LINE, Route::Host)?;
+        let counters = rank.share(2 * CACHE_LINE, rank.control_route())?;
         let (sides, own) = if route != Route::Host {
             let memory = rank.share(side_bytes, route)?;
             ([0, 1].map(|rank| Side { memory: memory[rank], counter: counters[rank], rank }), vec![me])

@@ -1,11 +1,13 @@
 //! Which devices a job uses, and which rank runs on which.
 
 mod device_name;
+mod domains;
 mod multicast;
 mod options;
 mod routes;
 
 pub use device_name::DeviceName;
+pub use domains::MAX_PAIRED_RANKS;
 pub use options::{DeviceOptions, MAX_LOCAL_RANKS, PathOptions};
 pub use routes::Routed;
 
@@ -22,6 +24,8 @@ pub struct RankSlot {
     pub device: DeviceInfo,
     /// Tells apart the slots on one device. In a `PeerSession` it is the rank of the process that owns the slot.
     pub number: usize,
+    /// Equal for slots on one node.
+    pub node: usize,
 }
 
 #[derive(Clone)]
@@ -29,8 +33,10 @@ pub struct Selection<'a> {
     pub machine: &'a Machine,
     /// Every rank of a collective, in order. Empty where the machine's GPUs cannot be used.
     pub ranks: Vec<RankSlot>,
-    /// The ordered pairs that pair tests measure.
-    pub pairs: Vec<[RankSlot; 2]>,
+    /// `None` where there are too many ranks.
+    pairs: Option<Vec<[RankSlot; 2]>>,
+    /// Whether a launcher started the ranks.
+    is_joined: bool,
     /// Whether the user named the devices.
     pub named: bool,
     pub spans_nodes: bool,
@@ -78,7 +84,7 @@ pub fn core_beside(gpu: &DeviceInfo, machine: &Machine) -> DeviceInfo {
 fn slots(devices: impl IntoIterator<Item = DeviceInfo>) -> Vec<RankSlot> {
     devices.into_iter().fold(Vec::new(), |mut slots: Vec<RankSlot>, device| {
         let number = slots.iter().filter(|slot| slot.device == device).count();
-        slots.push(RankSlot { device, number });
+        slots.push(RankSlot { device, number, node: 0 });
         slots
     })
 }
@@ -124,7 +130,7 @@ impl<'a> Selection<'a> {
         if let [gpu] = &devices[..]
             && gpu.is_gpu()
         {
-            let core = RankSlot { device: core_beside(gpu, machine), number: 0 };
+            let core = RankSlot { device: core_beside(gpu, machine), number: 0, node: 0 };
             let to_host = [ranks[0].clone(), core];
             match options.path.route {
                 None => pairs.push(to_host),
@@ -156,16 +162,38 @@ impl<'a> Selection<'a> {
         }
         Ok(Self {
             machine,
+            spans_nodes: domains::span_nodes(&ranks),
             ranks,
-            pairs,
+            pairs: Some(pairs),
+            is_joined: false,
             named: true,
-            spans_nodes: false,
             counted: true,
             route,
             sharing,
             flag_memory,
             findings: Vec::new(),
         })
+    }
+
+    /// The same ranks, by the route and the sharing of `options`.
+    pub fn rerouted(&self, options: &DeviceOptions) -> Result<Self, Error> {
+        if self.is_joined {
+            Self::joined(self.machine, self.ranks.clone(), options.path)
+        } else {
+            Self::new(self.machine, options)
+        }
+    }
+
+    /// The ordered pairs that pair tests measure.
+    pub fn pairs(&self) -> Result<&[[RankSlot; 2]], Error> {
+        let too_many = || {
+            let advice = "try: a job for each NVLink domain, or `p2pbench cluster`";
+            Error::Usage(format!(
+                "tests of pairs take up to {MAX_PAIRED_RANKS} ranks, not {}\n{advice}",
+                self.ranks.len()
+            ))
+        };
+        self.pairs.as_deref().ok_or_else(too_many)
     }
 
     /// For a test that needs exactly `count` ranks: they take the first devices, or share them round-robin.

@@ -1,9 +1,10 @@
 //! The route that a set of ranks takes, and what is known about it beforehand.
 
+use super::domains::span_nodes;
 use super::{RankSlot, Selection};
 use crate::backend::DeviceInfo;
 use crate::collective::{Links, Ring, Way};
-use crate::error::Fault;
+use crate::error::{Error, Fault};
 use crate::model::{Algo, FlagMemory, KeyTemplate, Op, Route, Sharing, Vendor};
 use itertools::Itertools;
 use std::time::Duration;
@@ -32,11 +33,13 @@ impl Selection<'_> {
     fn obstacle(&self, one: &DeviceInfo, other: &DeviceInfo) -> Option<String> {
         let denied = |from, to| self.machine.link(from, to).is_some_and(|link| link.peer_access == Some(false));
         let both = format!("{} and {}", one.endpoint(), other.endpoint());
+        // Nodes that are built alike have their GPUs at the same PCI addresses, and MIG slices are in no NVLink domain.
+        let may_be_slices = one.record.nvlink_domain.is_none();
         if !one.is_gpu() || !other.is_gpu() {
             Some(format!("{both} are not two GPUs"))
         } else if one.id.vendor != other.id.vendor {
             Some(format!("{both} are from different vendors"))
-        } else if one.id.vendor == Vendor::Cuda && one.shares_package(other) && !one.is(other) {
+        } else if one.id.vendor == Vendor::Cuda && one.shares_package(other) && !one.is(other) && may_be_slices {
             Some(format!("{both} are MIG slices"))
         } else {
             (denied(one, other) || denied(other, one)).then(|| format!("the driver denies peer access between {both}"))
@@ -62,14 +65,13 @@ impl Selection<'_> {
     }
 
     pub fn route_by(&self, slots: &[RankSlot], forced: Option<Route>) -> Routed {
-        if self.spans_nodes {
-            let refusal = Fault::unsupported("between nodes only NCCL or RCCL carries the data; use --algo ccl");
-            return Routed::apart(slots, Route::Host).refusing(Some(refusal));
+        if let Some(why) = self.apart_by_nodes(slots, forced) {
+            return Routed::apart(slots, Route::Host).refusing(Some(Fault::unsupported(why)));
         }
         let obstacle = device_pairs(slots).find_map(|(one, other)| self.obstacle(one, other));
         // If any two ranks share a GPU, the figure is not that of a link.
         let mapped = if device_pairs(slots).any(|(one, other)| one.is(other)) { Route::Local } else { Route::Peer };
-        let route = forced.unwrap_or(if obstacle.is_some() { Route::Host } else { mapped });
+        let route = forced.unwrap_or(if obstacle.is_some() && !span_nodes(slots) { Route::Host } else { mapped });
         log::debug!(
             "{}: {route} route{}",
             slots.iter().map(|slot| slot.device.endpoint()).join(" "),
@@ -94,13 +96,16 @@ impl Selection<'_> {
             flag_memory: flag_memory.filter(|_| route != Route::Host),
             sharing: Sharing::Ipc,
         };
-        if route == Route::Host { routed } else { self.shared_by(routed, self.sharing.unwrap_or_default()) }
+        if route == Route::Host { routed } else { self.shared_by(routed, self.sharing_for(slots)) }
     }
 
     /// The same ranks, opening each other's device memory in this way.
     pub fn shared_by(&self, routed: Routed, sharing: Sharing) -> Routed {
         let mut gpus = routed.slots.iter().map(|slot| &slot.device).filter(|device| device.is_gpu());
         let mut refusal = gpus.find_map(|gpu| gpu.lacks(sharing));
+        if sharing != Sharing::Fabric && span_nodes(&routed.slots) {
+            refusal = Some("between nodes, memory is shared only by fabric handles".into());
+        }
         let mut flag_memory = routed.flag_memory;
         if sharing != Sharing::Ipc && routed.slots.iter().any(|slot| slot.device.abilities.flag_memory.is_some()) {
             let is_other_kind = self.flag_memory == Some(FlagMemory::FineGrained);
@@ -135,22 +140,23 @@ impl Selection<'_> {
         };
         let maps_peers = ring.hops().any(|hop| hop.route != Route::Host);
         let routed = Routed { route, ring: Some(ring), ..routed.clone() };
-        if maps_peers { self.shared_by(routed, self.sharing.unwrap_or_default()) } else { routed }
+        let sharing = self.sharing_for(&routed.slots);
+        if maps_peers { self.shared_by(routed, sharing) } else { routed }
     }
 
     /// The pairs for a test that times their messages.
-    pub fn timed_pairs(&self) -> Vec<Routed> {
+    pub fn timed_pairs(&self) -> Result<Vec<Routed>, Error> {
         let route = |pair: &[RankSlot; 2]| {
             let on_one_core = !pair[0].device.is_gpu() && pair[0].device.is(&pair[1].device);
             let why = "both ranks are on one core, which would measure the scheduler; this needs two cores";
             self.route(pair).refusing(on_one_core.then(|| Fault::unsupported(why)))
         };
-        self.pairs.iter().map(route).collect()
+        Ok(self.pairs()?.iter().map(route).collect())
     }
 
     /// How long to sample each pair, so that many pairs still take only seconds.
     pub fn pair_time_budget(&self, longest: Duration) -> Duration {
-        (longest * 12 / self.pairs.len().max(1) as u32).clamp(longest / 5, longest)
+        (longest * 12 / self.pairs.as_ref().map_or(0, Vec::len).max(1) as u32).clamp(longest / 5, longest)
     }
 }
 

@@ -16,22 +16,12 @@ pub struct TestCommand {
     pub examples: &'static [&'static str],
     pub add_flags: fn(Command) -> Command,
     pub parse: fn(&ArgMatches) -> Result<Box<dyn Request>, clap::Error>,
-    pub joining: Joining,
     /// Whether its pass speaks for every GPU of the machine, so that a hidden GPU is exit 3.
     pub covers_the_machine: bool,
     /// Whether a profile may run it on each subset of the GPUs.
     pub takes_subsets: bool,
     /// Whether `--sizes` makes it another test, rather than the same one at other sizes.
     pub sizes_add_a_payload: bool,
-}
-
-/// Whether it takes `--join`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Joining {
-    Never,
-    Always,
-    /// Only together with the flag of this name.
-    With(&'static str),
 }
 
 impl TestCommand {
@@ -46,7 +36,6 @@ impl TestCommand {
             examples,
             add_flags: Options::augment_args,
             parse: |matches| Ok(Box::new(Options::from_arg_matches(matches)?)),
-            joining: Joining::Never,
             covers_the_machine: false,
             takes_subsets: false,
             sizes_add_a_payload: false,

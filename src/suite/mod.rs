@@ -13,7 +13,8 @@ pub mod signal;
 mod sweep;
 
 pub use case::Case;
-pub use interface::{Joining, Measure, Request, TaskFile, TestCommand};
+pub use interface::{Measure, Request, TaskFile, TestCommand};
+pub use sweep::library_allreduce;
 
 use serde::{Deserialize, Serialize};
 

@@ -54,6 +54,7 @@ impl Gpu {
             vbios: card.and_then(|card| card.vbios.clone()).or_else(|| function?.attribute("vbios_version")),
             pcie_switches: self.place.as_ref().and_then(BusPosition::switches).filter(|above| !above.is_empty()),
             nvswitch_links: (!self.ports().is_empty()).then_some(to_switch as u32),
+            nvlink_domain: card.and_then(|card| card.nvlink_domain.clone()),
             ..device
         }
     }

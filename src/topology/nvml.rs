@@ -2,8 +2,8 @@
 
 use super::address::Address;
 use super::pci::{BusPosition, Function};
-use crate::backend::nvml::field;
-use crate::model::{Device, Endpoint, LinkClass, Pcie};
+use crate::backend::nvml::{field, nvlink_domain};
+use crate::model::{Device, Endpoint, LinkClass, NvlinkDomain, Pcie};
 use itertools::Itertools;
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::{ComputeMode, TopologyLevel};
@@ -38,6 +38,7 @@ pub struct Card {
     pub other_processes: Option<u32>,
     /// Read only where there is a second GPU to reach.
     pub nvlinks: Vec<Port>,
+    pub nvlink_domain: Option<NvlinkDomain>,
     /// Of one NVLink, each way.
     pub nvlink_gb_per_s: Option<f64>,
     /// Of all the links that join it to a Grace processor, each way.
@@ -105,7 +106,9 @@ impl Library {
     fn card(&self, root: &Path, device: &Device, all: &[Device]) -> Option<Card> {
         let gpu = self.handle(device)?;
         let mig = gpu.mig_mode().is_ok_and(|mode| mode.current != 0);
-        let nvlinks = if all.len() > 1 && !mig { self.ports(root, &gpu) } else { Vec::new() };
+        let nvlink_domain = nvlink_domain(&gpu).filter(|_| !mig);
+        let nvlinks =
+            if all.len() > 1 && !mig || nvlink_domain.is_some() { self.ports(root, &gpu) } else { Vec::new() };
         Some(Card {
             pcie: Pcie {
                 generation: gpu.current_pcie_link_gen().ok(),
@@ -120,6 +123,7 @@ impl Library {
             other_processes: if mig { self.processes_in_slice(device) } else { self.other_processes(&gpu) },
             nvlink_gb_per_s: nvlinks.iter().position(|&port| port != Port::Down).and_then(|up| nvlink_rate(&gpu, up)),
             nvlinks,
+            nvlink_domain,
             c2c_gb_per_s: c2c_rate(&gpu),
             is_confidential: gpu.is_cc_enabled().unwrap_or(false),
             serial: gpu.serial().ok().filter(|serial| !serial.is_empty()),

@@ -4,11 +4,13 @@ mod amd;
 mod bandwidth;
 mod ccl_check;
 mod clock;
+mod cluster;
 mod code;
 mod collectives;
 #[path = "../common/mod.rs"]
 mod common;
 mod devices;
+mod domain;
 mod example;
 mod faults;
 mod joined;

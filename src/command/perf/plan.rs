@@ -65,7 +65,8 @@ fn slots(members: &[Member], spans_nodes: bool) -> Vec<RankSlot> {
     let slot = |(number, gpu): (usize, &DeviceInfo)| {
         let node = spans_nodes.then(|| members[number].host.clone());
         let location = Location { node, tag: (!spans_nodes).then(|| format!("rank{number}")), duplicate: None };
-        RankSlot { device: known.adopt(&nothing, gpu, location), number }
+        let node = members.iter().take_while(|member| member.host != members[number].host).count();
+        RankSlot { device: known.adopt(&nothing, gpu, location), number, node }
     };
     gpus.map(slot).collect()
 }

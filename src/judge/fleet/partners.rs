@@ -1,8 +1,9 @@
 //! Results that each span several hosts, such as nccl-tests' logs of every pair: which host is at fault.
 
+use crate::judge::culprits::Standings;
 use crate::model::{FleetNode, Problem};
 use itertools::Itertools;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// One result, judged as if it were a node's.
 pub struct Trial<'a> {
@@ -25,23 +26,17 @@ pub fn overlap<'a>(groups: impl Iterator<Item = &'a [String]>) -> bool {
     !groups.unique().flatten().all_unique()
 }
 
-/// A host is a culprit if none of its trials is sound, and one of them has only partners that were sound elsewhere.
-/// A bad trial without a culprit counts against all of its hosts.
+/// A bad trial counts against its culprits, or else against all of its hosts.
 pub fn by_host(trials: &[Trial]) -> Vec<FleetNode> {
     let mut of_host: BTreeMap<&String, Vec<&Trial>> = BTreeMap::new();
     for trial in trials {
         trial.hosts.iter().for_each(|host| of_host.entry(host).or_default().push(trial));
     }
-    let cleared: BTreeSet<_> = trials.iter().filter(|trial| trial.is_sound()).flat_map(|trial| trial.hosts).collect();
-    let is_culprit = |host: &&String| {
-        let stands_alone = |trial: &&Trial| trial.partners_of(host).all(|partner| cleared.contains(partner));
-        !cleared.contains(host) && of_host[host].iter().any(stands_alone)
-    };
-    let culprits: BTreeSet<_> = of_host.keys().copied().filter(is_culprit).collect();
+    let standings = Standings::of(&trials.iter().map(|trial| (trial.hosts, trial.is_sound())).collect_vec());
+    let culprits = &standings.culprits;
 
     let node = |(&host, own): (&&String, &Vec<&Trial>)| {
-        let is_its_fault =
-            |trial: &&Trial| culprits.contains(host) || !trial.hosts.iter().any(|it| culprits.contains(it));
+        let is_its_fault = |trial: &&Trial| culprits.contains(host) || !standings.has_culprit(trial.hosts);
         let counted: Vec<_> = own.iter().copied().filter(is_its_fault).collect();
         let bad: Vec<_> = counted.iter().copied().filter(|trial| !trial.is_sound()).collect();
         let partners =

@@ -12,7 +12,7 @@ pub use measurement::{CaseFields, Measurement};
 pub use settings::Settings;
 
 use crate::model::{
-    self, Coverage, CurveSummary, Device, Endurance, Health, Host, Interval, Link, Source, Summary, Verdict,
+    self, Cluster, Coverage, CurveSummary, Device, Endurance, Health, Host, Interval, Link, Source, Summary, Verdict,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,9 @@ pub struct Document {
     pub coverage: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endurance: Option<Endurance>,
+    /// Only from `cluster`: what each result tried, and the nodes to keep jobs off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Cluster>,
     pub host: Host,
     pub devices: Vec<Device>,
     pub links: Vec<Link>,
@@ -70,6 +73,7 @@ impl From<model::Document> for Document {
             summary: document.summary.to_string(),
             coverage: document.coverage.to_string(),
             endurance: document.endurance,
+            cluster: document.cluster,
             host: document.host,
             devices: document.devices,
             links: document.links.to_vec(),
@@ -92,6 +96,7 @@ impl From<Document> for model::Document {
             summary: Summary::Saved(saved.summary),
             coverage: Coverage::Saved(saved.coverage),
             endurance: saved.endurance,
+            cluster: saved.cluster,
             host: saved.host,
             devices: saved.devices,
             links: saved.links.into_iter().collect(),

@@ -1,8 +1,8 @@
 //! Each finding's message, and the next thing to try.
 
-use super::clause;
 use super::health::{advice, with_address};
 use super::remedy::assignments;
+use super::{clause, cluster};
 use crate::model::*;
 use crate::units::{self, counted, three_digits};
 use itertools::Itertools;
@@ -224,6 +224,26 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
             say(format!("HIP could share memory with neither value of {}", Hint::IPC_MODE))
                 .advising("see that the processes share an IPC namespace and see the same GPUs")
         }
+        Facts::SeparateDomains { gpus } => say(format!(
+            "the GPUs are in {} groups with no NVLink between them, and pairs were measured only within each; \
+             the smallest is {}",
+            gpus.len(),
+            cluster::first_few(endpoints)
+        ))
+        .advising(
+            "`p2pbench cluster` tests the network between them; if they should be one NVLink domain, \
+             compare the Fabric sections of `nvidia-smi -q`; if not, use --allow separate-domains",
+        ),
+        Facts::LibraryCarries { ranks, most } => {
+            say(format!("our collectives take up to {most} ranks, so only the library ran those of all {ranks}"))
+        }
+        Facts::AbsentRanks { ranks } => {
+            say(format!("{} never came: {}", counted(ranks.len(), "rank"), cluster::first_few(ranks)))
+                .advising("look at the launcher's output, or raise --wait")
+        }
+        Facts::BadNode { node, problem } => cluster::of_node(node, problem),
+        Facts::BadPairs(pairs) => cluster::of_pairs(pairs),
+        Facts::SlowRail(slow) => cluster::of_rail(slow),
         Facts::NothingMeasured => say("nothing in the profile can be measured on these devices"),
         Facts::CutShort { reason } => say(format!("the run was cut short: {reason}")),
         Facts::PassUnmeasured { case, reason } => say(format!("{case} was not measured in every pass: {reason}")),

@@ -1,6 +1,7 @@
 //! The sentences for everything in the model. They are only ever printed or saved, and never read back to decide.
 
 mod case;
+mod cluster;
 mod comparison;
 mod curve;
 mod finding;

@@ -25,6 +25,7 @@ impl Display for Summary {
             Self::BrokenPeerAccess(broken, hint) => write!(out, "{broken}{}", clause("; ", hint.as_ref())),
             Self::BrokenSharing(broken, hint) => write!(out, "{broken}{}", clause("; ", hint.as_ref())),
             Self::Finding(finding) => finding.fmt(out),
+            Self::Cluster(summary) => summary.fmt(out),
             Self::Unfinished => out.write_str("the run did not finish"),
             Self::Topology { devices: 0, .. } => out.write_str("no GPU was found"),
             Self::Topology { suspicions, .. } => {

@@ -3,6 +3,7 @@
 mod bad_node;
 mod bandwidth;
 mod check;
+mod cluster;
 mod collective;
 pub mod comparison;
 mod curve;
@@ -32,7 +33,7 @@ use std::hash::Hash;
 
 type RowSet<'a> = [&'a Row];
 
-pub fn page(document: &Document) -> Page {
+fn sections(document: &Document) -> Vec<Section> {
     let mut sections = machine::sections(document);
     sections.extend(timeline::section(document));
     let (of_subsets, others): (Vec<_>, Vec<_>) = document.results.iter().partition(|row| row.key.is_subset);
@@ -49,6 +50,11 @@ pub fn page(document: &Document) -> Page {
     }
     sections.extend((!of_subsets.is_empty()).then(|| subsets::section(document, &of_subsets)));
     sections.extend(health::section(document));
+    sections
+}
+
+pub fn page(document: &Document) -> Page {
+    let sections = document.cluster.as_ref().map_or_else(|| sections(document), |it| cluster::sections(document, it));
     let unfinished = match document.source.is_another_tool() {
         _ if document.complete => "",
         true => "the output is incomplete",

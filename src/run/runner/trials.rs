@@ -101,7 +101,7 @@ impl<'a> Runner<'a> {
     /// Times the library with peer access off and with it on everywhere. `None` where that is moot.
     pub(super) fn time_library(&mut self, document: &Document) -> Result<Option<Finding>, Error> {
         let gpus = document.gpus();
-        let is_moot = gpus.len() < 2 || self.has_tried(FindingKind::Remedy);
+        let is_moot = gpus.len() < 2 || self.session.is_some() || self.has_tried(FindingKind::Remedy);
         let Some(vendor) = gpus.first().and_then(|gpu| gpu.id.vendor()).filter(|_| !is_moot) else { return Ok(None) };
         let cases = self.library_cases(document, |row| row.is_verified() && !row.key.is_subset);
         let mut trials = Vec::new();

@@ -94,6 +94,7 @@ fn run(
         group: &group,
         devices: &devices,
         memory_folder: &assignment.folders.memory,
+        spans_nodes: case.slots.iter().any(|slot| slot.node != case.slots[0].node),
         sharing: case.template.sharing,
         timeout: assignment.timeout,
         announce: &|attempt| parent.send(&(index, RankEvent::Step(attempt.into()))),

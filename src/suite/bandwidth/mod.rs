@@ -115,22 +115,28 @@ fn groups(selection: &Selection, pattern: Pattern) -> Vec<Routed> {
         Routed::apart(slots, route).refusing(refusal)
     };
     // Several ranks on a lone device stand in for peers only where the user asked for a route.
-    let ranks = if devices.len() > 1 { &devices } else { &selection.ranks };
+    let domains = selection.domains(if devices.len() > 1 { &devices } else { &selection.ranks });
     let lone =
         (devices.len() == 1 && selection.route.is_none()).then(|| Fault::unsupported("there is only one device"));
     match pattern {
         Pattern::Within => devices.chunks(1).map(|slot| apart(slot, Route::Local)).collect(),
         Pattern::Host => devices.chunks(1).map(|slot| apart(slot, Route::Host)).collect(),
-        Pattern::HostAll => vec![apart(&devices, Route::Host)],
-        Pattern::Pairs => {
-            ranks.iter().cloned().combinations(2).map(|pair| selection.route(&pair).refusing(lone.clone())).collect()
+        Pattern::HostAll => {
+            let by_node =
+                devices.iter().cloned().into_group_map_by(|slot| slot.node).into_iter().sorted_by_key(|it| it.0);
+            by_node.map(|(_, slots)| apart(&slots, Route::Host)).collect()
         }
-        _ => vec![selection.route(ranks).refusing(lone)],
+        Pattern::Pairs => {
+            let pairs = domains.iter().flat_map(|domain| domain.iter().cloned().combinations(2));
+            pairs.map(|pair| selection.route(&pair).refusing(lone.clone())).collect()
+        }
+        _ => domains.iter().filter(|it| it.len() > 1).map(|it| selection.route(it).refusing(lone.clone())).collect(),
     }
 }
 
 impl Request for BandwidthOptions {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        selection.pairs()?;
         let devices = selection.devices();
         let sizes = self.sizes(&devices)?;
         let patterns = match (&self.pattern[..], &devices[..]) {

@@ -10,7 +10,7 @@ pub use all_memory::AllMemory;
 pub use ccl::CclChecks;
 pub use task::Check;
 
-use super::{Case, Joining, Request, Task, TestCommand};
+use super::{Case, Request, Task, TestCommand};
 use crate::collective::Links;
 use crate::error::{Error, Fault};
 use crate::model::{Route, Sharing};
@@ -18,9 +18,9 @@ use crate::select::{RankSlot, Routed, Selection};
 use ccl::CclOptions;
 use clap::Args;
 use itertools::Itertools;
+use std::collections::HashSet;
 
 pub const COMMAND: TestCommand = TestCommand {
-    joining: Joining::With("ccl"),
     covers_the_machine: true,
     ..TestCommand::new::<CheckOptions>(
         "check",
@@ -41,10 +41,12 @@ impl Request for CheckOptions {
         if self.library.ccl {
             return self.library.cases(selection);
         }
-        let mut pairs = selection.pairs.clone();
+        let mut pairs = selection.pairs()?.to_vec();
         // A lone GPU is paired with a core in one direction only.
-        let reversed = selection.pairs.iter().map(|[from, to]| [to.clone(), from.clone()]);
-        pairs.extend(reversed.filter(|pair| pair[0].device != pair[1].device && !selection.pairs.contains(pair)));
+        let known: HashSet<_> = pairs.iter().map(|pair| pair.each_ref().map(|slot| slot.device.endpoint())).collect();
+        let is_one_way = |[from, to]: &&[RankSlot; 2]| !known.contains(&[to.device.endpoint(), from.device.endpoint()]);
+        let reversed = pairs.iter().filter(is_one_way).map(|[from, to]| [to.clone(), from.clone()]).collect_vec();
+        pairs.extend(reversed);
         let mut cases: Vec<_> = pairs.iter().flat_map(|pair| cases_of(selection, pair)).collect();
         cases.extend(all_memory_cases(selection, &cases));
         Ok(cases)
@@ -87,7 +89,8 @@ fn cases_of(selection: &Selection, pair: &[RankSlot; 2]) -> Vec<Case> {
         Some(forced) => by_each_sharing(selection, by(forced)),
         None => {
             let mapped = if same_gpu { Route::Local } else { Route::Peer };
-            [by_each_sharing(selection, by(mapped)), vec![control(selection, by(Route::Host))]].concat()
+            let control = (pair[0].node == pair[1].node).then(|| control(selection, by(Route::Host)));
+            by_each_sharing(selection, by(mapped)).into_iter().chain(control).collect()
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::task::{Deadlines, Passed, RECEIVER, SENDER, Trial, fewest_multiprocessors, offer, traffic};
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
-use crate::model::{Corruption, Route};
+use crate::model::Corruption;
 use crate::rank::{Kernel, KernelReport, Rank, Watch};
 use crate::units;
 use bytemuck::{Pod, Zeroable};
@@ -47,7 +47,7 @@ impl OrderingTest {
     pub fn prepare(rank: &Rank, deadlines: Deadlines) -> Outcome<Self> {
         let kernel =
             rank.kernel("ordering", if rank.index() == SENDER { "ordering_write" } else { "ordering_read" })?;
-        let receipts = offer(rank, SENDER, (MOST_CHANNELS * CACHE_LINE).into(), Route::Host, deadlines)?;
+        let receipts = offer(rank, SENDER, (MOST_CHANNELS * CACHE_LINE).into(), rank.control_route(), deadlines)?;
         // Half, since both kernels may have to fit on one GPU.
         Ok(Self { kernel, receipts, channel_count: (fewest_multiprocessors(rank) / 2).clamp(1, MOST_CHANNELS) })
     }

@@ -149,7 +149,7 @@ fn reading(pair: &Routed, trips: RoundTrips) -> Case {
 impl Request for LatencyOptions {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
         let messages = self.messages()?;
-        let pairs = selection.timed_pairs();
+        let pairs = selection.timed_pairs()?;
         let time_budget = selection.pair_time_budget(TIME_BUDGET);
         check_case_count(&[messages.len(), pairs.len()])?;
         let reads = self.access == Some(Access::Read);

@@ -47,7 +47,7 @@ impl Request for SignalOptions {
         let orders = or_default(&self.flags.order, Order::Relaxed);
         let windows = or_default(&self.flow.window, DEFAULT_WINDOW);
         let channel_counts = or_default(&self.flow.channels, 1);
-        let pairs = selection.timed_pairs();
+        let pairs = selection.timed_pairs()?;
         check_case_count(&[orders.len(), windows.len(), channel_counts.len(), pairs.len()])?;
         let samples = self.flags.sampling.samples;
         let time_budget = selection.pair_time_budget(TIME_BUDGET);

@@ -6,11 +6,11 @@ mod task;
 pub use task::SweepTask;
 
 use super::options::{SampleOptions, Sizes, check_case_count, or_default};
-use super::{Case, Joining, Request, Task, TestCommand};
+use super::{Case, Request, Task, TestCommand};
 use crate::collective::{Choice, MAX_BATCH, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
 use crate::error::{Error, Fault};
-use crate::model::{Algo, CollectiveSpec, Dtype, Launch, Memory, Op, Reduce, Register};
-use crate::select::{Routed, Selection};
+use crate::model::{Algo, CollectiveSpec, Dtype, Launch, Memory, Op, Reduce, Register, Route};
+use crate::select::{RankSlot, Routed, Selection};
 use crate::units::{self, GIB, KIB, MIB};
 use clap::{Args, value_parser};
 use itertools::{Itertools, iproduct};
@@ -18,7 +18,6 @@ use plan::PlanOptions;
 use std::path::{Path, PathBuf};
 
 pub const COMMAND: TestCommand = TestCommand {
-    joining: Joining::Always,
     takes_subsets: true,
     ..TestCommand::new::<SweepOptions>(
         "sweep",
@@ -133,7 +132,9 @@ impl SweepOptions {
 
     /// `auto` is the library wherever our kernels cannot run.
     fn algos(&self, selection: &Selection, shape: &Shape) -> Vec<Algo> {
-        let needs_library = selection.spans_nodes || shape.beyond_own_kernels().is_some();
+        let ranks = &selection.ranks;
+        let is_out_of_reach = selection.spans_nodes && (ranks.len() > MAX_RANKS || selection.domains(ranks).len() > 1);
+        let needs_library = is_out_of_reach || shape.beyond_own_kernels().is_some();
         let resolve = |algo| if algo == Algo::Auto && needs_library { Algo::Ccl } else { algo };
         or_default(&self.algo, Algo::Auto).into_iter().map(resolve).unique().collect()
     }
@@ -210,12 +211,20 @@ impl SweepOptions {
             batch: self.batch,
             samples: self.sampling.samples,
             warm_up: self.warm_up.unwrap_or(1),
-            spans_nodes,
+            spans_nodes: spans_nodes && algo == Algo::Ccl,
             per_rank: self.per_rank.clone(),
         };
         let task = Task::Sweep(SweepTask { spec, sweep });
         if algo == Algo::Ccl { Case::by_library(ranks, task) } else { Case::new(&ranks.clone().refusing(lack), task) }
     }
+}
+
+/// One allreduce through NCCL or RCCL, among ranks that may be on any nodes.
+pub fn library_allreduce(slots: &[RankSlot], size: u64, samples: Option<u64>) -> Case {
+    let options = SweepOptions { sampling: SampleOptions { samples }, ..SweepOptions::default() };
+    let shape = Shape { size, ..options.shapes(slots.len()).expect("the defaults are valid")[0] };
+    let spans_nodes = !slots.iter().map(|slot| slot.node).all_equal();
+    options.case(&Routed::apart(slots, Route::Peer), spans_nodes, Algo::Ccl, vec![shape.fitted()])
 }
 
 impl Request for SweepOptions {
@@ -268,7 +277,8 @@ impl SweepOptions {
         if selection.ranks.is_empty() {
             return Ok(Vec::new());
         }
-        let routed = selection.route(&selection.ranks);
+        let too_many = || Fault::unsupported(format!("our kernels take up to {MAX_RANKS} ranks; use --algo ccl"));
+        let routed = selection.route(&selection.ranks).refusing((selection.ranks.len() > MAX_RANKS).then(too_many));
         let case = |(shape, algo): (Shape, Algo)| {
             let shapes = sizes.iter().map(|&size| Shape { size, ..shape }.fitted());
             cases(

@@ -5,6 +5,8 @@
 // number at each reading, those of NVLink on link 3 only. The others are `temperature`, `throttle` (NVML's bits),
 // `fabric` (its state), `c2c` (links), `confidential`, `geforce`, which has no serial number, and `hopper`, which gives
 // NVLink's counters as fields and not by their own call.
+//
+// With STANDIN_CLIQUE, the GPUs are in that clique of one cluster whose NVLinks span nodes.
 #include <unistd.h>
 
 #include <algorithm>
@@ -177,7 +179,12 @@ Result nvmlDeviceGetTotalEccErrors(Gpu* gpu, unsigned type, unsigned span, unsig
   return type == UNCORRECTED && span == VOLATILE ? answer(count, gpu->values["ecc"]) : INVALID_ARGUMENT;
 }
 
-Result nvmlDeviceGetGpuFabricInfo(Gpu* gpu, FabricInfo* info) { return answer(&info->state, gpu->values["fabric"]); }
+Result nvmlDeviceGetGpuFabricInfo(Gpu* gpu, FabricInfo* info) {
+  constexpr unsigned COMPLETED = 3;
+  const char* clique = std::getenv("STANDIN_CLIQUE");
+  if (clique) *info = {{0xc1, 0x05, 0x7e, 0x12}, SUCCESS, unsigned(std::atoi(clique)), COMPLETED};
+  return gpu->values.count("fabric") ? answer(&info->state, gpu->values["fabric"]) : SUCCESS;
+}
 
 Result nvmlSystemGetConfComputeSettings(ConfidentialSettings* settings) {
   return answer(&settings->feature, gpus[0].values["confidential"]);

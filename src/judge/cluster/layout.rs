@@ -1,0 +1,100 @@
+//! How the nodes are built: which of them are equals, and which rails are.
+
+use crate::model::{LinkClass, NodeProblem};
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+#[derive(Clone)]
+pub struct Node {
+    pub name: String,
+    /// That of each task, by rail. Or why some task could not start.
+    pub gpus: Result<Vec<Gpu>, String>,
+}
+
+#[derive(Clone)]
+pub struct Gpu {
+    pub model: String,
+    /// Whether an earlier task of its node has it too.
+    pub is_repeat: bool,
+    /// The nearest.
+    pub nic: Option<RailNic>,
+}
+
+#[derive(Clone)]
+pub struct RailNic {
+    pub name: String,
+    pub distance: LinkClass,
+    /// What it should carry at the size that is measured, where that is known.
+    pub gb_per_s: Option<f64>,
+}
+
+/// One rail, as most nodes have it. A NIC that trained at a lower rate must not make its node a kind of its own.
+pub struct RailLayout {
+    /// Rails with equal numbers share a NIC, or may, and so take turns.
+    pub lane: usize,
+    /// Rails with equal numbers should be equally fast.
+    pub kind: usize,
+    pub nominal_gb_per_s: Option<f64>,
+}
+
+pub struct Layout {
+    pub nodes: Vec<Node>,
+    pub rails: Vec<RailLayout>,
+}
+
+/// Of equally common ones, the greatest.
+fn commonest<T: Hash + Ord>(items: impl Iterator<Item = T>) -> Option<T> {
+    items.counts().into_iter().map(|(item, count)| (count, item)).max().map(|(_, item)| item)
+}
+
+/// The count of GPUs, and each task's model.
+fn build(gpus: &[Gpu]) -> (usize, Vec<&str>) {
+    (gpus.iter().filter(|gpu| !gpu.is_repeat).count(), gpus.iter().map(|gpu| &*gpu.model).collect())
+}
+
+/// For each of `keys`, the place of the first that equals it.
+fn numbered<T: PartialEq>(keys: &[T]) -> Vec<usize> {
+    keys.iter().map(|key| keys.iter().take_while(|other| *other != key).count()).collect()
+}
+
+impl Layout {
+    /// Also gives the nodes that cannot take part.
+    pub fn new(nodes: Vec<Node>) -> (Self, BTreeMap<usize, NodeProblem>) {
+        let started = || nodes.iter().filter_map(|node| node.gpus.as_deref().ok());
+        let usual = commonest(started().map(build)).unwrap_or_default();
+        let problem = |node: &Node| match node.gpus.as_deref().map(build) {
+            Err(reason) => Some(NodeProblem::Lost { reason: reason.clone() }),
+            Ok(own) if own == usual => None,
+            Ok((gpus, models)) if gpus < usual.0 && models.iter().all(|model| usual.1.contains(model)) => {
+                Some(NodeProblem::FewerGpus { gpus, usual: usual.0 })
+            }
+            Ok(_) => Some(NodeProblem::Unlike),
+        };
+        let left_out = nodes.iter().enumerate().filter_map(|(at, node)| Some((at, problem(node)?))).collect();
+        let rails = rails(&started().filter(|gpus| build(gpus) == usual).collect_vec());
+        (Self { nodes, rails }, left_out)
+    }
+
+    pub fn nic(&self, node: usize, rail: usize) -> Option<&RailNic> {
+        self.nodes[node].gpus.as_ref().ok()?[rail].nic.as_ref()
+    }
+}
+
+fn rails(nodes: &[&[Gpu]]) -> Vec<RailLayout> {
+    let lanes_of = |gpus: &&[Gpu]| numbered(&gpus.iter().map(|gpu| Some(&gpu.nic.as_ref()?.name)).collect_vec());
+    let lanes = commonest(nodes.iter().map(lanes_of)).unwrap_or_default();
+    let usual_nic = |rail: usize| {
+        let nics =
+            nodes.iter().map(|gpus| gpus[rail].nic.as_ref().map(|nic| (nic.gb_per_s.map(f64::to_bits), nic.distance)));
+        // A rail of which nothing is known is like no other.
+        commonest(nics).flatten().ok_or(rail)
+    };
+    let nics = (0..lanes.len()).map(usual_nic).collect_vec();
+    let rail = |(rail, kind): (usize, usize)| RailLayout {
+        lane: lanes[rail],
+        kind,
+        nominal_gb_per_s: nics[rail].ok().and_then(|(rate, _)| rate).map(f64::from_bits),
+    };
+    numbered(&nics).into_iter().enumerate().map(rail).collect()
+}
