@@ -6,6 +6,8 @@
 //     its rounding are the switch's.
 //   void multimem_store(Address to, Data data);
 //     Writes to every GPU, this one included. Like a plain store, it is published by a later release.
+//   void multimem_store_flag(Address to, u64 flag);
+//     The same for a relaxed flag, which arrives whole and can be polled.
 //   void alias_fence();
 //     A multicast address and a GPU's own address are aliases of the same memory. Accesses through one are ordered with
 //     those through the other only if this fence lies between them, besides the usual release and acquire.

@@ -16,6 +16,9 @@ DEVICE void multimem_store(Address to, Vec16 data) {
 DEVICE void multimem_store(Address to, u32 data) {
   asm volatile("multimem.st.relaxed.sys.global.b32 [%0], %1;" ::"l"(to), "r"(data) : "memory");
 }
+DEVICE void multimem_store_flag(Address to, u64 flag) {
+  asm volatile("multimem.st.relaxed.sys.global.b64 [%0], %1;" ::"l"(to), "l"(flag) : "memory");
+}
 
 #define LOAD_REDUCE_WORD(T, REDUCE, operation, type)                                      \
   DEVICE void load_reduce(T, Reduction<Reduce::REDUCE>, Address from, u32& data) {        \

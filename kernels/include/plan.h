@@ -5,6 +5,7 @@
 #pragma once
 #include "plan_move.h"
 #include "plan_port.h"
+#include "plan_switch.h"
 #include "stamps.h"
 
 struct PlanArgs {
@@ -107,18 +108,53 @@ DEVICE bool run_move(const PlanArgs& args, const Move& move, Progress progress) 
   return true;
 }
 
+// `run_move` spells these three out, which keeps the order of instructions that was tuned.
+DEVICE u64 scratch_half_of(const PlanArgs& args, Progress progress) {
+  return progress.launches % 2 ? args.scratch_half : 0;
+}
+
+DEVICE u32 packet_flag(Progress progress) { return u32(progress.launches) | 1u << 31; }
+
+// Calls `work(shifts, bytes)` with this iteration's part of `bytes`, if there is any.
+template <class Size = u32, class Work>
+DEVICE void with_part(const PlanArgs& args, Progress progress, u64 bytes, u64 step, Work work) {
+  const u64 offset = progress.iteration * step;
+  if (offset >= bytes) return;
+  const Size part = Size(bytes - offset < step ? bytes - offset : step);
+  const u64 in_scratch = scratch_half_of(args, progress) + progress.scratch_offset;
+  work(Shifts{args.input_shift + offset, args.output_shift + offset, in_scratch}, part);
+}
+
+#ifdef HAS_MULTIMEM
+// Any other operation may reach the same memory by its usual address.
+template <class T>
+DEVICE bool run_switch(const PlanArgs& args, const Move& move, Progress progress) {
+  bool came = true;
+  alias_fence();
+  if (move.head.kind == Kind::SwitchPackets) {
+    came = broadcast_packets(args.watch, move, scratch_half_of(args, progress), packet_flag(progress));
+  } else {
+    with_part(args, progress, move.bytes, move.step,
+              [&](const Shifts& shifts, u32 bytes) { broadcast_data<T>(move, shifts, bytes, args.reduce); });
+  }
+  alias_fence();
+  return came;
+}
+#endif
+
 // As with signals, thread k serves the k-th channel.
 DEVICE bool post_requests(const PlanArgs& args, const Post& post, Progress progress) {
   NO_UNROLL
   for (u32 lane = thread_id(); lane < post.requests; lane += block_width()) {
     const Request& request = item<Request>(post, lane);
-    const u64 step = 4ull * request.step_words, offset = progress.iteration * step;
-    const u64 left = offset < request.bytes ? request.bytes - offset : 0;
-    const u64 half = progress.launches % 2 ? args.scratch_half : 0;
-    const Shifts shifts{args.input_shift + offset, args.output_shift + offset, half + progress.scratch_offset};
-    const Address from = address_of({request.from, request.from_region, 0, 0}, shifts);
-    const Address to = address_of({request.to, request.to_region, 0, 0}, shifts);
-    const u64 bytes = left < step ? left : step, count = count_of(request.signal, progress);
+    Address from = 0, to = 0;
+    u64 bytes = 0;
+    with_part<u64>(args, progress, request.bytes, 4ull * request.step_words, [&](const Shifts& shifts, u64 part) {
+      from = address_of({request.from, request.from_region, 0, 0}, shifts);
+      to = address_of({request.to, request.to_region, 0, 0}, shifts);
+      bytes = part;
+    });
+    const u64 count = count_of(request.signal, progress);
     if (!post_request(args.watch, args.rank, post, from, to, bytes, request.signal.address, count)) return false;
   }
   return true;
@@ -149,7 +185,7 @@ DEVICE const Instruction& as(const Head& head) {
   return reinterpret_cast<const Instruction&>(head);
 }
 
-// The GENERAL kernel also has port channels, copies to several places and tracing, which would slow the other.
+// The GENERAL kernel also has port and switch channels, copies to several places, and tracing.
 // A traced launch stamps its start and the end of each operation, which is when the whole block has finished it.
 template <class T, bool GENERAL>
 DEVICE void run_plan(const PlanArgs& args) {
@@ -170,6 +206,10 @@ DEVICE void run_plan(const PlanArgs& args) {
     next += head.length;
     if (GENERAL && kind == Kind::Post) {
       alive = alive && post_requests(args, as<Post>(head), progress);
+#ifdef HAS_MULTIMEM
+    } else if (GENERAL && kind >= Kind::SwitchReduce) {
+      alive = alive && run_switch<T>(args, as<Move>(head), progress);
+#endif
     } else if (kind >= Kind::MoveVectors) {
       alive = alive && run_move<T, GENERAL>(args, as<Move>(head), progress);
     } else if (kind == Kind::SyncBlock) {

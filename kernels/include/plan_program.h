@@ -26,6 +26,10 @@ enum class Kind : u16 {
   MoveLl16,
   // Only the general kernel has the rest.
   Post,
+  // Moves of one source and one destination, which is a multicast address. So is the source of a reduction.
+  SwitchReduce,
+  SwitchStore,
+  SwitchPackets,
 };
 
 struct __attribute__((aligned(8), may_alias)) Head {

@@ -4,6 +4,7 @@ use super::counters::CounterLayout;
 use super::geometry::Geometry;
 use super::model::{Action, Block, Buffer, Counter, Operand, Operation, Post, Stage, Transfer};
 use super::program::{self, FenceScope, Head, Kind};
+use super::switches::SwitchGroup;
 use crate::model::Packet;
 use bytemuck::NoUninit;
 use std::collections::BTreeMap;
@@ -23,7 +24,12 @@ pub struct Memory<'a> {
     pub private_counters: u64,
     pub layout: &'a CounterLayout,
     pub proxy: ProxyQueue,
+    /// Empty where switch operations are emulated.
+    pub multicast: &'a Multicast,
 }
+
+/// The multicast address of each group's memory.
+pub type Multicast = BTreeMap<SwitchGroup, u64>;
 
 /// Where a plan with port channels posts its requests, and the private words that number them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,7 +46,7 @@ pub struct Programs {
 
 impl Geometry<'_> {
     pub fn lower(&self, rank: usize, memory: &Memory) -> Programs {
-        let emulates_switch = self.plan.has_switches();
+        let emulates_switch = self.plan.has_switches() && memory.multicast.is_empty();
         let lowering = Lowering { geometry: self, memory, packet_writers: self.packet_writers(rank), emulates_switch };
         let mut programs: Vec<_> = self.plan.ranks[rank].blocks.iter().map(|block| lowering.block(block)).collect();
         let bytes_each = programs.iter().map(Vec::len).fold(0, usize::max);
@@ -167,6 +173,9 @@ impl Lowering<'_> {
                 let tail: Vec<_> = uses(operation).into_iter().map(lower).collect();
                 code.push(kind, true, |head| program::Signals { head, counters: tail.len() as u32, scope }, &tail);
             }
+            Action::Move(transfers) if transfers[0].by_switch && !self.emulates_switch => {
+                self.switch(code, stage, &transfers[0], operation.position.rank);
+            }
             Action::Move(transfers) => {
                 for (index, transfer) in transfers.iter().enumerate() {
                     self.transfer(code, stage, transfer, index + 1 == transfers.len());
@@ -261,6 +270,20 @@ impl Lowering<'_> {
         code.push(kind, last, |head| program::Move { head, sources, destinations, bytes, step }, &operands);
     }
 
+    fn switch(&self, code: &mut Code, stage: &Stage, transfer: &Transfer, rank: usize) {
+        let on_all =
+            |side: &[Operand]| self.operand_in(self.memory.multicast[&SwitchGroup::of(rank, side)], transfer, &side[0]);
+        let (kind, source) = match &transfer.sources[..] {
+            [only] => {
+                (if only.packets { Kind::SwitchPackets } else { Kind::SwitchStore }, self.operand(transfer, only))
+            }
+            all => (Kind::SwitchReduce, on_all(all)),
+        };
+        let bytes = self.geometry.length(transfer);
+        let one_to_one = |head| program::Move { head, sources: 1, destinations: 1, bytes, step: stage.step(bytes) };
+        code.push(kind, true, one_to_one, &[source, on_all(&transfer.destinations)]);
+    }
+
     fn operand(&self, transfer: &Transfer, operand: &Operand) -> program::Operand {
         let buffers = &self.memory.buffers[operand.rank];
         let base = match operand.buffer {
@@ -268,6 +291,10 @@ impl Lowering<'_> {
             Buffer::Output => buffers.output,
             Buffer::Scratch => buffers.scratch,
         };
+        self.operand_in(base, transfer, operand)
+    }
+
+    fn operand_in(&self, base: u64, transfer: &Transfer, operand: &Operand) -> program::Operand {
         let start = self.geometry.start(transfer, operand);
         program::Operand {
             address: base + (start << u32::from(operand.packets)),

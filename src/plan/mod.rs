@@ -14,14 +14,16 @@ mod program;
 mod progress;
 mod resolve;
 mod summary;
+mod switches;
 mod tables;
 mod timeline;
 
 pub use counters::CounterLayout;
 pub use geometry::Geometry;
-pub use lower::{Buffers, Memory, ProxyQueue};
+pub use lower::{Buffers, Memory, Multicast, ProxyQueue};
 pub use model::Plan;
 pub use program::MAX_PROGRAM_BYTES;
+pub use switches::SwitchGroup;
 pub use timeline::TracedStep;
 
 use crate::model::Packet;

@@ -53,10 +53,6 @@ impl Plan {
         self.transfers().any(|one| one.sources.len() == 1 && one.destinations.len() > 1 && !one.has_packets())
     }
 
-    pub fn has_switches(&self) -> bool {
-        self.transfers().any(|transfer| transfer.by_switch)
-    }
-
     pub(super) fn transfers(&self) -> impl Iterator<Item = &Transfer> {
         self.operations().flat_map(|operation| operation.action.transfers())
     }

@@ -31,6 +31,9 @@ pub enum Kind {
     MoveLl8,
     MoveLl16,
     Post,
+    SwitchReduce,
+    SwitchStore,
+    SwitchPackets,
 }
 
 #[derive(Clone, Copy, NoUninit)]

@@ -11,5 +11,6 @@ mod samples;
 mod showing;
 #[path = "../standin/mod.rs"]
 mod standin;
+mod switches;
 mod tracing;
 mod validation;

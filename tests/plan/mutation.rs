@@ -163,8 +163,14 @@ fn audit(plan: &Plan, geometry: &Geometry, size: u64) {
     let shared_counters: Vec<_> = (0..ranks).map(|_| allocate(layout.shared_bytes)).collect();
     let private_counters = allocate(layout.private_bytes);
     let proxy = ProxyQueue::default();
-    let memory =
-        Memory { buffers: &buffers, shared_counters: &shared_counters, private_counters, layout: &layout, proxy };
+    let memory = Memory {
+        buffers: &buffers,
+        shared_counters: &shared_counters,
+        private_counters,
+        layout: &layout,
+        proxy,
+        multicast: &Default::default(),
+    };
     let auditor = Auditor { allocations, scratch_half: geometry.scratch_half() };
     for programs in (0..ranks).map(|rank| geometry.lower(rank, &memory)) {
         programs.code.chunks(programs.bytes_each as usize).for_each(|code| auditor.run(code));

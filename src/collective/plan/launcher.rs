@@ -3,7 +3,7 @@
 use crate::backend::{Address, Grid, Purpose};
 use crate::error::Outcome;
 use crate::model::{Dtype, Reduce, Route};
-use crate::plan::{Buffers, CounterLayout, Geometry, MAX_PROGRAM_BYTES, Memory, Plan, ProxyQueue};
+use crate::plan::{Buffers, CounterLayout, Geometry, MAX_PROGRAM_BYTES, Memory, Multicast, Plan, ProxyQueue};
 use crate::rank::{Kernel, Rank, Watch};
 use bytemuck::{Pod, Zeroable};
 
@@ -77,13 +77,13 @@ impl<'a> Launcher<'a> {
     }
 
     /// Starts from launch 0 at a new size. All ranks must be idle, and must meet before the first launch.
-    pub fn install(&mut self, geometry: &Geometry, buffers: &[Buffers]) -> Outcome {
+    pub fn install(&mut self, geometry: &Geometry, buffers: &[Buffers], multicast: &Multicast) -> Outcome {
         let rank = self.rank;
         let layout = &self.layout;
         let shared_counters = &self.shared_counters[..];
         let private_counters = self.private_counters;
         let proxy = self.proxy.unwrap_or_default();
-        let memory = Memory { buffers, shared_counters, private_counters, layout, proxy };
+        let memory = Memory { buffers, shared_counters, private_counters, layout, proxy, multicast };
         let programs = geometry.lower(rank.index(), &memory);
         rank.set(shared_counters[rank.index()], layout.shared_bytes, 0)?;
         rank.set(private_counters, layout.private_bytes, 0)?;

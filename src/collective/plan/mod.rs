@@ -13,12 +13,13 @@ use super::{Candidate, Collective, Links, MAX_BATCH, Prepared, Sweep, Tracing};
 use crate::backend::{Address, DeviceInfo};
 use crate::error::{Fault, Outcome};
 use crate::model::{Details, Memory, Packet, Route};
-use crate::plan::{Buffers, Geometry, Plan};
+use crate::plan::{Buffers, Geometry, Multicast, Plan, SwitchGroup};
 use crate::rank::{Kernel, Rank};
 use crate::sampling::stop::slowest_transfer;
 use crate::units;
 use launcher::{Launcher, PlanArgs, general_kernel};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use trace::Tracer;
 
@@ -31,6 +32,8 @@ pub struct PlanRun {
     pub text: String,
     pub packet: Packet,
     pub route: Route,
+    /// Whether switch operations use multicast, and are not emulated.
+    pub multicast: bool,
     pub trace: Option<PathBuf>,
 }
 
@@ -82,6 +85,9 @@ pub struct Planned<'a> {
     scratch_bytes: u64,
     pool: Pool,
     pools: Vec<Address>,
+    /// The groups that need a multicast address, and those that have one by now.
+    switch_groups: BTreeSet<SwitchGroup>,
+    multicast: Multicast,
     tracer: Option<Tracer<'a>>,
 }
 
@@ -90,7 +96,7 @@ impl<'a> Planned<'a> {
         let plan = Plan::parse(&run.text).map_err(Fault::failed)?;
         let dtype = sweep.shapes[0].dtype;
         let module = format!("plan_{dtype}");
-        let is_general = plan.has_ports() || plan.fans_out();
+        let is_general = plan.has_ports() || plan.fans_out() || run.multicast;
         let kernel = if is_general { general_kernel(rank, dtype) } else { rank.kernel(&module, &module) }?;
         let launcher = Launcher::new(rank, &plan, run.route)?;
         let tracer = run.trace.as_ref().map(|path| Tracer::new(rank, &module, run.route, path)).transpose()?;
@@ -107,9 +113,20 @@ impl<'a> Planned<'a> {
         let scratch_bytes = needs.max().unwrap_or(0);
         let scratch = if scratch_bytes > 0 { shared.allocate(rank, scratch_bytes)? } else { vec![0; rank.count()] };
         let pool = if is_shared { shared } else { Pool::Private(sweep.memory) };
-        let packet = run.packet;
-        let pools = Vec::new();
-        Ok(Self { rank, plan, packet, kernel, launcher, scratch, scratch_bytes, pool, pools, tracer })
+        Ok(Self {
+            packet: run.packet,
+            pools: Vec::new(),
+            switch_groups: if run.multicast { plan.switch_groups() } else { BTreeSet::new() },
+            multicast: Multicast::new(),
+            rank,
+            plan,
+            kernel,
+            launcher,
+            scratch,
+            scratch_bytes,
+            pool,
+            tracer,
+        })
     }
 }
 
@@ -124,7 +141,12 @@ impl Collective for Planned<'_> {
 
     fn allocate(&mut self, bytes: u64) -> Outcome<Address> {
         self.pools = self.pool.allocate(self.rank, bytes)?;
-        Ok(self.pools[self.rank.index()])
+        let me = self.rank.index();
+        for &group in &self.switch_groups {
+            let own = if group.is_scratch { self.scratch[me] } else { self.pools[me] };
+            self.multicast.insert(group, self.rank.multicast(Some(own).filter(|&own| own != 0 && group.has(me)))?);
+        }
+        Ok(self.pools[me])
     }
 
     fn refusal(&self, shape: &Shape) -> Option<Fault> {
@@ -157,7 +179,7 @@ impl Collective for Planned<'_> {
         // Flags count from the start again, so the packets of the size before must go.
         rank.extend_timeout(slowest_transfer(geometry.scratch_bytes()))?;
         rank.set(self.scratch[rank.index()], geometry.scratch_bytes(), 0)?;
-        self.launcher.install(&geometry, &(0..rank.count()).map(buffers).collect::<Vec<_>>())?;
+        self.launcher.install(&geometry, &(0..rank.count()).map(buffers).collect::<Vec<_>>(), &self.multicast)?;
         rank.group.barrier()?;
         let most_blocks = (0..rank.count()).map(|index| self.plan.block_count(index)).max();
         let details = Details { algorithm: Some(self.plan.name.clone()), blocks: most_blocks, ..Details::default() };

@@ -33,7 +33,7 @@ impl<'a> Tracer<'a> {
     pub fn new(rank: &'a Rank<'a>, module: &str, route: Route, path: &Path) -> Outcome<Self> {
         let plan = Plan::echo(rank.count(), ECHO_ROUNDS);
         let mut echo = Launcher::new(rank, &plan, route)?;
-        echo.install(&plan.at(plan.size_step(), Packet::Ll8).map_err(Fault::failed)?, &[])?;
+        echo.install(&plan.at(plan.size_step(), Packet::Ll8).map_err(Fault::failed)?, &[], &Default::default())?;
         let words = 2 * (ECHO_WORDS * rank.count()) as u64 + MOST_SPANS + MOST_BLOCKS * (CLOCK_WORDS as u64 + 1);
         Ok(Self {
             kernel: rank.kernel(module, &format!("general_{module}"))?,

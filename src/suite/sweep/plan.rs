@@ -4,7 +4,7 @@ use super::{SweepOptions, SweepTask};
 use crate::collective::Method;
 use crate::collective::plan::{self, PlanRun};
 use crate::error::Error;
-use crate::model::{Algo, Packet, Reduce};
+use crate::model::{Algo, Dtype, Packet, Reduce};
 use crate::plan::{MAX_FILE_BYTES, Plan};
 use crate::select::{Routed, Selection};
 use crate::suite::options::{Sizes, or_default};
@@ -54,8 +54,13 @@ impl SweepOptions {
 
         let cases = options.cases_by(&selection, |routed, algo, shapes| match algo {
             Algo::Plan => {
+                let by_switch = file.by_multicast(&selection, routed, shapes[0].dtype);
+                let routed = by_switch.as_ref().unwrap_or(routed);
                 let case = options.case(routed, selection.spans_nodes, algo, shapes);
-                packets.iter().map(|&packet| file.fill_in(case.clone(), routed, packet, &self.plans)).collect()
+                packets
+                    .iter()
+                    .map(|&packet| file.fill_in(case.clone(), routed, packet, by_switch.is_some(), &self.plans))
+                    .collect()
             }
             _ => vec![options.case(routed, selection.spans_nodes, algo, shapes)],
         })?;
@@ -110,16 +115,22 @@ impl<'a> PlanFile<'a> {
         Ok(or_default(if self.plan.packets { &options.packet } else { &[] }, Packet::Ll16))
     }
 
+    /// The ranks as multicast needs them, if the plan has switch channels and they need not be emulated.
+    fn by_multicast(&self, selection: &Selection, routed: &Routed, dtype: Dtype) -> Option<Routed> {
+        let is_wanted = self.plan.has_switches() && self.plan.suits_multicast(dtype);
+        is_wanted.then(|| selection.for_multicast(routed)).filter(|routed| routed.refusal.is_none())
+    }
+
     /// Makes a sweep's case run the plan.
-    fn fill_in(&self, mut case: Case, routed: &Routed, packet: Packet, options: &PlanOptions) -> Case {
+    fn fill_in(&self, mut case: Case, routed: &Routed, packet: Packet, multicast: bool, options: &PlanOptions) -> Case {
         let devices: Vec<_> = routed.slots.iter().map(|slot| slot.device.clone()).collect();
         let Task::Sweep(SweepTask { spec, sweep }) = &mut case.task else { unreachable!("a sweep's case") };
         let route = routed.route;
         let trace = options.trace.clone();
-        sweep.method = Method::Plan(PlanRun { text: self.text.clone(), packet, route, trace });
+        sweep.method = Method::Plan(PlanRun { text: self.text.clone(), packet, route, multicast, trace });
         case.refusal = case.refusal.or(plan::obstacle(&self.plan, route, routed.links, sweep.memory, &devices));
         spec.plan = Some(self.plan.name.clone());
-        spec.emulated = self.plan.has_switches();
+        spec.emulated = self.plan.has_switches() && !multicast;
         spec.packet = self.plan.packets.then_some(packet);
         case
     }

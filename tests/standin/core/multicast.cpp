@@ -159,6 +159,10 @@ u32 read_multicast(Address from, void* values, u32 bytes, bool has_instruction) 
   return view.members.size();
 }
 
+void multimem_store_flag(Address to, u64 flag) {
+  for (const Region* member : view_at(to, 8).members) write_flag(member->base + offset_of(to), flag, Order::Relaxed);
+}
+
 void pass_switch(Address at, void* value, u32 bytes) {
   Slowdown slow;
   cross(numbered_region(at)->multicast->faults, Cargo::Data, offset_of(at), static_cast<char*>(value), bytes, slow);

@@ -13,10 +13,11 @@ u32 read_multicast(Address from, void* values, u32 bytes, bool has_instruction);
 // Lets the switch's faults strike what it has reduced.
 void pass_switch(Address at, void* value, u32 bytes);
 void write_multicast(Address to, void* value, u32 bytes);
+void multimem_store_flag(Address to, u64 flag);
 void alias_fence();
 }  // namespace standin
 
-using standin::alias_fence;
+using standin::alias_fence, standin::multimem_store_flag;
 
 template <class Data>
 DEVICE void multimem_store(Address to, Data data) {
