@@ -15,7 +15,7 @@ mod selection;
 mod shape;
 mod singles;
 
-pub use own::{Choice, Links, MAX_BLOCKS, MAX_RANKS};
+pub use own::{Choice, Links, MAX_BLOCKS, MAX_RANKS, multicast_could_win};
 pub use ring::{Ring, Way};
 pub use shape::Shape;
 

@@ -11,6 +11,8 @@ pub enum Pool {
     Private(Memory),
     /// Every rank maps every other's.
     Shared(Route),
+    /// Every rank will bind its own to a multicast object.
+    Multicast,
 }
 
 fn purpose(memory: Memory) -> Purpose {
@@ -26,19 +28,19 @@ impl Pool {
         match self {
             Self::Private(memory) => rank.room(purpose(memory)),
             Self::Shared(Route::Host) => rank.shared_host_room(),
-            Self::Shared(_) => rank.room(Purpose::Shared),
+            Self::Shared(_) | Self::Multicast => rank.room(Purpose::Shared),
         }
     }
 
     /// Every rank's pool as this rank sees it; 0 for those that it cannot.
     pub fn allocate(self, rank: &Rank, bytes: u64) -> Outcome<Vec<Address>> {
-        match self {
-            Self::Private(memory) => {
-                let mut pools = vec![0; rank.count()];
-                pools[rank.index()] = rank.allocate(bytes, purpose(memory))?;
-                Ok(pools)
-            }
-            Self::Shared(route) => rank.share(bytes, route),
-        }
+        let purpose = match self {
+            Self::Private(memory) => purpose(memory),
+            Self::Multicast => Purpose::Shared,
+            Self::Shared(route) => return rank.share(bytes, route),
+        };
+        let mut pools = vec![0; rank.count()];
+        pools[rank.index()] = rank.allocate(bytes, purpose)?;
+        Ok(pools)
     }
 }

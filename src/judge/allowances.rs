@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
 /// Those about the machine. Wrong data, a stall and a missed limit cannot be allowed.
-const KINDS: [&str; 18] = [
+const KINDS: [&str; 19] = [
     "acs-redirect",
     "busy-gpu",
     "confidential-computing",
@@ -18,6 +18,7 @@ const KINDS: [&str; 18] = [
     "missing-gpu",
     "missing-nvlink",
     "missing-xgmi",
+    "multicast-failed",
     "narrow-link",
     "peer-access-denied",
     "separate-domains",

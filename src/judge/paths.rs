@@ -4,8 +4,9 @@ use super::sharing;
 use crate::model::{BrokenPeerAccess, Document, Endpoint, Mechanism, Parties, Route, Row, Status, VerifiedPaths};
 use itertools::Itertools;
 
+/// Those of pairs.
 fn checks(document: &Document) -> impl Iterator<Item = &Row> + Clone {
-    document.results.iter().filter(|row| row.key.spec.mechanism().is_some())
+    document.results.iter().filter(|row| row.key.spec.mechanism().is_some_and(|it| it != Mechanism::Multicast))
 }
 
 fn by_mechanism(document: &Document, mechanism: Mechanism) -> impl Iterator<Item = &Row> + Clone {
@@ -25,6 +26,7 @@ pub fn verified(document: &Document) -> Option<VerifiedPaths> {
         local: on_one_gpu.map(|row| row.key.sharing).unique().collect(),
         // Between nodes there is none.
         host: pairs(Route::Host, Status::Ok) >= pairs(Route::Peer, Status::Ok).max(1),
+        multicast: by_mechanism(document, Mechanism::Multicast).map(Row::status).all_equal_value() == Ok(Status::Ok),
     };
     (paths.granted + paths.denied > 0 || !paths.local.is_empty() || paths.host).then_some(paths)
 }

@@ -1,6 +1,6 @@
 //! What identifies a result. Two figures are of the same case exactly where their keys are equal.
 
-use super::{Endpoint, FlagMemory, Pattern, Route, Setting, Sharing, Spec, Test};
+use super::{Endpoint, FlagMemory, Mechanism, Pattern, Route, Setting, Sharing, Spec, Test};
 use serde::{Deserialize, Serialize};
 use std::ops::Deref;
 
@@ -43,6 +43,7 @@ impl Parties {
     /// The one place that works out, from the test, what part each endpoint plays.
     pub fn new(spec: &Spec, endpoints: Vec<Endpoint>) -> Self {
         let is_among_equals = matches!(spec, Spec::Collective(_) | Spec::CclCheck(_))
+            || spec.mechanism() == Some(Mechanism::Multicast)
             || spec.is_sum() && spec.pattern() == Some(Pattern::AllToAll);
         match (&endpoints[..], spec.pattern()) {
             _ if is_among_equals || endpoints.len() < 2 => Self::Ranks(endpoints),

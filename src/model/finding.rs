@@ -163,6 +163,11 @@ pub enum Facts {
         value: Option<String>,
         was: Option<String>,
     },
+    /// Multicast, which nobody had asked for by name, ended with this status.
+    MulticastFailed {
+        status: Status,
+        reason: String,
+    },
     NothingMeasured,
     /// How many GPUs each NVLink domain or lone node of a job has. The finding's devices are those of the smallest.
     SeparateDomains {

@@ -67,7 +67,7 @@ axis! {
 
 axis! {
     /// What a row of `check` exercises.
-    Mechanism { Ipc, Vmm, Fabric, CopyEngine, KernelRead, KernelWrite, Ordering, AllMemory, HostRoute }
+    Mechanism { Ipc, Vmm, Fabric, CopyEngine, KernelRead, KernelWrite, Ordering, AllMemory, HostRoute, Multicast }
 }
 
 impl Mechanism {
@@ -163,6 +163,9 @@ axis! {
         Staged,
         /// Only writes to the next rank, in topology order, with a route for each hop
         Ring,
+        /// The NVSwitch reduces and broadcasts, by multimem
+        #[value(alias = "nvls")]
+        Multicast,
         /// NCCL or RCCL
         #[value(alias = "nccl", alias = "rccl")]
         Ccl,

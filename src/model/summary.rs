@@ -59,6 +59,7 @@ pub struct VerifiedPaths {
     /// The ways in which two processes shared memory on one GPU.
     pub local: Vec<Sharing>,
     pub host: bool,
+    pub multicast: bool,
 }
 
 /// The first failure of `check` between two GPUs, and how far the failures reach.

@@ -41,6 +41,10 @@ pub fn cases(
     for set in sizes.iter().unique().flat_map(|&size| candidates(selection, size.into())) {
         cases.extend(request.cases(&Selection::of(selection.machine, set, Vec::new(), path)?)?);
     }
-    cases.iter_mut().for_each(|case| case.template.is_subset = true);
+    for case in &mut cases {
+        case.template.is_subset = true;
+        // Behind one NVSwitch all sets are alike, and a multicast object for each would take seconds.
+        case.by_multicast = None;
+    }
     Ok(cases)
 }

@@ -17,12 +17,21 @@ pub struct Case {
     pub optional: bool,
     /// Set where it is known beforehand that the task cannot run.
     pub refusal: Option<Fault>,
+    /// For `--algo auto`: the same sweep by multicast, whose figures are taken where they are faster.
+    pub by_multicast: Option<Box<Case>>,
 }
 
 impl Case {
     pub fn new(ranks: &Routed, task: Task) -> Self {
         let template = ranks.key_template();
-        Self { slots: ranks.slots.clone(), task, template, optional: false, refusal: ranks.refusal.clone() }
+        Self {
+            slots: ranks.slots.clone(),
+            task,
+            template,
+            optional: false,
+            refusal: ranks.refusal.clone(),
+            by_multicast: None,
+        }
     }
 
     /// For a task of NCCL or RCCL. They pick their own route, so its rows name none, except where ranks share a GPU.

@@ -87,6 +87,11 @@ pub trait Measure {
         true
     }
 
+    /// Whether it is multicast that nobody asked for by name, whose failure is only a finding.
+    fn is_unrequested_multicast(&self) -> bool {
+        false
+    }
+
     /// Whether it is the test that finds bad paths: it runs even on one that has failed, and is announced first.
     fn probes_path(&self) -> bool {
         false

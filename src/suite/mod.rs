@@ -27,6 +27,7 @@ pub const COMMANDS: &[TestCommand] =
 pub enum Task {
     Check(check::Check),
     AllMemory(check::AllMemory),
+    MulticastCheck(check::MulticastCheck),
     CclCheck(check::CclChecks),
     Latency(latency::Latency),
     ReadLatency(latency::ReadLatency),
@@ -43,6 +44,7 @@ impl std::ops::Deref for Task {
         match self {
             Self::Check(task) => task,
             Self::AllMemory(task) => task,
+            Self::MulticastCheck(task) => task,
             Self::CclCheck(task) => task,
             Self::Latency(task) => task,
             Self::ReadLatency(task) => task,

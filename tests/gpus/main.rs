@@ -17,6 +17,7 @@ mod joined;
 mod library;
 mod loaded;
 mod logging;
+mod multicast;
 mod pairs;
 mod perf;
 mod real_hip;

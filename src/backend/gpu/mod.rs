@@ -113,7 +113,7 @@ impl GpuDevice {
         if let Some(&module) = modules.get(name) {
             return Ok(module);
         }
-        let code = code::find(name, self.target()?).expect("every module is built for every target");
+        let code = code::find(name, self.target()?).expect("a module is built for every target that can run it");
         // PTX is read as a C string, and a runtime may go on reading its image after the call.
         let image = [&code[..], &[0]].concat().leak();
         let api = self.runtime.api();

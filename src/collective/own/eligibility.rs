@@ -5,6 +5,7 @@ use super::super::routing;
 use super::super::shape::Shape;
 use super::direct;
 use super::limits::Limits;
+use super::multicast;
 use super::packets::payload_bytes;
 use super::variants::{Algorithm, Family};
 use crate::backend::DeviceInfo;
@@ -59,6 +60,8 @@ impl Eligibility<'_> {
         let maps_buffers = matches!(algorithm, Algorithm::Direct | Algorithm::Pull);
         let why = match algorithm {
             Algorithm::Packet => return None,
+            Algorithm::Multicast if self.choice.algo != Algo::Multicast => "auto times it in a case of its own",
+            Algorithm::Multicast => multicast::obstacle(shape, self.memory)?,
             Algorithm::Sentinel if shape.op.reduces() && shape.dtype != Dtype::I32 => return None,
             Algorithm::Sentinel => {
                 "only a floating-point reduction has a value to spare as a sentinel; use --algo packet"
@@ -111,6 +114,7 @@ impl Eligibility<'_> {
                     && (!has_direct || shape.size >= MIB)
                     && (!is_wasteful || sent <= 2 * MIB || has_cheap_broadcast)
             }
+            Algorithm::Multicast => true,
             Algorithm::Ring => links == Links::Bus && shape.ranks > 2 && shape.size >= 32 * KIB,
         }
     }

@@ -5,6 +5,7 @@ mod direct;
 mod eligibility;
 mod limits;
 mod mailboxes;
+mod multicast;
 mod packets;
 mod pipeline;
 mod ring;
@@ -14,6 +15,7 @@ mod variants;
 pub use args::MAX_RANKS;
 pub use eligibility::{Choice, Links};
 pub use limits::MAX_BLOCKS;
+pub use multicast::could_win as multicast_could_win;
 
 use super::pool::Pool;
 use super::ring::Ring;
@@ -47,6 +49,8 @@ pub struct Own<'a> {
     stamps: Address,
     pool: Pool,
     pools: Vec<Address>,
+    /// The address of all the pools at once, or 0.
+    multicast_pool: Address,
     prepared: Option<(Shape, Variant, KernelName)>,
 }
 
@@ -55,6 +59,7 @@ fn kernel_name(variant: &Variant, shape: &Shape) -> KernelName {
         Algorithm::Packet | Algorithm::Sentinel => packets::kernel(variant, shape),
         Algorithm::Direct | Algorithm::Pull => direct::kernel(variant, shape),
         Algorithm::Staged | Algorithm::Ring => pipeline::kernel(shape),
+        Algorithm::Multicast => multicast::kernel(shape),
     }
 }
 
@@ -84,7 +89,9 @@ impl<'a> Own<'a> {
         };
         let families = sweep.shapes.iter().flat_map(families).collect_vec();
         let algorithms = families.iter().map(|(family, _)| family.algorithm).collect_vec();
-        let largest = sweep.shapes.last().expect("a sweep has a size").size;
+        let by_multicast = algorithms.contains(&Algorithm::Multicast);
+        // Multicast needs only the barriers' counters.
+        let largest = if by_multicast { 0 } else { sweep.shapes.last().expect("a sweep has a size").size };
         let mailboxes = Mailboxes::connecting(rank, &connections(choice, &algorithms, rank.count()), largest)?;
         let maps_buffers = algorithms.contains(&Algorithm::Direct) || algorithms.contains(&Algorithm::Pull);
         let mut own = Self {
@@ -94,8 +101,15 @@ impl<'a> Own<'a> {
             mailboxes,
             counts: 0,
             stamps: rank.allocate(8 * u64::from(MAX_BATCH), Purpose::Private)?,
-            pool: if maps_buffers { Pool::Shared(choice.route) } else { Pool::Private(sweep.memory) },
+            pool: if by_multicast {
+                Pool::Multicast
+            } else if maps_buffers {
+                Pool::Shared(choice.route)
+            } else {
+                Pool::Private(sweep.memory)
+            },
             pools: Vec::new(),
+            multicast_pool: 0,
             prepared: None,
         };
 
@@ -133,6 +147,7 @@ impl<'a> Own<'a> {
         match family.algorithm {
             Algorithm::Packet | Algorithm::Sentinel => packets::variants(limits, family, shape),
             Algorithm::Direct | Algorithm::Pull => direct::variants(limits, family, shape),
+            Algorithm::Multicast => multicast::variants(limits, family, shape),
             Algorithm::Staged => {
                 let mailboxes = self.common_mailboxes();
                 let lane_room = mailboxes.bytes / staged::lane_count(mailboxes, shape, family.two_shot);
@@ -167,6 +182,10 @@ impl<'a> Own<'a> {
             Algorithm::Direct | Algorithm::Pull => {
                 let all = (0..shape.ranks).map(buffers).collect_vec();
                 vec![direct::launch(self.common_mailboxes(), variant, shape, me, &all, self.counts)]
+            }
+            Algorithm::Multicast => {
+                let all = Buffers::of(batch, operation, me, self.multicast_pool);
+                vec![multicast::launch(self.common_mailboxes(), shape, me, buffers(me), all)]
             }
             Algorithm::Staged => {
                 let two_shot = variant.family.two_shot;
@@ -209,7 +228,11 @@ impl Collective for Own<'_> {
 
     fn allocate(&mut self, bytes: u64) -> Outcome<Address> {
         self.pools = self.pool.allocate(self.rank, bytes)?;
-        Ok(self.pools[self.rank.index()])
+        let own = self.pools[self.rank.index()];
+        if let Pool::Multicast = self.pool {
+            self.multicast_pool = self.rank.multicast(Some(own))?;
+        }
+        Ok(own)
     }
 
     fn refusal(&self, shape: &Shape) -> Option<Fault> {
@@ -251,7 +274,11 @@ impl Collective for Own<'_> {
             hops: (algorithm == Algorithm::Ring).then(|| self.ring().hops().collect()),
             ..Details::default()
         };
-        Ok(Prepared { details, rounds_partial_sums: algorithm == Algorithm::Ring, stamps: Some(self.stamps) })
+        Ok(Prepared {
+            details,
+            rounds_partial_sums: matches!(algorithm, Algorithm::Ring | Algorithm::Multicast),
+            stamps: Some(self.stamps),
+        })
     }
 
     fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome {

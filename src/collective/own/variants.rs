@@ -16,11 +16,13 @@ pub enum Algorithm {
     Ring,
     Sentinel,
     Packet,
+    Multicast,
 }
 
 impl Algorithm {
     /// Those that cope best with any size come first.
-    pub const ALL: [Self; 6] = [Self::Direct, Self::Staged, Self::Pull, Self::Ring, Self::Sentinel, Self::Packet];
+    pub const ALL: [Self; 7] =
+        [Self::Direct, Self::Staged, Self::Pull, Self::Ring, Self::Sentinel, Self::Packet, Self::Multicast];
 
     /// `None` leaves the choice open.
     pub fn named(algo: Algo) -> Option<Self> {
@@ -31,6 +33,7 @@ impl Algorithm {
             Algo::Direct => Some(Self::Direct),
             Algo::Staged => Some(Self::Staged),
             Algo::Ring => Some(Self::Ring),
+            Algo::Multicast => Some(Self::Multicast),
             Algo::Auto | Algo::Ccl | Algo::Plan => None,
         }
     }

@@ -67,7 +67,8 @@ impl Display for VerifiedPaths {
                     "peer access verified for {granted} ordered pairs and denied for {denied}; host route verified"
                 )
             }
-        }
+        }?;
+        out.write_str(if self.multicast { "; multicast verified" } else { "" })
     }
 }
 

@@ -51,6 +51,7 @@ fn heading(mechanism: Option<Mechanism>) -> &'static str {
         Some(Mechanism::Ordering) => "order",
         Some(Mechanism::AllMemory) => "range",
         Some(Mechanism::HostRoute) => "host",
+        Some(Mechanism::Multicast) => "multicast",
         None => "status",
     }
 }

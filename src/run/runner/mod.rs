@@ -1,5 +1,6 @@
 //! One pass through a job's cases.
 
+mod multicast;
 mod retries;
 mod trials;
 
@@ -237,7 +238,7 @@ impl<'a> Runner<'a> {
     fn run_round(&mut self, cases: &[&Case], deliver: &mut dyn FnMut(usize, Row)) -> Result<(), Error> {
         let loading = cases.iter().filter(|case| case.keys().first().is_some_and(|key| key.test() == Test::Bandwidth));
         self.monitor.watch_load_on(loading.flat_map(|case| case.template.ranks.clone()).collect());
-        let ended = self.supervisor.run(cases, deliver);
+        let ended = self.run_beside_multicast(cases, deliver);
         self.monitor.watch_load_on(Vec::new());
         ended
     }

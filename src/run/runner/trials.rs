@@ -12,7 +12,7 @@ use crate::model::{
 use crate::suite::Case;
 
 impl<'a> Runner<'a> {
-    fn has_tried(&self, kind: FindingKind) -> bool {
+    pub(super) fn has_tried(&self, kind: FindingKind) -> bool {
         self.tried.iter().any(|finding| finding.kind() == kind)
     }
 

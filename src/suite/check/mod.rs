@@ -2,12 +2,14 @@
 
 mod all_memory;
 mod ccl;
+mod multicast;
 mod ordering;
 mod task;
 mod transfer;
 
 pub use all_memory::AllMemory;
 pub use ccl::CclChecks;
+pub use multicast::MulticastCheck;
 pub use task::Check;
 
 use super::{Case, Request, Task, TestCommand};
@@ -49,6 +51,7 @@ impl Request for CheckOptions {
         pairs.extend(reversed);
         let mut cases: Vec<_> = pairs.iter().flat_map(|pair| cases_of(selection, pair)).collect();
         cases.extend(all_memory_cases(selection, &cases));
+        cases.extend(multicast::cases(selection));
         Ok(cases)
     }
 }

@@ -124,7 +124,7 @@ impl Measure for Check {
 }
 
 /// Enough for every multiprocessor to take part, as far as the memory allows.
-fn buffer_bytes(rank: &Rank, route: Route) -> Outcome<u64> {
+pub fn buffer_bytes(rank: &Rank, route: Route) -> Outcome<u64> {
     let wanted = u64::from(fewest_multiprocessors(rank).max(2)) * BYTES_PER_MULTIPROCESSOR;
     let most = if route == Route::Host { MOST_HOST_BYTES } else { MOST_DEVICE_BYTES };
     let room = rank.room(Purpose::Private)? / 4 / BYTES_PER_MULTIPROCESSOR * BYTES_PER_MULTIPROCESSOR;

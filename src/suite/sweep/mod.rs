@@ -1,5 +1,6 @@
 //! `sweep`: its flags, and the cases that they make. The ranks run them in `crate::collective`.
 
+mod multicast;
 mod plan;
 mod task;
 
@@ -281,11 +282,12 @@ impl SweepOptions {
         let routed = selection.route(&selection.ranks).refusing((selection.ranks.len() > MAX_RANKS).then(too_many));
         let case = |(shape, algo): (Shape, Algo)| {
             let shapes = sizes.iter().map(|&size| Shape { size, ..shape }.fitted());
-            cases(
-                &selection.with_ring(&routed, algo, shape.op),
-                algo,
-                shapes.dedup_by(|one, next| one.size == next.size).collect(),
-            )
+            let routed = match algo {
+                Algo::Multicast => selection.for_multicast(&routed),
+                _ => selection.with_ring(&routed, algo, shape.op),
+            };
+            let cases = cases(&routed, algo, shapes.dedup_by(|one, next| one.size == next.size).collect());
+            cases.into_iter().map(move |case| multicast::with_candidate(selection, &routed, case))
         };
         Ok(runs.into_iter().flat_map(case).collect())
     }

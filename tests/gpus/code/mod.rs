@@ -3,6 +3,7 @@
 mod listing;
 mod rules;
 
+use itertools::iproduct;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -10,6 +11,7 @@ use tempfile::TempDir;
 
 const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
 const CUDA: &str = "cuda/primitives.h";
+const MULTIMEM: &str = "cuda/multimem.h";
 const HIP: &str = "hip/primitives.h";
 
 fn breaches(kernels: &Path, vendors: &[&str]) -> Vec<String> {
@@ -34,7 +36,17 @@ fn breaches_with(module: &str, mistakes: &[(&str, &str, &str)]) -> Vec<String> {
     let copy = TempDir::new().unwrap();
     let module = format!("modules/{module}.cpp");
     let mut command = Command::new("cp");
-    command.current_dir(KERNELS).args(["-r", "--parents", "build", "include", CUDA, HIP, &module]);
+    command.current_dir(KERNELS).args([
+        "-r",
+        "--parents",
+        "build",
+        "include",
+        CUDA,
+        HIP,
+        MULTIMEM,
+        "hip/multimem.h",
+        &module,
+    ]);
     assert!(command.arg(copy.path()).status().unwrap().success());
     for (file, right, wrong) in mistakes {
         let header = copy.path().join(file);
@@ -90,4 +102,38 @@ fn one_relaxed_wait_among_acquiring_ones_is_caught() {
     let last_wait =
         ("modules/signal.cpp", "await_channels<order>(args, last,", "await_channels<Order::Relaxed>(args, last,");
     assert_found(&breaches_with("signal", &[last_wait]), &["sm_70", "sm_90"], "one of its waits lacks an acquire");
+}
+
+#[test]
+#[ignore = "needs clang-22, lld-22 and llvm-22"]
+fn multimem_of_device_scope_and_a_missing_alias_fence_are_caught() {
+    let last_fence = "  if (does_chores()) alias_fence();\n  barriers.publish();";
+    let mistakes = [
+        (MULTIMEM, "multimem.st.relaxed.sys", "multimem.st.relaxed.gpu"),
+        (MULTIMEM, "add.acc::f32", "add"),
+        ("modules/multicast.cpp", last_fence, "  barriers.publish();"),
+    ];
+    let found = breaches_with("multicast", &mistakes);
+    for what in ["multimem lacks system scope", "not summed as floats", "between multimem and the release"] {
+        assert_found(&found, &["sm_90"], what);
+    }
+}
+
+/// A driver compiles the PTX only on a GPU that can run it, which for multimem none of the tests has.
+#[test]
+#[ignore = "needs ptxas"]
+fn ptxas_accepts_multimem_for_hopper_and_blackwell_without_spilling() {
+    let folder = TempDir::new().unwrap();
+    let built = fs::read_dir(Path::new(KERNELS).join("cuda/built")).unwrap().map(|entry| entry.unwrap().path());
+    let with_multimem: Vec<_> =
+        built.filter(|file| fs::read_to_string(file).unwrap().contains("multimem.st")).collect();
+    assert!(with_multimem.iter().any(|file| file.ends_with("multicast.sm_90.ptx")));
+    for (file, architecture) in iproduct!(&with_multimem, ["sm_90", "sm_100"]) {
+        let mut ptxas = Command::new("ptxas");
+        ptxas.args(["--warning-as-error", "--gpu-name", architecture]).arg(file);
+        // A plan's interpreter is not held to this.
+        ptxas.args(file.ends_with("multicast.sm_90.ptx").then_some("--warn-on-spills"));
+        let output = ptxas.arg("-o").arg(folder.path().join("cubin")).output().expect("needs ptxas");
+        assert!(output.status.success(), "{file:?} for {architecture}: {}", String::from_utf8_lossy(&output.stderr));
+    }
 }

@@ -65,6 +65,7 @@ fn relaxed_waits(kernel: &Kernel) -> Option<usize> {
         "gate" | "ordering_read" => Some(1),
         // The barriers that publish nothing.
         name if name.starts_with("direct_") => Some(2),
+        name if name.starts_with("multicast_") => Some(1),
         name if name.contains("plan_") => None,
         _ => Some(0),
     }
@@ -90,12 +91,12 @@ fn sends_wide_packets(kernel: &Kernel) -> bool {
 }
 
 fn takes_dependent_launches(kernel: &Kernel) -> bool {
-    is_any(kernel, &["packet_", "sentinel_", "direct_", "pull_", "pipeline_", "plan_"])
+    is_any(kernel, &["packet_", "sentinel_", "direct_", "pull_", "pipeline_", "plan_", "multicast_"])
 }
 
 /// These read their peers' buffers after a barrier that, on NVIDIA, has no acquire.
 fn reads_peers_buffers(kernel: &Kernel) -> bool {
-    is_any(kernel, &["direct_", "pull_"])
+    is_any(kernel, &["direct_", "pull_", "multicast_"])
 }
 
 /// Whether every thread passes `griddepcontrol.wait` before it touches memory, lets the next launch start or ends.
@@ -110,9 +111,32 @@ fn waits_first(kernel: &Kernel) -> bool {
 /// Pairs of what must hold and what to say if it does not.
 type Rules = Vec<(bool, &'static str)>;
 
+fn opcodes(kernel: &Kernel) -> Vec<&str> {
+    kernel.text.lines().filter_map(|line| line.split_whitespace().find(|word| !word.starts_with('@'))).collect()
+}
+
+/// A multicast address is an alias of each GPU's own, so the PTX memory model orders accesses through the two only across
+/// a proxy fence. One thread's fence covers its block if a barrier lies on either side of it.
+fn multimem_rules(kernel: &Kernel) -> Rules {
+    let opcodes = opcodes(kernel);
+    let multimem = || opcodes.iter().filter(|opcode| opcode.starts_with("multimem."));
+    let letters = [("barrier.", 'B'), ("fence.proxy.alias", 'F'), ("multimem.", 'M'), ("st.release.sys", 'R')];
+    let letter = |line: &str| letters.iter().find(|(opcode, _)| line.contains(opcode)).map(|pair| pair.1);
+    let order: String = kernel.text.lines().filter_map(letter).collect();
+    let is_multicast = kernel.name.starts_with("multicast_");
+    let is_half_sum = |opcode: &&&str| opcode.contains(".add.") && opcode.ends_with("f16x2");
+    vec![
+        (multimem().all(|opcode| opcode.contains(".relaxed.sys.global")), "multimem lacks system scope"),
+        (multimem().filter(is_half_sum).all(|opcode| opcode.contains(".acc::f32")), "halves are not summed as floats"),
+        (!order.contains('M') || order.matches('F').count() >= 2, "multimem lacks an alias fence"),
+        (!is_multicast || order.starts_with("BFBM"), "no alias fence between the first barrier and multimem"),
+        (!is_multicast || order.contains("MBFBR"), "no alias fence between multimem and the release"),
+        (!is_multicast || multimem().any(|opcode| opcode.contains(".v4.")), "no 16-byte accesses"),
+    ]
+}
+
 fn ptx_rules(kernel: &Kernel, target: &str) -> Rules {
-    let opcodes: Vec<_> =
-        kernel.text.lines().filter_map(|line| line.split_whitespace().find(|word| !word.starts_with('@'))).collect();
+    let opcodes = opcodes(kernel);
     let has = |start: &str| opcodes.iter().any(|opcode| opcode.starts_with(start));
     let accesses = || opcodes.iter().filter(|opcode| opcode.starts_with("ld.") || opcode.starts_with("st."));
     let is_flag =
@@ -217,7 +241,13 @@ fn metadata_rules(listing: &Listing) -> Rules {
 pub fn breaches(listing: &Listing) -> Vec<String> {
     let Listing { target, module, kernels, .. } = listing;
     let is_ptx = target.starts_with("sm_");
-    let of_kernel = |kernel| if is_ptx { ptx_rules(kernel, target) } else { amd_rules(kernel, &dialect(target)) };
+    let of_kernel = |kernel| {
+        if is_ptx {
+            [ptx_rules(kernel, target), multimem_rules(kernel)].concat()
+        } else {
+            amd_rules(kernel, &dialect(target))
+        }
+    };
     let mut whole = if is_ptx { Vec::new() } else { metadata_rules(listing) };
     whole.push((!kernels.is_empty(), "no kernel"));
     let named = kernels.iter().map(|kernel| (kernel.name.as_str(), of_kernel(kernel))).chain([("all", whole)]);
