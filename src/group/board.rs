@@ -92,7 +92,11 @@ impl Board {
     /// Fails once someone has aborted, or the board is out of reach.
     pub(super) fn check(&self) -> Outcome {
         let reachable = self.transport().refresh(&self.path);
-        self.read(FAULT, 0).map_or(reachable, Err)
+        self.fault().map_or(reachable, Err)
+    }
+
+    pub(super) fn fault(&self) -> Option<Fault> {
+        self.read(FAULT, 0)
     }
 
     pub(super) fn receive(&self) {

@@ -103,7 +103,8 @@ impl Heartbeat {
             self.board.check()?;
             self.watch(now).map_err(|fault| self.board.abort(fault))?;
         }
-        self.board.check()
+        self.board.receive();
+        self.board.fault().map_or(Ok(()), Err)
     }
 
     /// Tells the others that this process cannot go on. Gives the fault to report, which may be another's.

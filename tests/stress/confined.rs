@@ -1,6 +1,6 @@
 //! Containers, as far as namespaces and small file systems make one. Every mount is private to its test.
 
-use crate::common::{Ended, Running, TestEnv, await_gone, eventually, send};
+use crate::common::{Ended, Running, TestEnv, await_gone, eventually, free_address, send};
 use crate::processes::{MARK, Role, marked};
 use crate::standin::{Effect, Fault, Machine};
 use crate::{SWEEP, names_in};
@@ -8,6 +8,7 @@ use p2pbench::model::{Route, Status};
 use rustix::process::Signal;
 use std::fs;
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 const NOBODY: u32 = 65534;
 
@@ -104,20 +105,49 @@ fn sides_that_do_not_share_dev_shm_are_told_so() {
     }
 }
 
-#[test]
-#[ignore = "needs root, to become another user"]
-fn an_unprivileged_user_needs_nothing_and_is_not_in_the_way_of_root() {
+/// The test's folder must hold a copy of the binary.
+fn as_nobody(env: &TestEnv, args: &str) -> Command {
+    // A shell tries again where a thread of the tests has forked with the copy still open.
+    let script = format!("until ./p2pbench --version; do :; done; exec ./p2pbench {args}");
+    let mut command = env.program("sh");
+    command.args(["-c", &script]).uid(NOBODY).gid(NOBODY);
+    command
+}
+
+fn open_to_nobody() -> TestEnv {
     let env = TestEnv::default();
     fs::copy(env!("CARGO_BIN_EXE_p2pbench"), env.path("p2pbench")).unwrap();
     std::os::unix::fs::chown(env.path(""), Some(NOBODY), None).unwrap();
+    env
+}
+
+#[test]
+#[ignore = "needs root, to become another user"]
+fn a_job_without_a_token_is_closed_to_other_users() {
+    let env = open_to_nobody().with("WORLD_SIZE", "2").with("LOCAL_RANK", "1").with("RANK", "1");
+    let args = format!("{SWEEP} --join {}", free_address());
+    let first = Running::start(&mut env.task(&args, 0, 2));
+    Running::start(&mut as_nobody(&env, &args)).finish().expect(2).says("all ranks must be one user's");
+    env.run(&args).expect(0);
+    first.finish().expect(0);
+}
+
+#[test]
+#[ignore = "needs root, for namespaces"]
+fn ranks_meet_on_the_loopback_of_ipv6() {
+    let rank = |rank| format!("RANK={rank} LOCAL_RANK={rank} WORLD_SIZE=2 \"$p2pbench\" {SWEEP} --join [::1]:7000");
+    let script = format!("unshare --net sh -efc 'ip link set lo up; {} & {}; wait $!'", rank(1), rank(0));
+    contained(&TestEnv::default(), &script).finish().expect(0).says("every byte verified");
+}
+
+#[test]
+#[ignore = "needs root, to become another user"]
+fn an_unprivileged_user_needs_nothing_and_is_not_in_the_way_of_root() {
+    let env = open_to_nobody();
     let session = format!("--session {}", env.session());
     let of_root = env.start(&format!("ping --samples 3 {session}"));
     of_root.await_stderr("waiting");
-    let start = |args: &str| {
-        // A shell tries again where a thread of the tests has forked with the copy still open.
-        let script = format!("until ./p2pbench --version; do :; done; exec ./p2pbench {args}");
-        Running::start(env.program("sh").args(["-c", &script]).uid(NOBODY).gid(NOBODY))
-    };
+    let start = |args: &str| Running::start(&mut as_nobody(&env, args));
     for run in [&format!("ping --samples 3 {session}"), &format!("pong {session}"), SWEEP].map(start) {
         run.finish().expect(0);
     }

@@ -242,3 +242,44 @@ impl Server {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::group::board::{Board, Medium};
+    use crate::group::raise_file_limit;
+    use crate::group::tcp::{Client, Token};
+    use crate::poll::poll;
+
+    const RANKS: usize = 256;
+    const LONG: Duration = Duration::from_secs(60);
+
+    /// One thread plays every rank, and so reads none of their sockets while it serves another.
+    #[test]
+    fn many_ranks_gather_and_one_that_does_not_read_holds_nobody_up() {
+        raise_file_limit(Hub::files_needed(RANKS)).unwrap();
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let key = Key::new(Token::new("a token for this test", String::new()).ok().as_ref(), "");
+        let _hub = Hub::start(vec![listener], key.clone(), RANKS).unwrap();
+        let seat = |rank| Board::new(Medium::Tcp(Client::take_seat(address, &key, rank, LONG).ok().unwrap()));
+        let boards: Vec<_> = (0..RANKS).map(seat).collect();
+        let receive = |rank: usize, subject, author| {
+            let look = || boards[rank].refresh().map(|()| boards[rank].read::<String>(subject, author));
+            poll(LONG, look).unwrap().unwrap()
+        };
+        for (rank, board) in boards.iter().enumerate() {
+            board.post("part", rank, &rank.to_string()).unwrap();
+            assert_eq!(board.read::<String>("all", 0), None);
+        }
+        assert!((0..RANKS).all(|rank| receive(0, "part", rank) == rank.to_string()));
+        boards[0].post("all", 0, &"done").unwrap();
+        assert!((0..RANKS).all(|rank| receive(rank, "all", 0) == "done"));
+
+        // More than a socket's buffers hold.
+        let large: String = std::iter::repeat_with(fastrand::alphanumeric).take(8 << 20).collect();
+        assert_eq!(boards[1].read::<String>("large", 0), None);
+        boards[0].post("large", 0, &large).unwrap();
+        assert!([2, 1].iter().all(|&rank| receive(rank, "large", 0) == large));
+    }
+}
