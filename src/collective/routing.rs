@@ -114,7 +114,7 @@ pub fn exchanges(shape: &Shape, me: usize, own: Buffers, two_shot: bool) -> Vec<
         Op::Sendrecv => {
             vec![step(&|peer| (only_if(peer == (me + 1) % ranks, input), only_if((peer + 1) % ranks == me, output)))]
         }
-        Op::Reduce | Op::Gather | Op::Scatter => unreachable!("only imported logs have {:?}", shape.op),
+        Op::Reduce | Op::Gather | Op::Scatter => unreachable!("only the library has {:?}", shape.op),
     }
 }
 
@@ -171,7 +171,7 @@ pub fn pull(shape: &Shape, me: usize, all: &[Buffers]) -> Transfer {
         Op::Alltoall => (pieces(), places()),
         Op::Broadcast => (vec![wholes(0)], vec![output.at]),
         Op::Sendrecv => (vec![wholes((me + ranks - 1) % ranks)], vec![output.at]),
-        Op::Reduce | Op::Gather | Op::Scatter => unreachable!("only imported logs have {:?}", shape.op),
+        Op::Reduce | Op::Gather | Op::Scatter => unreachable!("only the library has {:?}", shape.op),
     };
     Transfer::new(shape.piece(), sources, targets, shape.op.reduces())
 }
@@ -206,7 +206,7 @@ pub fn direct(shape: &Shape, me: usize, all: &[Buffers]) -> Transfer {
             let receivers = in_turn().filter(|&rank| rank != 0).map(|rank| all[rank].output.at + part.at);
             (part.bytes, vec![all[0].input.at + part.at], receivers.collect())
         }
-        Op::Reduce | Op::Gather | Op::Scatter => unreachable!("only imported logs have {:?}", shape.op),
+        Op::Reduce | Op::Gather | Op::Scatter => unreachable!("only the library has {:?}", shape.op),
     };
     Transfer::new(bytes, sources, targets, shape.op.reduces())
 }

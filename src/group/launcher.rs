@@ -46,6 +46,8 @@ pub struct Launched {
     pub local_rank: usize,
     /// Whether the launcher started another task on this node.
     pub shares_node: bool,
+    /// Whether this may be a Slurm batch script, which has the variables of a first task though no other was started.
+    pub is_batch_script: bool,
     /// Whether it says that all tasks are on this node.
     pub(super) is_one_node: bool,
     pub(super) launcher: Launcher,
@@ -97,6 +99,7 @@ impl Launched {
             let parsed = text.trim().parse().ok().filter(|&number| number < limit);
             parsed.ok_or_else(|| Error::Usage(format!("the launcher's {name}={text:?} is not a number below {limit}")))
         };
+        let is_batch_script = ranks == "SLURM_NTASKS" && !variables.contains_key("SLURM_STEP_ID");
         let ranks = number(ranks, MAX_RANKS + 1)?;
         let rank = number(rank, ranks)?;
         let local_rank = if local_rank.is_empty() { 0 } else { number(local_rank, ranks)? };
@@ -107,6 +110,7 @@ impl Launched {
             ranks,
             local_rank,
             shares_node: local_rank > 0 || local_ranks > Some(1),
+            is_batch_script,
             is_one_node: local_ranks == Some(ranks),
             launcher,
         }))

@@ -28,6 +28,7 @@ pub fn checked(saved: wire::Document) -> Result<Document, ReadError> {
     check_format(&saved.format)?;
     let faults: Vec<_> = saved.results.iter().map(check_figures).collect();
     let mut document = Document::from(saved);
+    document.results.iter_mut().for_each(|row| super::nccl::upgrade(&mut row.key));
     check_devices(&document)?;
     let mut disputed = Vec::new();
     for (index, (row, fault)) in document.results.iter_mut().zip(faults).enumerate() {

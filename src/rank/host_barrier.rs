@@ -21,9 +21,9 @@ pub struct HostBarrier {
 }
 
 impl Rank<'_> {
-    /// `None` unless every rank can open the memory of the first.
+    /// `None` in a job that spans nodes, or unless every rank can open the memory of the first.
     pub fn host_barrier(&self) -> Outcome<Option<HostBarrier>> {
-        if self.devices.iter().any(|device| device.endpoint().node() != self.devices[0].endpoint().node()) {
+        if self.devices.iter().any(|device| device.endpoint().node().is_some()) {
             return Ok(None);
         }
         let bytes = (8 * WORDS_PER_RANK * self.count()) as u64;

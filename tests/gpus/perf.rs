@@ -12,7 +12,7 @@ fn command(env: &TestEnv, line: &str) -> Command {
     let (name, args) = line.split_once(' ').unwrap();
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_p2pbench"), env.path(name)).ok();
     let mut command = env.program(env.path(name));
-    command.args(["-n", "1"]).args(args.split(' '));
+    command.args(["-n", "1"]).args(args.split_whitespace());
     command
 }
 
@@ -124,12 +124,12 @@ fn the_flags_decide_what_the_library_is_called_with() {
         run(&machine.env(), &format!("broadcast_perf -b 1K -e 1K {args}")).expect(0);
         names.iter().map(|name| machine.calls(name).len()).collect::<Vec<_>>()
     };
-    // Warming up, and then for each placement: one to bring the ranks into step, the timed ones, and the checks.
+    // Warming up, and then for each placement: two untimed ones, the timed ones, and the checks.
     assert_eq!(
         calls("--warmup_iters 2 --iters=3 -m4 -c 5", &["ncclBroadcast", "ncclGroupEnd"]),
-        [2 + 2 * (1 + 12 + 5), 6]
+        [2 + 2 * (2 + 12 + 5), 6]
     );
-    assert_eq!(calls("-w 0 -n 3 -c 0 -G 7", &["ncclBroadcast", "cuGraphLaunch"]), [2 * (1 + 3), 2 * 7]);
+    assert_eq!(calls("-w 0 -n 3 -c 0 -G 7", &["ncclBroadcast", "cuGraphLaunch"]), [2 * (2 + 3), 2 * 7]);
     assert_eq!(calls("-R 1 -z 3", &["ncclCommRegister", "ncclCommWindowRegister"]), [2, 0]);
     assert_eq!(calls("-R 2 -z 2 -G 0", &["ncclCommRegister", "ncclCommWindowRegister"]), [0, 2]);
 
@@ -212,6 +212,24 @@ fn tasks_of_a_launcher_join_unasked_each_with_several_gpus() {
     assert_eq!(columns(&ended, CASE_AND_WRONG), ["1024 64 float none -1 0 0"]);
     assert_eq!(imported(&env, &ended)[0].devices, ["cuda:0", "cuda:1", "cuda:2", "cuda:3"]);
     job(&env, "all_gather_perf -g 2", 3, 5).says("rank 2").says("6 requested but only 4 were found");
+}
+
+#[test]
+fn a_batch_script_or_a_task_that_is_told_so_runs_alone() {
+    let machine = Machine::nvidia(2);
+    let env = machine.env().with("SLURM_PROCID", "0").with("SLURM_LOCALID", "0").with("SLURM_NTASKS", "16");
+    let line = "all_gather_perf -g 2 -b 1K -e 1K";
+    assert_eq!(columns(&run(&env, line).expect(0), &[1]), ["128"]);
+    let env = env.with("SLURM_STEP_NUM_TASKS", "16");
+    assert_eq!(columns(&run(&env, &format!("{line} --alone")).expect(0), &[1]), ["128"]);
+}
+
+#[test]
+fn sweep_prints_the_librarys_times_under_the_programs_name() {
+    let machine = Machine::nvidia(2);
+    let line = "sweep -b 1K -e 1K -n 1 --samples 1 --op reduce -d double -o prod -r 1 --format nccl-tests";
+    assert_eq!(columns(&machine.env().run(line).expect(0), CASE_AND_WRONG), ["1024 128 double prod 1 0 0"]);
+    machine.env().run("sweep -b 1K -e 1K -n 1 --samples 1 --format nccl-tests").expect(0).says("NCCL 2.32.3");
 }
 
 #[test]

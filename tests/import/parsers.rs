@@ -71,6 +71,19 @@ fn the_collective_is_told_from_the_columns() {
 }
 
 #[test]
+fn an_import_that_an_earlier_release_saved_is_still_the_same_case() {
+    let log = Nccl { operation: "prod", root: 2, bus_factor: 1.0, ..Nccl::allreduce(4, &[50.0]) };
+    let now = parse(&log.text().replace(" float", "uint32")).unwrap();
+    let mut earlier = now.clone();
+    for settings in earlier.results.iter_mut().map(|row| &mut row.settings) {
+        assert!(settings.dtype.take().is_some() && settings.reduce.take().is_some() && settings.root.take() == Some(2));
+        settings.method = Some("nccl-tests, uint32, prod, root 2".into());
+    }
+    let read = parse(&serde_json::to_string(&earlier).unwrap()).unwrap();
+    assert_eq!(read.results[0].settings, now.results[0].settings);
+}
+
+#[test]
 fn a_table_that_two_collectives_fit_says_so_unless_the_program_is_named() {
     let log = Nccl { checks: ["N/A"; 2], ..Nccl::allreduce(2, &[50.0]) }.text();
     let unnamed = parse(&log).unwrap();

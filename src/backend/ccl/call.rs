@@ -168,7 +168,7 @@ impl Communicator {
             return queue(code(&Reduce::IN_LIBRARY_ORDER, call.reduce));
         }
         let ccl = self.ccl;
-        let calls = Premultiplied::resolve(ccl.library, 0)?;
+        let calls = ccl.premultiplied.as_ref().map_err(Clone::clone)?;
         let scalar = call.dtype.bits_of(if self.rank % 2 == 0 { 2.0 } else { 1.0 });
         let reduce = ask!(ccl, calls.create, &raw const scalar, dtype_code(call.dtype), SCALAR_ON_HOST, self.handle)?;
         queue(reduce).and(call!(ccl, calls.destroy, reduce, self.handle))

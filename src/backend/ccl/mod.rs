@@ -10,7 +10,7 @@ use super::library::{Library, ask, call, functions};
 use super::{Address, Mapping, Vendor, hip};
 use crate::error::{Fault, Outcome};
 use crate::model::{Cause, Register};
-use call::Exchanges;
+use call::{Exchanges, Premultiplied};
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, c_char};
 use std::path::PathBuf;
@@ -71,6 +71,7 @@ pub struct Ccl {
     library: Library,
     api: Api,
     exchanges: Option<Exchanges>,
+    premultiplied: Outcome<Premultiplied>,
     error_text: TextFunction<i32>,
     last_error: Option<TextFunction<Handle>>,
 }
@@ -115,7 +116,8 @@ impl Ccl {
         let last_error = last_error.map(|function| function.pointer);
         let api = Api::resolve(library, 0)?;
         let exchanges = Exchanges::resolve(library, 0).or_else(|_| Exchanges::resolve(library, 1)).ok();
-        let ccl = Self { vendor, version: 0, library, api, exchanges, error_text, last_error };
+        let premultiplied = Premultiplied::resolve(library, 0);
+        let ccl = Self { vendor, version: 0, library, api, exchanges, premultiplied, error_text, last_error };
         let code: i32 = ask!(ccl, ccl.api.version)?;
         // Before 2.9, the minor version had one digit.
         let version = if code < 10000 { code / 1000 * 10000 + code % 1000 } else { code };

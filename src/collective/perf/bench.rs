@@ -205,6 +205,9 @@ impl<'a> Bench<'a> {
             rank.finish()?;
         }
         rank.group.barrier()?;
+        // The links and this thread have slept while the ranks met.
+        self.enqueue(operation, 0)?;
+        self.wait()?;
         self.barrier()?;
         let began = Instant::now();
         let mut untimed = Duration::ZERO;

@@ -73,7 +73,7 @@ impl Invocation {
     pub fn run(&self) -> Result<Exit, Error> {
         interrupt::catch();
         self.flags.check()?;
-        let is_in_job = |place: &Launched| place.ranks > 1 && !self.flags.alone;
+        let is_in_job = |place: &Launched| place.ranks > 1 && !place.is_batch_script && !self.flags.alone;
         let Some(launched) = Launched::detect()?.filter(is_in_job) else {
             let member = Member::here(&self.flags, 0)?;
             let plan = Plan::new(self, &[member], false)?;

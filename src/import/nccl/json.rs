@@ -2,7 +2,7 @@
 
 use super::ranks::ListedRank;
 use super::table::{Cells, ErrorColumn, TableRow};
-use super::{Options, Run, Sizes, is_amd_gpu, library_version};
+use super::{Options, Run, Sizes, failure, is_amd_gpu, library_version};
 use crate::import::json::{Json, Parsed};
 use crate::import::paste::is_figure;
 use crate::import::runs::Runs;
@@ -96,13 +96,15 @@ pub fn read_json(json: Json) -> Result<Document, String> {
 
 fn read_run(Parsed { value: output, line, cut_at }: Parsed<Output>) -> Result<Run, String> {
     let program = output.args.first().and_then(|path| pattern!(r"[a-z_]+_perf").find_iter(path).last());
+    let is_warning = |error: &&String| !error.is_empty() && failure(error).is_none();
     let mut run = Run {
         first_line: line,
         last_line: cut_at.unwrap_or(line),
         program: program.map(|name| name.as_str().into()),
         library_version: output.nccl_version.map(library_version),
         has_footer: cut_at.is_none() && output.average_bus_bandwidth.is_some(),
-        warning: output.errors.iter().find(|error| !error.is_empty()).map(|error| format!("{error:.200}")),
+        errors: output.errors.iter().filter_map(|error| failure(error)).map(String::from).collect(),
+        warning: output.errors.iter().find(is_warning).map(|error| format!("{error:.200}")),
         ..Run::default()
     };
     if let Some(config) = &output.config {

@@ -77,9 +77,30 @@ fn is_amd_gpu(name: &str) -> bool {
     pattern!("AMD|Instinct|Radeon").is_match(name)
 }
 
+/// The words with which a program ends after an error, if they are in `text`.
+fn failure(text: &str) -> Option<&str> {
+    Some(pattern!(r"Test ((NCCL|CUDA|HIP) failure|failure '|timeout).{0,200}").find(text)?.as_str())
+}
+
 /// `2.28.9` from 22809.
 fn library_version(code: u32) -> String {
     format!("{}.{}.{}", code / 10000, code / 100 % 100, code % 100)
+}
+
+/// Earlier releases had no setting for some types, reductions and roots, and saved them as parts of the method.
+pub fn upgrade(key: &mut CaseKey) {
+    let (Spec::Collective(spec), Some(method)) = (&mut key.spec, &mut key.method) else { return };
+    let mut parts: Vec<_> = method.split(", ").collect();
+    parts.retain(|part| {
+        let dtype = Dtype::from_str(part, false).ok();
+        let reduce = Reduce::from_str(part, false).ok();
+        let root = part.strip_prefix("root ").and_then(|root| root.parse().ok());
+        spec.dtype = spec.dtype.or(dtype);
+        spec.reduce = spec.reduce.or(reduce);
+        spec.root = spec.root.or(root);
+        dtype.is_none() && reduce.is_none() && root.is_none()
+    });
+    *method = parts.join(", ");
 }
 
 impl Run {

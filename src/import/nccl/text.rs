@@ -2,7 +2,7 @@
 
 use super::collective::Reading;
 use super::ranks::ListedRank;
-use super::{Options, Run, Sizes, is_amd_gpu, library_version, pieces, table};
+use super::{Options, Run, Sizes, failure, is_amd_gpu, library_version, pieces, table};
 use crate::import::paste::Line;
 use crate::import::runs::Runs;
 use crate::import::{gpus, pattern};
@@ -92,7 +92,7 @@ fn length_of_run(lines: &[Line], parts: &[Option<Part>]) -> usize {
             _ => true,
         };
         if is_next {
-            let is_command = |&at: &usize| program(&lines[at]).is_some() && failure(&lines[at]).is_none();
+            let is_command = |&at: &usize| program(&lines[at]).is_some() && failure(&lines[at].text).is_none();
             return (last_at + 1..at).rfind(is_command).unwrap_or(at);
         }
     }
@@ -101,10 +101,6 @@ fn length_of_run(lines: &[Line], parts: &[Option<Part>]) -> usize {
 
 fn program(line: &Line) -> Option<&str> {
     Some(pattern!(r"(?-u)\b[a-z_]+_perf").find(&line.text)?.as_str())
-}
-
-fn failure(line: &Line) -> Option<&str> {
-    Some(pattern!(r"Test (NCCL|CUDA|HIP) failure.{0,200}|Test timeout.{0,200}").find(&line.text)?.as_str())
 }
 
 fn read_run(lines: &[Line], parts: &[Option<Part>]) -> Result<Run, String> {
@@ -118,7 +114,7 @@ fn read_run(lines: &[Line], parts: &[Option<Part>]) -> Result<Run, String> {
         last_line: own().next_back().map_or(0, |(line, _)| line.number),
         program: conclusion.into_iter().chain(above.iter().rev()).find_map(program).map(String::from),
         options: read_options(above),
-        errors: lines.iter().find_map(failure).map(String::from).into_iter().collect(),
+        errors: lines.iter().find_map(|line| failure(&line.text)).map(String::from).into_iter().collect(),
         ..Run::default()
     };
     read_versions(&mut run, lines);

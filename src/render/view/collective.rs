@@ -67,7 +67,7 @@ impl<'a> Variant<'a> {
 
 pub fn sections(document: &Document, rows: &RowSet) -> Vec<Section> {
     let alike = grouped(rows.iter().copied(), |row| {
-        (&row.key.parties, row.key.spec.collective().map(|spec| (spec.dtype, spec.reduce)))
+        (&row.key.parties, row.key.spec.collective().map(|spec| (spec.dtype, spec.reduce, spec.root)))
     });
     alike.iter().map(|rows| section(document, rows)).collect()
 }
