@@ -33,6 +33,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
         allreduce.best_known,
         allreduce.half_types,
         allreduce.curves,
+        allreduce.sharing,
         allreduce.host_route,
         peers.best_of_nccl,
         peers.other_operations,

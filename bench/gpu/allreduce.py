@@ -6,7 +6,7 @@ import statistics
 from dataclasses import replace
 from pathlib import Path
 
-from harness import Bench, mps
+from harness import Bench, mps, p50
 from speed import MIB, print_times, times_us
 
 RANK_COUNTS = [2, 4, 8]
@@ -56,6 +56,20 @@ def curves(bench: Bench) -> None:
         print_times({f"{ranks} ranks": times})
         worst = max(smaller / larger for smaller, larger in itertools.combinations(times.values(), 2))
         bench.at_most(f"{ranks} ranks {flags}: a size's time over a larger one's", worst, 1.05)
+
+
+def sharing(bench: Bench) -> None:
+    """Runs taken in turn, and each side's best of two."""
+    for ranks in [2, 8]:
+        with mps():
+            runs = [sweep(bench, ranks, f"--sizes 1K..1G --sharing {sharing}") for sharing in ["ipc", "vmm"] * 2]
+        ipc, vmm = ({size: min(run[size] for run in runs[first::2]) for size in runs[0]} for first in [0, 1])
+        print_times({"IPC": ipc, "VMM": vmm})
+        worst = max(vmm[size] / ipc[size] for size in ipc)
+        bench.at_most(f"{ranks} ranks: VMM over IPC, at the worst size", worst, 1.03)
+    with mps():
+        ipc_ns, vmm_ns = (p50(bench.ping_pong(f"--sharing {sharing}").rows[0]) for sharing in ["ipc", "vmm"])
+    bench.at_most(f"ping and pong: VMM's {vmm_ns:.0f} ns over IPC's {ipc_ns:.0f}", vmm_ns / ipc_ns, 1.03)
 
 
 def host_route(bench: Bench) -> None:

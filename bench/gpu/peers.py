@@ -91,6 +91,16 @@ def nvbandwidth_figures(run: Run) -> dict[str, float]:
     return {name: float(figure) for name, figure in re.findall(r"^SUM (\w+) ([\d.]+)", run.stdout, re.MULTILINE)}
 
 
+def nvbandwidth_copies(bench: Bench, names: set[str]) -> dict[str, float]:
+    """By default its two-way kernel copies each word 16 times in a row, which the CPU's cache then serves."""
+    two_way_kernels = {name for name in names if name.endswith("bidirectional_memcpy_sm")}
+    figures: dict[str, float] = {}
+    for some, flags in [(names - two_way_kernels, ""), (two_way_kernels, "--loopCount 1 --bufferSize 1024")]:
+        tests = " ".join(f"-t {name}" for name in sorted(some))
+        figures |= nvbandwidth_figures(bench.tool("nvbandwidth", f"-i 1 {flags} {tests}"))
+    return figures
+
+
 def nvbandwidth(bench: Bench) -> None:
     axes = "bandwidth --sizes 512M --engine copy,kernel --both-ways=false,true --pattern host,within"
     whole, copies, reads = (
@@ -106,8 +116,7 @@ def nvbandwidth(bench: Bench) -> None:
     runs, their_runs = [], []
     for _ in range(5):
         runs.append([row for row in bench.run(axes).rows if not row["settings"].get("summed")])
-        tests = " ".join(sorted({f"-t {nvbandwidth_name(row)}" for row in runs[0]}))
-        their_runs.append(nvbandwidth_figures(bench.tool("nvbandwidth", f"-i 1 {tests}")))
+        their_runs.append(nvbandwidth_copies(bench, {nvbandwidth_name(row) for row in runs[0]}))
     for rows in zip(*runs, strict=True):
         name, best = nvbandwidth_name(rows[0]), max(row["gb_per_s"] for row in rows)
         theirs = max(figures[name] for figures in their_runs)
