@@ -4,7 +4,7 @@ use crate::common::invented::gpu;
 use crate::tools::{self, Nccl};
 use p2pbench::import;
 use p2pbench::model::wire::{Document, Measurement};
-use p2pbench::model::{Access, LinkClass, Pattern, Route, Status, Verdict};
+use p2pbench::model::{Access, Dtype, LinkClass, Pattern, Reduce, Route, Status, Verdict};
 
 /// As `show --format json` prints it.
 pub fn parse(text: &str) -> Result<Document, String> {
@@ -134,7 +134,10 @@ fn figures_that_fit_no_collective_are_refused() {
 fn rccl_tests_is_told_apart_and_odd_types_are_another_method() {
     let log = allreduce().replace("NVIDIA L40S", "AMD Instinct MI210").replace("float", "uint32").replace("sum", "avg");
     let row = &parse(&log).unwrap().results[0];
-    assert_eq!((&*row.devices[0], row.settings.method.as_deref()), ("hip:0", Some("rccl-tests, uint32, avg")));
+    assert_eq!((&*row.devices[0], row.settings.method.as_deref()), ("hip:0", Some("rccl-tests")));
+    assert_eq!((row.settings.dtype, row.settings.reduce), (Some(Dtype::U32), Some(Reduce::Avg)));
+    let row = &parse(&log.replace("uint32", "tfloat").replace("avg", "xor")).unwrap().results[0];
+    assert_eq!(row.settings.method.as_deref(), Some("rccl-tests, tfloat, xor"));
 }
 
 #[test]

@@ -40,7 +40,9 @@ fn runs_of_one_case_are_numbered_and_shown_side_by_side() {
         .says("run 2")
         .says("1.60");
     assert_eq!(folder.json("show log.json"), (0, document));
-    assert!(folder.run("show log --format csv").stdout.lines().last().unwrap().ends_with(",2"));
+    let csv = folder.run("show log --format csv").stdout;
+    let [names, cells] = [csv.lines().next(), csv.lines().last()].map(|line| line.unwrap().rsplit(','));
+    assert!(names.zip(cells).any(|column| column == ("run", "2")), "{csv}");
 }
 
 #[test]
