@@ -136,8 +136,8 @@ fn rccl_tests_is_told_apart_and_odd_types_are_another_method() {
     let row = &parse(&log).unwrap().results[0];
     assert_eq!((&*row.devices[0], row.settings.method.as_deref()), ("hip:0", Some("rccl-tests")));
     assert_eq!((row.settings.dtype, row.settings.reduce), (Some(Dtype::U32), Some(Reduce::Avg)));
-    let row = &parse(&log.replace("uint32", "tfloat").replace("avg", "xor")).unwrap().results[0];
-    assert_eq!(row.settings.method.as_deref(), Some("rccl-tests, tfloat, xor"));
+    let row = &parse(&log.replace("uint32", "float19").replace("avg", "xor")).unwrap().results[0];
+    assert_eq!(row.settings.method.as_deref(), Some("rccl-tests, float19, xor"));
 }
 
 #[test]
