@@ -22,16 +22,20 @@ fn alternative_to(document: &Document, opening: &Row) -> Option<Sharing> {
 }
 
 /// The rows in which `check` could not open memory in the way that `row` shares it, each with a way that works.
-fn failed_openings<'a>(document: &'a Document, row: &'a Row) -> impl Iterator<Item = (&'a Row, Sharing)> {
+fn failed_openings<'a>(
+    document: &'a Document,
+    row: &'a Row,
+    is_wanted: impl Fn(&&Row) -> bool,
+) -> impl Iterator<Item = (&'a Row, Sharing)> {
     let mechanism = Some(Mechanism::opening(row.key.sharing));
     let openings = document.results.iter().filter(move |other| other.key.spec.mechanism() == mechanism);
     let failed = openings.filter(|opening| opening.key.route == row.key.route && may_lie_in_sharing(opening));
-    failed.filter_map(|opening| Some((opening, alternative_to(document, opening)?)))
+    failed.filter(is_wanted).filter_map(|opening| Some((opening, alternative_to(document, opening)?)))
 }
 
 fn cause_of<'a>(document: &'a Document, row: &'a Row) -> Option<(&'a Row, Sharing)> {
-    let is_among = |(opening, _): &(&Row, _)| opening.key.parties.iter().all(|id| row.key.parties.contains(id));
-    may_lie_in_sharing(row).then(|| failed_openings(document, row).find(is_among))?
+    let is_among = |opening: &&Row| opening.key.parties.iter().all(|id| row.key.parties.contains(id));
+    may_lie_in_sharing(row).then(|| failed_openings(document, row, is_among).next())?
 }
 
 /// Whether `row` failed between GPUs that cannot share memory in its way, and whose data arrives intact in another.
@@ -48,6 +52,6 @@ pub fn broken(document: &Document, row: &Row) -> Option<BrokenSharing> {
         works,
         pair: pair.clone(),
         status: opening.status(),
-        failing_pairs: failed_openings(document, row).count(),
+        failing_pairs: failed_openings(document, row, |_| true).count(),
     })
 }

@@ -60,7 +60,7 @@ impl Outputs {
     }
 
     pub fn is_due(&self) -> bool {
-        Instant::now() >= self.due
+        !self.files.is_empty() && Instant::now() >= self.due
     }
 
     pub fn save_if_due(&mut self, document: &Document) -> Result<(), String> {

@@ -35,7 +35,7 @@ fn sixteen_nodes_with_a_slow_nic_and_a_corrupting_one_are_blamed_rightly_and_the
 #[test]
 fn healthy_nodes_pass_although_nvlink_joins_only_some_of_them() {
     let nodes = nodes(3, 2, []).in_cliques(&[1, 1, 2]);
-    let document = nodes.run("cluster --size 1M --samples 1 --format json", 0).document();
+    let document = nodes.run("cluster --size 256K --samples 1 --format json", 0).document();
     assert!(document.findings.is_empty() && document.summary.starts_with("3 nodes in "), "{document:#?}");
     assert!(document.results.iter().all(|row| row.verified));
     let scopes =

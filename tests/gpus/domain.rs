@@ -2,7 +2,7 @@
 
 use super::{LATENCY, SWEEP};
 use crate::common::{Running, eventually};
-use crate::standin::{ANY, Effect, Fabric, Fault, Machine, Nodes, Via};
+use crate::standin::{ANY, Effect, Fabric, Fault, Gpu, MIB, Machine, Nodes, Via};
 use itertools::Itertools;
 use p2pbench::model::wire::Document;
 use p2pbench::model::{LinkClass, Route, Status};
@@ -11,7 +11,8 @@ use rustix::process::Signal;
 const BANDWIDTH: &str = "bandwidth --sizes 1M --samples 1";
 
 fn nvswitch(gpus: usize) -> Machine {
-    Machine::nvidia(gpus).fabric(Fabric::Nvswitch).imex()
+    // Little memory keeps the batches of copies short.
+    Machine::of(vec![Gpu { memory_bytes: 16 * MIB, ..Gpu::nvidia() }; gpus]).fabric(Fabric::Nvswitch).imex()
 }
 
 fn rack(machine: Machine, count: usize, rails: usize) -> Nodes {
@@ -41,13 +42,13 @@ fn every_test_runs_between_nodes_by_fabric_handles_and_shares_no_host_memory() {
 
 #[test]
 fn pairs_run_side_by_side_in_as_many_rounds_as_a_gpu_has_peers_and_a_slow_gpu_is_named() {
-    let machine = nvswitch(6).with(Fault::link(3, ANY, Via::CopyEngine, Effect::Rate(20_000_000_000)));
-    let ended = rack(machine, 3, 2).run(&format!("{BANDWIDTH} --pattern pairs --format json -v"), 1);
+    let machine = nvswitch(4).with(Fault::link(3, ANY, Via::CopyEngine, Effect::Rate(20_000_000_000)));
+    let ended = rack(machine, 2, 2).run(&format!("{BANDWIDTH} --pattern pairs --format json -v"), 1);
     let document = ended.document();
-    assert_eq!(document.results.iter().filter(|row| row.details.second_try_of.is_none()).count(), 30);
+    assert_eq!(document.results.iter().filter(|row| row.details.second_try_of.is_none()).count(), 12);
     let first_tries = ended.stderr.split("a second try").next().unwrap();
     let last_case = first_tries.lines().rfind(|line| line.contains(": bandwidth ") && line.contains(" case "));
-    assert!(last_case.unwrap().contains("case 5:"), "{last_case:?}");
+    assert!(last_case.unwrap().contains("case 3:"), "{last_case:?}");
     let finding = document.findings.iter().find(|finding| finding.kind == "lagging-link").unwrap();
     assert_eq!(finding.devices, [document.devices[3].id.to_string()]);
 }
@@ -84,7 +85,7 @@ fn a_node_in_another_clique_is_paired_only_within_itself_and_the_library_joins_i
 #[test]
 fn beyond_sixteen_ranks_the_library_carries_the_collective() {
     let args = format!("{SWEEP} --sizes 4K --algo auto,packet --timeout 60s");
-    let document = measure(&rack(nvswitch(18), 9, 2), &args, 3);
+    let document = measure(&rack(nvswitch(17), 17, 1), &args, 3);
     let [library, own] = &document.results[..] else { panic!("{document:#?}") };
     assert!(library.verified && library.details.algorithm.as_ref().unwrap().starts_with("NCCL"));
     assert!(own.status == Status::Unsupported && own.reason.as_ref().unwrap().contains("up to 16 ranks"));

@@ -2,14 +2,16 @@
 
 use super::tree::Tree;
 use super::{Effect, Fault, Machine};
-use crate::common::{Ended, Running, TestEnv};
+use crate::common::{Ended, Running, TestEnv, free_address};
 use itertools::Itertools;
+use std::net::SocketAddr;
 use std::process::Command;
 
 /// The machine's first GPUs are `node00`'s, the next `node01`'s, and so on. Each has a NIC, named after its rail.
 pub struct Nodes {
     pub env: TestEnv,
     pub machine: Machine,
+    address: SocketAddr,
     rails: usize,
     /// Each node's sysfs.
     trees: Vec<Tree>,
@@ -37,7 +39,8 @@ impl Nodes {
             }
             tree
         };
-        Self { trees: (0..count).map(tree).collect(), env: machine.env(), machine, rails, cliques: Vec::new() }
+        let trees = (0..count).map(tree).collect();
+        Self { trees, env: machine.env(), machine, address: free_address(), rails, cliques: Vec::new() }
     }
 
     pub fn in_cliques(self, cliques: &[u32]) -> Self {
@@ -48,11 +51,10 @@ impl Nodes {
         self.trees.len() * self.rails
     }
 
-    /// The job meets in a directory.
     pub fn task(&self, args: &str, rank: usize) -> Command {
         let node = rank / self.rails;
         let name = format!("node{node:02}");
-        let mut command = self.env.command(&format!("{args} --join job"));
+        let mut command = self.env.command(&format!("{args} --join {}", self.address));
         let numbers = [("PROCID", rank), ("LOCALID", rank % self.rails), ("STEP_NUM_TASKS", self.ranks())];
         command.envs(numbers.map(|(name, value)| (format!("SLURM_{name}"), value.to_string())));
         command.env("SLURM_STEP_NODELIST", format!("node[00-{:02}]", self.trees.len() - 1));

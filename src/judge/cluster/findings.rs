@@ -5,7 +5,7 @@ use super::record::{Judged, ScopeRecord, mildness};
 use crate::judge::fleet::hostlist;
 use crate::model::*;
 use itertools::Itertools;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 const NAMED_FINDINGS: usize = 3;
 /// Shares of a NIC's rate. Without GPUDirect a sound rail may fall below the first; over sockets, below the second.
@@ -83,10 +83,11 @@ fn of_node(name: &str, problem: NodeProblem) -> Finding {
 fn of_pairs(search: &Search, scope: Scope, record: &ScopeRecord) -> Vec<Finding> {
     let is_confirmed = |trials: &Vec<&Judged>| {
         let is_always_slow = trials.iter().all(|judged| judged.symptom.is_some());
-        trials.iter().any(|judged| judged.is_broken()) || is_always_slow && trials.len() > 1
+        trials.iter().any(|judged| judged.is_failure()) || is_always_slow && trials.len() > 1
     };
     let are_all = record.standings.cleared.is_empty();
     let (mut sure, mut unsure): (Vec<_>, Vec<_>) = record.unexplained().into_iter().partition(is_confirmed);
+    unsure.retain(|trials| trials.iter().any(|judged| judged.is_slow()));
     if are_all && !sure.is_empty() {
         sure.append(&mut unsure);
     }
@@ -128,8 +129,15 @@ fn below_nominal(search: &Search, records: &Records) -> Vec<Finding> {
 /// `document` has a row for each trial, in their order. Before the search has ended, only lost nodes are named.
 pub fn add_to(document: &mut Document, search: &Search) {
     let records = search.records();
-    for judged in records.values().flat_map(|record| &record.trials) {
-        document.results[judged.index].details.lagging = matches!(judged.symptom, Some(Symptom::Slow { .. }));
+    for record in records.values() {
+        let measured = record.trials.iter().filter(|judged| document.results[judged.index].result.is_ok());
+        let measured: HashSet<_> = measured.map(|judged| &judged.trial.nodes).collect();
+        for judged in &record.trials {
+            let row = &mut document.results[judged.index];
+            row.details.lagging = judged.is_slow();
+            // Another try has made up for it.
+            row.optional = row.result.is_err() && measured.contains(&judged.trial.nodes);
+        }
     }
     let names = search.layout.nodes.iter().map(|node| node.name.clone()).collect_vec();
     let problems = if document.complete { node_problems(search, &records) } else { search.left_out.clone() };

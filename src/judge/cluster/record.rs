@@ -24,8 +24,17 @@ pub struct Judged<'a> {
 }
 
 impl Judged<'_> {
-    pub fn is_broken(&self) -> bool {
-        matches!(self.symptom, Some(Symptom::Broken { .. }))
+    pub fn is_failure(&self) -> bool {
+        matches!(self.symptom, Some(Symptom::Broken { status, .. }) if status.is_failure())
+    }
+
+    pub fn is_slow(&self) -> bool {
+        matches!(self.symptom, Some(Symptom::Slow { .. }))
+    }
+
+    /// It was slow or could not be measured, either of which may pass.
+    pub fn deserves_another(&self) -> bool {
+        self.symptom.is_some() && !self.is_failure()
     }
 }
 

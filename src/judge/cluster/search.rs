@@ -153,13 +153,13 @@ impl Search {
         trial.nodes.iter().copied().cartesian_product(lanes).collect()
     }
 
-    /// Every node, and the second time those that were slow.
+    /// Every node, and the second time those that deserve it.
     fn alone(&self, record: Option<&ScopeRecord>) -> Vec<Trial> {
         let nodes = match record {
             _ if self.layout.rails.len() < 2 => Vec::new(),
             None => (0..self.layout.nodes.len()).collect(),
             Some(record) => {
-                let slow = record.trials.iter().filter(|judged| judged.symptom.is_some() && !judged.is_broken());
+                let slow = record.trials.iter().filter(|judged| judged.deserves_another());
                 slow.map(|judged| judged.trial.nodes[0]).collect()
             }
         };
@@ -172,7 +172,7 @@ impl Search {
         let scope = self.pair_scopes()[0];
         let by_node = records.get(&scope).map(ScopeRecord::by_node).unwrap_or_default();
         let always_fails = |node: &usize| {
-            by_node.get(node).is_some_and(|own| own.len() >= TRIES_TO_CONVICT && own.iter().all(|it| it.is_broken()))
+            by_node.get(node).is_some_and(|own| own.len() >= TRIES_TO_CONVICT && own.iter().all(|it| it.is_failure()))
         };
         let hopeful = pairs.into_iter().filter(|pair| !pair.iter().any(always_fails));
         hopeful.map(|pair| trial(Stage::Pairs, scope.rail, pair, false)).collect()
@@ -192,7 +192,7 @@ impl Search {
             let second_try = match records.get(&Scope { stage: Stage::Together, rail }).map(|record| &record.trials[..])
             {
                 None => false,
-                Some([only]) if only.symptom.is_some() && !only.is_broken() => true,
+                Some([only]) if only.deserves_another() => true,
                 Some(_) => return None,
             };
             Some(trial(Stage::Together, rail, nodes.clone(), second_try))
@@ -225,8 +225,7 @@ fn retries(scope: Scope, record: Option<&ScopeRecord>, nodes: &[usize]) -> Vec<T
 /// The worst pairs that were slow with no node to blame. With the network to itself, a pair that only met others'
 /// traffic is as fast as any.
 fn slow_pairs(record: &ScopeRecord) -> Vec<Trial> {
-    let is_only_slow =
-        |trials: &Vec<&Judged>| trials.iter().all(|judged| judged.symptom.is_some() && !judged.is_broken());
+    let is_only_slow = |trials: &Vec<&Judged>| trials.iter().all(|judged| judged.deserves_another());
     let slow = record.unexplained().into_iter().filter(is_only_slow).take(MOST_PAIRS_RETRIED);
     slow.map(|trials| Trial { second_try: true, ..trials[0].trial.clone() }).collect()
 }

@@ -152,6 +152,15 @@ fn an_oversubscribed_network_and_a_passing_disturbance_fail_nothing() {
 }
 
 #[test]
+fn a_trial_that_could_not_be_measured_once_is_made_up_for() {
+    let is_busy = |trial: &Trial| trial.nodes.contains(&3) && [1, 3].contains(&trial.round);
+    let document =
+        simulate(nodes(16), false, &|trial, _| if is_busy(trial) { Err(Fault::skipped("")) } else { Ok(1.0) });
+    assert_eq!(document.results.iter().filter(|row| row.result.is_err()).count(), 2);
+    assert_eq!((document.verdict, document.findings.len()), (Verdict::Pass, 0));
+}
+
+#[test]
 fn what_is_wrong_with_a_whole_rail_or_with_all_rails_is_blamed_on_no_node() {
     let on_rail_2 = |trial: &Trial| trial.scope.rail == Some(2);
     let is_together = |trial: &Trial| trial.scope.stage == Stage::Together;
@@ -173,7 +182,7 @@ fn what_is_wrong_with_a_whole_rail_or_with_all_rails_is_blamed_on_no_node() {
         assert_eq!((document.verdict, exclude(&document)), (Verdict::Fail, ""));
     }
     let document = simulate(nodes(32), false, &|_, _| Err(Fault::unsupported("no NCCL")));
-    assert_eq!((document.verdict, rounds(&document), document.findings.len()), (Verdict::Unmeasured, 1, 0));
+    assert_eq!((document.verdict, rounds(&document), document.findings.len()), (Verdict::Unmeasured, 2, 0));
 }
 
 #[test]

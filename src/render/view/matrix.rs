@@ -11,6 +11,8 @@ use itertools::Itertools;
 use std::collections::BTreeMap;
 
 pub const LAG_MARK: &str = "*";
+/// The matrix of a whole rack would fill dozens of screens.
+const MOST_CELLS_ON_SCREEN: usize = 32 * 32;
 
 /// By sender and receiver.
 type Cells<'a> = BTreeMap<(&'a Endpoint, &'a Endpoint), Cell>;
@@ -102,7 +104,24 @@ impl Matrix<'_> {
             let (cells, meanings) = self.cells(document, section, is_brief, &figure);
             [grid(&document.devices, caption.clone(), &cells)].into_iter().chain(legend(meanings.into_iter())).collect()
         };
-        vec![Block::FirstThatFits(vec![layout(false), layout(true)])]
+        if self.rows.len() <= MOST_CELLS_ON_SCREEN {
+            return vec![Block::FirstThatFits(vec![layout(false), layout(true)])];
+        }
+        vec![self.spread(caption.clone(), &figure), Block::NotOnScreen(layout(true))]
+    }
+
+    /// The slowest, the median and the fastest pair.
+    fn spread(&self, caption: String, figure: impl Fn(&Row) -> String) -> Block {
+        let measured = self.rows.iter().copied().filter_map(|row| Some((row.speed()?, row)));
+        let sorted = measured.sorted_by(|one, other| one.0.total_cmp(&other.0)).collect_vec();
+        let pick =
+            |(halves, name): (usize, _)| Some((name, sorted.get(sorted.len().saturating_sub(1) * halves / 2)?.1));
+        let lines = ["slowest", "median", "fastest"].into_iter().enumerate().filter_map(pick).collect_vec();
+        let mut table = TableOf::new(&lines);
+        table.key("", |(name, _)| name.to_string());
+        table.word(0, "pair", |(_, row)| paths::who(row));
+        table.figure(0, "figure", |(_, row)| marked(row.details.lagging, figure(row)));
+        table.captioned(format!("{caption} · of {} pairs; HTML and Markdown have the matrix", self.rows.len()))
     }
 
     /// With each code and its meaning. A brief cell has a letter for its link, and leaves its share to the legend.
