@@ -4,13 +4,14 @@ use super::CommonOptions;
 use super::join::JoinOptions;
 use crate::error::Error;
 use crate::group::RunDirs;
+use crate::group::launcher::MAX_RANKS;
 use crate::interrupt;
 use crate::model::{Facts, Finding, Severity, Verdict};
 use crate::profile::{Overrides, Profile, ProfileText, built_in, plan_steps};
 use crate::render::{self, Format, PlannedCase, Screen};
 use crate::run::long_run::{self, RepeatOptions};
 use crate::run::{Criteria, Job, Report, Runner, Workload, print_only};
-use crate::select::{MAX_LOCAL_RANKS, Selection};
+use crate::select::Selection;
 use crate::suite::Case;
 use clap::{Args, value_parser};
 use std::path::{Path, PathBuf};
@@ -49,7 +50,7 @@ pub struct RunOptions {
     common: CommonOptions,
 
     /// Pass only if exactly this many GPUs are tested
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_LOCAL_RANKS), help_heading = "Profile")]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_RANKS as u64), help_heading = "Profile")]
     expect_gpus: Option<u64>,
 
     /// End by saying whether peer access helps, and which GPUs are best together

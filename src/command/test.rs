@@ -44,6 +44,7 @@ impl TestRun {
         let mut workload = Workload { cases: cases?, ..Workload::default() };
         Split::refuse_for(&workload.cases)?;
         workload.findings.extend(selection.untested_gpus().filter(|_| self.command.covers_the_machine));
+        workload.findings.extend(selection.separate_domains().filter(|_| self.request.covers_pairs()));
         Ok(Job::new(selection, workload, &self.common.allowances))
     }
 }

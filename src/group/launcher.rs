@@ -4,7 +4,7 @@ use crate::error::Error;
 use std::collections::HashMap;
 
 /// Rank 0 hears from every other rank at each step.
-pub(super) const MAX_RANKS: usize = 16_384;
+pub const MAX_RANKS: usize = 16_384;
 pub(super) const POD_INDEX: &str = "JOB_COMPLETION_INDEX";
 
 #[derive(Clone, Copy, Debug, PartialEq)]

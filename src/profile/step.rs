@@ -124,5 +124,7 @@ pub fn plan_steps(
             cases.extend(twins.map(|case| Case { optional: true, ..case }));
         }
     }
+    let covers_pairs = steps.iter().any(|step| !step.options.optional && step.request.covers_pairs());
+    notes.extend(selection.separate_domains().filter(|_| covers_pairs));
     Ok((cases, notes))
 }

@@ -109,7 +109,7 @@ pub fn job(
         }
         let selection = Selection::joined(&machine, slots, options.path)?;
         let mut job = plan(&selection)?;
-        job.document.findings.extend(limits_of_reach(&selection, &job.cases));
+        job.document.findings.extend(too_many_ranks(&selection, &job.cases));
         let on_each_node = members.iter().enumerate().filter(|&(rank, _)| nodes[rank] == rank);
         job.gpus.installed =
             on_each_node.map(|(_, member)| member.machine.gpu_counts().installed).sum::<usize>().max(job.gpus.visible);
@@ -122,20 +122,11 @@ pub fn job(
     packed.map(Packed::unpack)
 }
 
-/// What our own kernels cannot do for this job, which its rows do not show.
-fn limits_of_reach(selection: &Selection, cases: &[Case]) -> Option<Finding> {
-    let domains = selection.domains(&selection.ranks);
-    let has_all_ranks = |case: &Case| case.slots.len() == selection.ranks.len();
-    if domains.len() > 1 {
-        let is_of_pairs = cases.is_empty() || cases.iter().any(|case| !has_all_ranks(case) && !case.template.is_subset);
-        let facts = Facts::SeparateDomains { gpus: domains.iter().map(Vec::len).collect() };
-        let smallest =
-            domains.iter().rev().min_by_key(|domain| domain.len())?.iter().map(|slot| slot.device.endpoint());
-        return is_of_pairs.then(|| Finding::new(Severity::Unmeasured, facts).about(smallest));
-    }
+/// Says why a job that is all in one NVLink domain has no collectives of ours.
+fn too_many_ranks(selection: &Selection, cases: &[Case]) -> Option<Finding> {
+    let is_one_domain = selection.spans_nodes && selection.domains(&selection.ranks).len() == 1;
     let has_collective =
         cases.iter().any(|case| case.keys().first().is_some_and(|key| key.spec.collective().is_some()));
     let facts = Facts::LibraryCarries { ranks: selection.ranks.len(), most: MAX_RANKS };
-    (selection.spans_nodes && selection.ranks.len() > MAX_RANKS && has_collective)
-        .then(|| Finding::new(Severity::Note, facts))
+    (is_one_domain && selection.ranks.len() > MAX_RANKS && has_collective).then(|| Finding::new(Severity::Note, facts))
 }

@@ -3,7 +3,7 @@
 use super::{PathOptions, RankSlot, Selection};
 use crate::error::Error;
 use crate::machine::Machine;
-use crate::model::{Route, Sharing};
+use crate::model::{Facts, Finding, Route, Severity, Sharing};
 use itertools::Itertools;
 
 /// In a larger job, the rows of all pairs would be too many to hold or to read.
@@ -33,6 +33,14 @@ impl<'a> Selection<'a> {
         });
         let in_order = by_domain.into_values().sorted_by_key(|members| members[0].0);
         in_order.map(|members| members.into_iter().map(|(_, slot)| slot.clone()).collect()).collect()
+    }
+
+    /// For a job in which some pairs cannot be measured.
+    pub fn separate_domains(&self) -> Option<Finding> {
+        let domains = self.domains(&self.ranks);
+        let smallest = domains.iter().rev().min_by_key(|domain| domain.len()).filter(|_| domains.len() > 1)?;
+        let facts = Facts::SeparateDomains { gpus: domains.iter().map(Vec::len).collect() };
+        Some(Finding::new(Severity::Unmeasured, facts).about(smallest.iter().map(|slot| slot.device.endpoint())))
     }
 
     /// Why our kernels cannot join these ranks, if some are on different nodes.

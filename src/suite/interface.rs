@@ -48,6 +48,11 @@ pub trait Request {
     /// May read files that the options name, and writes none.
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error>;
 
+    /// Whether it is about every pair of GPUs, so that pairs which cannot reach each other leave it incomplete.
+    fn covers_pairs(&self) -> bool {
+        true
+    }
+
     /// The file that `cases` reads, which no output may replace.
     fn input(&self) -> Option<&Path> {
         None

@@ -77,6 +77,8 @@ fn a_node_in_another_clique_is_paired_only_within_itself_and_the_library_joins_i
     let document = measure(&nodes, LATENCY, 3);
     assert!(document.results.len() == 2 && document.results.iter().all(|row| row.verified));
     assert!(document.summary.ends_with(&format!("the smallest is {}", document.devices[1].id)), "{}", document.summary);
+    nodes.env.write("job.toml", "[[check]]\n[[sweep]]\nsizes = '4K'\nsamples = 1\n");
+    assert!(measure(&nodes, "run job.toml", 3).findings.iter().any(|finding| finding.kind == "separate-domains"));
     measure(&nodes, &format!("{LATENCY} --allow separate-domains"), 0);
     let row = &measure(&nodes, &format!("{SWEEP} --sizes 4K"), 0).results[0];
     assert!(row.details.algorithm.as_ref().unwrap().starts_with("NCCL"));

@@ -135,7 +135,12 @@ fn groups(selection: &Selection, pattern: Pattern) -> Vec<Routed> {
 }
 
 impl Request for BandwidthOptions {
+    fn covers_pairs(&self) -> bool {
+        self.pattern.is_empty() || self.pattern.iter().copied().any(is_between_devices)
+    }
+
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        // A job with too many ranks is refused here.
         selection.pairs()?;
         let devices = selection.devices();
         let sizes = self.sizes(&devices)?;

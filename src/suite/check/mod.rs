@@ -39,6 +39,10 @@ pub struct CheckOptions {
 }
 
 impl Request for CheckOptions {
+    fn covers_pairs(&self) -> bool {
+        !self.library.ccl
+    }
+
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
         if self.library.ccl {
             return self.library.cases(selection);

@@ -238,6 +238,10 @@ impl Request for SweepOptions {
         }
     }
 
+    fn covers_pairs(&self) -> bool {
+        false
+    }
+
     fn input(&self) -> Option<&Path> {
         self.plans.plan.as_deref()
     }
