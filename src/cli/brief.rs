@@ -9,7 +9,7 @@ const ROOM_FOR_A_COMMAND: usize = 65;
 const ROOM_FOR_A_FLAG: usize = 52;
 /// Each is shown for any command that has it.
 const MAIN_FLAGS: &str = "sizes op algo dtype pattern engine both-ways under-load window channels order ccl device \
-    session sysfs list dry-run expect-gpus duration label topology tolerance expect devices format output";
+    all-pairs size session sysfs list dry-run expect-gpus duration label topology tolerance expect devices format output";
 const FIRST_STEPS: &str = "\
 With no command it runs the quick profile; --output report.html saves it.
 `p2pbench COMMAND -h` has a command's main options, and --help has the rest.";

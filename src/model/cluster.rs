@@ -86,6 +86,13 @@ pub enum NodeProblem {
         #[serde(flatten)]
         symptom: Symptom,
     },
+    /// It failed with several good partners, and not with others.
+    Flaky {
+        failures: usize,
+        trials: usize,
+        #[serde(flatten)]
+        symptom: Symptom,
+    },
     /// No good partner was there to try it with.
     Unjudged,
 }

@@ -6,8 +6,8 @@ use itertools::Itertools;
 use p2pbench::model::{Scope, Stage};
 use rustix::process::Signal;
 
-const CLUSTER: &str = "cluster --size 64K --samples 1 --timeout 60s";
-const SLOW: Effect = Effect::Rate(2_000_000_000);
+const CLUSTER: &str = "cluster --size 4K --samples 1 --timeout 60s";
+const SLOW: Effect = Effect::Rate(100_000_000);
 
 fn nodes(count: usize, rails: usize, faults: impl IntoIterator<Item = Fault>) -> Nodes {
     let machine = Machine::nvidia(count * rails).fabric(Fabric::Nvswitch);

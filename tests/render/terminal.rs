@@ -28,7 +28,7 @@ fn a_matrix_too_wide_for_the_screen_is_cut_and_loses_no_figure() {
 #[test]
 fn the_matrix_of_a_whole_rack_is_three_lines_on_a_screen_and_whole_in_markdown() {
     let rows = pairs(34).zip(0..).map(|(ends, at)| bandwidth(ends, Pattern::Pairs, if at == 1 { 77.0 } else { 370.0 }));
-    let document = with_results(34, rows.collect());
+    let document = with_results(34, rows);
     let text = table(&document, 120);
     assert_says(&text, "slowest cuda:0 → cuda:2 77.0 median");
     assert_eq!(text.matches("370").count(), 2);

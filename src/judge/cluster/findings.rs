@@ -37,7 +37,18 @@ fn convictions(record: &ScopeRecord) -> BTreeMap<usize, (usize, Symptom)> {
         let telling = by_node[&node].iter().filter(|it| record.standings.lone_suspect(&it.trial.nodes).is_some());
         Some((node, (partners, fairest(&telling.copied().collect_vec())?)))
     };
-    record.standings.culprits.iter().filter_map(conviction).collect()
+    record.standings.culprits.difference(&record.standings.cleared).filter_map(conviction).collect()
+}
+
+/// The culprits that were sound at times.
+fn flaky_nodes(record: &ScopeRecord) -> Vec<(usize, NodeProblem)> {
+    let by_node = record.by_node();
+    let problem = |&node: &usize| {
+        let own = &by_node[&node];
+        let failures = own.iter().filter(|judged| judged.is_failure()).count();
+        Some((node, NodeProblem::Flaky { failures, trials: own.len(), symptom: fairest(own)? }))
+    };
+    record.standings.culprits.intersection(&record.standings.cleared).filter_map(problem).collect()
 }
 
 fn node_problems(search: &Search, records: &Records) -> BTreeMap<usize, NodeProblem> {
@@ -57,6 +68,9 @@ fn node_problems(search: &Search, records: &Records) -> BTreeMap<usize, NodeProb
         };
         problems.insert(node, problem);
     }
+    for (node, problem) in records.values().flat_map(flaky_nodes) {
+        problems.entry(node).or_insert(problem);
+    }
     // Where no node is cleared, the finding on the pairs speaks for all.
     let is_open = |node: &usize, scope: &Scope| {
         let cleared = records.get(scope).map(|record| &record.standings.cleared);
@@ -72,7 +86,7 @@ fn node_problems(search: &Search, records: &Records) -> BTreeMap<usize, NodeProb
 
 fn of_node(name: &str, problem: NodeProblem) -> Finding {
     let severity = match &problem {
-        NodeProblem::Lost { .. } | NodeProblem::FewerGpus { .. } => Severity::Fail,
+        NodeProblem::Lost { .. } | NodeProblem::FewerGpus { .. } | NodeProblem::Flaky { .. } => Severity::Fail,
         NodeProblem::Unlike | NodeProblem::Unjudged => Severity::Unmeasured,
         NodeProblem::Alone(symptom) | NodeProblem::WithEveryPartner { symptom, .. } => severity(symptom),
     };

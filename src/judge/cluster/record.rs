@@ -73,6 +73,18 @@ impl ScopeRecord<'_> {
     }
 }
 
+/// Nodes that were sound at times, but failed with several partners that failed with nobody else.
+fn flaky(trials: &[Judged], standings: &Standings<usize>) -> Vec<usize> {
+    let failed = trials.iter().filter(|judged| judged.is_failure() && judged.trial.scope.stage == Stage::Pairs);
+    let pairs = failed.map(|judged| &judged.trial.nodes).filter(|nodes| !standings.has_culprit(nodes));
+    let partners = pairs.flat_map(|nodes| [(nodes[0], nodes[1]), (nodes[1], nodes[0])]).unique().into_group_map();
+    let is_flaky = |node: &usize| {
+        let only_with_it = partners[node].iter().filter(|partner| partners[partner].len() == 1);
+        standings.cleared.contains(node) && only_with_it.count() > 1
+    };
+    partners.keys().copied().filter(is_flaky).collect()
+}
+
 /// A trial is slow if it is more than `tolerance` below the usual, which is the upper quartile of each node's best. The
 /// many second tries of a bad node then do not lower it.
 pub fn judge<'a>(tried: &'a [Tried], layout: &Layout, tolerance: f64) -> BTreeMap<Scope, ScopeRecord<'a>> {
@@ -102,6 +114,7 @@ pub fn judge<'a>(tried: &'a [Tried], layout: &Layout, tolerance: f64) -> BTreeMa
         if scope.stage == Stage::Together || standings.cleared.is_empty() {
             standings.culprits.clear();
         }
+        standings.culprits.extend(flaky(&trials, &standings));
         (scope, ScopeRecord { trials, standings, usual_gb_per_s: usual })
     };
     counted().into_group_map_by(|(_, tried)| tried.trial.scope).into_iter().map(record).collect()

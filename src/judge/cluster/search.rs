@@ -207,7 +207,7 @@ fn retries(scope: Scope, record: Option<&ScopeRecord>, nodes: &[usize]) -> Vec<T
     let standings = &record.standings;
     let by_node = record.by_node();
     let (good, suspects): (Vec<usize>, Vec<_>) = nodes.iter().partition(|node| standings.cleared.contains(node));
-    let mut free = BTreeSet::from_iter(good);
+    let mut free = &BTreeSet::from_iter(good) - &standings.culprits;
     let retry = |suspect: usize| {
         let own = by_node.get(&suspect).map_or(&[][..], Vec::as_slice);
         if own.iter().filter(|judged| standings.lone_suspect(&judged.trial.nodes).is_some()).count() >= TRIES_TO_CONVICT

@@ -139,6 +139,14 @@ fn a_bad_path_between_two_good_nodes_excludes_neither() {
 }
 
 #[test]
+fn a_node_that_fails_only_now_and_then_is_blamed_and_its_partners_are_not() {
+    let flaps = |trial: &Trial| trial.nodes.contains(&9) && [3, 5].contains(&trial.round);
+    let document = simulate(nodes(32), false, &|trial, _| if flaps(trial) { Err(Fault::timeout("")) } else { Ok(1.0) });
+    assert_findings(&document, &["node9 hangs in 2 of 5 trials, with different partners"]);
+    assert_eq!(exclude(&document), "node9");
+}
+
+#[test]
 fn an_oversubscribed_network_and_a_passing_disturbance_fail_nothing() {
     let crosses_leaves =
         |trial: &Trial| trial.scope.stage == Stage::Pairs && trial.nodes[0] / 32 != trial.nodes[1] / 32;

@@ -76,6 +76,13 @@ pub(super) fn of_node(node: &str, problem: &NodeProblem) -> Wording {
             format!("{node} {} with every partner{}: {symptom}", symptom.verbs()[0], on_rails(rails, *rail_count)),
             "run `p2pbench topo` there for the NICs' state and rate, and look at the cables and the switch's ports",
         ),
+        NodeProblem::Flaky { failures, trials, symptom } => (
+            format!(
+                "{node} {} in {failures} of {trials} trials, with different partners: {symptom}",
+                symptom.verbs()[0]
+            ),
+            "look at its kernel log for links that flap, and at its NICs' error counters",
+        ),
         NodeProblem::Unjudged => (
             format!("{node} had no good partner to be tried with"),
             "run it again beside nodes that are known to be good",
