@@ -1,6 +1,6 @@
 //! Collectives through the NVSwitch, by name, as a candidate of `auto`, and in `check`.
 
-use crate::standin::{Effect, Fabric, Fault, Gpu, Machine, Via};
+use crate::standin::{ANY, Effect, Fabric, Fault, Gpu, Machine, Via};
 use crate::{SWEEP, assert_spoiled, wide};
 use itertools::Itertools;
 use p2pbench::model::wire::{Document, Measurement};
@@ -54,6 +54,28 @@ fn what_multicast_cannot_do_is_refused_with_the_cause() {
         let size = if args.contains("f16") { 6 } else { 1024 };
         let document = machine.env().measure(&format!("{SWEEP} --algo multicast --sizes {size} {args}"), 3);
         assert_spoiled(&document.results[0], Status::Unsupported, &[words]);
+        assert!(machine.calls("cuMulticastCreate").is_empty());
+    }
+}
+
+#[test]
+fn auto_takes_it_only_where_it_is_faster() {
+    let sweep = format!("{SWEEP} --op allgather --sizes 1K,72K");
+    // Only multicast sends its data once for both peers.
+    let slow_link = |via| Fault::link(ANY, ANY, via, Effect::Rate(1_000_000_000));
+    let rows = [Via::KernelWrite, Via::KernelRead]
+        .map(slow_link)
+        .into_iter()
+        .fold(switched(3), Machine::with)
+        .env()
+        .verified(&sweep);
+    assert!(algorithms(&rows)[0] != "multicast" && algorithms(&rows)[1] == "multicast", "{rows:#?}");
+    assert!(rows.iter().all(|row| row.settings.sharing.is_none()), "it is the same case as ever");
+    let slow_switch = switched(3).with(Fault::call("multimem", Effect::Rate(1_000_000_000)));
+    assert!(!algorithms(&slow_switch.env().verified(&sweep)).contains(&"multicast"));
+    assert!(!slow_switch.calls("multicast_gather").is_empty());
+    for (machine, args) in [(switched(2), ""), (switched(3), "--sharing ipc")] {
+        machine.env().verified(&format!("{SWEEP} --sizes 64K {args}"));
         assert!(machine.calls("cuMulticastCreate").is_empty());
     }
 }

@@ -169,20 +169,20 @@ void pass_switch(Address at, void* value, u32 bytes) {
   running->clock.now_ns += slow.transfer_ns;
 }
 
-// The data leaves the GPU once, and each peer's data comes in beside it. A faulty link is timed as for a plain store.
+// The data leaves the GPU once, and takes as long as its slowest copy. The peers' data comes in beside it.
 void write_multicast(Address to, void* value, u32 bytes) {
   const MulticastView& view = view_at(to, bytes);
   pass_switch(to, value, bytes);
   BlockClock& clock = running->clock;
-  const int own = running->context.gpu.number;
-  bool has_left = false;
+  const BlockClock before = clock;
+  BlockClock slowest = clock;
   for (const Region* member : view.members) {
-    const BlockClock before = clock;
+    clock = before;
     write_checked(member->base + offset_of(to), value, bytes);
-    if (member->home == own) continue;
-    if (std::exchange(has_left, true) && machine().on_link[KERNEL_WRITE][own][member->home].empty()) clock = before;
-    clock.receive(running->links[member->home], bytes);
+    if (member->home != running->context.gpu.number && clock.done_ns() >= slowest.done_ns()) slowest = clock;
   }
+  clock = slowest;
+  for (const Region* member : view.members) clock.receive(running->links[member->home], bytes);
 }
 
 }  // namespace standin
