@@ -14,8 +14,9 @@ mod routing;
 mod selection;
 mod shape;
 mod singles;
+pub mod trace;
 
-pub use own::{Choice, Links, MAX_BLOCKS, MAX_RANKS, multicast_could_win};
+pub use own::{Choice, Links, MAX_BLOCKS, MAX_RANKS, can_trace, multicast_could_win};
 pub use ring::{Ring, Way};
 pub use shape::Shape;
 
@@ -45,6 +46,7 @@ pub struct Sweep {
     /// Ranks on different nodes share no memory, and meet through the library.
     pub spans_nodes: bool,
     pub per_rank: Option<PathBuf>,
+    pub trace: Option<trace::TraceFile>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 pub const VECTOR_BYTES: u64 = 16;
 const SLOT_ALIGNMENT: u64 = 256;
 
-/// Sendrecv is to the next rank.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Shape {
     pub op: Op,
@@ -18,6 +17,8 @@ pub struct Shape {
     pub reduce: Reduce,
     /// 0 for an operation that has none.
     pub root: usize,
+    /// Sendrecv is to the rank this much further on: the next, unless a plan says otherwise.
+    pub distance: usize,
     pub in_place: bool,
     pub ranks: usize,
     /// The larger of input and output, in bytes.
@@ -34,7 +35,7 @@ pub struct Slot {
 impl Shape {
     /// A sum of floats, out of place.
     pub fn plain(op: Op, ranks: usize, size: u64) -> Self {
-        Self { op, dtype: Dtype::F32, reduce: Reduce::Sum, root: 0, in_place: false, ranks, size }
+        Self { op, dtype: Dtype::F32, reduce: Reduce::Sum, root: 0, distance: 1, in_place: false, ranks, size }
     }
 
     /// `None` if it only copies.
@@ -181,7 +182,7 @@ impl Batch {
             Op::Alltoall => Pattern { pieces: ranks as u32, source_offset, ..from_first },
             Op::Broadcast => Pattern { first_rank: root, ..from_first },
             Op::Scatter => Pattern { first_rank: root, source_offset, ..from_first },
-            Op::Sendrecv => Pattern { first_rank: (rank + ranks - 1) % ranks, ..from_first },
+            Op::Sendrecv => Pattern { first_rank: (rank + ranks - self.shape.distance) % ranks, ..from_first },
         })
     }
 }

@@ -103,7 +103,7 @@ fn start(
     if is_dry {
         return dry_run(&common.plan(plan)?, &criteria, common.report.format);
     }
-    let inputs = source.file.as_deref().into_iter().chain(steps.iter().filter_map(|step| step.input()));
+    let inputs = source.file.as_deref().into_iter().chain(steps.iter().flat_map(|step| step.inputs()));
     let run = |runner: &mut Runner, report: &mut Report| match repeat.duration.zip(log) {
         None => runner.run_once(report),
         Some((duration, log)) => long_run::run(runner, report, &log, duration, repeat.interval),

@@ -23,12 +23,12 @@ impl TestRun {
     pub fn run(&self) -> Result<Verdict, Error> {
         interrupt::catch();
         let common = &self.common;
-        let input = self.request.input();
+        let inputs = self.request.inputs().iter().map(|path| path.as_path());
         let criteria = Criteria::default();
         if let Some(task) = self.join.task(common) {
-            return task.run_job(input, &criteria, |it| self.job(it), |runner, report| runner.run_once(report));
+            return task.run_job(inputs, &criteria, |it| self.job(it), |runner, report| runner.run_once(report));
         }
-        Report::open(&common.report, input)?.around(|report| {
+        Report::open(&common.report, inputs)?.around(|report| {
             let job = common.plan(|selection| self.job(selection))?;
             let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
             Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria, &mut report.claims)?

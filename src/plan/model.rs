@@ -1,6 +1,7 @@
 //! A plan with every id resolved. Its 30 operations come down to six actions.
 
 use crate::model::{Op, Reduce};
+use itertools::Itertools;
 use serde::Deserialize;
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -41,6 +42,17 @@ impl Plan {
     /// Whether some data passes between ranks outside packets, and so must arrive before a later flag.
     pub fn needs_ordered_writes(&self) -> bool {
         self.remote_operands().any(|operand| !operand.packets)
+    }
+
+    /// How many ranks further on a sendrecv goes. MSCCL++ can split the ranks into equal groups of 2, 4 or 8, each of
+    /// which sends to the next group. The file does not say so, and it shows only in where all the data goes.
+    pub fn distance(&self) -> usize {
+        let ranks = self.rank_count();
+        let hops =
+            self.transfers().flat_map(|transfer| transfer.sources.iter().cartesian_product(&transfer.destinations));
+        let distances = hops.map(|(from, to)| (to.rank + ranks - from.rank) % ranks).filter(|&distance| distance > 0);
+        let is_split = |distance: &usize| distance.is_power_of_two() && ranks.is_multiple_of(*distance);
+        distances.dedup().exactly_one().ok().filter(is_split).unwrap_or(1)
     }
 
     /// Whether it needs a proxy thread.

@@ -59,8 +59,8 @@ impl Step {
         Ok(Self { place: format!("{profile}: {place}"), request, options })
     }
 
-    pub fn input(&self) -> Option<&Path> {
-        self.request.input()
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.request.inputs().iter().map(Path::new)
     }
 
     /// An optional step is left out of a machine that has more GPUs than it takes.

@@ -1,7 +1,7 @@
 //! The files that ranks write themselves. Each is emptied first, so that an earlier run's cannot pass for this one's.
 
 use super::Claims;
-use crate::collective::plan::begin_trace;
+use crate::collective::trace;
 use crate::error::Error;
 use crate::sampling::per_rank;
 use crate::suite::{Case, TaskFile};
@@ -32,7 +32,7 @@ pub fn begin(cases: &[Case], own_rank: Option<usize>, claims: &mut Claims) -> Re
             .map(|()| per_rank::remove_stale(folder, ranks))
             .map_err(|error| format!("--per-rank: cannot write in {}: {error}", folder.display())),
         TaskFile::Trace(path) if is_ours(&0) => {
-            begin_trace(path).map_err(|error| format!("--trace: cannot write {}: {error}", path.display()))
+            trace::begin_file(path).map_err(|error| format!("--trace: cannot write {}: {error}", path.display()))
         }
         TaskFile::Trace(_) => Ok(()),
     };

@@ -6,7 +6,7 @@ use crate::model::{CaseKey, KeyTemplate};
 use crate::rank::{Rank, Rows};
 use crate::select::Selection;
 use clap::{ArgMatches, Args, Command};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A test as a command, and as a table of a profile.
 pub struct TestCommand {
@@ -53,9 +53,9 @@ pub trait Request {
         true
     }
 
-    /// The file that `cases` reads, which no output may replace.
-    fn input(&self) -> Option<&Path> {
-        None
+    /// The files that `cases` reads, which no output may replace.
+    fn inputs(&self) -> &[PathBuf] {
+        &[]
     }
 
     /// The cases for `--format nccl-tests`.

@@ -1,8 +1,8 @@
 use crate::common::{TestEnv, corpus};
-use crate::notation::{pair, with};
+use crate::notation::{pair, plan, with};
 use crate::samples;
 use p2pbench::model::wire::Measurement;
-use p2pbench::model::{Algo, Dtype, Op, Packet, Reduce, Status, Test};
+use p2pbench::model::{Algo, Dtype, Launch, Op, Packet, Reduce, Status, Test};
 use serde_json::{Value, json};
 
 /// Several launches to a graph, and the graph replayed, so that stale packets or counts would show.
@@ -118,11 +118,12 @@ fn what_contradicts_the_plan_or_cannot_run_is_refused_before_any_launch() {
         ("--packet none", "--packet is ll8 or ll16"),
         ("--trace plan.json", "it would overwrite the plan"),
         ("--trace absent/t.json", "--trace: cannot write absent/t.json"),
-        ("--trace t.json --dtype f16,f32", "it takes one --dtype"),
+        ("--plan absent.json", "absent.json: No such file"),
     ] {
         env.run(&sweep(options)).expect(2).says(expected);
     }
-    env.run("sweep --trace t.json").expect(2).says("--plan");
+    env.run("sweep --trace t.json --algo ccl").expect(2).says("NCCL and RCCL have no timeline");
+    env.run("sweep --trace t.json --dtype f16").expect(2).says("our reductions have a timeline only for sums of f32");
     env.run("sweep --plan absent.json").expect(2).says("absent.json: No such file");
 }
 
@@ -169,4 +170,44 @@ fn a_stall_that_validation_cannot_foresee_ends_at_the_deadline() {
 fn a_lone_source_reaches_every_destination() {
     let block = "rlxsignal P; rlxwait P; nop; res i0 > oR PoR; nop; signal P; wait P";
     env_with(&pair("allgather", [1, 2, 0], &[block])).verified(&sweep("--sizes 1K"));
+}
+
+#[test]
+fn several_plans_run_side_by_side_and_share_the_rows_beside_them() {
+    let env = env_with(&samples::direct_allreduce());
+    env.write("same.json", samples::packet_allreduce().to_string());
+    env.write("other.json", with(samples::port_sendrecv(), [("/name", json!("ring"))]).to_string());
+    let rows = env.verified(&sweep("--plan same.json other.json --plan plan.json --sizes 960 --algo packet"));
+    let label = |row: &Measurement| format!("{} {}", row.test, row.settings.plan.as_deref().unwrap_or("ours"));
+    assert_eq!(
+        rows.iter().map(label).collect::<Vec<_>>(),
+        ["allreduce plan.json", "allreduce same.json", "sendrecv ring", "allreduce ours", "sendrecv ours"]
+    );
+    env.run(&sweep("--plan same.json --output same.json")).expect(2).says("same.json");
+}
+
+#[test]
+fn launches_multiply_every_case_and_block_limits_only_those_of_our_algorithms() {
+    let env = env_with(&samples::forwarded_allreduce());
+    let rows = env.verified(&sweep("--sizes 1K --algo staged --launch stream,graph --blocks 1,2,1"));
+    let ways: Vec<_> = rows.iter().map(|row| (row.settings.launch.unwrap(), row.settings.blocks)).collect();
+    let (stream, graph) = (Launch::Stream, Launch::Graph);
+    assert_eq!(
+        ways,
+        [(stream, None), (graph, None), (stream, Some(1)), (stream, Some(2)), (graph, Some(1)), (graph, Some(2))]
+    );
+    assert_eq!(env.verified(&format!("sweep {BRIEFLY} --sizes 1K --algo staged --blocks 2"))[0].settings.blocks, None);
+}
+
+#[test]
+fn a_sendrecv_goes_to_the_next_rank_or_the_next_group_and_nowhere_else() {
+    let by = |distance: usize| {
+        let block = |me: usize| {
+            let (to, from) = ((me + distance) % 4, (me + 4 - distance) % 4);
+            vec![format!("signal {from}.1; wait {to}.1; nop; put i0 > {to}o0; nop; signal {to}; wait {from}")]
+        };
+        env_with(&plan("sendrecv", [1, 1, 0], &[0, 1, 2, 3].map(block)))
+    };
+    by(2).verified(&sweep("--sizes 1K"));
+    by(3).run(&sweep("--sizes 1K")).expect(1).says("wrong data");
 }

@@ -10,18 +10,20 @@ mod packets;
 mod pipeline;
 mod ring;
 mod staged;
+mod tracing;
 mod variants;
 
 pub use args::MAX_RANKS;
 pub use eligibility::{Choice, Links};
 pub use limits::MAX_BLOCKS;
 pub use multicast::could_win as multicast_could_win;
+pub use tracing::can_trace;
 
 use super::pool::Pool;
 use super::ring::Ring;
 use super::routing::{self, Buffers};
 use super::shape::{Batch, Shape};
-use super::{Candidate, Collective, MAX_BATCH, Prepared, Sweep};
+use super::{Candidate, Collective, MAX_BATCH, Prepared, Sweep, Tracing};
 use crate::backend::{Address, Grid, Purpose};
 use crate::error::{Fault, Outcome};
 use crate::model::{Details, Hop, Op, Route};
@@ -34,6 +36,7 @@ use mailboxes::Mailboxes;
 use packets::Packets;
 use ring::Neighbours;
 use std::collections::btree_map::{BTreeMap, Entry};
+use tracing::OwnTracer;
 use variants::{Algorithm, Family, Variant};
 
 /// Where the counts of steps begin, a cache line after the count of claimed tiles.
@@ -52,6 +55,7 @@ pub struct Own<'a> {
     /// The address of all the pools at once, or 0.
     multicast_pool: Address,
     prepared: Option<(Shape, Variant, KernelName)>,
+    tracer: Option<OwnTracer<'a>>,
 }
 
 fn kernel_name(variant: &Variant, shape: &Shape) -> KernelName {
@@ -111,6 +115,7 @@ impl<'a> Own<'a> {
             pools: Vec::new(),
             multicast_pool: 0,
             prepared: None,
+            tracer: sweep.trace.as_ref().map(|file| OwnTracer::new(rank, file, choice.route)).transpose()?,
         };
 
         // Nothing may be loaded or allocated once kernels wait for each other.
@@ -203,21 +208,26 @@ impl<'a> Own<'a> {
 
     /// The first launch writes the clock to `stamp`, unless that is 0.
     fn launch(&self, launches: Vec<Args>, mut stamp: Address, mut dependent_launch: bool) -> Outcome {
-        let (_, variant, kernel) = self.prepared.as_ref().expect("prepared");
-        let rank = self.rank;
-        for Args(rest) in launches {
-            let team = Team {
-                watch: rank.watch(),
-                steps: self.counts + STEPS_OFFSET,
-                stamp: std::mem::take(&mut stamp),
-                ranks: rank.count() as u32,
-                next_launch_fits: self.eligibility.limits.next_launch_fits(variant).into(),
-            };
-            let grid = Grid { dependent_launch, ..rank.grid(variant.blocks, variant.threads) };
-            self.kernels[kernel].launch_with(&*rank.stream, grid, &team, &rest)?;
+        let (_, _, kernel) = self.prepared.as_ref().expect("prepared");
+        for args in launches {
+            self.launch_one(&self.kernels[kernel], args, std::mem::take(&mut stamp), dependent_launch)?;
             dependent_launch = true;
         }
         Ok(())
+    }
+
+    fn launch_one(&self, kernel: &Kernel<Team>, Args(rest): Args, stamp: Address, dependent_launch: bool) -> Outcome {
+        let (_, variant, _) = self.prepared.as_ref().expect("prepared");
+        let rank = self.rank;
+        let team = Team {
+            watch: rank.watch(),
+            steps: self.counts + STEPS_OFFSET,
+            stamp,
+            ranks: rank.count() as u32,
+            next_launch_fits: self.eligibility.limits.next_launch_fits(variant).into(),
+        };
+        let grid = Grid { dependent_launch, ..rank.grid(variant.blocks, variant.threads) };
+        kernel.launch_with(&*rank.stream, grid, &team, &rest)
     }
 }
 
@@ -282,8 +292,19 @@ impl Collective for Own<'_> {
     }
 
     fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome {
+        if let Some(recorded) = self.enqueue_recorded(batch, operation) {
+            return recorded;
+        }
         // The first operation must not begin before its batch is timed.
         self.launch(self.launches(batch, operation), self.stamps + 8 * u64::from(operation), operation > 0)
+    }
+
+    fn begin_trace(&mut self, shape: &Shape) -> Outcome<Tracing> {
+        self.begin_recording(shape)
+    }
+
+    fn end_trace(&mut self, shape: &Shape) -> Outcome {
+        self.end_recording(shape)
     }
 
     /// An operation of no bytes, in which every rank still signals its peers.

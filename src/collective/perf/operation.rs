@@ -30,7 +30,7 @@ impl<'a> Operation<'a> {
         let Series { dtype, reduce, root } = series;
         let op = perf.program.op();
         let unit = if op.has_pieces() { VECTOR_BYTES * ranks as u64 } else { dtype.bytes() };
-        let shape = Shape { op, dtype, reduce, root, in_place, ranks, size: size - size % unit };
+        let shape = Shape { op, dtype, reduce, root, distance: 1, in_place, ranks, size: size - size % unit };
         let uneven = perf.uneven.as_ref();
         let bytes = uneven.map_or(shape.size, |uneven| uneven.busiest(ranks, shape.size));
         Self { program: perf.program, uneven, shape, bytes }

@@ -15,13 +15,20 @@ pub struct PlanArgs {
     program_bytes: u32,
     reduce: u32,
     rank: u32,
-    pub stamp_bytes: u32,
-    pub stamps: Address,
+    stamp_bytes: u32,
+    stamps: Address,
     pub input_shift: u64,
     pub output_shift: u64,
     scratch_half: u64,
     next_launch_fits: u32,
     unused: u32,
+}
+
+impl PlanArgs {
+    /// Makes the general kernel stamp, with `block_words` for each block.
+    pub fn stamping(self, stamps: Address, block_words: usize) -> Self {
+        Self { stamps, stamp_bytes: 8 * block_words as u32, ..self }
+    }
 }
 
 pub struct Launcher<'a> {

@@ -1,11 +1,9 @@
 //! Collectives by a user's execution plan.
 
-mod chrome;
-mod clocks;
 mod launcher;
-mod trace;
+mod tracing;
 
-pub use chrome::begin as begin_trace;
+pub(super) use launcher::{Launcher, PlanArgs, general_kernel};
 
 use super::pool::Pool;
 use super::shape::{Batch, Shape};
@@ -17,11 +15,9 @@ use crate::plan::{Buffers, Geometry, Multicast, Plan, SwitchGroup};
 use crate::rank::{Kernel, Rank};
 use crate::sampling::stop::slowest_transfer;
 use crate::units;
-use launcher::{Launcher, PlanArgs, general_kernel};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::path::PathBuf;
-use trace::Tracer;
+use tracing::PlanTracer;
 
 /// A launch that finds the driver's queue full blocks the proxy's calls too, while the kernels ahead wait for them.
 const LARGEST_BATCH_WITH_PROXY: u32 = 100;
@@ -34,7 +30,6 @@ pub struct PlanRun {
     pub route: Route,
     /// Whether switch operations use multicast, and are not emulated.
     pub multicast: bool,
-    pub trace: Option<PathBuf>,
 }
 
 /// Why these devices cannot run the plan at any size, if so.
@@ -88,7 +83,7 @@ pub struct Planned<'a> {
     /// The groups that need a multicast address, and those that have one by now.
     switch_groups: BTreeSet<SwitchGroup>,
     multicast: Multicast,
-    tracer: Option<Tracer<'a>>,
+    tracer: Option<PlanTracer<'a>>,
 }
 
 impl<'a> Planned<'a> {
@@ -99,7 +94,11 @@ impl<'a> Planned<'a> {
         let is_general = plan.has_ports() || plan.fans_out() || run.multicast;
         let kernel = if is_general { general_kernel(rank, dtype) } else { rank.kernel(&module, &module) }?;
         let launcher = Launcher::new(rank, &plan, run.route)?;
-        let tracer = run.trace.as_ref().map(|path| Tracer::new(rank, &module, run.route, path)).transpose()?;
+        let tracer = sweep
+            .trace
+            .as_ref()
+            .map(|file| PlanTracer::new(rank, general_kernel(rank, dtype)?, run.route, file))
+            .transpose()?;
 
         // Scratch memory is sized for the largest size that leaves room for its input and output too.
         let shared = Pool::Shared(run.route);
@@ -191,14 +190,14 @@ impl Collective for Planned<'_> {
         let mut args = self.launcher.args();
         (args.input_shift, args.output_shift) = (slot.input, slot.output);
         match self.tracer.as_ref().filter(|tracer| tracer.is_recording()) {
-            Some(tracer) => tracer.enqueue(&self.launcher, args, operation == 0, operation + 1 == batch.operations),
+            Some(tracer) => tracer.enqueue(&self.launcher, args, batch, operation),
             None => self.launcher.launch(&self.kernel, &args, operation > 0),
         }
     }
 
     fn begin_trace(&mut self, shape: &Shape) -> Outcome<Tracing> {
         let Some(tracer) = &mut self.tracer else { return Ok(Tracing::Unwanted) };
-        tracer.begin(&self.plan, &geometry(&self.plan, shape, self.packet)?)
+        Ok(tracer.begin(&self.plan, &geometry(&self.plan, shape, self.packet)?))
     }
 
     fn end_trace(&mut self, shape: &Shape) -> Outcome {

@@ -40,6 +40,7 @@ impl Measure for MulticastCheck {
             dtype: Dtype::F32,
             reduce: Reduce::Sum,
             root: 0,
+            distance: 1,
             in_place: false,
             ranks: rank.count(),
             size,
@@ -56,6 +57,7 @@ impl Measure for MulticastCheck {
             warm_up: 0,
             spans_nodes: false,
             per_rank: None,
+            trace: None,
         };
         let sizes = RefCell::new(Vec::new());
         sweep.run(rank, &SPEC, &Rows::new(rows.template, &|row| sizes.borrow_mut().push(row)))?;

@@ -3,6 +3,7 @@
 mod multicast;
 mod plan;
 mod task;
+mod trace;
 
 pub use task::SweepTask;
 
@@ -16,7 +17,7 @@ use crate::units::{self, GIB, KIB, MIB};
 use clap::{Args, value_parser};
 use itertools::{Itertools, iproduct};
 use plan::PlanOptions;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub const COMMAND: TestCommand = TestCommand {
     takes_subsets: true,
@@ -92,9 +93,9 @@ pub struct SweepOptions {
     #[arg(long, value_name = "HOW", num_args = 0..=1, default_missing_value = "local")]
     pub register: Option<Register>,
 
-    /// Replay a graph, or queue each operation by itself [default: graph]
-    #[arg(long)]
-    pub launch: Option<Launch>,
+    /// Replay a graph, or queue each operation by itself; a list measures each [default: graph]
+    #[arg(long, value_delimiter = ',')]
+    pub launch: Vec<Launch>,
 
     /// Operations in one sample, as far as memory allows [default: up to 100, by size]
     #[arg(long, short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_BATCH)))]
@@ -104,9 +105,9 @@ pub struct SweepOptions {
     #[arg(long, short = 'w', value_name = "N", value_parser = value_parser!(u32).range(..=10_000))]
     pub warm_up: Option<u32>,
 
-    /// The most thread blocks for our kernels [default: one for each multiprocessor]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_BLOCKS as i64))]
-    pub blocks: Option<u32>,
+    /// The most thread blocks for our kernels; a list measures each [default: one for each multiprocessor]
+    #[arg(long, value_delimiter = ',', value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_BLOCKS as i64))]
+    pub blocks: Vec<u32>,
 
     #[command(flatten)]
     pub sampling: SampleOptions,
@@ -114,6 +115,10 @@ pub struct SweepOptions {
     /// Write every sample of each rank to DIR/rankN.csv
     #[arg(long, value_name = "DIR")]
     pub per_rank: Option<PathBuf>,
+
+    /// Write a timeline of the plans and of our algorithms at each size, for ui.perfetto.dev
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
 
     #[command(flatten)]
     pub plans: PlanOptions,
@@ -145,7 +150,7 @@ impl SweepOptions {
         let ranks = selection.ranks.len();
         let problem = if self.register.is_some() && !algos.contains(&Algo::Ccl) {
             "--register goes with --algo ccl".into()
-        } else if algos.contains(&Algo::Plan) && self.plans.plan.is_none() {
+        } else if algos.contains(&Algo::Plan) && self.plans.plan.is_empty() {
             "--algo plan is not an algorithm; name a plan with --plan".into()
         } else if ranks > MAX_RANKS && !selection.spans_nodes && algos != [Algo::Ccl] {
             format!("our kernels take up to {MAX_RANKS} ranks, not {ranks}; use --algo ccl, or fewer --ranks")
@@ -172,6 +177,7 @@ impl SweepOptions {
             dtype,
             reduce: if op.reduces() { reduce } else { Reduce::Sum },
             root: if op.has_root() { root } else { 0 },
+            distance: 1,
             in_place: self.in_place,
             ranks,
             size: 0,
@@ -179,9 +185,23 @@ impl SweepOptions {
         Ok(iproduct!(ops, dtypes, reduces, roots).map(shape).unique_by(|shape| CollectiveSpec::from(shape)).collect())
     }
 
-    fn case(&self, ranks: &Routed, spans_nodes: bool, algo: Algo, shapes: Vec<Shape>) -> Case {
+    /// One for each `--launch` and, for our algorithms, each `--blocks`.
+    fn cases_of(&self, ranks: &Routed, spans_nodes: bool, algo: Algo, shapes: &[Shape]) -> Vec<Case> {
+        let limits = self.blocks.iter().filter(|_| !matches!(algo, Algo::Ccl | Algo::Plan)).map(|&limit| Some(limit));
+        let ways = iproduct!(or_default(&self.launch, Launch::Graph), or_default(&limits.collect_vec(), None));
+        ways.map(|(launch, blocks)| self.case(ranks, spans_nodes, algo, shapes.into(), launch, blocks)).collect()
+    }
+
+    fn case(
+        &self,
+        ranks: &Routed,
+        spans_nodes: bool,
+        algo: Algo,
+        shapes: Vec<Shape>,
+        launch: Launch,
+        blocks: Option<u32>,
+    ) -> Case {
         let memory = self.memory.unwrap_or(Memory::Device);
-        let launch = self.launch.unwrap_or(Launch::Graph);
         let lack = shapes[0]
             .beyond_own_kernels()
             .map(|what| Fault::unsupported(format!("p2pbench's own kernels have no {what}; use --algo ccl")));
@@ -190,19 +210,15 @@ impl SweepOptions {
             algo: Some(algo),
             memory: Some(memory),
             launch: Some(launch),
+            // A single limit is not part of the case, so that runs with different limits can be compared.
+            blocks: blocks.filter(|_| !self.blocks.iter().all_equal()),
             register,
             ..CollectiveSpec::from(&shapes[0])
         };
 
         let method = match algo {
             Algo::Ccl => Method::Library { register },
-            _ => Method::Own(Choice {
-                algo,
-                route: ranks.route,
-                links: ranks.links,
-                ring: ranks.ring.clone(),
-                blocks: self.blocks,
-            }),
+            _ => Method::Own(Choice { algo, route: ranks.route, links: ranks.links, ring: ranks.ring.clone(), blocks }),
         };
         let sweep = Sweep {
             shapes,
@@ -214,6 +230,7 @@ impl SweepOptions {
             warm_up: self.warm_up.unwrap_or(1),
             spans_nodes: spans_nodes && algo == Algo::Ccl,
             per_rank: self.per_rank.clone(),
+            trace: None,
         };
         let task = Task::Sweep(SweepTask { spec, sweep });
         if algo == Algo::Ccl { Case::by_library(ranks, task) } else { Case::new(&ranks.clone().refusing(lack), task) }
@@ -225,36 +242,37 @@ pub fn library_allreduce(slots: &[RankSlot], size: u64, samples: Option<u64>) ->
     let options = SweepOptions { sampling: SampleOptions { samples }, ..SweepOptions::default() };
     let shape = Shape { size, ..options.shapes(slots.len()).expect("the defaults are valid")[0] };
     let spans_nodes = !slots.iter().map(|slot| slot.node).all_equal();
-    options.case(&Routed::apart(slots, Route::Peer), spans_nodes, Algo::Ccl, vec![shape.fitted()])
+    options.case(&Routed::apart(slots, Route::Peer), spans_nodes, Algo::Ccl, vec![shape.fitted()], Launch::Graph, None)
 }
 
 impl Request for SweepOptions {
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
-        match &self.plans.plan {
-            Some(path) => self.plan_cases(path, selection),
-            None => self.cases_by(selection, |routed, algo, shapes| {
-                vec![self.case(routed, selection.spans_nodes, algo, shapes)]
-            }),
+        let mut cases = if self.plans.plan.is_empty() {
+            self.cases_by(selection, |routed, algo, shapes| {
+                self.cases_of(routed, selection.spans_nodes, algo, &shapes)
+            })?
+        } else {
+            self.plan_cases(selection)?
+        };
+        if let Some(path) = &self.trace {
+            trace::assign(&mut cases, path, &self.plans.plan)?;
         }
+        Ok(cases)
     }
 
-    fn covers_pairs(&self) -> bool {
-        false
-    }
-
-    fn input(&self) -> Option<&Path> {
-        self.plans.plan.as_deref()
+    fn inputs(&self) -> &[PathBuf] {
+        &self.plans.plan
     }
 
     /// By the library unless something else is named, and also in place, for the second half of the columns.
     fn nccl_tests_cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
-        if self.plans.plan.is_some() {
+        if !self.plans.plan.is_empty() {
             return self.cases(selection);
         }
         let options = Self { algo: or_default(&self.algo, Algo::Ccl), ..self.clone() };
         let mut cases = options.cases(selection)?;
         if !self.in_place {
-            let in_place = Self { in_place: true, per_rank: None, ..options }.cases(selection)?;
+            let in_place = Self { in_place: true, per_rank: None, trace: None, ..options }.cases(selection)?;
             // Not every operation has such a form.
             cases.extend(in_place.into_iter().map(|case| Case { optional: true, ..case }));
         }
@@ -273,7 +291,7 @@ impl SweepOptions {
         let with_algos = |shape: Shape| self.algos(selection, &shape).into_iter().map(move |algo| (shape, algo));
         let runs = self.shapes(selection.ranks.len())?.into_iter().flat_map(with_algos).collect_vec();
         self.check_algos(selection, &runs.iter().map(|&(_, algo)| algo).unique().collect_vec())?;
-        check_case_count(&[sizes.len(), runs.len()])?;
+        check_case_count(&[sizes.len(), runs.len(), self.launch.len().max(1), self.blocks.len().max(1)])?;
         if let Some((size, dtype)) = iproduct!(&sizes, runs.iter().map(|(shape, _)| shape.dtype))
             .find(|(size, dtype)| !size.is_multiple_of(dtype.bytes()))
         {

@@ -5,14 +5,12 @@ use super::SweepTask;
 use crate::collective::{Method, multicast_could_win};
 use crate::model::Algo;
 use crate::select::{Routed, Selection};
-use crate::suite::{Case, Measure, Task, TaskFile};
+use crate::suite::{Case, Task};
 
 fn by_multicast(selection: &Selection, routed: &Routed, mut task: SweepTask) -> Option<Case> {
-    // A timeline must be that of the algorithm which its row names.
-    let is_traced = task.files().iter().any(|file| matches!(file, TaskFile::Trace(_)));
     let SweepTask { spec, sweep } = &mut task;
     let Method::Own(choice) = &mut sweep.method else { return None };
-    if choice.algo != Algo::Auto || is_traced {
+    if choice.algo != Algo::Auto {
         return None;
     }
     choice.algo = Algo::Multicast;

@@ -7,65 +7,62 @@ use crate::error::Error;
 use crate::model::{Algo, Dtype, Packet, Reduce};
 use crate::plan::{MAX_FILE_BYTES, Plan};
 use crate::select::{Routed, Selection};
-use crate::suite::options::{Sizes, or_default};
+use crate::suite::options::{Sizes, check_case_count, or_default};
 use crate::suite::{Case, Task};
 use crate::text;
 use clap::Args;
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use std::path::{Path, PathBuf};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Execution plans")]
 pub struct PlanOptions {
-    /// Run an MSCCL++ JSON plan, which sets the collective and the number of ranks; --algo adds others beside it
-    #[arg(long, value_name = "FILE")]
-    pub plan: Option<PathBuf>,
+    /// Run an MSCCL++ JSON plan, which sets the collective and the number of ranks; repeat it, or add --algo, to put
+    /// others beside it
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    pub plan: Vec<PathBuf>,
 
     /// For a plan that uses packets: ll8, ll16 or both [default: ll16]
     #[arg(long, requires = "plan", value_delimiter = ',', hide_possible_values = true)]
     pub packet: Vec<Packet>,
-
-    /// Write a timeline of the plan's operations at each size, for ui.perfetto.dev
-    #[arg(long, requires = "plan", value_name = "FILE")]
-    pub trace: Option<PathBuf>,
 }
 
 /// A plan that has passed validation.
 struct PlanFile<'a> {
     path: &'a Path,
+    /// What its rows call it.
+    name: String,
     text: String,
     plan: Plan,
 }
 
 impl SweepOptions {
-    /// The plan's cases, and then those of any `--algo`, on the same ranks and with the same settings.
-    pub(super) fn plan_cases(&self, path: &Path, selection: &Selection) -> Result<Vec<Case>, Error> {
-        let file = PlanFile::read(path)?;
-        let selection = selection.with_rank_count(file.plan.rank_count()).map_err(|error| file.refuse(error))?;
-        let options = file.complete(self, &selection)?;
-        let packets = file.packets(&self.plans)?;
-        let sizes = options.sizes(&selection)?;
-        // Packets change only which sizes are skipped, and the smaller skip the fewest.
-        for geometry in sizes.iter().filter_map(|&size| file.plan.at(size, Packet::Ll8).ok()) {
-            geometry.check_progress().map_err(|error| file.refuse(error))?;
-        }
-        let devices: Vec<_> = selection.ranks.iter().map(|slot| slot.device.clone()).collect();
-        plan::check_residency(&file.plan, &devices).map_err(|error| file.refuse(error))?;
-
-        let cases = options.cases_by(&selection, |routed, algo, shapes| match algo {
-            Algo::Plan => {
-                let by_switch = file.by_multicast(&selection, routed, shapes[0].dtype);
-                let routed = by_switch.as_ref().unwrap_or(routed);
-                let case = options.case(routed, selection.spans_nodes, algo, shapes);
-                packets
-                    .iter()
-                    .map(|&packet| file.fill_in(case.clone(), routed, packet, by_switch.is_some(), &self.plans))
-                    .collect()
+    /// The plans' cases, and then those of any `--algo`, on the same ranks and with the same settings.
+    pub(super) fn plan_cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        let files = PlanFile::read_all(&self.plans.plan)?;
+        let mut cases = Vec::new();
+        // Plans for the same collective share the rows beside them, at all of their sizes.
+        let mut beside: Vec<(Selection, SweepOptions)> = Vec::new();
+        for file in &files {
+            let selection = selection.with_rank_count(file.plan.rank_count()).map_err(|error| file.refuse(error))?;
+            let options = file.complete(self, &selection)?;
+            cases.extend(file.cases(&options, &selection)?);
+            check_case_count(&[cases.iter().map(|case| case.keys().len()).sum()])?;
+            let collective = |ranks: &Selection, of: &Self| (ranks.ranks.len(), of.op[0], of.reduce[0], of.in_place);
+            match beside.iter_mut().find(|(ranks, other)| collective(ranks, other) == collective(&selection, &options))
+            {
+                Some((_, other)) => {
+                    let sizes = other.sizes(&selection)?.into_iter().merge(options.sizes(&selection)?);
+                    other.sizes = Some(Sizes(sizes.dedup().collect()));
+                }
+                None => beside.push((selection, options)),
             }
-            _ => vec![options.case(routed, selection.spans_nodes, algo, shapes)],
-        })?;
-        if let Some(trace) = &self.plans.trace {
-            file.check_trace(trace, options.dtype.len().max(1) * packets.len())?;
+        }
+        for (selection, options) in &beside {
+            cases.extend(options.cases_by(selection, |routed, algo, shapes| match algo {
+                Algo::Plan => Vec::new(),
+                _ => options.cases_of(routed, selection.spans_nodes, algo, &shapes),
+            })?);
         }
         Ok(cases)
     }
@@ -75,7 +72,39 @@ impl<'a> PlanFile<'a> {
     fn read(path: &'a Path) -> Result<Self, Error> {
         let text = text::read(path, MAX_FILE_BYTES).map_err(Error::Usage)?;
         let plan = Plan::parse(&text).map_err(|error| Error::Usage(format!("{}: {error}", text::name(path))))?;
-        Ok(Self { path, text, plan })
+        Ok(Self { path, name: plan.name.clone(), text, plan })
+    }
+
+    /// Plans that have the same name go by their paths.
+    fn read_all(paths: &'a [PathBuf]) -> Result<Vec<Self>, Error> {
+        let mut files: Vec<_> = paths.iter().unique().map(|path| Self::read(path)).try_collect()?;
+        let shared = files.iter().map(|file| file.name.clone()).duplicates().collect_vec();
+        for file in files.iter_mut().filter(|file| shared.contains(&file.name)) {
+            file.name = text::name(file.path).replace(char::is_control, " ");
+        }
+        Ok(files)
+    }
+
+    /// `options` are complete.
+    fn cases(&self, options: &SweepOptions, selection: &Selection) -> Result<Vec<Case>, Error> {
+        let packets = self.packets(&options.plans)?;
+        // Packets change only which sizes are skipped, and the smaller skip the fewest.
+        for geometry in options.sizes(selection)?.into_iter().filter_map(|size| self.plan.at(size, Packet::Ll8).ok()) {
+            geometry.check_progress().map_err(|error| self.refuse(error))?;
+        }
+        let devices: Vec<_> = selection.ranks.iter().map(|slot| slot.device.clone()).collect();
+        plan::check_residency(&self.plan, &devices).map_err(|error| self.refuse(error))?;
+        options.cases_by(selection, |routed, algo, mut shapes| {
+            if algo != Algo::Plan {
+                return Vec::new();
+            }
+            let distance = self.plan.distance();
+            shapes.iter_mut().for_each(|shape| shape.distance = distance);
+            let by_switch = self.by_multicast(selection, routed, shapes[0].dtype);
+            let routed = by_switch.as_ref().unwrap_or(routed);
+            let cases = iproduct!(options.cases_of(routed, selection.spans_nodes, algo, &shapes), &packets);
+            cases.map(|(case, &packet)| self.fill_in(case, routed, packet, by_switch.is_some())).collect()
+        })
     }
 
     fn refuse(&self, problem: String) -> Error {
@@ -122,27 +151,15 @@ impl<'a> PlanFile<'a> {
     }
 
     /// Makes a sweep's case run the plan.
-    fn fill_in(&self, mut case: Case, routed: &Routed, packet: Packet, multicast: bool, options: &PlanOptions) -> Case {
+    fn fill_in(&self, mut case: Case, routed: &Routed, packet: Packet, multicast: bool) -> Case {
         let devices: Vec<_> = routed.slots.iter().map(|slot| slot.device.clone()).collect();
         let Task::Sweep(SweepTask { spec, sweep }) = &mut case.task else { unreachable!("a sweep's case") };
         let route = routed.route;
-        let trace = options.trace.clone();
-        sweep.method = Method::Plan(PlanRun { text: self.text.clone(), packet, route, multicast, trace });
+        sweep.method = Method::Plan(PlanRun { text: self.text.clone(), packet, route, multicast });
         case.refusal = case.refusal.or(plan::obstacle(&self.plan, route, routed.links, sweep.memory, &devices));
-        spec.plan = Some(self.plan.name.clone());
+        spec.plan = Some(self.name.clone());
         spec.emulated = self.plan.has_switches() && !multicast;
         spec.packet = self.plan.packets.then_some(packet);
         case
-    }
-
-    fn check_trace(&self, trace: &Path, runs: usize) -> Result<(), Error> {
-        let problem = if runs > 1 {
-            "it takes one --dtype and one --packet"
-        } else if trace.canonicalize().is_ok_and(|trace| self.path.canonicalize().is_ok_and(|plan| plan == trace)) {
-            "it would overwrite the plan"
-        } else {
-            return Ok(());
-        };
-        Err(Error::Usage(format!("--trace: {problem}")))
     }
 }

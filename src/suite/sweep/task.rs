@@ -1,6 +1,6 @@
 //! A sweep as the task of a case.
 
-use crate::collective::{Method, Sweep};
+use crate::collective::Sweep;
 use crate::error::Outcome;
 use crate::model::{CaseKey, CollectiveSpec, KeyTemplate, Spec};
 use crate::rank::{Rank, Rows};
@@ -27,7 +27,7 @@ impl Measure for SweepTask {
     }
 
     fn files(&self) -> Vec<TaskFile<'_>> {
-        let trace = if let Method::Plan(run) = &self.sweep.method { run.trace.as_deref() } else { None };
+        let trace = self.sweep.trace.as_ref().map(|file| file.path.as_path());
         self.sweep.per_rank.as_deref().map(TaskFile::PerRank).into_iter().chain(trace.map(TaskFile::Trace)).collect()
     }
 

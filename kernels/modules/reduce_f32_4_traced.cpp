@@ -1,0 +1,3 @@
+#include "traced_reduce.h"
+
+TRACED_REDUCE_KERNELS(4)
