@@ -50,6 +50,9 @@ impl BlockTables<'_> {
         if position.nested.is_some() && transfers.iter().any(Transfer::has_packets) {
             return Err(position.error("a pipeline cannot hold packet operations, since a launch has only one flag"));
         }
+        if let Some(reduce) = entry.reduce_op.filter(|reduce| !reduce.is_in_own_kernels()) {
+            return Err(position.error(format!("reduce_op is {reduce}; a plan has sum, min or max")));
+        }
         let reduces = transfers.iter().any(|transfer| transfer.sources.len() > 1);
         Ok(Operation { position, action, reduce: reduces.then(|| entry.reduce_op.unwrap_or(Reduce::Sum)) })
     }

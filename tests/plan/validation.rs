@@ -105,6 +105,8 @@ fn what_is_not_supported_is_refused_by_name() {
     assert_refused(with(allreduce(&["cpkt i0 > s0"]), [("/protocol", json!("Simple"))]), "packets need \"protocol\"");
     let mixed = with(allreduce(&["re i0 i1 > o0"]), [(&format!("{FIRST_OP}/reduce_op"), json!("max"))]);
     assert_refused(mixed, "rank 1, block 0, operation 0 (re): reduce_op is sum, but it is max at rank 0");
+    let product = with(allreduce(&["re i0 i1 > o0"]), [(&format!("{FIRST_OP}/reduce_op"), json!("prod"))]);
+    assert_refused(product, "reduce_op is prod; a plan has sum, min or max");
 }
 
 #[test]
