@@ -65,7 +65,7 @@ pub struct CollectiveSpec {
     /// Whether plain loads and stores stood in for the plan's switch channels.
     pub emulated: bool,
     /// The most blocks that our kernels could take, where a sweep tried several limits.
-    pub blocks: Option<u32>,
+    pub max_blocks: Option<u32>,
     pub packet: Option<Packet>,
     pub dtype: Option<Dtype>,
     pub reduce: Option<Reduce>,
@@ -143,7 +143,7 @@ pub enum Setting {
     #[strum(transparent)]
     Emulated(bool),
     #[strum(transparent)]
-    Blocks(u32),
+    MaxBlocks(u32),
     #[strum(transparent)]
     Dtype(Dtype),
     #[strum(transparent)]
@@ -226,7 +226,7 @@ impl CollectiveSpec {
             algo: None,
             plan: None,
             emulated: false,
-            blocks: None,
+            max_blocks: None,
             packet: None,
             dtype: None,
             reduce: None,
@@ -283,7 +283,7 @@ impl Spec {
                 spec.algo.map(Setting::Algo),
                 spec.plan.clone().map(Setting::Plan),
                 spec.emulated.then_some(Setting::Emulated(true)),
-                spec.blocks.map(Setting::Blocks),
+                spec.max_blocks.map(Setting::MaxBlocks),
                 spec.packet.map(Setting::Packet),
                 spec.dtype.map(Setting::Dtype),
                 spec.reduce.map(Setting::Reduce),

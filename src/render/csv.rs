@@ -20,15 +20,14 @@ const AFTER_SETTINGS: [(&str, &str); 4] = [
     ("/details", "algorithm blocks footprint_bytes bytes_verified placements clock_resolution_ns enqueue_ns"),
     ("/details", "slowest_rank slowest_lag_ns note missed_limit second_try_of nominal_gb_per_s"),
     ("/single_ns", "samples p50 p99 p999 max"),
-    ("/settings", "run sharing root"),
+    ("/settings", "run sharing root emulated max_blocks"),
 ];
 
 fn columns() -> impl Iterator<Item = (&'static str, &'static str)> {
     let each = |(object, names): (&'static str, &'static str)| names.split(' ').map(move |name| (object, name));
-    let settings = Axis::VARIANTS
-        .iter()
-        .filter(|&&axis| ![Axis::Run, Axis::Sharing, Axis::Root].contains(&axis))
-        .map(|axis| ("/settings", axis.name()));
+    let is_later = |column: &(&str, &str)| AFTER_SETTINGS.into_iter().flat_map(each).any(|later| later == *column);
+    let settings = Axis::VARIANTS.iter().map(|axis| ("/settings", axis.name())).filter(|column| !is_later(column));
+    let settings: Vec<_> = settings.collect();
     BEFORE_SETTINGS.into_iter().flat_map(each).chain(settings).chain(AFTER_SETTINGS.into_iter().flat_map(each))
 }
 

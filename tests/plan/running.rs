@@ -190,13 +190,16 @@ fn several_plans_run_side_by_side_and_share_the_rows_beside_them() {
 fn launches_multiply_every_case_and_block_limits_only_those_of_our_algorithms() {
     let env = env_with(&samples::forwarded_allreduce());
     let rows = env.verified(&sweep("--sizes 1K --algo staged --launch stream,graph --blocks 1,2,1"));
-    let ways: Vec<_> = rows.iter().map(|row| (row.settings.launch.unwrap(), row.settings.blocks)).collect();
+    let ways: Vec<_> = rows.iter().map(|row| (row.settings.launch.unwrap(), row.settings.max_blocks)).collect();
     let (stream, graph) = (Launch::Stream, Launch::Graph);
     assert_eq!(
         ways,
         [(stream, None), (graph, None), (stream, Some(1)), (stream, Some(2)), (graph, Some(1)), (graph, Some(2))]
     );
-    assert_eq!(env.verified(&format!("sweep {BRIEFLY} --sizes 1K --algo staged --blocks 2"))[0].settings.blocks, None);
+    assert_eq!(
+        env.verified(&format!("sweep {BRIEFLY} --sizes 1K --algo staged --blocks 2"))[0].settings.max_blocks,
+        None
+    );
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub struct Settings {
     /// Whether plain loads and stores stood in for the plan's switch channels. Such a time is compared with nothing.
     pub emulated: Option<bool>,
     /// The limit of `--blocks`, where it listed several; `details.blocks` is how many ran.
-    pub blocks: Option<u32>,
+    pub max_blocks: Option<u32>,
     pub dtype: Option<Dtype>,
     pub reduce: Option<Reduce>,
     /// The root of a broadcast, reduce, gather or scatter. Absent for rank 0.
@@ -74,7 +74,7 @@ impl FromIterator<Setting> for Settings {
                 Setting::Algo(value) => flat.algo = Some(value),
                 Setting::Plan(value) => flat.plan = Some(value),
                 Setting::Emulated(value) => flat.emulated = Some(value),
-                Setting::Blocks(value) => flat.blocks = Some(value),
+                Setting::MaxBlocks(value) => flat.max_blocks = Some(value),
                 Setting::Dtype(value) => flat.dtype = Some(value),
                 Setting::Reduce(value) => flat.reduce = Some(value),
                 Setting::Root(value) => flat.root = Some(value),
@@ -122,7 +122,7 @@ impl Settings {
                 algo: self.algo,
                 plan: self.plan.clone(),
                 emulated: self.emulated == Some(true),
-                blocks: self.blocks,
+                max_blocks: self.max_blocks,
                 packet,
                 dtype: self.dtype,
                 reduce: self.reduce,

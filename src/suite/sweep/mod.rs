@@ -211,7 +211,7 @@ impl SweepOptions {
             memory: Some(memory),
             launch: Some(launch),
             // A single limit is not part of the case, so that runs with different limits can be compared.
-            blocks: blocks.filter(|_| !self.blocks.iter().all_equal()),
+            max_blocks: blocks.filter(|_| !self.blocks.iter().all_equal()),
             register,
             ..CollectiveSpec::from(&shapes[0])
         };
