@@ -1,11 +1,12 @@
 //! Our own kernels between the nodes of an NVLink domain.
 
 use super::{LATENCY, SWEEP};
-use crate::common::{Running, eventually};
+use crate::common::{Ended, Running, eventually};
 use crate::standin::{ANY, Effect, Fabric, Fault, Gpu, MIB, Machine, Nodes, Via};
 use itertools::Itertools;
 use p2pbench::model::wire::Document;
 use p2pbench::model::{LinkClass, Route, Status};
+use regex::Regex;
 use rustix::process::Signal;
 
 const BANDWIDTH: &str = "bandwidth --sizes 1M --samples 1";
@@ -21,6 +22,13 @@ fn rack(machine: Machine, count: usize, rails: usize) -> Nodes {
 
 fn measure(nodes: &Nodes, args: &str, code: i32) -> Document {
     nodes.run(&format!("{args} --format json"), code).document()
+}
+
+/// The rounds in which it ran a first try, from its log under `-v`.
+fn rounds_of_rank_0(ended: &Ended) -> Vec<u32> {
+    let first_tries = ended.stderr.split("a second try").next().unwrap();
+    let case = Regex::new(r"case (\d+): bandwidth ").unwrap();
+    case.captures_iter(first_tries).map(|found| found[1].parse().unwrap()).collect()
 }
 
 #[test]
@@ -46,11 +54,16 @@ fn pairs_run_side_by_side_in_as_many_rounds_as_a_gpu_has_peers_and_a_slow_gpu_is
     let ended = rack(machine, 2, 2).run(&format!("{BANDWIDTH} --pattern pairs --format json -v"), 1);
     let document = ended.document();
     assert_eq!(document.results.iter().filter(|row| row.details.second_try_of.is_none()).count(), 12);
-    let first_tries = ended.stderr.split("a second try").next().unwrap();
-    let last_case = first_tries.lines().rfind(|line| line.contains(": bandwidth ") && line.contains(" case "));
-    assert!(last_case.unwrap().contains("case 3:"), "{last_case:?}");
+    assert_eq!(rounds_of_rank_0(&ended), [1, 2, 3]);
     let finding = document.findings.iter().find(|finding| finding.kind == "lagging-link").unwrap();
     assert_eq!(finding.devices, [document.devices[3].id.to_string()]);
+}
+
+#[test]
+fn pairs_that_share_a_nodes_pcie_take_turns() {
+    let machine = Machine::of([Gpu { memory_bytes: 16 * MIB, ..Gpu::nvidia() }; 4]);
+    let ended = Nodes::new(machine, 1, 4).run(&format!("{BANDWIDTH} --pattern pairs -v"), 0);
+    assert_eq!(rounds_of_rank_0(&ended), [1, 3, 5]);
 }
 
 #[test]
