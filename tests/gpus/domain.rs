@@ -41,7 +41,8 @@ fn every_test_runs_between_nodes_by_fabric_handles_and_shares_no_host_memory() {
         assert!(document.results.iter().all(|row| row.verified && row.route == Some(Route::Peer)), "{document:#?}");
         assert!(rows.is_none_or(|rows| rows == document.results.len()), "{document:#?}");
         assert!(document.links.len() == 6 && document.links.iter().all(|link| link.class == LinkClass::Nvlink));
-        assert!(args != "check" || document.summary == "peer access verified for all 6 ordered pairs");
+        let verified = "peer access verified for all 6 ordered pairs; multicast verified";
+        assert!(args != "check" || document.summary == verified, "{}", document.summary);
     }
     // Each rank pins its own status words, and nothing else.
     assert!(nodes.machine.calls("pin").iter().map(|call| &call.detail).all_equal());

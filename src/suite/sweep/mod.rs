@@ -246,6 +246,10 @@ pub fn library_allreduce(slots: &[RankSlot], size: u64, samples: Option<u64>) ->
 }
 
 impl Request for SweepOptions {
+    fn covers_pairs(&self) -> bool {
+        false
+    }
+
     fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
         let mut cases = if self.plans.plan.is_empty() {
             self.cases_by(selection, |routed, algo, shapes| {
