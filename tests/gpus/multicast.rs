@@ -138,5 +138,8 @@ fn check_has_one_row_for_all_gpus_whose_failure_alone_is_no_verdict_on_the_machi
 #[test]
 fn a_broken_link_still_fails_the_run_that_multicast_meets_it_in() {
     let machine = switched(3).with(Fault::link(0, 1, Via::KernelWrite, Effect::WrongData));
-    assert_eq!(machine.env().measure(&format!("{SWEEP} --sizes 64K"), 1).results[0].status, Status::Corrupt);
+    let document = machine.env().measure(&format!("{SWEEP} --sizes 64K"), 1);
+    assert_eq!(document.results[0].status, Status::Corrupt);
+    assert!(!machine.calls("multicast_reduce_f32").is_empty());
+    assert!(document.findings.iter().all(|finding| finding.kind != "multicast-failed"));
 }

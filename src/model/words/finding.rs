@@ -245,7 +245,7 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
         Facts::BadPairs(pairs) => cluster::of_pairs(pairs),
         Facts::SlowRail(slow) => cluster::of_rail(slow),
         Facts::MulticastFailed { reason, .. } => say(format!("multicast through the NVSwitch failed: {reason}"))
-            .advising("if nothing else fails, see the fabric manager's log, and whether NCCL needs NCCL_NVLS_ENABLE=0"),
+            .advising("see the fabric manager's log, and whether NCCL needs NCCL_NVLS_ENABLE=0"),
         Facts::NothingMeasured => say("nothing in the profile can be measured on these devices"),
         Facts::CutShort { reason } => say(format!("the run was cut short: {reason}")),
         Facts::PassUnmeasured { case, reason } => say(format!("{case} was not measured in every pass: {reason}")),

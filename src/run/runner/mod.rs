@@ -187,6 +187,7 @@ impl<'a> Runner<'a> {
         let ended = self.measure(&mut document, outputs);
         document.results.append(&mut self.wrong_in_trials);
         document.findings.extend(self.tried.iter().cloned());
+        multicast::drop_explained_failure(&mut document);
         document.host.environment.extend(self.variables.clone());
         health::add_findings(&mut document);
         document.complete = ended.is_ok();

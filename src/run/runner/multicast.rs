@@ -5,7 +5,7 @@
 
 use super::Runner;
 use crate::error::{Error, Fault};
-use crate::model::{Cause, Facts, Finding, FindingKind, Row, Severity};
+use crate::model::{Cause, Document, Facts, Finding, FindingKind, Row, Severity};
 use crate::suite::Case;
 
 /// The candidate's figures in place of those of `row`, if they are faster. A failure of `row` stays.
@@ -20,6 +20,13 @@ fn faster(row: Row, candidates: &[Row]) -> Row {
     };
     best.details.candidates = Some(timed);
     best
+}
+
+/// Where our other tests fail too, the fault is not multicast's, and its advice would mislead.
+pub(super) fn drop_explained_failure(document: &mut Document) {
+    if document.results.iter().any(|row| row.is_failure() && !row.key.spec.is_by_library()) {
+        document.findings.retain(|finding| finding.kind() != FindingKind::MulticastFailed);
+    }
 }
 
 impl Runner<'_> {
