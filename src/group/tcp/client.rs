@@ -168,8 +168,8 @@ fn await_frame<H: DeserializeOwned>(inbox: &mut Inbox, socket: &TcpStream) -> io
 }
 
 fn pack(value: &[u8]) -> Outcome<Vec<u8>> {
-    let size = units::size(value.len() as u64);
-    wire::pack(value).ok_or_else(|| Fault::no_resource(format!("a message of {size} is too large to send")))
+    let too_large = || format!("a message of {} is too large to send", units::size(value.len() as u64));
+    wire::pack(value).ok_or_else(|| Fault::no_resource(too_large()))
 }
 
 pub fn path(board: &str, subject: &str) -> String {
