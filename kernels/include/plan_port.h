@@ -21,7 +21,7 @@ DEVICE bool await_finished(const Watch& watch, u32 rank, const Post& post, u64 c
 DEVICE bool post_request(const Watch& watch, u32 rank, const Post& post, Address from, Address to, u64 bytes,
                          Address flag, u64 flag_value) {
   const u64 ticket = local_atomic_add(post.tickets + NEXT_TICKET, 1);
-  if (ticket >= local_atomic_add(post.tickets + KNOWN_FINISHED, 0) + QUEUE_LENGTH) {
+  if (ticket >= load_flag<Order::Relaxed>(post.tickets + KNOWN_FINISHED) + QUEUE_LENGTH) {
     // The proxy reports at least once in half a queue, and does not need this request for that.
     if (!await_finished(watch, rank, post, ticket - QUEUE_LENGTH / 2)) return false;
   }

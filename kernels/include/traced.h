@@ -20,14 +20,16 @@ struct Log {
   u32 count;
 };
 
-DEVICE Log& block_log() {
 #if defined(__CUDA__) || defined(__HIP__)
+DEVICE Log& block_log() {
   BLOCK_SHARED Log log;
-#else
-  static thread_local Log log;
-#endif
   return log;
 }
+#else
+// One for all modules, since the linker merges their inline functions.
+inline thread_local Log log_of_thread;
+DEVICE Log& block_log() { return log_of_thread; }
+#endif
 
 // With `again`, it replaces the end of the last wait.
 DEVICE void log_time(bool again = false) {

@@ -85,6 +85,6 @@ fn an_emulated_time_is_compared_with_nothing() {
     env.run("compare b.json b.json").says("not comparable").says("were emulated");
 
     let limit = "[[limit]]\ntest = 'allreduce'\nbetween = 'cores'\nmax-p50 = '10s'";
-    env.write("p.toml", format!("[[sweep]]\nplan = 'plan.json'\nsizes = 960\n{limit}"));
+    env.write("p.toml", format!("[[sweep]]\nplan = 'plan.json'\nsizes = '960B'\n{limit}"));
     env.run("run p.toml").expect(3).says("its switch channels were emulated");
 }

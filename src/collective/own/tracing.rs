@@ -56,6 +56,7 @@ impl Own<'_> {
         // What only moves bytes is the same for every type. All ranks are idle, so loading holds up none.
         let KernelName { module, name } = super::kernel_name(variant, &Shape { dtype: Dtype::F32, ..*shape });
         let kernel = self.rank.kernel(&format!("{module}_traced"), &format!("{name}_traced"))?;
+        self.rank.step(&format!("trace {}", shape.op));
         self.tracer.as_mut().expect("there is one").recording = Some(Recording { kernel, blocks, launches });
         Ok(Tracing::Begun)
     }
