@@ -77,6 +77,16 @@ impl Key {
         Self { bytes: derived.into_bytes().to_vec(), is_secret: token.is_some() }
     }
 
+    /// Workers call once for each case, and looking up a socket's owner is slow. So in a job without a token they use a
+    /// random key, which rank 0 gives to each supervisor that it admits. No other user can read it on loopback.
+    pub fn gift_for_workers(&self) -> io::Result<Vec<u8>> {
+        Ok(if self.is_secret { Vec::new() } else { random()?.into() })
+    }
+
+    pub fn of_workers(&self, gift: &[u8]) -> Self {
+        if gift.is_empty() { self.clone() } else { Self { bytes: gift.into(), is_secret: true } }
+    }
+
     fn mac(&self, prover: Prover, challenge: &Challenge, answer: &Answer) -> Hmac<Sha256> {
         let seat = answer.seat.map_or(u64::MAX, |rank| rank as u64).to_be_bytes();
         keyed(&self.bytes).chain_update([&[prover as u8][..], &challenge.p2pbench, &answer.nonce, &seat].concat())

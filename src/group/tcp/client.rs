@@ -55,6 +55,7 @@ struct Connection {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Client {
     address: SocketAddr,
+    /// The one that workers use.
     key: Key,
     timeout: Duration,
     #[serde(skip)]
@@ -66,7 +67,8 @@ fn lost(error: &io::Error) -> Fault {
 }
 
 impl Connection {
-    fn call(address: SocketAddr, key: &Key, seat: Option<usize>, timeout: Duration) -> Result<Self, CallError> {
+    /// Also gives the key for this process's workers.
+    fn call(address: SocketAddr, key: &Key, seat: Option<usize>, timeout: Duration) -> Result<(Self, Key), CallError> {
         let socket = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)?;
         let ends = Ends { own: socket.local_addr()?, peer: address };
         // Calling a free local port connects to itself, if the kernel happens to call from that port.
@@ -76,12 +78,15 @@ impl Connection {
         socket.set_nodelay(true)?;
         socket.set_nonblocking(true)?;
         let mut inbox = Inbox::default();
-        let challenge: Challenge = await_frame(&mut inbox, &socket)?;
+        let (challenge, _): (Challenge, _) = await_frame(&mut inbox, &socket)?;
         let answer = key.answer(&challenge, seat)?;
         (&socket).write_all(&wire::frame(&answer, &[]))?;
-        key.accept(&challenge, &answer, await_frame(&mut inbox, &socket)?, ends).map_err(CallError::Refused)?;
+        let (reply, gift) = await_frame(&mut inbox, &socket)?;
+        key.accept(&challenge, &answer, reply, ends).map_err(CallError::Refused)?;
         let followed = HashMap::new();
-        Ok(Self { socket, timeout, inbox, unsent: Vec::new(), followed, counted: HashMap::new(), ended: None })
+        let connection =
+            Self { socket, timeout, inbox, unsent: Vec::new(), followed, counted: HashMap::new(), ended: None };
+        Ok((connection, key.of_workers(&gift)))
     }
 
     fn status(&self) -> Outcome {
@@ -162,9 +167,9 @@ impl Drop for Connection {
     }
 }
 
-fn await_frame<H: DeserializeOwned>(inbox: &mut Inbox, socket: &TcpStream) -> io::Result<H> {
+fn await_frame<H: DeserializeOwned>(inbox: &mut Inbox, socket: &TcpStream) -> io::Result<(H, Vec<u8>)> {
     let frame = poll(ADMISSION_TIMEOUT, || inbox.next(socket, STRANGERS_LIMIT))?;
-    frame.map(|(header, _)| header).ok_or_else(|| io::Error::new(ErrorKind::TimedOut, "it does not answer"))
+    frame.ok_or_else(|| io::Error::new(ErrorKind::TimedOut, "it does not answer"))
 }
 
 fn pack(value: &[u8]) -> Outcome<Vec<u8>> {
@@ -179,12 +184,12 @@ pub fn path(board: &str, subject: &str) -> String {
 impl Client {
     /// For the supervisor of `rank`.
     pub fn take_seat(address: SocketAddr, key: &Key, rank: usize, timeout: Duration) -> Result<Self, CallError> {
-        let connection = Connection::call(address, key, Some(rank), timeout)?;
-        Ok(Self { address, key: key.clone(), timeout, connection: Arc::new(Mutex::new(Some(Ok(connection)))) })
+        let (connection, key) = Connection::call(address, key, Some(rank), timeout)?;
+        Ok(Self { address, key, timeout, connection: Arc::new(Mutex::new(Some(Ok(connection)))) })
     }
 
     fn call_as_worker(&self) -> Outcome<Connection> {
-        let call = || Connection::call(self.address, &self.key, None, self.timeout);
+        let call = || Connection::call(self.address, &self.key, None, self.timeout).map(|(connection, _)| connection);
         (1..WORKER_CALLS).fold(call(), |called, _| called.or_else(|_| call())).map_err(|error| match error {
             CallError::Refused(refusal) => Fault::failed(format!("rank 0 refused a worker: {refusal:?}")),
             CallError::Unanswered(error) => lost(&error),

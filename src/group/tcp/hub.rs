@@ -46,6 +46,7 @@ struct Server {
     poll: Poll,
     listeners: Vec<TcpListener>,
     key: Key,
+    gift: Vec<u8>,
     ranks: usize,
     connections: HashMap<Caller, Connection>,
     /// The oldest first.
@@ -76,11 +77,13 @@ impl Hub {
             poll.registry().register(&mut listener, LISTENER, Interest::READABLE).map(|()| listener)
         };
         let listeners = listeners.into_iter().map(register).collect::<io::Result<_>>()?;
+        let gift = key.gift_for_workers()?;
         let serve = move || {
             let server = Server {
                 poll,
                 listeners,
                 key,
+                gift,
                 ranks,
                 connections: HashMap::new(),
                 strangers: BTreeMap::new(),
@@ -120,8 +123,8 @@ impl Connection {
         }
     }
 
-    fn send(&mut self, header: &impl serde::Serialize) {
-        self.outbox.push_back(wire::frame(header, &[]).into());
+    fn send(&mut self, header: &impl serde::Serialize, body: &[u8]) {
+        self.outbox.push_back(wire::frame(header, body).into());
         self.flush();
     }
 }
@@ -169,7 +172,7 @@ impl Server {
         let challenge = Challenge::new()?;
         let mut connection =
             Connection { socket, inbox: Inbox::default(), outbox: VecDeque::new(), sent: 0, seat: None };
-        connection.send(&challenge);
+        connection.send(&challenge, &[]);
         self.connections.insert(self.callers, connection);
         self.strangers.insert(self.callers, Stranger { challenge, ends, since: Instant::now() });
         Ok(())
@@ -199,14 +202,15 @@ impl Server {
 
     fn admit(&mut self, caller: Caller, answer: &Answer) -> io::Result<()> {
         let Stranger { challenge, ends, .. } = &self.strangers[&caller];
-        let reply: Reply = self.key.reply(challenge, answer, *ends).and_then(|proof| match answer.seat {
+        let key = if answer.seat.is_some() { self.key.clone() } else { self.key.of_workers(&self.gift) };
+        let reply: Reply = key.reply(challenge, answer, *ends).and_then(|proof| match answer.seat {
             Some(_) if self.posts.has(&on_top_board(ROSTER)) => Err(Refusal::Begun),
             Some(rank) if rank >= self.ranks => Err(Refusal::NoSuchRank { ranks: self.ranks }),
             Some(rank) if self.seats.contains(&rank) => Err(Refusal::SeatTaken),
             _ => Ok(proof),
         });
         let connection = self.connections.get_mut(&caller).expect("it is open");
-        connection.send(&reply);
+        connection.send(&reply, if reply.is_ok() && answer.seat.is_some() { &self.gift } else { &[] });
         reply.map_err(|refusal| io::Error::other(format!("{refusal:?}")))?;
         self.strangers.remove(&caller);
         connection.seat = answer.seat;
