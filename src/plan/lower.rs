@@ -46,8 +46,8 @@ pub struct Programs {
 
 impl Geometry<'_> {
     pub fn lower(&self, rank: usize, memory: &Memory) -> Programs {
-        let emulates_switch = self.plan.has_switches() && memory.multicast.is_empty();
-        let lowering = Lowering { geometry: self, memory, packet_writers: self.packet_writers(rank), emulates_switch };
+        let has_switches = self.plan.has_switches();
+        let lowering = Lowering { geometry: self, memory, packet_writers: self.packet_writers(rank), has_switches };
         let mut programs: Vec<_> = self.plan.ranks[rank].blocks.iter().map(|block| lowering.block(block)).collect();
         let bytes_each = programs.iter().map(Vec::len).fold(0, usize::max);
         assert!(bytes_each <= program::MAX_PROGRAM_BYTES, "the format's limits bound a program's length");
@@ -122,7 +122,7 @@ struct Lowering<'a> {
     geometry: &'a Geometry<'a>,
     memory: &'a Memory<'a>,
     packet_writers: BTreeMap<u64, usize>,
-    emulates_switch: bool,
+    has_switches: bool,
 }
 
 impl Lowering<'_> {
@@ -165,15 +165,15 @@ impl Lowering<'_> {
                 let kind = if matches!(operation.action, Action::Raise { .. }) { Kind::Raise } else { Kind::Await };
                 let scope = match counters.first() {
                     Some(Counter::Semaphore { .. }) => FenceScope::Device,
-                    // Plans count on a switch's stores arriving before a later signal, as plain stores need not.
-                    _ if *relaxed && !self.emulates_switch => FenceScope::Relaxed,
+                    // Plans count on a switch's stores arriving before a later signal, which only a release ensures.
+                    _ if *relaxed && !self.has_switches => FenceScope::Relaxed,
                     _ => FenceScope::System,
                 };
                 let lower = |key| self.counter(numbering, operation.position.block, key);
                 let tail: Vec<_> = uses(operation).into_iter().map(lower).collect();
                 code.push(kind, true, |head| program::Signals { head, counters: tail.len() as u32, scope }, &tail);
             }
-            Action::Move(transfers) if transfers[0].by_switch && !self.emulates_switch => {
+            Action::Move(transfers) if transfers[0].by_switch && !self.memory.multicast.is_empty() => {
                 self.switch(code, stage, &transfers[0], operation.position.rank);
             }
             Action::Move(transfers) => {

@@ -138,7 +138,7 @@ pub fn switch_allreduce() -> Value {
 }
 
 pub fn switch_allgather() -> Value {
-    let block = "rlxsignal A B; rlxwait A B; nop; gstore oR > *oR; nop; signal A B; wait A B";
+    let block = "rlxsignal A B; rlxwait A B; nop; gstore oR > *oR; nop; rlxsignal A B; rlxwait A B";
     in_place(trio("allgather", [1, 3, 0], &[block]))
 }
 
