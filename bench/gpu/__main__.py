@@ -20,6 +20,8 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
         correctness.protocols,
         correctness.ipc,
         correctness.library,
+        correctness.library_types,
+        correctness.nodes,
         correctness.faults,
         correctness.chaos,
         correctness.plans,

@@ -84,6 +84,27 @@ def library(bench: Bench) -> None:
             bench.expect(f"mpirun, {name}", all(row["verified"] for row in run.rows), seen)
 
 
+def library_types(bench: Bench) -> None:
+    with mps():
+        verified(bench, f"sweep --ranks 3 --algo ccl --op reduce,gather,scatter --root 0,2 --dtype bf16 {AWKWARD}")
+        with tempfile.TemporaryDirectory() as folder:
+            link = Path(folder) / "all_reduce_perf"
+            link.symlink_to(bench.binary)
+            flags = "-b 70008 -e 70008 -n 1 -d all -o all"
+            ended = start([*MPIRUN, "-np", "3", str(link), *flags.split()], NCCL_TESTS_DEVICE="0").finish()
+        bench.expect("every type and reduction", ended.code == 0, ended.stdout[-200:] + ended.stderr[-300:])
+
+
+def nodes(bench: Bench) -> None:
+    """Real NCCL as three nodes that meet over TCP on loopback, with no folder in common."""
+    for args in ["sweep --sizes 1K,16M --samples 3", "cluster --size 16M --samples 3 --tolerance 50%"]:
+        task = bench.command(f"{args} --join 127.0.0.1:20917")
+        words = [word for node in "abc" for word in ["-np", "1", "-x", f"NCCL_HOSTID={node}", *task, ":"]][:-1]
+        with mps():
+            run = start(MPIRUN + words).finish()
+        bench.expect(args, all(row["verified"] for row in run.rows), run.document["summary"])
+
+
 def faults(bench: Bench) -> None:
     """Without MPS, where killing a client harms no other."""
     both = bench.ping_pong("--device cuda:0", "--device cuda:0")

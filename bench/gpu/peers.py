@@ -2,6 +2,8 @@
 
 import re
 import statistics
+import tempfile
+from pathlib import Path
 
 from harness import MPIRUN, Bench, Row, Run, mps, p50, start
 from speed import MIB, floor_figures, print_times, times_us
@@ -46,21 +48,32 @@ def other_operations(bench: Bench) -> None:
             bench.at_least(f"{ranks} ranks, {op}: NCCL over ours ({spread})", ratios[worst], 0.97)
 
 
+def all_reduce_perf(bench: Bench, program: Path, flags: str) -> dict[int, float]:
+    """The out-of-place times of two tasks on the one GPU."""
+    variables = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_TESTS_DEVICE": "0", "LD_LIBRARY_PATH": str(bench.tools)}
+    output = start([*MPIRUN, "-np", "2", str(program), *flags.split()], **variables).finish()
+    found = re.findall(r"^ +(\d+) +\d+ +float +sum +-1 +([\d.]+)", output.stdout, re.MULTILINE)
+    if output.code != 0 or not found:
+        raise RuntimeError(f"{program}: {output.stdout[-500:]} {output.stderr[-500:]}")
+    return {int(size): float(time) for size, time in found}
+
+
 def nccl_tests(bench: Bench) -> None:
     """It rotates through as much memory as its largest size takes, so that sets the footprint."""
-    flags = "-b 1M -e 1G -f 4 -n 20 -G 20 -w 2 -c 0"
-    variables = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_TESTS_DEVICE": "0", "LD_LIBRARY_PATH": str(bench.tools)}
-    with mps():
-        output = start(
-            [*MPIRUN, "-np", "2", str(bench.tools / "all_reduce_perf"), *flags.split()], **variables
-        ).finish()
-        ours = times_us(bench.run("sweep --algo ccl --sizes 1M..1Gx4 --batch 20 --samples 5").rows, "ccl")
-    found = re.findall(r"^ +(\d+) +\d+ +float +sum +-1 +([\d.]+)", output.stdout, re.MULTILINE)
-    if len(found) != len(ours):
-        raise RuntimeError(f"all_reduce_perf: {output.stdout[-500:]} {output.stderr[-500:]}")
-    times = {int(size): float(time) for size, time in found}
-    print_times({"--algo ccl": ours, "nccl-tests": times})
-    bench.at_most("largest difference", max(abs(ours[size] / times[size] - 1) for size in ours), 0.05)
+    sizes = "-b 1M -e 1G -f 4"
+    with mps(), tempfile.TemporaryDirectory() as folder:
+        link = Path(folder) / "all_reduce_perf"
+        link.symlink_to(bench.binary)
+        for flags in [sizes, f"{sizes} -n 20 -G 20 -w 2 -c 0"]:
+            theirs = all_reduce_perf(bench, bench.tools / link.name, flags)
+            ours = {"the link": all_reduce_perf(bench, link, flags)}
+            if "-G" in flags:
+                rows = bench.run("sweep --algo ccl --sizes 1M..1Gx4 --batch 20 --samples 5").rows
+                ours["--algo ccl"] = times_us(rows, "ccl")
+            print_times({"nccl-tests": theirs, **ours})
+            for name, times in ours.items():
+                difference = max(abs(times[size] / theirs[size] - 1) for size in theirs)
+                bench.at_most(f"{name} beside {flags}: largest difference", difference, 0.05)
 
 
 def pcie_kernels(bench: Bench) -> None:
