@@ -1,7 +1,7 @@
 //! Where the processes of a session meet: what `--join` says, and what plain `--join` finds in the launcher's variables.
 
 use super::launcher::{self, Launched, Launcher, POD_INDEX, Variables};
-use super::tcp::{Address, Door, Token};
+use super::tcp::{Address, TcpRendezvous, Token};
 use crate::error::Error;
 use crate::judge::fleet::hostlist;
 use crate::text::pattern;
@@ -23,7 +23,7 @@ pub enum Meeting {
         parent: Option<PathBuf>,
         name: String,
     },
-    Tcp(Door),
+    Tcp(TcpRendezvous),
 }
 
 /// The value of `--join`.
@@ -42,7 +42,7 @@ impl JoinTarget {
     pub fn resolve(&self, launched: &Launched) -> Result<Meeting, Error> {
         let variables = launcher::own_variables();
         let over_tcp = |address, job: &str| {
-            Ok(Meeting::Tcp(Door::new(address, Token::find(launched.launcher == Launcher::OpenMpi)?, job)))
+            Ok(Meeting::Tcp(TcpRendezvous::new(address, Token::find(launched.launcher == Launcher::OpenMpi)?, job)))
         };
         let target = match variables.get(OVERRIDE).filter(|value| *self == Self::Launcher && !value.is_empty()) {
             Some(value) => value.parse().map_err(|cause| Error::Usage(format!("{OVERRIDE}={value:?}: {cause}")))?,

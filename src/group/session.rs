@@ -92,7 +92,7 @@ impl JoinSpec {
 }
 
 /// Watches over the processes of a session, or of one of its subsets.
-struct Lookout {
+struct PeerWatch {
     heartbeat: Rc<Heartbeat>,
     /// The ranks in the whole session without which this one cannot go on.
     needed: Vec<usize>,
@@ -100,7 +100,7 @@ struct Lookout {
     subset: Option<Board>,
 }
 
-impl Lookout {
+impl PeerWatch {
     fn check(&self) -> Outcome {
         self.heartbeat.check()?;
         self.subset.iter().try_for_each(Board::check)?;
@@ -109,8 +109,8 @@ impl Lookout {
     }
 
     fn group(self: &Rc<Self>, board: &Board, rank: usize, names: Vec<String>, timeout: Duration) -> Outcome<Group> {
-        let lookout = self.clone();
-        Group::new(board.within("company"), rank, names, timeout, Box::new(move |_| lookout.check()))
+        let watch = self.clone();
+        Group::new(board.within("company"), rank, names, timeout, Box::new(move |_| watch.check()))
     }
 }
 
@@ -121,7 +121,7 @@ pub struct PeerSession {
     /// Each rank's host name, or the role of one that never came.
     pub hosts: Vec<String>,
     pub folders: Folders,
-    lookout: Rc<Lookout>,
+    watch: Rc<PeerWatch>,
     on_loss: OnLoss,
     /// A subset has none.
     seat: Option<Seat>,
@@ -139,7 +139,7 @@ impl PeerSession {
         let JoinSpec { rank, ref roles, timeout, on_loss, .. } = *spec;
         let (seat, has_ended) = match &spec.meeting {
             Meeting::Directory { parent, name } => Seat::in_directory(parent.as_deref(), name, spec, waiting)?,
-            Meeting::Tcp(door) => door.take_seat(spec)?,
+            Meeting::Tcp(rendezvous) => rendezvous.take_seat(spec)?,
         };
         let members = || seat.members.iter().zip(roles).map(|(member, role)| member.as_ref().ok_or(role));
         let nodes = first_equals(members().map(|member| member.map(|hello| &hello.node)));
@@ -151,9 +151,9 @@ impl PeerSession {
 
         let folders = seat.dirs.folders.clone();
         let heartbeat = Rc::new(Heartbeat::new(folders.messages.clone(), spec, has_ended, absent));
-        let lookout = Rc::new(Lookout { heartbeat, needed: vec![rank], subset: None });
-        let group = lookout.group(&folders.messages, rank, roles.clone(), timeout)?;
-        Ok(Self { group, nodes, hosts, folders, lookout, on_loss, seat: Some(seat) })
+        let watch = Rc::new(PeerWatch { heartbeat, needed: vec![rank], subset: None });
+        let group = watch.group(&folders.messages, rank, roles.clone(), timeout)?;
+        Ok(Self { group, nodes, hosts, folders, watch, on_loss, seat: Some(seat) })
     }
 
     /// A session of only the ranks `members` of the whole one, this process among them, numbered in that order. It has
@@ -163,15 +163,15 @@ impl PeerSession {
     pub fn subset(&self, label: &str, members: &[usize]) -> Outcome<Self> {
         let rank = members.iter().position(|&member| member == self.group.rank()).expect("it is a member");
         let messages = self.folders.messages.within(label).within(&members[0].to_string());
-        let heartbeat = self.lookout.heartbeat.clone();
-        let lookout = Rc::new(Lookout { heartbeat, needed: members.into(), subset: Some(messages.clone()) });
+        let heartbeat = self.watch.heartbeat.clone();
+        let watch = Rc::new(PeerWatch { heartbeat, needed: members.into(), subset: Some(messages.clone()) });
         let names = members.iter().map(|&member| self.group.name(member).into()).collect();
         Ok(Self {
-            group: lookout.group(&messages, rank, names, self.group.timeout())?,
+            group: watch.group(&messages, rank, names, self.group.timeout())?,
             nodes: first_equals(members.iter().map(|&member| self.nodes[member])),
             hosts: members.iter().map(|&member| self.hosts[member].clone()).collect(),
             folders: Folders { messages, memory: self.folders.memory.clone() },
-            lookout,
+            watch,
             on_loss: OnLoss::End,
             seat: None,
         })
@@ -186,7 +186,7 @@ impl PeerSession {
 
     /// The ranks of the whole session that are known to be lost. The others learn of a loss a little after rank 0.
     pub fn losses(&self) -> Losses {
-        self.lookout.heartbeat.losses().clone()
+        self.watch.heartbeat.losses().clone()
     }
 
     /// Gathers `own` from every process, runs `decide` on rank 0, and broadcasts the decision.
@@ -215,7 +215,7 @@ impl PeerSession {
         Own: Serialize + DeserializeOwned,
         Decision: Serialize + DeserializeOwned,
     {
-        let loss_of = |rank| self.lookout.heartbeat.losses().get(&rank).cloned();
+        let loss_of = |rank| self.watch.heartbeat.losses().get(&rank).cloned();
         let decision = self.without_timeout(|| self.group.reduce_past_losses(own, loss_of, decide));
         interrupt::check()?;
         decision?
@@ -245,16 +245,16 @@ impl PeerSession {
             Error::Usage(cause) | Error::Failed(cause) => Fault::failed(cause),
             Error::Interrupted(_) => unreachable!("it is a failure to all others"),
         };
-        match &self.lookout.subset {
+        match &self.watch.subset {
             Some(board) => board.abort(fault),
-            None => self.lookout.heartbeat.quit(fault),
+            None => self.watch.heartbeat.quit(fault),
         };
     }
 
     /// Must be called often, on rank 0 too while it is in no subset. Fails from the moment that a process which this
     /// session needs is lost or interrupted, or that the others have given this one up.
     pub fn check(&self) -> Outcome {
-        self.lookout.check()
+        self.watch.check()
     }
 
     /// Call after reporting: a launcher ends the whole job as soon as one rank exits with an error.
@@ -274,7 +274,7 @@ impl PeerSession {
         };
         let is_orderly = match self.on_loss {
             OnLoss::End => self.group.exit_barrier("reported", self.group.timeout()),
-            OnLoss::GoOn => await_lead(ENDLESS, &|| self.lookout.heartbeat.check().is_ok()),
+            OnLoss::GoOn => await_lead(ENDLESS, &|| self.watch.heartbeat.check().is_ok()),
         };
         if !is_orderly {
             // A process was lost. Give rank 0 a moment to report it before our exit makes the launcher end the job.

@@ -2,7 +2,7 @@
 
 use super::Meeting;
 use super::session::{JoinSpec, OnLoss, PeerSession};
-use super::tcp::{Address, Door, Token};
+use super::tcp::{Address, TcpRendezvous, Token};
 use crate::error::Error;
 use crate::model::Cause;
 use std::net::TcpListener;
@@ -19,7 +19,7 @@ fn job(ranks: usize, present: &[usize], timeout: Duration, work: impl Fn(PeerSes
     let token = || Token::new("a token for this test", String::new()).ok();
     let meetings: [&(dyn Fn() -> Meeting + Sync); 2] =
         [&|| Meeting::Directory { parent: Some(folder.path().into()), name: "job".into() }, &|| {
-            Meeting::Tcp(Door::new(Address { hosts: vec![host.clone()], port }, token(), ""))
+            Meeting::Tcp(TcpRendezvous::new(Address { hosts: vec![host.clone()], port }, token(), ""))
         }];
     for meeting in meetings {
         let take_part = |rank| {

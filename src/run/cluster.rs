@@ -33,14 +33,14 @@ pub struct Settings {
 
 /// All that a rank needs to make its case from a trial.
 #[derive(Clone, Serialize, Deserialize)]
-struct Roster {
+struct TrialInputs {
     /// By node and rail. A node that could not start has none.
     slots: Vec<Vec<RankSlot>>,
     size: u64,
     samples: Option<u64>,
 }
 
-impl Roster {
+impl TrialInputs {
     fn slots_of<'a>(&'a self, trial: &'a Trial) -> impl Iterator<Item = &'a RankSlot> {
         let rail = trial.scope.rail;
         let of_node = move |&node: &usize| rail.map_or(&self.slots[node][..], |rail| &self.slots[node][rail..=rail]);
@@ -60,7 +60,7 @@ impl Roster {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Order {
+enum Next {
     Round(Vec<Trial>),
     End(Verdict),
 }
@@ -68,7 +68,7 @@ enum Order {
 /// What only rank 0 has.
 struct Lead {
     search: Search,
-    roster: Roster,
+    inputs: TrialInputs,
     /// With the rows so far, and not yet judged.
     document: Document,
     allowances: Allowances,
@@ -140,18 +140,23 @@ impl Lead {
         }
         let Settings { size, samples, tolerance, all_pairs, .. } = *settings;
         let search = Search::new(nodes, tolerance, all_pairs);
-        Ok(Self { search, roster: Roster { slots, size, samples }, document, allowances: settings.allowances.clone() })
+        Ok(Self {
+            search,
+            inputs: TrialInputs { slots, size, samples },
+            document,
+            allowances: settings.allowances.clone(),
+        })
     }
 
     fn record(&mut self, trials: &[Trial], end: &RoundEnd) {
         let losses = end.losses();
-        for (node, slots) in self.roster.slots.iter().enumerate() {
+        for (node, slots) in self.inputs.slots.iter().enumerate() {
             if let Some(loss) = slots.iter().find_map(|slot| losses.get(&slot.number)) {
                 self.search.lose(node, loss.reason.clone());
             }
         }
         for trial in trials {
-            let case = self.roster.case(self.roster.slots_of(trial));
+            let case = self.inputs.case(self.inputs.slots_of(trial));
             let row = end.of(&case).only_row(&case);
             let rate = row.result.clone().and_then(|it| it.bus_gb_per_s.ok_or(Fault::skipped("it gave no bandwidth")));
             self.search.record(trial.clone(), rate);
@@ -159,17 +164,17 @@ impl Lead {
         }
     }
 
-    fn next(&mut self) -> Order {
+    fn next(&mut self) -> Next {
         let Some(trials) = self.search.next_round() else {
             self.document.complete = true;
-            return Order::End(self.judged().verdict);
+            return Next::End(self.judged().verdict);
         };
         let Trial { scope, round, second_try, .. } = trials[0];
         log::info!(
             "round {round}: {} {scope}",
             counted(trials.len(), if second_try { "second trial" } else { "trial" })
         );
-        Order::Round(trials)
+        Next::Round(trials)
     }
 
     fn judged(&self) -> Document {
@@ -191,12 +196,12 @@ pub fn run(
 ) -> Result<Verdict, Error> {
     let absent = session.losses().into_keys().collect();
     let mut lead = None;
-    let (roster, first) = session.decide_among_living(member, |members| {
+    let (inputs, first) = session.decide_among_living(member, |members| {
         let lead = lead.insert(Lead::new(session, &joined::named(session, members), absent, settings)?);
-        Ok((lead.roster.clone(), lead.next()))
+        Ok((lead.inputs.clone(), lead.next()))
     })?;
     let report = report?;
-    let ended = play(session, &roster, first, settings.timeout, |trials, end| {
+    let ended = play(session, &inputs, first, settings.timeout, |trials, end| {
         let lead = lead.as_mut().expect("it is rank 0");
         lead.record(trials, end);
         if report.outputs.is_due() {
@@ -216,29 +221,30 @@ pub fn run(
 /// `next` is called on rank 0 after each round.
 fn play(
     session: &PeerSession,
-    roster: &Roster,
-    mut order: Order,
+    inputs: &TrialInputs,
+    mut decision: Next,
     timeout: Duration,
-    mut next: impl FnMut(&[Trial], &RoundEnd) -> Order,
+    mut next: impl FnMut(&[Trial], &RoundEnd) -> Next,
 ) -> Result<Verdict, Error> {
     let is_own = |slot: &RankSlot| slot.number == session.group.rank();
-    let slots = || roster.slots.iter().flatten();
-    let on_own_gpu = |own: &RankSlot| roster.case(slots().filter(|slot| slot.device.is(&own.device)));
+    let slots = || inputs.slots.iter().flatten();
+    let on_own_gpu = |own: &RankSlot| inputs.case(slots().filter(|slot| slot.device.is(&own.device)));
     let most_shared = Vec::from_iter(slots().find(|slot| is_own(slot)).map(on_own_gpu));
     let mut supervisor = Supervisor::new(&most_shared, &session.folders, Some(session), timeout, None);
     let mut variables = Variables::new();
     loop {
-        let trials = match order {
-            Order::Round(trials) => trials,
-            Order::End(verdict) => return Ok(verdict),
+        let trials = match decision {
+            Next::Round(trials) => trials,
+            Next::End(verdict) => return Ok(verdict),
         };
-        let wanted = roster.variables(trials[0].scope);
+        let wanted = inputs.variables(trials[0].scope);
         if wanted != variables {
             variables = wanted;
             supervisor.restart_with(variables.clone());
         }
-        let own = trials.iter().find(|trial| roster.slots_of(trial).any(is_own));
-        let own = own.map(|trial| roster.case(roster.slots_of(trial)));
-        order = supervisor.play_round(own.as_ref(), |end| next(&trials, &end)).inspect_err(|it| session.abandon(it))?;
+        let own = trials.iter().find(|trial| inputs.slots_of(trial).any(is_own));
+        let own = own.map(|trial| inputs.case(inputs.slots_of(trial)));
+        decision =
+            supervisor.play_round(own.as_ref(), |end| next(&trials, &end)).inspect_err(|it| session.abandon(it))?;
     }
 }

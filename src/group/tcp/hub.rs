@@ -5,7 +5,7 @@
 use super::admission::{Answer, Challenge, Ends, Key, Refusal, Reply};
 use super::posts::{Caller, Frame, Posts};
 use super::wire::{self, FRAME_LIMIT, Inbox, STRANGERS_LIMIT};
-use super::{ADMISSION_TIMEOUT, GONE, ROSTER, on_top_board};
+use super::{ADMISSION_TIMEOUT, GONE, MEMBERS, on_top_board};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -204,7 +204,7 @@ impl Server {
         let Stranger { challenge, ends, .. } = &self.strangers[&caller];
         let key = if answer.seat.is_some() { self.key.clone() } else { self.key.of_workers(&self.gift) };
         let reply: Reply = key.reply(challenge, answer, *ends).and_then(|proof| match answer.seat {
-            Some(_) if self.posts.has(&on_top_board(ROSTER)) => Err(Refusal::Begun),
+            Some(_) if self.posts.has(&on_top_board(MEMBERS)) => Err(Refusal::Begun),
             Some(rank) if rank >= self.ranks => Err(Refusal::NoSuchRank { ranks: self.ranks }),
             Some(rank) if self.seats.contains(&rank) => Err(Refusal::SeatTaken),
             _ => Ok(proof),

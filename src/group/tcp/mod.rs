@@ -39,7 +39,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const OTHER_FILES: u64 = 128;
 
 const HELLO: &str = "hello";
-const ROSTER: &str = "roster";
+const MEMBERS: &str = "members";
 /// The hub posts here for each rank whose supervisor has hung up.
 const GONE: &str = "gone";
 
@@ -66,20 +66,20 @@ impl fmt::Display for Address {
 
 /// All that a rank needs to find its job and be let in.
 #[derive(Clone)]
-pub struct Door {
+pub struct TcpRendezvous {
     address: Address,
     key: Key,
     token_source: Option<String>,
 }
 
 /// Why one try at meeting came to nothing.
-enum Setback {
+enum TryError {
     /// It may yet work.
-    Passing(String),
+    Transient(String),
     Final(Error),
 }
 
-impl From<Error> for Setback {
+impl From<Error> for TryError {
     fn from(error: Error) -> Self {
         Self::Final(error)
     }
@@ -89,14 +89,14 @@ impl From<Error> for Setback {
 /// no timeout of its own.
 fn keep_trying<T: Send + 'static>(
     wait: Duration,
-    try_once: impl Fn() -> Result<T, Setback> + Send + 'static,
+    try_once: impl Fn() -> Result<T, TryError> + Send + 'static,
 ) -> Result<Result<T, Option<String>>, Error> {
     let (sender, tries) = mpsc::channel();
     let keep_on = move || {
         let mut pause = FIRST_PAUSE;
         loop {
             let tried = try_once();
-            let is_last = !matches!(tried, Err(Setback::Passing(_)));
+            let is_last = !matches!(tried, Err(TryError::Transient(_)));
             if sender.send(tried).is_err() || is_last {
                 return;
             }
@@ -108,8 +108,8 @@ fn keep_trying<T: Send + 'static>(
     let mut reason = None;
     let found = poll(wait, || match tries.try_recv() {
         Ok(Ok(found)) => Ok(Some(found)),
-        Ok(Err(Setback::Final(error))) => Err(error),
-        Ok(Err(Setback::Passing(latest))) => {
+        Ok(Err(TryError::Final(error))) => Err(error),
+        Ok(Err(TryError::Transient(latest))) => {
             reason = Some(latest);
             interrupt::check().map(|()| None)
         }
@@ -118,17 +118,17 @@ fn keep_trying<T: Send + 'static>(
     Ok(found.ok_or(reason))
 }
 
-impl Door {
+impl TcpRendezvous {
     /// `job` tells jobs apart that have the same token and might get the same port.
     pub fn new(address: Address, token: Option<Token>, job: &str) -> Self {
         Self { address, key: Key::new(token.as_ref(), job), token_source: token.map(|token| token.source) }
     }
 
     /// Without a token, only those on loopback.
-    fn resolve(&self) -> Result<Vec<SocketAddr>, Setback> {
+    fn resolve(&self) -> Result<Vec<SocketAddr>, TryError> {
         let Address { hosts, port } = &self.address;
         let look_up = |host: &String| (&**host, *port).to_socket_addrs().map_err(|error| format!("{host}: {error}"));
-        let found: Vec<_> = hosts.iter().map(look_up).try_collect().map_err(Setback::Passing)?;
+        let found: Vec<_> = hosts.iter().map(look_up).try_collect().map_err(TryError::Transient)?;
         let is_allowed = |address: &SocketAddr| self.key.is_secret || address.ip().is_loopback();
         let allowed: Vec<_> = found.into_iter().flatten().unique().filter(is_allowed).collect();
         if allowed.is_empty() {
@@ -139,14 +139,14 @@ impl Door {
     }
 
     /// On each of the address's meanings that is this machine's.
-    fn listen(&self, began: Instant) -> Result<Vec<TcpListener>, Setback> {
+    fn listen(&self, began: Instant) -> Result<Vec<TcpListener>, TryError> {
         let (listeners, errors): (Vec<_>, Vec<_>) =
             self.resolve()?.into_iter().map(TcpListener::bind).partition_result();
         let refuse = |cause: &dyn fmt::Display, advice: &str| {
-            Setback::Final(Error::Usage(format!("rank 0 cannot listen on {}: {cause}\ntry: {advice}", self.address)))
+            TryError::Final(Error::Usage(format!("rank 0 cannot listen on {}: {cause}\ntry: {advice}", self.address)))
         };
         match errors.iter().find(|error| error.kind() == ErrorKind::AddrInUse) {
-            Some(in_use) if began.elapsed() < PORT_TIMEOUT => Err(Setback::Passing(in_use.to_string())),
+            Some(in_use) if began.elapsed() < PORT_TIMEOUT => Err(TryError::Transient(in_use.to_string())),
             Some(in_use) => Err(refuse(in_use, "--join HOST:PORT, with a port that is free")),
             None if listeners.is_empty() => Err(refuse(&errors[0], "--join HOST:PORT, with the host that runs rank 0")),
             None => Ok(listeners),
@@ -154,7 +154,7 @@ impl Door {
     }
 
     /// The first of `addresses` that admits this rank.
-    fn call(&self, addresses: &[SocketAddr], rank: usize, timeout: Duration) -> Result<Board, Setback> {
+    fn call(&self, addresses: &[SocketAddr], rank: usize, timeout: Duration) -> Result<Board, TryError> {
         let mut reasons = Vec::new();
         for &address in addresses {
             match Client::take_seat(address, &self.key, rank, timeout) {
@@ -163,15 +163,15 @@ impl Door {
                 Err(CallError::Unanswered(error)) => reasons.push(error.to_string()),
             }
         }
-        Err(Setback::Passing(reasons.into_iter().unique().join("; ")))
+        Err(TryError::Transient(reasons.into_iter().unique().join("; ")))
     }
 
-    fn refused(&self, refusal: Refusal, rank: usize) -> Setback {
+    fn refused(&self, refusal: Refusal, rank: usize) -> TryError {
         let address = &self.address;
         let own_port = "try: give each job a port of its own";
-        Setback::Final(Error::Usage(match refusal {
+        TryError::Final(Error::Usage(match refusal {
             // It may be the job before this one, about to end.
-            Refusal::Begun => return Setback::Passing("the job there has begun without this rank".into()),
+            Refusal::Begun => return TryError::Transient("the job there has begun without this rank".into()),
             Refusal::WrongToken => {
                 let own = self.token_source.as_ref().map_or("none".into(), |source| format!("that of {source}"));
                 let advice = "try: give every rank the same token, and each job a port of its own";
@@ -192,18 +192,18 @@ impl Door {
     fn lead(&self, spec: &JoinSpec, own: &Hello) -> Result<(Hub, Board, Members), Error> {
         let ranks = spec.roles.len();
         raise_file_limit(Hub::files_needed(ranks) + OTHER_FILES)?;
-        let door = self.clone();
+        let rendezvous = self.clone();
         let began = Instant::now();
         let cannot = |cause: String| Error::Usage(format!("rank 0 cannot listen on {}: {cause}", self.address));
-        let listeners = keep_trying(spec.wait, move || door.listen(began))?;
+        let listeners = keep_trying(spec.wait, move || rendezvous.listen(began))?;
         let listeners =
             listeners.map_err(|reason| cannot(reason.unwrap_or("its name was not resolved in time".into())))?;
         let addresses: Vec<_> = listeners.iter().filter_map(|listener| listener.local_addr().ok()).collect();
         log::debug!("listening on {addresses:?}");
         let hub = Hub::start(listeners, self.key.clone(), ranks).map_err(|error| cannot(error.to_string()))?;
-        let board = self.call(&addresses, 0, spec.timeout).map_err(|setback| match setback {
-            Setback::Passing(reason) => cannot(reason),
-            Setback::Final(error) => error,
+        let board = self.call(&addresses, 0, spec.timeout).map_err(|error| match error {
+            TryError::Transient(reason) => cannot(reason),
+            TryError::Final(error) => error,
         })?;
 
         let mut members = vec![None; ranks];
@@ -217,7 +217,7 @@ impl Door {
             Ok::<_, Error>(members.iter().all(Option::is_some).then_some(()))
         })?;
         board.unfollow(HELLO);
-        board.post(ROSTER, 0, &members)?;
+        board.post(MEMBERS, 0, &members)?;
         if members.iter().any(Option::is_none) && addresses.iter().all(|address| address.ip().is_loopback()) {
             log::info!("{} is a loopback address on rank 0's host, which no other host can reach", self.address);
         }
@@ -227,18 +227,18 @@ impl Door {
     fn follow(&self, spec: &JoinSpec, own: &Hello) -> Result<(Board, Members), Error> {
         let JoinSpec { rank, timeout, .. } = *spec;
         let wait = spec.own_wait();
-        let door = self.clone();
+        let rendezvous = self.clone();
         let own = own.clone();
         let met = keep_trying(wait, move || {
-            let board = door.call(&door.resolve()?, rank, timeout)?;
+            let board = rendezvous.call(&rendezvous.resolve()?, rank, timeout)?;
             let look = || {
                 let reachable = board.refresh();
-                board.read(ROSTER, 0).map_or(reachable.map(|()| None), |members| Ok(Some(members)))
+                board.read(MEMBERS, 0).map_or(reachable.map(|()| None), |members| Ok(Some(members)))
             };
             match board.post(HELLO, rank, &own).and_then(|()| poll(wait, look)) {
                 Ok(Some(members)) => Ok((board, members)),
-                Ok(None) => Err(Setback::Passing("it waits for other ranks".into())),
-                Err(lost) => Err(Setback::Passing(lost.reason)),
+                Ok(None) => Err(TryError::Transient("it waits for other ranks".into())),
+                Err(lost) => Err(TryError::Transient(lost.reason)),
             }
         })?;
         met.map_err(|reason| {

@@ -29,7 +29,7 @@ pub const COMMAND: TestCommand = TestCommand {
             "p2pbench sweep --sizes 1K..1G --algo auto,ccl",
             "p2pbench sweep -b 8 -e 128M -f 2 -g 8 --format nccl-tests",
             "p2pbench sweep --plan allreduce.json --sizes 1M --algo ccl",
-            "srun -N 2 --ntasks-per-node 8 p2pbench sweep --join /shared/meet",
+            "srun -N 2 --ntasks-per-node 8 p2pbench sweep --join",
         ],
     )
 };
