@@ -1,7 +1,7 @@
 //! MSCCL++ execution plans: read, validated, and lowered to programs for the plan kernel. Touches no device.
 //!
 //! `format` is the file, `resolve`, `tables` and `block` turn it into the `model`, `geometry` fits that to a size,
-//! `progress` looks for deadlocks there, and `lower` writes the `program`.
+//! `progress` looks for deadlocks there and `races` for data races, and `lower` writes the `program`.
 
 mod block;
 mod counters;
@@ -12,6 +12,7 @@ mod model;
 mod operations;
 mod program;
 mod progress;
+mod races;
 mod resolve;
 mod summary;
 mod switches;
@@ -41,7 +42,7 @@ impl Plan {
     /// Checks all that does not depend on the sizes or the devices of a run.
     pub fn parse(text: &str) -> Result<Self, String> {
         let plan = resolve::resolve(&format::parse(text)?)?;
-        plan.telling_geometries()?.iter().try_for_each(Geometry::check_progress)?;
+        plan.telling_geometries()?.iter().try_for_each(Geometry::check_progress_and_races)?;
         Ok(plan)
     }
 

@@ -213,7 +213,7 @@ pub struct Operand {
     pub packets: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Buffer {
     #[serde(rename = "i")]

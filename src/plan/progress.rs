@@ -5,6 +5,7 @@
 
 use super::geometry::Geometry;
 use super::model::{Action, Barrier, Block, Counter, Operand, Operation, Position, Transfer};
+use super::races::Races;
 use itertools::Itertools;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -12,8 +13,18 @@ use std::ops::Range;
 impl Geometry<'_> {
     /// Checks that every block of every rank reaches its end, launch after launch.
     pub fn check_progress(&self) -> Result<(), String> {
+        self.check_launch(None)
+    }
+
+    pub(super) fn check_progress_and_races(&self) -> Result<(), String> {
+        self.check_launch(Races::new(self))
+    }
+
+    /// A wait that is wrong comes before the race that follows from it.
+    fn check_launch(&self, races: Option<Races>) -> Result<(), String> {
         let mut launch = Launch::new(self);
-        let outcome = launch.play().and_then(|()| launch.check_finished()).and_then(|()| launch.check_balance());
+        let outcome = launch.play(None).and_then(|()| launch.check_finished()).and_then(|()| launch.check_balance());
+        let outcome = outcome.and_then(|()| races.map_or(Ok(()), |races| Launch::new(self).play(Some(races))));
         outcome.map_err(|error| format!("{error}\nfound at a size of {} bytes", self.size))
     }
 }
@@ -72,15 +83,18 @@ impl<'a> Launch<'a> {
         }
     }
 
-    fn play(&mut self) -> Result<(), String> {
+    fn play(&mut self, mut races: Option<Races>) -> Result<(), String> {
         while let Some(block) = self.runnable.pop_front() {
             self.cursors[block].stuck = None;
             while let Some(operation) = self.current(block) {
+                races.iter_mut().for_each(|races| races.reach(block, operation));
                 if let Some(need) = self.attempt(block, operation)? {
                     self.cursors[block].stuck = Some((operation.position, need));
                     self.parked.entry(need).or_default().push_back(block);
                     break;
                 }
+                let Cursor { block: Block { stages }, stage, iteration, .. } = self.cursors[block];
+                races.iter_mut().try_for_each(|races| races.run(block, &stages[stage], iteration, operation))?;
                 self.cursors[block].operation += 1;
                 self.cursors[block].passed = 0;
             }

@@ -179,6 +179,29 @@ fn circular_waits_are_deadlocks() {
 }
 
 #[test]
+fn a_read_and_a_write_of_different_blocks_must_be_ordered() {
+    let race = "rank 0, block 1, operation 0 (copy): data race: it reads byte 0 of rank 0's scratch, which \
+                rank 0, block 0, operation 0 (copy) writes";
+    assert_refused(allreduce(&["copy i0 > s0", "copy s0 > o0"]), race);
+    // Each block waits for its own counterpart, and reads half of what the other one wrote.
+    let share =
+        |index| format!("copy i0+2 > s0+2 @{index}/2; signal P.{index}; wait P.{index}; get Ps1 > o1 @{index}/2");
+    assert_refused(allreduce(&[&share(0), &share(1)]), "data race");
+    let aliased = with(pair("allgather", [1, 2, 1], &["copy s0 > oR", "copy i0 > oP"]), [("/inplace", json!(true))]);
+    assert_refused(aliased, "data race");
+
+    for blocks in [
+        ["copy i0 > s0; sem_release 0", "sem_acquire 0; copy s0 > o0"],
+        ["barrier 0 2; copy s0 > o0", "copy i0 > s0; barrier 0 2"],
+        ["put i0 > Ps0; rlxsignal P", "rlxwait P; copy s0 > o0"],
+        ["copy i0 > s0 @0/2", "copy s0 > o0 @1/2"],
+        ["copy i0 > o0", "copy i0 > o0"],
+    ] {
+        Plan::parse(&allreduce(&blocks).to_string()).unwrap();
+    }
+}
+
+#[test]
 fn faults_that_only_a_later_launch_or_a_larger_size_would_show_are_found() {
     assert_refused(
         allreduce(&["signal P; signal P; wait P"]),
