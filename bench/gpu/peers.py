@@ -65,14 +65,20 @@ def nccl_tests(bench: Bench) -> None:
         link = Path(folder) / "all_reduce_perf"
         link.symlink_to(bench.binary)
         for flags in [sizes, f"{sizes} -n 20 -G 20 -w 2 -c 0"]:
-            theirs = all_reduce_perf(bench, bench.tools / link.name, flags)
-            ours = {"the link": all_reduce_perf(bench, link, flags)}
+            programs = {"nccl-tests": bench.tools / link.name, "the link": link}
+            runs = [{name: all_reduce_perf(bench, path, flags) for name, path in programs.items()} for _ in range(3)]
             if "-G" in flags:
-                rows = bench.run("sweep --algo ccl --sizes 1M..1Gx4 --batch 20 --samples 5").rows
-                ours["--algo ccl"] = times_us(rows, "ccl")
-            print_times({"nccl-tests": theirs, **ours})
-            for name, times in ours.items():
-                difference = max(abs(times[size] / theirs[size] - 1) for size in theirs)
+                for run in runs:
+                    rows = bench.run("sweep --algo ccl --sizes 1M..1Gx4 --batch 20 --samples 5").rows
+                    run["--algo ccl"] = times_us(rows, "ccl")
+            times = {
+                name: {size: statistics.median(run[name][size] for run in runs) for size in first}
+                for name, first in runs[0].items()
+            }
+            print_times(times)
+            theirs = times.pop("nccl-tests")
+            for name, ours in times.items():
+                difference = max(abs(ours[size] / theirs[size] - 1) for size in theirs)
                 bench.at_most(f"{name} beside {flags}: largest difference", difference, 0.05)
 
 

@@ -153,6 +153,8 @@ pub(super) mod tests {
             Ok(Some((8, 16, 0, true)))
         );
         assert_eq!(read("RANK=0 WORLD_SIZE=4"), Ok(None));
+        let hydra = "PMI_RANK=5 PMI_SIZE=8 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=4";
+        assert_eq!(read(&format!("{slurm} {hydra}")), Ok(Some((5, 8, 1, true))));
         let mpi = "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=1";
         assert_eq!(read(&format!("{mpi} RANK=0 WORLD_SIZE=1 LOCAL_RANK=0")), Ok(Some((3, 4, 1, true))));
     }
