@@ -81,7 +81,7 @@ impl Launched {
                 Some(_) => "set WORLD_SIZE to the Job's completions",
                 None => "without a launcher, set RANK, WORLD_SIZE and LOCAL_RANK",
             };
-            Error::Usage(format!("--join needs at least two ranks from srun, mpirun or torchrun\ntry: {advice}"))
+            Error::Usage(format!("a joined job needs at least two ranks from srun, mpirun or torchrun\ntry: {advice}"))
         })
     }
 

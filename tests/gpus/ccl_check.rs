@@ -66,5 +66,5 @@ fn a_missing_library_is_exit_3_with_how_to_get_it_and_a_hung_one_has_a_deadline(
     small().without_ccl().env().run("check --ccl").expect(3).says("pip install").says("P2PBENCH_CCL_LIBRARY");
     let hanging = small().with(Fault::call("ncclCommInitRank", Effect::Hang).on(0));
     hanging.env().run("check --ccl --timeout 300ms").expect(1).says("set up NCCL");
-    small().env().run("check --join job").expect(2).says("--ccl");
+    small().env().run("check --ccl --join job").expect(2).says("at least two ranks");
 }
