@@ -1,7 +1,9 @@
 //! What a device is and can do, as plain data.
 
 use crate::model::{self, DeviceId, Endpoint, FlagMemory, Sharing, Vendor};
+use itertools::Either;
 use serde::{Deserialize, Serialize};
+use std::hash::Hash;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
@@ -45,11 +47,13 @@ impl DeviceInfo {
 
     /// Whether both are the same GPU or core, even when two processes number it differently.
     pub fn is(&self, other: &Self) -> bool {
-        if self.is_gpu() {
-            (&self.record.uuid, &self.record.pci) == (&other.record.uuid, &other.record.pci)
-        } else {
-            self.record.id == other.record.id
-        }
+        self.identity() == other.identity()
+    }
+
+    /// What `is` compares.
+    pub fn identity(&self) -> impl Eq + Hash {
+        let record = &self.record;
+        if self.is_gpu() { Either::Left((&record.uuid, &record.pci)) } else { Either::Right(&record.id) }
     }
 }
 

@@ -45,8 +45,8 @@ impl Case {
         } else {
             case.time_slices()
         };
-        case.template.route =
-            devices().any(|device| device.is_gpu() && case.sharing(device) > 1).then_some(Route::Local);
+        let shares_a_gpu = case.sharing().any(|(device, ranks)| device.is_gpu() && ranks > 1);
+        case.template.route = shares_a_gpu.then_some(Route::Local);
         case.template.flag_memory = None;
         case.template.sharing = Sharing::Ipc;
         case
@@ -64,33 +64,33 @@ impl Case {
 
     /// What messages call each rank.
     pub fn names(&self) -> Vec<String> {
-        let name = |(rank, slot): (usize, &RankSlot)| {
-            let shared = self.sharing(&slot.device) > 1;
-            let details = slot.device.record.pci.clone().into_iter().chain(shared.then(|| format!("rank {rank}")));
+        let name = |(rank, (device, ranks)): (usize, (&DeviceInfo, usize))| {
+            let details = device.record.pci.clone().into_iter().chain((ranks > 1).then(|| format!("rank {rank}")));
             match details.collect::<Vec<_>>().join(", ") {
-                details if details.is_empty() => slot.device.endpoint().to_string(),
-                details => format!("{} ({details})", slot.device.endpoint()),
+                details if details.is_empty() => device.endpoint().to_string(),
+                details => format!("{} ({details})", device.endpoint()),
             }
         };
-        self.slots.iter().enumerate().map(name).collect()
+        self.sharing().enumerate().map(name).collect()
     }
 
-    pub fn sharing(&self, device: &DeviceInfo) -> usize {
-        self.slots.iter().filter(|slot| slot.device.is(device)).count()
+    /// Each rank's device, and how many ranks are on it. A case can have thousands, so none is compared with all others.
+    pub fn sharing(&self) -> impl Iterator<Item = (&DeviceInfo, usize)> {
+        let devices = self.slots.iter().map(|slot| &slot.device);
+        let counts = devices.clone().counts_by(DeviceInfo::identity);
+        devices.map(move |device| (device, counts[&device.identity()]))
     }
 
     /// The slot whose process runs this rank: its own, unless processes on its GPU would take turns.
     pub fn host_of(&self, rank: usize) -> &RankSlot {
         let slot = &self.slots[rank];
         let in_threads = !slot.device.abilities.processes_overlap && !self.task.needs_processes();
-        self.slots.iter().find(|other| in_threads && other.device.is(&slot.device)).unwrap_or(slot)
+        in_threads.then(|| self.slots.iter().find(|other| other.device.is(&slot.device))).flatten().unwrap_or(slot)
     }
 
     /// Refuses ranks that would be separate processes on one GPU without MPS.
     pub fn time_slices(&self) -> Option<Fault> {
-        let devices = self.slots.iter().map(|slot| &slot.device);
-        let shared =
-            devices.filter(|device| !device.abilities.processes_overlap).find(|device| self.sharing(device) > 1)?;
+        let (shared, _) = self.sharing().find(|&(device, ranks)| ranks > 1 && !device.abilities.processes_overlap)?;
         let advice = "start nvidia-cuda-mps-control -d, or give each rank a GPU";
         Some(Fault::unsupported(format!(
             "without MPS, the processes on {} would take turns; {advice}",

@@ -65,9 +65,9 @@ impl<'a> Supervisor<'a> {
         flag_memory: Option<FlagMemory>,
     ) -> Self {
         let mut sharing = HashMap::new();
-        for (case, slot) in cases.iter().flat_map(|case| case.slots.iter().map(move |slot| (case, slot))) {
-            let most = sharing.entry(slot.device.endpoint().clone()).or_default();
-            *most = case.sharing(&slot.device).max(*most);
+        for (device, ranks) in cases.iter().flat_map(Case::sharing) {
+            let most = sharing.entry(device.endpoint().clone()).or_default();
+            *most = ranks.max(*most);
         }
         let pool = WorkerPool::new(Variables::new());
         let history = History::default();
