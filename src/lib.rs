@@ -1,6 +1,7 @@
 //! The parts of the `p2pbench` binary. `docs/architecture.md` is the map; none of this is a stable interface.
 //! Only the modules that tests and benchmarks use are public, so that the compiler finds dead code in the rest.
 
+mod alike;
 mod backend;
 mod child;
 pub mod cli;

@@ -4,7 +4,7 @@ use super::CommonOptions;
 use crate::error::Error;
 use crate::group::JoinTarget;
 use crate::group::launcher::Launched;
-use crate::group::session::{JoinSpec, OnLoss, PeerSession};
+use crate::group::session::{JoinSpec, PeerSession};
 use crate::machine::Machine;
 use crate::model::Verdict;
 use crate::run::joined::{self, Member};
@@ -63,7 +63,7 @@ impl Task<'_> {
             let machine = || Machine::discover(&DeviceName::vendors(&self.devices.devices), self.timeout);
             let is_ready = report.as_ref().map_err(Clone::clone);
             let member = is_ready.and_then(|_| Member::new(machine()?, self.devices, launched.local_rank));
-            let session = PeerSession::join(&JoinSpec { on_loss: OnLoss::GoOn, ..spec }, &|_| {})?;
+            let session = PeerSession::join(&spec, &|_| {})?;
             let ended = work(&session, &member, report);
             session.leave();
             ended

@@ -35,9 +35,13 @@ pub struct Hello {
     pub host: String,
 }
 
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 impl Hello {
     pub fn new(ranks: usize) -> Self {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let host = host_name();
         let boot = boot_id().unwrap_or_else(|| host.clone());
         // NCCL takes ranks with different values of this variable for different nodes, and so must we.
         let node = boot + &std::env::var("NCCL_HOSTID").unwrap_or_default();

@@ -1,5 +1,6 @@
 //! Where the processes of a session meet: what `--join` says, and what plain `--join` finds in the launcher's variables.
 
+use super::handshake::host_name;
 use super::launcher::{self, Launched, Launcher, POD_INDEX, Variables};
 use super::tcp::{Address, TcpRendezvous, Token};
 use crate::error::Error;
@@ -52,7 +53,7 @@ impl JoinTarget {
             Self::Directory(folder) => Ok(Meeting::Directory { parent: Some(folder), name: "job".into() }),
             Self::Address(address) => over_tcp(address, ""),
             Self::Launcher => {
-                let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+                let host = host_name();
                 let job = job_name(launched.launcher, &variables, &host);
                 if launched.is_one_node {
                     // Containers may share /dev/shm, and their launchers may give the same name.

@@ -17,6 +17,7 @@ mod tests;
 pub use board::Board;
 pub use dirs::{Folders, RunDirs};
 pub use files::free_bytes;
+pub use handshake::host_name;
 pub use meeting::{JoinTarget, Meeting};
 
 use crate::error::{Error, Fault, Outcome};

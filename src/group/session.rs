@@ -6,6 +6,7 @@ use super::launcher::Launched;
 use super::meeting::{JoinTarget, Meeting};
 use super::seat::Seat;
 use super::{Board, Folders, Group};
+use crate::alike::first_equals;
 use crate::error::{Error, Fault, Outcome};
 use crate::model::Cause;
 use crate::poll::poll;
@@ -13,8 +14,6 @@ use crate::{interrupt, units};
 use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::collections::HashMap;
-use std::hash::Hash;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -46,14 +45,14 @@ pub struct JoinSpec {
 }
 
 impl JoinSpec {
-    /// For a task of a launcher's job, which ends with the loss of any rank.
+    /// For a task of a launcher's job, which goes on without the ranks that it loses.
     pub fn for_job(launched: &Launched, target: &JoinTarget, wait: Duration, timeout: Duration) -> Result<Self, Error> {
         Ok(Self {
             meeting: target.resolve(launched)?,
             rank: launched.rank,
             roles: (0..launched.ranks).map(|rank| format!("rank {rank}")).collect(),
             may_span_hosts: true,
-            on_loss: OnLoss::End,
+            on_loss: OnLoss::GoOn,
             wait,
             timeout,
         })
@@ -125,12 +124,6 @@ pub struct PeerSession {
     on_loss: OnLoss,
     /// A subset has none.
     seat: Option<Seat>,
-}
-
-/// For each item, the index of the first that is equal to it.
-fn first_equals<T: Eq + Hash>(items: impl Iterator<Item = T>) -> Vec<usize> {
-    let mut firsts = HashMap::new();
-    items.enumerate().map(|(index, item)| *firsts.entry(item).or_insert(index)).collect()
 }
 
 impl PeerSession {

@@ -1,6 +1,7 @@
 //! The host as results record it.
 
 use crate::backend::cpu;
+use crate::group::host_name;
 use crate::model::Host;
 use std::time::SystemTime;
 
@@ -37,10 +38,6 @@ const VARIABLES: &[&str] = &[
     "NCCL_NVLS_ENABLE",
     "NCCL_CUMEM_ENABLE",
 ];
-
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
 
 pub fn describe_host() -> Host {
     Host {

@@ -8,7 +8,8 @@ mod installed;
 pub mod monitor;
 pub mod probe;
 
-pub use host::{describe_host, host_name};
+pub use crate::group::host_name;
+pub use host::describe_host;
 
 use crate::backend::DeviceInfo;
 use crate::error::{Error, Fault};

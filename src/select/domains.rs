@@ -9,7 +9,7 @@ use itertools::Itertools;
 /// In a larger job, the rows of all pairs would be too many to hold or to read.
 pub const MAX_PAIRED_RANKS: usize = 256;
 
-pub(super) fn span_nodes(slots: &[RankSlot]) -> bool {
+pub fn span_nodes(slots: &[RankSlot]) -> bool {
     !slots.iter().map(|slot| slot.node).all_equal()
 }
 

@@ -7,7 +7,7 @@ mod options;
 mod routes;
 
 pub use device_name::DeviceName;
-pub use domains::MAX_PAIRED_RANKS;
+pub use domains::{MAX_PAIRED_RANKS, span_nodes};
 pub use options::{DeviceOptions, MAX_LOCAL_RANKS, PathOptions};
 pub use routes::Routed;
 
@@ -162,7 +162,7 @@ impl<'a> Selection<'a> {
         }
         Ok(Self {
             machine,
-            spans_nodes: domains::span_nodes(&ranks),
+            spans_nodes: span_nodes(&ranks),
             ranks,
             pairs: Some(pairs),
             is_joined: false,

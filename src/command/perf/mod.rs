@@ -11,7 +11,7 @@ pub use variables::Split;
 
 use crate::error::Error;
 use crate::group::launcher::Launched;
-use crate::group::session::{JoinSpec, OnLoss, PeerSession};
+use crate::group::session::{JoinSpec, PeerSession};
 use crate::group::{Folders, RunDirs};
 use crate::interrupt;
 use crate::model::{Cause, Fault, Op, Program, Status, Variables};
@@ -82,7 +82,7 @@ impl Invocation {
         let spec = JoinSpec::for_job(&launched, &self.flags.join, WAIT_FOR_TASKS, TIMEOUT)?;
         // A task without its GPUs still joins, so that every task learns of its error.
         let member = Member::here(&self.flags, launched.local_rank);
-        let session = PeerSession::join(&JoinSpec { on_loss: OnLoss::GoOn, ..spec }, &|_| {})?;
+        let session = PeerSession::join(&spec, &|_| {})?;
         let plan = session.decide_among_living(&member, |members| {
             let members = joined::named(&session, members).into_iter().collect::<Result<Vec<_>, _>>()?;
             Plan::new(self, &members, session.nodes.iter().any(|&node| node != 0))

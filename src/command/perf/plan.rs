@@ -3,6 +3,7 @@
 use super::flags::{Flags, Which};
 use super::variables::{self, Split};
 use super::{Invocation, TIMEOUT};
+use crate::alike::first_equals;
 use crate::backend::{DeviceInfo, ccl};
 use crate::collective::perf::{Perf, Series, Uneven};
 use crate::error::Error;
@@ -61,12 +62,12 @@ pub struct Plan {
 fn slots(members: &[Member], spans_nodes: bool) -> Vec<RankSlot> {
     let mut known = Machine::default();
     let nothing = Machine::default();
+    let nodes = first_equals(members.iter().map(|member| &member.host));
     let gpus = members.iter().enumerate().flat_map(|(task, member)| member.gpus.iter().map(move |gpu| (task, gpu)));
     let slot = |(number, gpu): (usize, &DeviceInfo)| {
         let node = spans_nodes.then(|| members[number].host.clone());
         let location = Location { node, tag: (!spans_nodes).then(|| format!("rank{number}")), duplicate: None };
-        let node = members.iter().take_while(|member| member.host != members[number].host).count();
-        RankSlot { device: known.adopt(&nothing, gpu, location), number, node }
+        RankSlot { device: known.adopt(&nothing, gpu, location), number, node: nodes[number] }
     };
     gpus.map(slot).collect()
 }

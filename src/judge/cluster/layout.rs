@@ -1,9 +1,9 @@
 //! How the nodes are built: which of them are equals, and which rails are.
 
+use crate::alike::{commonest, first_equals};
 use crate::model::{LinkClass, NodeProblem};
 use itertools::Itertools;
 use std::collections::BTreeMap;
-use std::hash::Hash;
 
 #[derive(Clone)]
 pub struct Node {
@@ -43,19 +43,9 @@ pub struct Layout {
     pub rails: Vec<RailLayout>,
 }
 
-/// Of equally common ones, the greatest.
-fn commonest<T: Hash + Ord>(items: impl Iterator<Item = T>) -> Option<T> {
-    items.counts().into_iter().map(|(item, count)| (count, item)).max().map(|(_, item)| item)
-}
-
 /// The count of GPUs, and each task's model.
 fn build(gpus: &[Gpu]) -> (usize, Vec<&str>) {
     (gpus.iter().filter(|gpu| !gpu.is_repeat).count(), gpus.iter().map(|gpu| &*gpu.model).collect())
-}
-
-/// For each of `keys`, the place of the first that equals it.
-fn numbered<T: PartialEq>(keys: &[T]) -> Vec<usize> {
-    keys.iter().map(|key| keys.iter().take_while(|other| *other != key).count()).collect()
 }
 
 impl Layout {
@@ -82,7 +72,7 @@ impl Layout {
 }
 
 fn rails(nodes: &[&[Gpu]]) -> Vec<RailLayout> {
-    let lanes_of = |gpus: &&[Gpu]| numbered(&gpus.iter().map(|gpu| Some(&gpu.nic.as_ref()?.name)).collect_vec());
+    let lanes_of = |gpus: &&[Gpu]| first_equals(gpus.iter().map(|gpu| Some(&gpu.nic.as_ref()?.name)));
     let lanes = commonest(nodes.iter().map(lanes_of)).unwrap_or_default();
     let usual_nic = |rail: usize| {
         let nics =
@@ -96,5 +86,5 @@ fn rails(nodes: &[&[Gpu]]) -> Vec<RailLayout> {
         kind,
         nominal_gb_per_s: nics[rail].ok().and_then(|(rate, _)| rate).map(f64::from_bits),
     };
-    numbered(&nics).into_iter().enumerate().map(rail).collect()
+    first_equals(nics.iter()).into_iter().enumerate().map(rail).collect()
 }

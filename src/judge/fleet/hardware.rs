@@ -1,6 +1,7 @@
 //! GPUs, links and peer access that a node lacks and most nodes with its model of GPU have.
 
 use super::digest::Digest;
+use crate::alike::commonest;
 use crate::model::{LinkKind, OddDriver, Problem};
 use itertools::{Itertools, izip};
 use std::collections::{BTreeMap, HashMap};
@@ -52,13 +53,6 @@ struct UsualHardware<'a> {
     denied: Option<usize>,
     /// Of the GPU at each position.
     pcie_widths: Vec<Option<u32>>,
-}
-
-/// A tie goes to the greatest.
-fn commonest<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
-    let mut counts = BTreeMap::new();
-    values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
-    counts.into_iter().max_by_key(|&(_, count)| count).map(|(value, _)| value)
 }
 
 fn addresses(digest: &Digest) -> Vec<&String> {

@@ -1,16 +1,13 @@
 //! What `cluster` says of nodes, pairs and rails.
 
-use super::clause;
+use super::{clause, shortened};
 use crate::model::*;
 use crate::units::{counted, three_digits};
 use itertools::Itertools;
 use std::fmt::{Display, Formatter, Result};
 
-const NAMED: usize = 4;
-
 pub(super) fn first_few(items: &[impl Display]) -> String {
-    let more = items.len().checked_sub(NAMED).filter(|&more| more > 0).map(|more| format!("{more} more"));
-    items.iter().take(NAMED).join(", ") + &clause(" and ", more)
+    shortened(items.iter(), 4, " and ")
 }
 
 fn against(own: f64, usual: f64) -> String {

@@ -2,7 +2,7 @@
 
 use super::health::{advice, with_address};
 use super::remedy::assignments;
-use super::{clause, cluster};
+use super::{clause, cluster, shortened};
 use crate::model::*;
 use crate::units::{self, counted, three_digits};
 use itertools::Itertools;
@@ -325,9 +325,7 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
 }
 
 fn first_few(items: impl ExactSizeIterator<Item = String>) -> String {
-    const MOST: usize = 8;
-    let more = items.len().checked_sub(MOST).filter(|&more| more > 0);
-    items.take(MOST).join(", ") + &clause(", and ", more.map(|more| format!("{more} more")))
+    shortened(items, 8, ", and ")
 }
 
 fn incomplete(tool: &str, line: usize, gap: Gap) -> Wording {

@@ -8,6 +8,7 @@ use crate::machine::cores;
 use crate::model::{FlagMemory, Row};
 use crate::rank::Rows;
 use crate::rank::{OpenDevice, Rank, RankContext, SET_UP_TIMEOUTS};
+use crate::select::span_nodes;
 use crate::suite::Case;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
@@ -94,7 +95,7 @@ fn run(
         group: &group,
         devices: &devices,
         memory_folder: &assignment.folders.memory,
-        spans_nodes: case.slots.iter().any(|slot| slot.node != case.slots[0].node),
+        spans_nodes: span_nodes(&case.slots),
         sharing: case.template.sharing,
         timeout: assignment.timeout,
         announce: &|attempt| parent.send(&(index, RankEvent::Step(attempt.into()))),

@@ -3,9 +3,7 @@
 use super::task::buffer_bytes;
 use crate::collective::{Choice, Links, MAX_RANKS, Method, Shape, Sweep};
 use crate::error::Outcome;
-use crate::model::{
-    Algo, CaseKey, CheckSpec, Dtype, Figures, KeyTemplate, Launch, Mechanism, Memory, Op, Reduce, Route, Row, Spec,
-};
+use crate::model::{Algo, CaseKey, CheckSpec, Figures, KeyTemplate, Launch, Mechanism, Memory, Op, Route, Row, Spec};
 use crate::rank::{Rank, Rows};
 use crate::select::Selection;
 use crate::suite::{Case, Measure, Task};
@@ -35,16 +33,7 @@ impl Measure for MulticastCheck {
     }
 
     fn run(&self, rank: &Rank, rows: &Rows) -> Outcome {
-        let shape = |size| Shape {
-            op: Op::Allreduce,
-            dtype: Dtype::F32,
-            reduce: Reduce::Sum,
-            root: 0,
-            distance: 1,
-            in_place: false,
-            ranks: rank.count(),
-            size,
-        };
+        let shape = |size| Shape::plain(Op::Allreduce, rank.count(), size);
         let choice =
             Choice { algo: Algo::Multicast, route: Route::Peer, links: Links::Fabric, ring: None, blocks: None };
         let sweep = Sweep {

@@ -12,7 +12,7 @@ use super::{Case, Request, Task, TestCommand};
 use crate::collective::{Choice, MAX_BATCH, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
 use crate::error::{Error, Fault};
 use crate::model::{Algo, CollectiveSpec, Dtype, Launch, Memory, Op, Reduce, Register, Route};
-use crate::select::{RankSlot, Routed, Selection};
+use crate::select::{RankSlot, Routed, Selection, span_nodes};
 use crate::units::{self, GIB, KIB, MIB};
 use clap::{Args, value_parser};
 use itertools::{Itertools, iproduct};
@@ -240,9 +240,8 @@ impl SweepOptions {
 /// One allreduce through NCCL or RCCL, among ranks that may be on any nodes.
 pub fn library_allreduce(slots: &[RankSlot], size: u64, samples: Option<u64>) -> Case {
     let options = SweepOptions { sampling: SampleOptions { samples }, ..SweepOptions::default() };
-    let shape = Shape { size, ..options.shapes(slots.len()).expect("the defaults are valid")[0] };
-    let spans_nodes = !slots.iter().map(|slot| slot.node).all_equal();
-    options.case(&Routed::apart(slots, Route::Peer), spans_nodes, Algo::Ccl, vec![shape.fitted()], Launch::Graph, None)
+    let shape = Shape::plain(Op::Allreduce, slots.len(), size).fitted();
+    options.case(&Routed::apart(slots, Route::Peer), span_nodes(slots), Algo::Ccl, vec![shape], Launch::Graph, None)
 }
 
 impl Request for SweepOptions {
