@@ -22,6 +22,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// The message with its advice, for a finding.
+    pub fn on_one_line(&self) -> String {
+        self.to_string().replace('\n', "; ")
+    }
+
     /// Names the rank or process that the error came from.
     pub fn about(self, whom: &str) -> Self {
         match self {

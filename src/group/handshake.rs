@@ -16,7 +16,9 @@ use std::path::Path;
 use std::time::Duration;
 
 /// Raised whenever two builds could misunderstand each other.
-const PROTOCOL: u32 = 3;
+const PROTOCOL: u32 = 4;
+/// What the scheduler calls this node: Slurm sets the first, and a Kubernetes pod can be given the second.
+const NODE_NAME_VARIABLES: [&str; 2] = ["SLURMD_NODENAME", "NODE_NAME"];
 
 #[derive(Serialize, Deserialize)]
 struct Invite {
@@ -33,6 +35,9 @@ pub struct Hello {
     /// Equal for processes that can share memory.
     pub node: String,
     pub host: String,
+    /// The scheduler's name for the node. It is sent first of all, so that a node whose task then fails is still named
+    /// as `--exclude` needs it.
+    pub node_name: Option<String>,
 }
 
 pub fn host_name() -> String {
@@ -46,7 +51,9 @@ impl Hello {
         // NCCL takes ranks with different values of this variable for different nodes, and so must we.
         let node = boot + &std::env::var("NCCL_HOSTID").unwrap_or_default();
         let version = env!("CARGO_PKG_VERSION").into();
-        Self { nonce: fresh_nonce(), token: fresh_nonce(), protocol: PROTOCOL, version, ranks, node, host }
+        let node_name =
+            NODE_NAME_VARIABLES.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
+        Self { nonce: fresh_nonce(), token: fresh_nonce(), protocol: PROTOCOL, version, ranks, node, host, node_name }
     }
 
     /// No directory shows here which processes can share memory. Containers under one kernel are different nodes unless

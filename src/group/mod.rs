@@ -7,6 +7,7 @@ mod handshake;
 mod heartbeat;
 pub mod launcher;
 mod meeting;
+mod placement;
 mod rendezvous;
 mod seat;
 pub mod session;
@@ -19,6 +20,7 @@ pub use dirs::{Folders, RunDirs};
 pub use files::free_bytes;
 pub use handshake::host_name;
 pub use meeting::{JoinTarget, Meeting};
+pub use placement::Placement;
 
 use crate::error::{Error, Fault, Outcome};
 use crate::poll::poll;

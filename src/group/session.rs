@@ -5,8 +5,7 @@ use super::heartbeat::Heartbeat;
 use super::launcher::Launched;
 use super::meeting::{JoinTarget, Meeting};
 use super::seat::Seat;
-use super::{Board, Folders, Group};
-use crate::alike::first_equals;
+use super::{Board, Folders, Group, Placement};
 use crate::error::{Error, Fault, Outcome};
 use crate::model::Cause;
 use crate::poll::poll;
@@ -115,10 +114,8 @@ impl PeerWatch {
 
 pub struct PeerSession {
     pub group: Group,
-    /// Each rank's node, as the number of the first rank on it. One that never came is on a node of its own.
-    pub nodes: Vec<usize>,
-    /// Each rank's host name, or the role of one that never came.
-    pub hosts: Vec<String>,
+    /// Of the whole session, in a subset too.
+    pub placement: Rc<Placement>,
     pub folders: Folders,
     watch: Rc<PeerWatch>,
     on_loss: OnLoss,
@@ -134,10 +131,8 @@ impl PeerSession {
             Meeting::Directory { parent, name } => Seat::in_directory(parent.as_deref(), name, spec, waiting)?,
             Meeting::Tcp(rendezvous) => rendezvous.take_seat(spec)?,
         };
-        let members = || seat.members.iter().zip(roles).map(|(member, role)| member.as_ref().ok_or(role));
-        let nodes = first_equals(members().map(|member| member.map(|hello| &hello.node)));
-        let hosts: Vec<_> = members().map(|member| member.map_or_else(Clone::clone, |it| it.host.clone())).collect();
-        log::debug!("joined {} as {}; hosts by rank: {hosts:?}", seat.place, roles[rank]);
+        let placement = Rc::new(Placement::of(&seat.members, roles));
+        log::debug!("joined {} as {}; hosts by rank: {:?}", seat.place, roles[rank], placement.hosts);
         let absence =
             |role| Fault::failed(spec.never_came(role, &seat.place).to_string()).caused_by(Cause::ProcessLost);
         let absent = seat.members.iter().positions(Option::is_none).map(|rank| (rank, absence(&roles[rank]))).collect();
@@ -146,7 +141,7 @@ impl PeerSession {
         let heartbeat = Rc::new(Heartbeat::new(folders.messages.clone(), spec, has_ended, absent));
         let watch = Rc::new(PeerWatch { heartbeat, needed: vec![rank], subset: None });
         let group = watch.group(&folders.messages, rank, roles.clone(), timeout)?;
-        Ok(Self { group, nodes, hosts, folders, watch, on_loss, seat: Some(seat) })
+        Ok(Self { group, placement, folders, watch, on_loss, seat: Some(seat) })
     }
 
     /// A session of only the ranks `members` of the whole one, this process among them, numbered in that order. It has
@@ -161,8 +156,7 @@ impl PeerSession {
         let names = members.iter().map(|&member| self.group.name(member).into()).collect();
         Ok(Self {
             group: watch.group(&messages, rank, names, self.group.timeout())?,
-            nodes: first_equals(members.iter().map(|&member| self.nodes[member])),
-            hosts: members.iter().map(|&member| self.hosts[member].clone()).collect(),
+            placement: self.placement.clone(),
             folders: Folders { messages, memory: self.folders.memory.clone() },
             watch,
             on_loss: OnLoss::End,

@@ -3,6 +3,7 @@
 use crate::backend;
 use crate::error::Error;
 use crate::judge::allowances::Allowances;
+use crate::judge::{coverage, speed, suspects, verdict};
 use crate::model::{Document, Finding, FindingKind, FlagMemory, GpuCounts, Route, Severity, Source, Vendor};
 use crate::select::Selection;
 use crate::suite::{Case, Request};
@@ -71,6 +72,15 @@ impl Job {
             notes,
             allowances: allowances.clone(),
         }
+    }
+
+    /// Brings all that is derived from the results up to date.
+    pub fn judge(&self, document: &mut Document) {
+        document.coverage = coverage::measured(document, self.gpus);
+        speed::update_findings(document);
+        suspects::add_to(document, &self.notes);
+        self.allowances.apply(document);
+        verdict::conclude(document);
     }
 
     /// Adds what workers are given to the environment that the document records.

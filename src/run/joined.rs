@@ -12,15 +12,13 @@ use crate::suite::Case;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-/// What the scheduler calls this node: Slurm sets the first, and a Kubernetes pod can be given the second.
-const NODE_NAME_VARIABLES: [&str; 2] = ["SLURMD_NODENAME", "NODE_NAME"];
+pub use crate::group::Placement;
 
 /// One rank's view of its machine, and its device.
 #[derive(Serialize, Deserialize)]
 pub struct Member {
-    pub(super) machine: Machine,
-    device: DeviceInfo,
-    pub(super) node_name: Option<String>,
+    pub machine: Machine,
+    pub device: DeviceInfo,
 }
 
 impl Member {
@@ -30,9 +28,7 @@ impl Member {
             [] => usable_devices(&machine).map(|devices| devices[local_rank % devices.len()].clone()),
             named => named[local_rank % named.len()].find(&machine),
         };
-        let node_name =
-            NODE_NAME_VARIABLES.iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
-        Ok(Self { device: device?, machine, node_name })
+        Ok(Self { device: device?, machine })
     }
 }
 
@@ -70,20 +66,20 @@ pub(super) fn adopt(
 
 /// A job as it is sent to every rank. A device's description would otherwise be repeated in each of its cases.
 #[derive(Serialize, Deserialize)]
-struct Packed {
+pub struct PackedJob {
     job: Job,
     ranks: Vec<RankSlot>,
     ranks_of_cases: Vec<Vec<usize>>,
 }
 
-impl Packed {
+impl PackedJob {
     fn new(mut job: Job, ranks: Vec<RankSlot>) -> Self {
         let take_ranks = |case: &mut Case| case.slots.drain(..).map(|slot| slot.number).collect();
         let ranks_of_cases = job.cases.iter_mut().map(take_ranks).collect();
         Self { job, ranks, ranks_of_cases }
     }
 
-    fn unpack(mut self) -> Job {
+    pub fn unpack(mut self) -> Job {
         for (case, ranks) in self.job.cases.iter_mut().zip(self.ranks_of_cases) {
             case.slots = ranks.into_iter().map(|rank| self.ranks[rank].clone()).collect();
         }
@@ -91,35 +87,46 @@ impl Packed {
     }
 }
 
-/// Rank 0 plans it for all, who must all have come and have a device.
+/// Gathers every rank's device, has rank 0 make the job with `make_job`, and sends it to all. Fails unless every rank
+/// came and has a device.
 pub fn job(
     session: &PeerSession,
     own: &Result<Member, Error>,
     options: &DeviceOptions,
-    plan: impl FnOnce(&Selection) -> Result<Job, Error>,
+    make_job: impl FnOnce(&Selection) -> Result<Job, Error>,
 ) -> Result<Job, Error> {
     let packed = session.decide_among_living(own, |members| {
         let members = named(session, members).into_iter().collect::<Result<Vec<_>, _>>()?;
-        let PeerSession { nodes, hosts, .. } = session;
-        let spans_nodes = !nodes.iter().all_equal();
-        let place = |rank: usize| (nodes[rank], spans_nodes.then(|| hosts[rank].clone()));
-        let (mut machine, slots) = adopt(&members.iter().enumerate().collect_vec(), place);
-        if slots.len() <= MAX_PAIRED_RANKS {
-            machine.link_nvlink_domains();
-        }
-        let selection = Selection::joined(&machine, slots, options.path)?;
-        let mut job = plan(&selection)?;
-        job.document.findings.extend(too_many_ranks(&selection, &job.cases));
-        let on_each_node = members.iter().enumerate().filter(|&(rank, _)| nodes[rank] == rank);
-        job.gpus.installed =
-            on_each_node.map(|(_, member)| member.machine.gpu_counts().installed).sum::<usize>().max(job.gpus.visible);
-        for case in job.cases.iter_mut().filter(|case| case.refusal.is_none()) {
-            case.refusal = case.time_slices();
-        }
-        schedule::arrange(&mut job, &selection.ranks);
-        Ok(Packed::new(job, selection.ranks))
+        plan(&members, &session.placement, options, make_job)
     });
-    packed.map(Packed::unpack)
+    packed.map(PackedJob::unpack)
+}
+
+/// Rank 0's part of [`job`].
+pub fn plan(
+    members: &[Member],
+    placement: &Placement,
+    options: &DeviceOptions,
+    make_job: impl FnOnce(&Selection) -> Result<Job, Error>,
+) -> Result<PackedJob, Error> {
+    let Placement { nodes, hosts, .. } = placement;
+    let spans_nodes = placement.spans_nodes();
+    let place = |rank: usize| (nodes[rank], spans_nodes.then(|| hosts[rank].clone()));
+    let (mut machine, slots) = adopt(&members.iter().enumerate().collect_vec(), place);
+    if slots.len() <= MAX_PAIRED_RANKS {
+        machine.link_nvlink_domains();
+    }
+    let selection = Selection::joined(&machine, slots, options.path)?;
+    let mut job = make_job(&selection)?;
+    job.document.findings.extend(too_many_ranks(&selection, &job.cases));
+    let first_of_each_node = members.iter().enumerate().filter(|&(rank, _)| nodes[rank] == rank);
+    let installed: usize = first_of_each_node.map(|(_, member)| member.machine.gpu_counts().installed).sum();
+    job.gpus.installed = installed.max(job.gpus.visible);
+    for case in job.cases.iter_mut().filter(|case| case.refusal.is_none()) {
+        case.refusal = case.time_slices();
+    }
+    schedule::arrange(&mut job, &selection.ranks);
+    Ok(PackedJob::new(job, selection.ranks))
 }
 
 /// Says why a job that is all in one NVLink domain has no collectives of ours.

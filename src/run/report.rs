@@ -78,9 +78,7 @@ impl Report {
         let ended = measure(&mut self);
         if let Some(error) = ended.as_ref().err().filter(|_| !self.is_finished) {
             let severity = if matches!(error, Error::Failed(_)) { Severity::Fail } else { Severity::Unmeasured };
-            document
-                .findings
-                .push(Finding::new(severity, Facts::CutShort { reason: error.to_string().replace('\n', "; ") }));
+            document.findings.push(Finding::new(severity, Facts::CutShort { reason: error.on_one_line() }));
             conclude(&mut document);
             // The error that ended the run matters more than one in saving it.
             self.outputs.save(&document).ok();

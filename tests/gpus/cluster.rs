@@ -68,6 +68,17 @@ fn a_node_that_hangs_one_that_dies_and_one_that_never_comes_are_named_and_the_re
 }
 
 #[test]
+fn a_node_whose_driver_fails_is_excluded_by_the_schedulers_name_for_it() {
+    let nodes = nodes(3, 1, []);
+    let start = |rank| {
+        let mut task = nodes.task(&format!("{CLUSTER} --format json"), rank);
+        Running::start(task.envs((rank == 1).then_some(("P2PBENCH_CUDA_LIBRARY", "absent"))))
+    };
+    let cluster = [0, 1, 2].map(start).map(|rank| rank.finish().expect(1))[0].document().cluster.unwrap();
+    assert_eq!((cluster.nodes.join(" "), &*cluster.exclude), ("node00 node01 node02".into(), "node01"));
+}
+
+#[test]
 fn without_the_library_no_node_is_blamed() {
     let ended = Nodes::new(Machine::nvidia(4).without_ccl(), 2, 2).run(CLUSTER, 3);
     assert!(!ended.says("NCCL").stdout.contains("--exclude"));

@@ -85,7 +85,7 @@ impl Invocation {
         let session = PeerSession::join(&spec, &|_| {})?;
         let plan = session.decide_among_living(&member, |members| {
             let members = joined::named(&session, members).into_iter().collect::<Result<Vec<_>, _>>()?;
-            Plan::new(self, &members, session.nodes.iter().any(|&node| node != 0))
+            Plan::new(self, &members, session.placement.spans_nodes())
         });
         let ended = plan.and_then(|plan| self.follow(&plan, &session.folders, Some(&session)));
         session.leave();

@@ -10,7 +10,7 @@ use crate::error::{Error, Outcome};
 use crate::group::session::PeerSession;
 use crate::group::{self, Folders};
 use crate::judge::limits::{self, Limit};
-use crate::judge::{advice, coverage, health, speed, suspects, verdict};
+use crate::judge::{advice, health, verdict};
 use crate::logging;
 use crate::machine::monitor::Monitor;
 use crate::model::{Document, Endpoint, Facts, Finding, Health, Route, Row, Severity, Test, Variables, Verdict};
@@ -73,15 +73,6 @@ fn raise_file_limit(job: &Job) -> Result<(), Error> {
     let ranks = job.cases.iter().map(|case| case.slots.len() as u64).max().unwrap_or(0);
     let needed = if job.document.gpus().is_empty() { 32 } else { 128 } + 4 * ranks.min(MAX_LOCAL_RANKS);
     group::raise_file_limit(needed)
-}
-
-/// Brings all that is derived from the results up to date.
-fn judge(job: &Job, document: &mut Document) {
-    document.coverage = coverage::measured(document, job.gpus);
-    speed::update_findings(document);
-    suspects::add_to(document, &job.notes);
-    job.allowances.apply(document);
-    verdict::conclude(document);
 }
 
 impl<'a> Runner<'a> {
@@ -156,7 +147,7 @@ impl<'a> Runner<'a> {
     /// The document before any result. It is saved first, so that an earlier run's file cannot outlive a crash.
     pub(super) fn blank(&self) -> Document {
         let mut document = self.job.document.clone();
-        judge(self.job, &mut document);
+        self.job.judge(&mut document);
         document
     }
 
@@ -198,7 +189,7 @@ impl<'a> Runner<'a> {
             document.findings.extend(limits::judge_gpu_count(expected, self.job.gpus.installed, &document));
         }
         limits::judge(&self.criteria.limits, &mut document);
-        judge(self.job, &mut document);
+        self.job.judge(&mut document);
         log::debug!("pass {}: {}: {}", self.passes, document.verdict, document.summary);
         (document, ended)
     }
@@ -268,7 +259,7 @@ impl<'a> Runner<'a> {
                 *rows = document.results.len() - rows.len()..document.results.len() + 1;
                 document.results.push(row);
                 if let Some(outputs) = outputs.as_deref_mut().filter(|outputs| outputs.is_due()) {
-                    judge(job, document);
+                    job.judge(document);
                     // An error is ignored here: the last save reports it if it lasts.
                     outputs.save(document).ok();
                 }
