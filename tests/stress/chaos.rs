@@ -1,9 +1,9 @@
 //! A signal for one process of a run at a random moment, and what must hold whenever it comes.
 
 use crate::common::{Ended, Running, TestEnv, await_gone, eventually, free_address, send};
-use crate::processes::{MARK, Role, held_in_shared_memory, marked};
-use crate::standin::{Effect, Fault, Machine};
-use crate::{SWEEP, names_in};
+use crate::processes::{MARK, Role, held_in_shared_memory, marked, variable};
+use crate::standin::{Effect, Fault, Gpu, Machine, Nodes};
+use crate::{SWEEP, names_in, notation};
 use p2pbench::model::wire::Document;
 use p2pbench::model::{Status, Verdict};
 use rustix::process::Signal;
@@ -17,12 +17,18 @@ const OUTPUTS: [&str; 2] = ["saved.html", "saved.json"];
 /// Most of a run with a stopped process is waiting.
 const AT_ONCE: usize = 3;
 
+const PLAN: &str = "plan.json";
+/// Each rank's proxy thread copies its input to the other rank.
+const PORT_EXCHANGE: &str = "port signal P.1; port wait P.1; port pws i0 > Po0; port wait P";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Start {
     Alone,
     Pair,
     Joined(usize),
     OverTcp(usize),
+    /// One Slurm task for each GPU, on this many nodes.
+    OnNodes(usize),
 }
 
 #[derive(Debug)]
@@ -30,7 +36,7 @@ struct Scenario {
     args: &'static str,
     start: Start,
     gpus: usize,
-    /// What a run that is left in peace reports.
+    /// What an undisturbed run reports.
     control: OnceLock<Document>,
     /// How long the latest such run took.
     takes: Mutex<Duration>,
@@ -50,33 +56,71 @@ fn scenarios() -> Vec<Scenario> {
         ("sweep --algo direct,ccl --sizes 1K --samples 2 --batch 2", Start::Joined(2), 2),
         (SWEEP, Start::OverTcp(3), 0),
         ("sweep --algo direct,ccl --sizes 1K --samples 2 --batch 2", Start::OverTcp(2), 2),
+        ("sweep --plan plan.json --sizes 1K,64K --samples 5 --batch 4", Start::Alone, 2),
+        ("sweep --plan plan.json --sizes 1K,64K --samples 5 --batch 4", Start::OverTcp(2), 0),
+        ("sweep --algo direct --sharing vmm --sizes 1K --samples 2 --batch 2", Start::Alone, 3),
+        ("ping --sharing vmm --samples 3 --window 2", Start::Pair, 2),
+        ("bandwidth --sharing vmm --sizes 64K --samples 2", Start::OverTcp(2), 2),
+        (SWEEP, Start::OnNodes(2), 4),
+        ("cluster --size 4K --samples 1", Start::OnNodes(4), 4),
+        ("cluster --size 4K --samples 1", Start::OnNodes(3), 6),
     ];
     all.map(scenario).into()
+}
+
+/// Stand-in GPUs on which the shortest steps last long enough to be hit.
+fn slow_machine(gpus: usize) -> Machine {
+    let slow = |call| Fault::call(call, Effect::Latency(Duration::from_millis(40)));
+    // A port plan needs a multiprocessor for the proxy's copies.
+    let gpu = Gpu { multiprocessors: 4, ..Gpu::nvidia() };
+    // While GPU 1 exports its memory, the other ranks wait with their Unix sockets open.
+    Machine::of(vec![gpu; gpus]).with(slow("cuInit")).with(slow("cuMemExportToShareableHandle").on(1))
+}
+
+enum Site {
+    Host { env: TestEnv, address: SocketAddr, _machine: Option<Machine> },
+    Cluster(Nodes),
 }
 
 /// Where a scenario is run, any number of times.
 struct Stage<'a> {
     scenario: &'a Scenario,
-    env: TestEnv,
-    address: SocketAddr,
-    _machine: Option<Machine>,
+    site: Site,
 }
 
 impl<'a> Stage<'a> {
     fn new(scenario: &'a Scenario) -> Self {
-        // A probe would otherwise be over too soon to be hit.
-        let slow_start = Fault::call("cuInit", Effect::Latency(Duration::from_millis(40)));
-        let machine = (scenario.gpus > 0).then(|| Machine::nvidia(scenario.gpus).with(slow_start));
-        let env = machine.as_ref().map_or_else(TestEnv::default, Machine::env);
-        let run = env.session();
-        Self { scenario, env: env.with(MARK, run), address: free_address(), _machine: machine }
+        let prepare = |env: TestEnv| {
+            env.write(PLAN, notation::pair("sendrecv", [1, 1, 0], &[PORT_EXCHANGE]).to_string());
+            let run = env.session();
+            env.with(MARK, run)
+        };
+        let site = if let Start::OnNodes(count) = scenario.start {
+            let mut nodes = Nodes::new(slow_machine(scenario.gpus), count, scenario.gpus / count);
+            nodes.env = prepare(nodes.env);
+            Site::Cluster(nodes)
+        } else {
+            let machine = (scenario.gpus > 0).then(|| slow_machine(scenario.gpus));
+            let env = prepare(machine.as_ref().map_or_else(TestEnv::default, Machine::env));
+            Site::Host { env, address: free_address(), _machine: machine }
+        };
+        Self { scenario, site }
+    }
+
+    fn env(&self) -> &TestEnv {
+        match &self.site {
+            Site::Host { env, .. } | Site::Cluster(Nodes { env, .. }) => env,
+        }
     }
 
     /// The first is the one that saves the result.
     fn start(&self, timeout: &str, wait: &str) -> Vec<Running> {
-        let env = &self.env;
         let common = format!("--timeout {timeout} --format json");
         let args = format!("{} {common} --output {}", self.scenario.args, OUTPUTS.join(" --output "));
+        let (env, address) = match &self.site {
+            Site::Host { env, address, .. } => (env, address),
+            Site::Cluster(nodes) => return nodes.start(&format!("{args} --wait {wait}")),
+        };
         let session = format!("--session {} --wait {wait}", env.session());
         let joined = |ranks, place: &str| {
             let args = format!("{args} --join {place} --wait {wait}");
@@ -86,11 +130,12 @@ impl<'a> Stage<'a> {
             Start::Alone => vec![env.start(&args)],
             Start::Pair => [args, format!("pong {common}")].map(|side| env.start(&format!("{side} {session}"))).into(),
             Start::Joined(ranks) => joined(ranks, "job"),
-            Start::OverTcp(ranks) => joined(ranks, &self.address.to_string()),
+            Start::OverTcp(ranks) => joined(ranks, &address.to_string()),
+            Start::OnNodes(_) => unreachable!("its site is a cluster"),
         }
     }
 
-    fn run_in_peace(&self) -> Document {
+    fn run_undisturbed(&self) -> Document {
         let began = Instant::now();
         let ended: Vec<_> = self.start("10s", "60s").into_iter().map(|run| run.finish().expect(0)).collect();
         *self.scenario.takes.lock().unwrap() = began.elapsed();
@@ -98,8 +143,18 @@ impl<'a> Stage<'a> {
     }
 
     fn processes(&self) -> Vec<(u32, Role)> {
-        marked(&self.env.session())
+        marked(&self.env().session())
     }
+}
+
+/// What a signal reached.
+struct Hit {
+    /// Empty if the run was over first.
+    victims: Vec<u32>,
+    /// The victims' nodes, in a cluster.
+    nodes: Vec<String>,
+    /// What the run held in /dev/shm.
+    held: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -124,8 +179,7 @@ impl Blow {
         Self { role, signal, to_all, moment, choice: random.usize(..) }
     }
 
-    /// Gives those that were hit, which are none if the run was over first, and what the run held in /dev/shm.
-    fn strike(&self, stage: &Stage, runs: &[Running]) -> (Vec<u32>, Vec<PathBuf>) {
+    fn strike(&self, stage: &Stage, runs: &[Running]) -> Hit {
         thread::sleep(self.moment);
         let started = |pid| runs.iter().any(|run| run.pid() == pid);
         let (all, fitting) = eventually("a process to hit, or the end", || {
@@ -140,8 +194,9 @@ impl Blow {
             count if count > 0 && !self.to_all => vec![fitting[self.choice % count]],
             _ => all.into_iter().map(|(pid, _)| pid).collect(),
         };
+        let nodes = victims.iter().filter_map(|&pid| variable(pid, "SLURMD_NODENAME")).collect();
         victims.iter().for_each(|&pid| send(pid, self.signal));
-        (victims, held)
+        Hit { victims, nodes, held }
     }
 
     /// A stopped supervisor goes on only after the others have given it up. A stopped child never does.
@@ -191,12 +246,22 @@ fn assert_results_are_whole(env: &TestEnv, reporter: &Ended, control: &Document)
     }
 }
 
+fn assert_excludes_only(document: &Document, hit_nodes: &[String]) {
+    let exclude = document.cluster.as_ref().map_or("", |cluster| &cluster.exclude);
+    // With several victims, every node was hit.
+    if let [hit] = hit_nodes {
+        assert!(exclude.is_empty() || exclude == hit, "only {hit} was hit: {document:#?}");
+    }
+}
+
 fn disturb(scenario: &Scenario, seed: u64) {
-    let control = scenario.control.get_or_init(|| Stage::new(scenario).run_in_peace());
+    let control = scenario.control.get_or_init(|| Stage::new(scenario).run_undisturbed());
     let stage = Stage::new(scenario);
     let blow = Blow::draw(seed, *scenario.takes.lock().unwrap());
-    let runs = stage.start("500ms", "2s");
-    let (victims, held) = blow.strike(&stage, &runs);
+    // A short timeout can expire on a busy machine, and then a healthy node is rightly blamed.
+    let checks_blame = control.cluster.is_some() && blow.signal != Signal::STOP;
+    let runs = if checks_blame { stage.start("10s", "10s") } else { stage.start("500ms", "2s") };
+    let Hit { victims, nodes, held } = blow.strike(&stage, &runs);
     let struck = Instant::now();
     let ended = blow.await_end(runs, &victims);
     let codes: Vec<_> = ended.iter().map(|run| run.code).collect();
@@ -206,16 +271,20 @@ fn disturb(scenario: &Scenario, seed: u64) {
     println!("seed {seed}: {:?}, {blow:?}: hit {hit}, {codes:?} after {took:.1?}, left files {left}", scenario.args);
 
     eventually("no orphan is left", || stage.processes().is_empty().then_some(()));
-    assert_results_are_whole(&stage.env, &ended[0], control);
+    assert_results_are_whole(stage.env(), &ended[0], control);
+    if checks_blame {
+        stage.env().saved("saved.json").inspect(|saved| assert_excludes_only(saved, &nodes));
+    }
     if blow.role == Role::Worker {
         assert!(codes.iter().all(|code| *code == codes[0]), "the processes of one run disagree: {ended:#?}");
     }
 
-    assert_honest(&stage.run_in_peace(), control);
+    assert_honest(&stage.run_undisturbed(), control);
     // Another test's run may be the one that is removing them.
     eventually("/dev/shm is cleared", || held.iter().all(|path| !path.exists()).then_some(()));
-    std::fs::remove_dir(stage.env.path("job")).ok();
-    assert_eq!(names_in(stage.env.path("")), OUTPUTS);
+    std::fs::remove_dir(stage.env().path("job")).ok();
+    std::fs::remove_file(stage.env().path(PLAN)).unwrap();
+    assert_eq!(names_in(stage.env().path("")), OUTPUTS);
 }
 
 fn setting(name: &str, default: u64) -> u64 {

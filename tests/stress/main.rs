@@ -6,6 +6,9 @@ mod common;
 mod confined;
 mod crowded;
 mod launchers;
+#[allow(dead_code, reason = "only one plan is needed here")]
+#[path = "../plan/notation.rs"]
+mod notation;
 mod processes;
 mod signals;
 #[path = "../standin/mod.rs"]

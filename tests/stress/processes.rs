@@ -17,6 +17,11 @@ fn words(pid: u32, file: &str) -> Vec<String> {
     String::from_utf8_lossy(&bytes).split('\0').map(String::from).collect()
 }
 
+/// The value of a variable in a process's environment.
+pub fn variable(pid: u32, name: &str) -> Option<String> {
+    words(pid, "environ").iter().find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
+}
+
 /// The live processes in which `MARK` is `run`.
 pub fn marked(run: &str) -> Vec<(u32, Role)> {
     let pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
@@ -25,8 +30,7 @@ pub fn marked(run: &str) -> Vec<(u32, Role)> {
         Some("probe") => Role::Probe,
         _ => Role::Supervisor,
     };
-    let mark = format!("{MARK}={run}");
-    pids.filter(|&pid| words(pid, "environ").contains(&mark)).map(|pid| (pid, role(pid))).collect()
+    pids.filter(|&pid| variable(pid, MARK).as_deref() == Some(run)).map(|pid| (pid, role(pid))).collect()
 }
 
 /// Other tests use /dev/shm too, so a run's part of it is known by what the run holds open.
