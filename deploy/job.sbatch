@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks NCCL or RCCL among all the job's GPUs, and then times its allreduce:
+# Checks NCCL or RCCL on all of the job's GPUs, and then times allreduce. Submit it with:
 #
 #   sbatch --nodes 4 deploy/job.sbatch
 #
@@ -10,7 +10,7 @@
 #SBATCH --time 20
 set -euo pipefail
 
-# srun gives this script's environment to every task, and no other user can read it.
+# The ranks authenticate each other with this secret. srun passes it to every task, and other users cannot read it.
 P2PBENCH_TOKEN=$(head -c 24 /dev/urandom | base64)
 export P2PBENCH_TOKEN
 

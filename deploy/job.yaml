@@ -1,10 +1,10 @@
-# An allreduce among four pods of one GPU each. Set the image, and then:
+# Times allreduce on four pods with one GPU each. Set `image` below, and then run:
 #
 #   kubectl create secret generic p2pbench --from-literal=token="$(head -c 24 /dev/urandom | base64)"
 #   kubectl apply --filename deploy/job.yaml
 #   kubectl logs --follow --tail=-1 --selector job-name=p2pbench,batch.kubernetes.io/job-completion-index=0
 
-# Gives each pod a name in DNS.
+# A headless service gives each pod a DNS name, by which the other ranks find rank 0.
 apiVersion: v1
 kind: Service
 metadata:
@@ -24,7 +24,7 @@ spec:
   # These two and WORLD_SIZE must be equal.
   completions: 4
   parallelism: 4
-  # A pod that fails is not started again, and does not end the others before rank 0 has reported it.
+  # Do not restart a failed pod, and keep the other pods running so that rank 0 can report the failure.
   backoffLimitPerIndex: 0
   activeDeadlineSeconds: 1800
   template:
@@ -35,7 +35,7 @@ spec:
       containers:
         - name: p2pbench
           image: registry.example/p2pbench:latest
-          # The wait includes the time in which other pods are scheduled and pull the image.
+          # --wait must cover the time that the other pods need to be scheduled and to pull the image.
           args: [sweep, --join, --wait, 10m, --sizes, 1M..1G]
           env:
             - name: WORLD_SIZE
@@ -48,11 +48,11 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
           resources:
             limits:
-              # Add your cluster's RDMA resource, or NCCL uses the pod's ordinary network.
+              # Add your cluster's RDMA resource here. Without it, NCCL uses the pod's ordinary network.
               nvidia.com/gpu: 1
           securityContext:
             capabilities:
-              # RDMA pins memory.
+              # RDMA needs this to pin memory.
               add: [IPC_LOCK]
           volumeMounts:
             - {name: shm, mountPath: /dev/shm}

@@ -1,4 +1,4 @@
-# ping and pong in two containers, on GPUs 0 and 1 of one NVIDIA machine:
+# Runs `p2pbench ping` and `p2pbench pong` in two containers, on GPUs 0 and 1 of one NVIDIA machine:
 #
 #   docker compose --file deploy/ping-pong.compose.yaml up --build
 
@@ -6,7 +6,7 @@ x-side: &side
   build:
     context: ..
     dockerfile: deploy/Dockerfile
-  # They meet in /dev/shm, and each opens the other's GPU memory, for which it must see that process and that GPU.
+  # The two find each other through /dev/shm. CUDA IPC also needs each to see the other's process and GPU.
   ipc: host
   pid: host
   network_mode: none
