@@ -1,6 +1,6 @@
 //! `cluster`: which node or NIC of a job is at fault.
 
-use super::join::{JoinOptions, Task};
+use super::join::{JoinOptions, JoinedRank};
 use super::{compare, parse_timeout};
 use crate::error::Error;
 use crate::group::JoinTarget;
@@ -65,6 +65,6 @@ pub fn run(options: &ClusterOptions) -> Result<Verdict, Error> {
     let settings = Settings { size, samples: options.sampling.samples, tolerance, all_pairs, allowances, timeout };
     let devices = DeviceOptions { devices: options.devices.clone(), ..DeviceOptions::default() };
     let target = options.join.join.as_ref().expect("it has a default");
-    let task = Task { target, wait: options.join.wait, timeout, devices: &devices, report: &options.report };
-    task.take_part([], |session, member, report| cluster::run(session, member, &settings, report))
+    let rank = JoinedRank { target, wait: options.join.wait, timeout, devices: &devices, report: &options.report };
+    rank.run([], |session, member, report| cluster::run(session, member, &settings, report))
 }

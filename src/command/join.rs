@@ -1,15 +1,14 @@
 //! `--join`: being one rank of a job that a launcher started.
 
-use super::CommonOptions;
 use crate::error::Error;
 use crate::group::JoinTarget;
 use crate::group::launcher::Launched;
 use crate::group::session::{JoinSpec, PeerSession};
 use crate::machine::Machine;
 use crate::model::Verdict;
-use crate::run::joined::{self, Member};
-use crate::run::{Criteria, Job, Report, ReportOptions, Runner};
-use crate::select::{DeviceName, DeviceOptions, Selection};
+use crate::run::joined::Member;
+use crate::run::{Report, ReportOptions};
+use crate::select::{DeviceName, DeviceOptions};
 use crate::units;
 use clap::Args;
 use std::path::Path;
@@ -28,8 +27,8 @@ pub struct JoinOptions {
     pub wait: Duration,
 }
 
-/// One task of a launcher's job.
-pub struct Task<'a> {
+/// This process, as one rank of a launcher's job.
+pub struct JoinedRank<'a> {
     pub target: &'a JoinTarget,
     pub wait: Duration,
     pub timeout: Duration,
@@ -37,18 +36,10 @@ pub struct Task<'a> {
     pub report: &'a ReportOptions,
 }
 
-impl JoinOptions {
-    /// `None` without `--join`.
-    pub fn task<'a>(&'a self, common: &'a CommonOptions) -> Option<Task<'a>> {
-        let CommonOptions { devices, report, processes, .. } = common;
-        Some(Task { target: self.join.as_ref()?, wait: self.wait, timeout: processes.timeout, devices, report })
-    }
-}
-
-impl Task<'_> {
+impl JoinedRank<'_> {
     /// Meets the other ranks, and calls `work`. A rank that has no device or cannot report still joins, so that every
     /// rank learns of its error.
-    pub fn take_part<'a>(
+    pub fn run<'a>(
         &self,
         inputs: impl IntoIterator<Item = &'a Path>,
         work: impl FnOnce(&PeerSession, &Result<Member, Error>, Result<&mut Report, Error>) -> Result<Verdict, Error>,
@@ -72,19 +63,5 @@ impl Task<'_> {
             Ok(report) => report.around(|report| join(Ok(report))),
             Err(error) => join(Err(error)),
         }
-    }
-
-    /// Takes part in the job that rank 0 makes with `plan`, by calling `run`.
-    pub fn run_job<'a>(
-        &self,
-        inputs: impl IntoIterator<Item = &'a Path>,
-        criteria: &Criteria,
-        plan: impl FnOnce(&Selection) -> Result<Job, Error>,
-        run: impl FnOnce(&mut Runner, &mut Report) -> Result<Verdict, Error>,
-    ) -> Result<Verdict, Error> {
-        self.take_part(inputs, |session, member, report| {
-            let job = joined::job(session, member, self.devices, plan)?;
-            Runner::in_session(&job, session, self.timeout, criteria, report?, run)
-        })
     }
 }

@@ -12,14 +12,16 @@ pub mod test;
 pub mod topo;
 
 use crate::error::Error;
-use crate::group::launcher;
+use crate::group::{RunDirs, launcher};
 use crate::judge::allowances::Allowances;
 use crate::machine::Machine;
-use crate::run::{Job, ReportOptions};
+use crate::model::Verdict;
+use crate::run::{Criteria, Job, Report, ReportOptions, Runner, Workload, joined};
 use crate::select::{DeviceName, DeviceOptions, Selection};
 use crate::units;
 use clap::Args;
-use std::path::PathBuf;
+use join::{JoinOptions, JoinedRank};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(100);
@@ -59,10 +61,44 @@ pub struct CommonOptions {
 }
 
 impl CommonOptions {
-    /// A job on this machine alone.
-    fn plan(&self, job: impl FnOnce(&Selection) -> Result<Job, Error>) -> Result<Job, Error> {
+    /// Every job of a test or a profile is made here.
+    fn job(&self, selection: &Selection, workload: Workload) -> Result<Job, Error> {
+        perf::Split::refuse_for(&workload.cases)?;
+        Ok(Job::new(selection, workload, &self.allowances))
+    }
+
+    /// Calls `make_job` with the devices of this machine alone.
+    fn plan_here(&self, make_job: impl FnOnce(&Selection) -> Result<Job, Error>) -> Result<Job, Error> {
         launcher::refuse_shared_node()?;
         let machine = Machine::discover(&DeviceName::vendors(&self.devices.devices), self.processes.timeout)?;
-        job(&Selection::new(&machine, &self.devices)?)
+        make_job(&Selection::new(&machine, &self.devices)?)
+    }
+
+    /// Makes the job and calls `run`: on this machine alone, or with `--join` as one rank of a launcher's job. `inputs`
+    /// are the files that no output may replace.
+    fn run_job<'a>(
+        &self,
+        join: Option<&JoinOptions>,
+        inputs: impl IntoIterator<Item = &'a Path>,
+        criteria: &Criteria,
+        make_job: impl FnOnce(&Selection) -> Result<Job, Error>,
+        run: impl FnOnce(&mut Runner, &mut Report) -> Result<Verdict, Error>,
+    ) -> Result<Verdict, Error> {
+        let Self { devices, report, processes: ProcessOptions { timeout, rendezvous }, .. } = self;
+        let timeout = *timeout;
+        if let Some(JoinOptions { join: Some(target), wait }) = join {
+            return JoinedRank { target, wait: *wait, timeout, devices, report }.run(
+                inputs,
+                |session, member, report| {
+                    let job = joined::job(session, member, devices, make_job)?;
+                    Runner::in_session(&job, session, timeout, criteria, report?, run)
+                },
+            );
+        }
+        Report::open(report, inputs)?.around(|report| {
+            let job = self.plan_here(make_job)?;
+            let dirs = RunDirs::private(rendezvous.as_deref())?;
+            run(&mut Runner::new(&job, &dirs.folders, None, timeout, criteria, &mut report.claims)?, report)
+        })
     }
 }

@@ -3,7 +3,7 @@
 use super::CommonOptions;
 use super::join::JoinOptions;
 use crate::error::Error;
-use crate::group::RunDirs;
+use crate::group::JoinTarget;
 use crate::group::launcher::MAX_RANKS;
 use crate::interrupt;
 use crate::model::{Facts, Finding, Severity, Verdict};
@@ -21,7 +21,7 @@ const DEFAULT_PROFILE: &str = "quick";
 #[derive(Args)]
 pub struct RunCommand {
     /// A built-in name, or a TOML file of at most 64 KiB; - is standard input
-    #[arg(required_unless_present = "list")]
+    #[arg(required_unless_present_any = ["list", "join"])]
     profile: Option<PathBuf>,
 
     /// List the built-in profiles
@@ -65,13 +65,28 @@ pub fn by_default(flags: &Overrides<RunOptions>) -> Result<Verdict, Error> {
     start(&ProfileText::find(Path::new(DEFAULT_PROFILE)).map_err(Error::Usage)?, flags, None, false)
 }
 
+impl RunCommand {
+    /// The profile's argument, and `--join`. The value of that flag is optional, so in `run --join quick` the parser has
+    /// taken the profile for it.
+    fn profile_and_join(&self) -> Result<(&Path, JoinOptions), Error> {
+        match (&self.profile, &self.join.join) {
+            (Some(profile), _) => Ok((profile, self.join.clone())),
+            (None, Some(JoinTarget::Directory(word))) if ProfileText::may_be_named_by(word) => {
+                Ok((word, JoinOptions { join: Some(JoinTarget::Launcher), ..self.join }))
+            }
+            (None, _) => Err(Error::Usage("run needs a profile\ntry: p2pbench run quick --join".into())),
+        }
+    }
+}
+
 pub fn run(run: &RunCommand) -> Result<Verdict, Error> {
-    let Some(argument) = &run.profile else {
+    if run.list {
         let lines = built_in::questions().map(|(name, question)| format!("{name:<14} {question}\n"));
         return print_only(&lines.collect::<String>());
-    };
+    }
+    let (argument, join) = run.profile_and_join()?;
     let source = ProfileText::find(argument).map_err(Error::Usage)?;
-    if run.print { print_only(&source.text) } else { start(&source, &run.flags, Some(&run.join), run.dry_run) }
+    if run.print { print_only(&source.text) } else { start(&source, &run.flags, Some(&join), run.dry_run) }
 }
 
 fn start(
@@ -85,12 +100,12 @@ fn start(
     let criteria = Criteria { limits, gpus: expect_gpus.map(|gpus| gpus as usize), advise };
     let log = repeat.take_log(&mut common.report.output)?;
     interrupt::catch();
-    let plan = |selection: &Selection| {
+    let make_job = |selection: &Selection| {
         // Limits would also judge the rows that are added for the advice.
         let both_routes = advise && criteria.limits.is_empty();
         let (cases, mut findings) = plan_steps(&steps, selection, &common.devices, both_routes)?;
         findings.extend(selection.untested_gpus().filter(|_| criteria.has_limits()));
-        let mut job = Job::new(selection, Workload { cases, findings }, &common.allowances);
+        let mut job = common.job(selection, Workload { cases, findings })?;
         job.document.profile = Some(source.name.clone());
         if !is_dry
             && !job.cases.iter().any(|case| case.refusal.is_none())
@@ -101,24 +116,14 @@ fn start(
         Ok(job)
     };
     if is_dry {
-        return dry_run(&common.plan(plan)?, &criteria, common.report.format);
+        return dry_run(&common.plan_here(make_job)?, &criteria, common.report.format);
     }
     let inputs = source.file.as_deref().into_iter().chain(steps.iter().flat_map(|step| step.inputs()));
     let run = |runner: &mut Runner, report: &mut Report| match repeat.duration.zip(log) {
         None => runner.run_once(report),
         Some((duration, log)) => long_run::run(runner, report, &log, duration, repeat.interval),
     };
-    if let Some(task) = join.and_then(|join| join.task(&common)) {
-        return task.run_job(inputs, &criteria, plan, run);
-    }
-    Report::open(&common.report, inputs)?.around(|report| {
-        let job = common.plan(plan)?;
-        let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
-        run(
-            &mut Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria, &mut report.claims)?,
-            report,
-        )
-    })
+    common.run_job(join, inputs, &criteria, make_job, run)
 }
 
 fn dry_run(job: &Job, criteria: &Criteria, format: Format) -> Result<Verdict, Error> {

@@ -2,9 +2,7 @@
 
 use super::CommonOptions;
 use super::join::JoinOptions;
-use super::perf::Split;
 use crate::error::Error;
-use crate::group::RunDirs;
 use crate::interrupt;
 use crate::model::Verdict;
 use crate::render::Format;
@@ -22,18 +20,10 @@ pub struct TestRun {
 impl TestRun {
     pub fn run(&self) -> Result<Verdict, Error> {
         interrupt::catch();
-        let common = &self.common;
         let inputs = self.request.inputs().iter().map(|path| path.as_path());
-        let criteria = Criteria::default();
-        if let Some(task) = self.join.task(common) {
-            return task.run_job(inputs, &criteria, |it| self.job(it), |runner, report| runner.run_once(report));
-        }
-        Report::open(&common.report, inputs)?.around(|report| {
-            let job = common.plan(|selection| self.job(selection))?;
-            let dirs = RunDirs::private(common.processes.rendezvous.as_deref())?;
-            Runner::new(&job, &dirs.folders, None, common.processes.timeout, &criteria, &mut report.claims)?
-                .run_once(report)
-        })
+        let make_job = |selection: &Selection| self.job(selection);
+        let run = |runner: &mut Runner, report: &mut Report| runner.run_once(report);
+        self.common.run_job(Some(&self.join), inputs, &Criteria::default(), make_job, run)
     }
 
     fn job(&self, selection: &Selection) -> Result<Job, Error> {
@@ -42,9 +32,8 @@ impl TestRun {
             _ => self.request.cases(selection),
         };
         let mut workload = Workload { cases: cases?, ..Workload::default() };
-        Split::refuse_for(&workload.cases)?;
         workload.findings.extend(selection.untested_gpus().filter(|_| self.command.covers_the_machine));
         workload.findings.extend(selection.separate_domains().filter(|_| self.request.covers_pairs()));
-        Ok(Job::new(selection, workload, &self.common.allowances))
+        self.common.job(selection, workload)
     }
 }

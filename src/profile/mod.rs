@@ -31,6 +31,11 @@ pub struct ProfileText {
 }
 
 impl ProfileText {
+    /// False for a folder, unless a built-in profile has its name.
+    pub fn may_be_named_by(argument: &Path) -> bool {
+        built_in::named(&text::name(argument)).is_some() || !argument.is_dir()
+    }
+
     /// A built-in name comes before a file of that name.
     pub fn find(argument: &Path) -> Result<Self, String> {
         let name = text::name(argument);

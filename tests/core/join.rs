@@ -1,4 +1,4 @@
-use crate::common::{Running, TestEnv, await_gone, eventually};
+use crate::common::{Running, TestEnv, await_gone, eventually, free_address};
 use p2pbench::model::Status;
 use rustix::process::Signal;
 use std::fs;
@@ -75,6 +75,21 @@ fn tasks_that_share_a_node_need_join_and_join_needs_a_launcher() {
     let env = TestEnv::default();
     rank(&env, "latency", 0, 2, "").finish().expect(2).says("would disturb each other");
     env.run(SWEEP).expect(2).says("srun, mpirun or torchrun");
+}
+
+#[test]
+fn the_profile_may_come_before_or_after_join() {
+    let env = TestEnv::default().with("P2PBENCH_JOIN", "job");
+    env.write("my.toml", "[[sweep]]\nsizes = '1K'\nsamples = 1\nbatch = 1\n");
+    for args in ["--join my.toml", "my.toml --join", &format!("--join {} my.toml", free_address())] {
+        let ranks = [0, 1].map(|number| rank(&env, &format!("run {args} --format json"), number, 2, ""));
+        let document = ranks.map(|rank| rank.finish().expect(0))[0].document();
+        assert_eq!((document.profile.as_deref(), document.results[0].devices.len()), (Some("my.toml"), 2));
+    }
+    env.run("run --join quick --print").expect(0).says("[[latency]]");
+    for args in ["run --join", "run --join job", "run --join 127.0.0.1:7000"] {
+        env.run(args).expect(2).says("run needs a profile");
+    }
 }
 
 #[test]
