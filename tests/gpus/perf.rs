@@ -88,7 +88,7 @@ fn a_hypercube_and_uneven_pieces_are_checked_like_the_rest() {
     let ended = run(&env, "alltoallv_perf -g 4 -b 1K -e 1K").expect(0);
     assert_eq!(columns(&ended, &[0, 1, 8]), ["1008 64 0"]);
     assert_eq!(imported(&env, &ended)[0].devices.len(), 4);
-    env.write("traffic", "0 100 900\n64 0 16\n32 48 200\n");
+    env.write("traffic", "0 100 900\r\n64 0 16\r32 48 200\n");
     let env = env.with("NCCL_TESTS_ALLTOALLV_MATRIX_FILE", "traffic");
     assert_eq!(columns(&run(&env, "alltoallv_perf -g 3 -b 2K -e 2K").expect(0), &[0, 8]), ["1104 0"]);
     run(&env, "alltoallv_perf -g 3 -b 1K -e 1K").expect(255).says("at least 1104");
@@ -242,7 +242,10 @@ fn a_split_runs_every_group_and_wrong_data_in_any_fails_the_job() {
     let row = imported(&env, &ended).remove(0);
     assert_eq!(row.devices, ["cuda:0", "cuda:2"]);
     assert_eq!(row.settings.method.as_deref(), Some("nccl-tests, 2 groups at once"));
-    env.run("sweep --sizes 1K").expect(2).says("NCCL_TESTS_SPLIT asks for groups");
+    env.write("my.toml", "[[sweep]]\nsizes = '1K'\n");
+    for args in ["sweep --sizes 1K", "run my.toml", "run my.toml --dry-run"] {
+        env.run(args).expect(2).says("NCCL_TESTS_SPLIT asks for groups");
+    }
 
     let machine = Machine::nvidia(3).with(Fault::call("ncclAllGather", Effect::WrongWord(8)).on(2));
     job(&machine.env().with("NCCL_TESTS_SPLIT_MASK", "2"), line, 3, 7).says("Rank 2 Group 2").says("2 FAILED");

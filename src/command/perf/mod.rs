@@ -3,6 +3,7 @@
 mod flags;
 mod json;
 mod log;
+mod matrix;
 mod plan;
 mod variables;
 

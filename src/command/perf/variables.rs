@@ -1,17 +1,12 @@
 //! The `NCCL_TESTS_*` environment variables.
 
 use super::flags::parse_integer;
+use super::matrix;
 use crate::collective::perf::Uneven;
 use crate::error::Error;
 use crate::suite::{Case, Task};
-use crate::text;
-use crate::units::MIB;
 use itertools::Itertools;
 use std::path::Path;
-
-const MAX_MATRIX_BYTES: u64 = 64 * MIB;
-/// No GPU holds this much, and sums of such lengths do not overflow.
-const MAX_LENGTH: f64 = 1e13;
 
 /// `None` where it is unset or empty.
 fn read<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>, Error> {
@@ -19,7 +14,8 @@ fn read<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) ->
     parse(text.trim()).map(Some).ok_or_else(|| Error::Usage(format!("{name}={text:?} is not {expected}")))
 }
 
-fn amount(text: &str) -> Option<f64> {
+/// A finite number that is not negative.
+pub fn amount(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
 }
 
@@ -62,7 +58,7 @@ impl Split {
             Some((name, split)) if !(0..ranks).map(|rank| split.group_of(rank)).all_equal() => {
                 Err(Error::Usage(format!(
                     "{name} asks for groups of ranks, and sweep runs all ranks as one\n\
-                 try: unset it, or call p2pbench through a link named all_reduce_perf, which honours it"
+                     try: unset it, or call p2pbench through a link named all_reduce_perf, which honours it"
                 )))
             }
             _ => Ok(()),
@@ -92,22 +88,12 @@ impl Split {
 pub fn uneven(ranks: usize) -> Result<Uneven, Error> {
     let is_off = |text: &str| (text == "0").then_some(());
     read("NCCL_TESTS_ALLTOALLV_PRINT_SUMMARY", "0, and p2pbench has no such summary", is_off)?;
-    let Some(path) = std::env::var_os("NCCL_TESTS_ALLTOALLV_MATRIX_FILE") else {
+    let Some(path) = std::env::var_os("NCCL_TESTS_ALLTOALLV_MATRIX_FILE").filter(|path| !path.is_empty()) else {
         let spread = read("NCCL_TESTS_ALLTOALLV_SPREAD", "a number from 0 to 1", amount)?;
         return Ok(Uneven::Spread(spread.unwrap_or(1.0).min(1.0)));
     };
-    let scale = read("NCCL_TESTS_ALLTOALLV_MATRIX_SCALE", "a factor", amount)?.unwrap_or(1.0);
-    let path = Path::new(&path);
-    let text = text::read(path, MAX_MATRIX_BYTES).map_err(Error::Usage)?;
-    let length = |word: &str| {
-        amount(word).map(|bytes| bytes * scale).filter(|&bytes| bytes < MAX_LENGTH).map(|bytes| bytes as u64)
-    };
-    let row = |line: &str| line.split_whitespace().take(ranks).map(length).collect::<Option<Vec<_>>>();
-    let rows: Option<Vec<_>> = text.lines().filter(|line| !line.trim().is_empty()).take(ranks).map(row).collect();
-    let matrix = rows.filter(|rows| rows.len() == ranks && rows.iter().all(|row| row.len() == ranks));
-    matrix.map(Uneven::Matrix).ok_or_else(|| {
-        Error::Usage(format!("{}: expected at least {ranks} rows of {ranks} lengths in bytes", text::name(path)))
-    })
+    let scale = read("NCCL_TESTS_ALLTOALLV_MATRIX_SCALE", "a factor", amount)?;
+    matrix::read(Path::new(&path), ranks, scale).map(Uneven::Matrix).map_err(Error::Usage)
 }
 
 #[cfg(test)]
