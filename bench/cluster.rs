@@ -113,9 +113,9 @@ fn cluster(command: &str, members: &[Result<Member, p2pbench::error::Error>], pl
             });
         }
     });
-    let document = timed(&format!("{command}: judge, as before each save"), || coordinator.judged());
+    let document = timed(&format!("{command}: judge, as before each save"), || coordinator.judge());
     assert_eq!(document.cluster.as_ref().unwrap().exclude, "node0001");
-    write_out(command, &document);
+    write_out(command, document);
 }
 
 fn main() {

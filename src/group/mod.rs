@@ -114,8 +114,19 @@ impl Group {
         let mut all = Vec::new();
         let complete = poll(self.timeout() + grace, || {
             self.board.receive();
-            all.extend((all.len()..count).map_while(&look));
-            if all.len() == count { Ok(Some(())) } else { self.check_peers().map(|()| None) }
+            loop {
+                let found = look(all.len());
+                let is_waiting = found.is_none();
+                all.extend(found);
+                if all.len() == count {
+                    return Ok(Some(()));
+                }
+                // Also between values that are all there: decoding thousands takes seconds.
+                self.check_peers()?;
+                if is_waiting {
+                    return Ok::<_, Fault>(None);
+                }
+            }
         })?;
         if complete.is_none() {
             let late = self.name(all.len());

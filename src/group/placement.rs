@@ -1,6 +1,6 @@
 //! Which node each rank of a session runs on.
 
-use super::handshake::Members;
+use super::handshake::{Hello, Members};
 use crate::alike::first_equals;
 use itertools::Itertools;
 
@@ -25,6 +25,11 @@ impl Placement {
             node_names: node_names.collect(),
             hosts,
         }
+    }
+
+    /// Of a process that is in no session.
+    pub fn alone() -> Self {
+        Self::of(&vec![Some(Hello::new(1))], &[String::new()])
     }
 
     pub fn spans_nodes(&self) -> bool {

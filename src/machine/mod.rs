@@ -1,15 +1,15 @@
 //! What this machine has, learned without opening a GPU context in this process.
 
-mod adopt;
 pub mod cores;
-mod domains;
 mod host;
 mod installed;
+mod merge;
 pub mod monitor;
 pub mod probe;
 
 pub use crate::group::host_name;
 pub use host::describe_host;
+pub use merge::ForeignDevice;
 
 use crate::backend::DeviceInfo;
 use crate::error::{Error, Fault};
@@ -20,7 +20,7 @@ use crate::model::{
 use crate::topology::{self, NvmlReport};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -50,12 +50,9 @@ impl Machine {
     pub fn discover(vendors: &[Vendor], timeout: Duration) -> Result<Self, Error> {
         let mut machine = Self {
             host: describe_host(),
-            gpus: Vec::new(),
-            links: LinkTable::default(),
-            findings: Vec::new(),
             cores: cores::allowed(),
             installed: Vendor::OF_GPUS.map(|vendor| (vendor, installed::count(vendor))).into(),
-            unavailable: BTreeMap::new(),
+            ..Self::default()
         };
         let mut peer_access = Vec::new();
         let answers = probe::ask(vendors, timeout)?;
@@ -98,20 +95,23 @@ impl Machine {
         self.host.nics = survey.nics;
         let is_integrated =
             |id: &Endpoint| self.gpus.iter().any(|gpu| gpu.endpoint() == id && gpu.abilities.integrated);
-        let is_moot =
+        let is_harmless =
             |finding: &Finding| finding.kind() == FindingKind::NarrowLink && finding.devices.iter().all(is_integrated);
-        let findings = survey.findings.into_iter().filter(|finding| !is_moot(finding));
+        let findings = survey.findings.into_iter().filter(|finding| !is_harmless(finding));
         self.findings = findings.chain(topology::environment_findings(&self.host.environment)).collect();
     }
 
+    /// The links between the devices of `document`.
     pub fn links_within(&self, document: &Document) -> LinkTable {
-        let is_within = |link: &&Link| document.device(&link.from).and(document.device(&link.to)).is_some();
+        let ids = device_ids(document);
+        let is_within = |link: &&Link| ids.contains(&link.from) && ids.contains(&link.to);
         self.links.iter().filter(is_within).cloned().collect()
     }
 
     /// The findings about the whole machine, and about the devices and links of `document`.
     pub fn findings_about(&self, document: &Document) -> Vec<Finding> {
-        let is_relevant = |finding: &&Finding| finding.bears_on(|id| document.device(id).is_some());
+        let ids = device_ids(document);
+        let is_relevant = |finding: &&Finding| finding.bears_on(|id| ids.contains(id));
         denied_fabric(&document.links).into_iter().chain(self.findings.iter().filter(is_relevant).cloned()).collect()
     }
 
@@ -160,6 +160,10 @@ impl Machine {
     }
 }
 
+fn device_ids(document: &Document) -> HashSet<&Endpoint> {
+    document.devices.iter().map(|device| &device.id).collect()
+}
+
 /// Denied peer access is normal between PCIe cards, but a fault where NVLink or xGMI joins the pair.
 fn denied_fabric(links: &[Link]) -> Option<Finding> {
     let denied: Vec<_> =
@@ -169,11 +173,14 @@ fn denied_fabric(links: &[Link]) -> Option<Finding> {
     Some(Finding::new(Severity::Fail, Facts::PeerAccessDenied { from, to, class, pairs: denied.len() }).about(devices))
 }
 
+/// Packages are told by their PCI address, which is unique only within a node.
 fn one_of_each_package<'a>(gpus: impl Iterator<Item = &'a DeviceInfo>) -> Vec<DeviceInfo> {
-    gpus.fold(Vec::new(), |mut kept: Vec<DeviceInfo>, gpu| {
-        if !kept.iter().any(|other| other.shares_package(gpu)) {
-            kept.push(gpu.clone());
-        }
-        kept
-    })
+    let mut by_node: HashMap<_, Vec<&DeviceInfo>> = HashMap::new();
+    let is_first = |gpu: &&'a DeviceInfo| {
+        let earlier = by_node.entry(gpu.endpoint().node()).or_default();
+        let is_first = !earlier.iter().any(|other| other.shares_package(gpu));
+        earlier.push(gpu);
+        is_first
+    };
+    gpus.filter(is_first).cloned().collect()
 }

@@ -7,6 +7,7 @@ use crate::judge::{coverage, speed, suspects, verdict};
 use crate::model::{Document, Finding, FindingKind, FlagMemory, GpuCounts, Route, Severity, Source, Vendor};
 use crate::select::Selection;
 use crate::suite::{Case, Request};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -43,11 +44,8 @@ impl Job {
         let machine = selection.machine;
         let mut document = Document::new(Source::this_program());
         document.host = machine.host.clone();
-        for slot in selection.ranks.iter().chain(cases.iter().flat_map(|case| &case.slots)) {
-            if document.device(slot.device.endpoint()).is_none() {
-                document.devices.push(slot.device.record.clone());
-            }
-        }
+        let slots = selection.ranks.iter().chain(cases.iter().flat_map(|case| &case.slots));
+        document.devices = slots.map(|slot| &slot.device.record).unique_by(|device| &device.id).cloned().collect();
         Self::note_variables(&mut document);
         document.links = machine.links_within(&document);
         let mut on_machine = machine.findings_about(&document);

@@ -5,7 +5,7 @@ use crate::backend::DeviceInfo;
 use crate::collective::MAX_RANKS;
 use crate::error::{Error, Outcome};
 use crate::group::session::PeerSession;
-use crate::machine::Machine;
+use crate::machine::{ForeignDevice, Machine};
 use crate::model::{Facts, Finding, Location, Severity};
 use crate::select::{DeviceOptions, MAX_PAIRED_RANKS, RankSlot, Selection, usable_devices};
 use crate::suite::Case;
@@ -30,6 +30,10 @@ impl Member {
         };
         Ok(Self { device: device?, machine })
     }
+
+    pub(super) fn as_rank(&self, rank: usize) -> RankDevice<'_> {
+        RankDevice { rank, device: &self.device, view: &self.machine }
+    }
 }
 
 /// Each rank's member, or an error that names the rank.
@@ -40,28 +44,40 @@ pub fn named<T>(session: &PeerSession, members: Vec<Outcome<Result<T, Error>>>) 
     members.into_iter().enumerate().map(name).collect()
 }
 
-/// One view of the devices of some ranks, and a slot for each. `place` gives a rank's node, and that node's name unless
-/// it is the job's only one.
-pub(super) fn adopt(
-    members: &[(usize, &Member)],
-    place: impl Fn(usize) -> (usize, Option<String>),
+/// A device that a rank drives, and the rank's view of its machine.
+pub struct RankDevice<'a> {
+    pub rank: usize,
+    pub device: &'a DeviceInfo,
+    pub view: &'a Machine,
+}
+
+/// One view of all `devices`, and a slot for each. A device's name includes its node where `name_of_node` gives one for
+/// its rank. `nodes` are those of `Placement`.
+pub fn merge<'a>(
+    devices: &[RankDevice],
+    nodes: &[usize],
+    name_of_node: impl Fn(usize) -> Option<&'a String>,
 ) -> (Machine, Vec<RankSlot>) {
-    let (first_rank, first) = members[0];
-    let mut machine = first.machine.clone();
-    if place(first_rank).1.is_some() {
-        (machine.gpus, machine.links) = Default::default();
+    let mut base = devices[0].view.clone();
+    if name_of_node(devices[0].rank).is_some() {
+        // The first node's GPUs must be renamed too, so they are merged like any others.
+        base.gpus.clear();
+        base.links.clear();
     }
-    let slot = |&(number, member): &(usize, &Member)| {
-        let (node, name) = place(number);
-        let location = Location { tag: name.is_none().then(|| format!("rank{number}")), node: name, duplicate: None };
-        let device = machine.adopt(&member.machine, &member.device, location);
-        if device.endpoint().node().is_some() {
-            machine.adopt_findings(&member.machine, &member.device, device.endpoint());
-        }
-        RankSlot { device, number, node }
-    };
-    let slots = members.iter().map(slot).collect();
-    (machine, slots)
+    let foreign = devices.iter().map(|&RankDevice { rank, device, view }| {
+        let node = name_of_node(rank).cloned();
+        let location = Location { tag: node.is_none().then(|| format!("rank{rank}")), node, duplicate: None };
+        ForeignDevice { device, view, node: nodes[rank], location }
+    });
+    let (machine, renamed) = base.merged_with(&foreign.collect_vec());
+    let slot = |(device, &RankDevice { rank, .. })| RankSlot { device, number: rank, node: nodes[rank] };
+    (machine, renamed.into_iter().zip(devices).map(slot).collect())
+}
+
+/// [`merge`] for a whole job, whose devices are named after their hosts if it has several nodes.
+pub fn merge_job(devices: &[RankDevice], placement: &Placement) -> (Machine, Vec<RankSlot>) {
+    let spans_nodes = placement.spans_nodes();
+    merge(devices, &placement.nodes, |rank| spans_nodes.then(|| &placement.hosts[rank]))
 }
 
 /// A job as it is sent to every rank. A device's description would otherwise be repeated in each of its cases.
@@ -109,17 +125,15 @@ pub fn plan(
     options: &DeviceOptions,
     make_job: impl FnOnce(&Selection) -> Result<Job, Error>,
 ) -> Result<PackedJob, Error> {
-    let Placement { nodes, hosts, .. } = placement;
-    let spans_nodes = placement.spans_nodes();
-    let place = |rank: usize| (nodes[rank], spans_nodes.then(|| hosts[rank].clone()));
-    let (mut machine, slots) = adopt(&members.iter().enumerate().collect_vec(), place);
+    let devices = members.iter().enumerate().map(|(rank, member)| member.as_rank(rank)).collect_vec();
+    let (mut machine, slots) = merge_job(&devices, placement);
     if slots.len() <= MAX_PAIRED_RANKS {
         machine.link_nvlink_domains();
     }
     let selection = Selection::joined(&machine, slots, options.path)?;
     let mut job = make_job(&selection)?;
     job.document.findings.extend(too_many_ranks(&selection, &job.cases));
-    let first_of_each_node = members.iter().enumerate().filter(|&(rank, _)| nodes[rank] == rank);
+    let first_of_each_node = members.iter().enumerate().filter(|&(rank, _)| placement.nodes[rank] == rank);
     let installed: usize = first_of_each_node.map(|(_, member)| member.machine.gpu_counts().installed).sum();
     job.gpus.installed = installed.max(job.gpus.visible);
     for case in job.cases.iter_mut().filter(|case| case.refusal.is_none()) {

@@ -4,7 +4,7 @@ use super::{Job, Workload};
 use crate::backend::{DeviceInfo, cpu};
 use crate::error::Error;
 use crate::judge::allowances::Allowances;
-use crate::machine::Machine;
+use crate::machine::{ForeignDevice, Machine};
 use crate::model::{Facts, Finding, GpusSeen, Location, Severity, VariableBySide};
 use crate::select::{PathOptions, RankSlot, Selection, core_beside, default_devices, usable_devices};
 use crate::suite::Request;
@@ -84,8 +84,10 @@ pub fn job(
             own.endpoint()
         )));
     }
-    let mut machine = ping.machine.clone();
-    let theirs = machine.adopt(&pong.machine, &theirs, Location { tag: Some("pong".into()), ..Location::default() });
+    let location = Location { tag: Some("pong".into()), ..Location::default() };
+    let foreign = ForeignDevice { device: &theirs, view: &pong.machine, node: 0, location };
+    let (machine, mut renamed) = ping.machine.merged_with(&[foreign]);
+    let theirs = renamed.remove(0);
     let slots = [RankSlot { device: own, number: 0, node: 0 }, RankSlot { device: theirs, number: 1, node: 0 }];
     let mut selection = Selection::of(&machine, slots.to_vec(), vec![slots], path)?;
     selection

@@ -219,9 +219,6 @@ impl<'a> Selection<'a> {
 
     /// One slot on each device.
     pub fn devices(&self) -> Vec<RankSlot> {
-        let is_first = |&(index, slot): &(usize, &RankSlot)| {
-            !self.ranks[..index].iter().any(|other| other.device.is(&slot.device))
-        };
-        self.ranks.iter().enumerate().filter(is_first).map(|(_, slot)| slot.clone()).collect()
+        self.ranks.iter().unique_by(|slot| slot.device.identity()).cloned().collect()
     }
 }

@@ -13,7 +13,7 @@ pub use variables::Split;
 use crate::error::Error;
 use crate::group::launcher::Launched;
 use crate::group::session::{JoinSpec, PeerSession};
-use crate::group::{Folders, RunDirs};
+use crate::group::{Folders, Placement, RunDirs};
 use crate::interrupt;
 use crate::model::{Cause, Fault, Op, Program, Status, Variables};
 use crate::run::joined;
@@ -77,7 +77,7 @@ impl Invocation {
         let is_in_job = |place: &Launched| place.ranks > 1 && !place.is_batch_script && !self.flags.alone;
         let Some(launched) = Launched::detect()?.filter(is_in_job) else {
             let member = Member::here(&self.flags, 0)?;
-            let plan = Plan::new(self, &[member], false)?;
+            let plan = Plan::new(self, &[member], &Placement::alone())?;
             return self.follow(&plan, &RunDirs::private(None)?.folders, None);
         };
         let spec = JoinSpec::for_job(&launched, &self.flags.join, WAIT_FOR_TASKS, TIMEOUT)?;
@@ -86,7 +86,7 @@ impl Invocation {
         let session = PeerSession::join(&spec, &|_| {})?;
         let plan = session.decide_among_living(&member, |members| {
             let members = joined::named(&session, members).into_iter().collect::<Result<Vec<_>, _>>()?;
-            Plan::new(self, &members, session.placement.spans_nodes())
+            Plan::new(self, &members, &session.placement)
         });
         let ended = plan.and_then(|plan| self.follow(&plan, &session.folders, Some(&session)));
         session.leave();

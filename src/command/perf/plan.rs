@@ -3,13 +3,13 @@
 use super::flags::{Flags, Which};
 use super::variables::{self, Split};
 use super::{Invocation, TIMEOUT};
-use crate::alike::first_equals;
 use crate::backend::{DeviceInfo, ccl};
 use crate::collective::perf::{Perf, Series, Uneven};
 use crate::error::Error;
-use crate::machine::{Machine, host_name};
-use crate::model::{Dtype, Location, Op, Program, Reduce, Register, Route};
+use crate::machine::Machine;
+use crate::model::{Dtype, Op, Program, Reduce, Register, Route};
 use crate::render::nccl_tests::ListedRank;
+use crate::run::joined::{self, Placement, RankDevice};
 use crate::select::{DeviceName, RankSlot, Routed, usable_devices};
 use crate::suite::{Case, Task};
 use crate::units::GIB;
@@ -22,7 +22,6 @@ const SYMMETRIC_WINDOWS_SINCE: u32 = 22700;
 /// One task.
 #[derive(Serialize, Deserialize)]
 pub struct Member {
-    host: String,
     pid: u32,
     gpus: Vec<DeviceInfo>,
 }
@@ -45,7 +44,7 @@ impl Member {
                 visible.len()
             ))
         })?;
-        Ok(Self { host: host_name(), pid: std::process::id(), gpus: gpus.into() })
+        Ok(Self { pid: std::process::id(), gpus: gpus.into() })
     }
 }
 
@@ -59,17 +58,14 @@ pub struct Plan {
     pub notes: Vec<String>,
 }
 
-fn slots(members: &[Member], spans_nodes: bool) -> Vec<RankSlot> {
-    let mut known = Machine::default();
-    let nothing = Machine::default();
-    let nodes = first_equals(members.iter().map(|member| &member.host));
-    let gpus = members.iter().enumerate().flat_map(|(task, member)| member.gpus.iter().map(move |gpu| (task, gpu)));
-    let slot = |(number, gpu): (usize, &DeviceInfo)| {
-        let node = spans_nodes.then(|| members[number].host.clone());
-        let location = Location { node, tag: (!spans_nodes).then(|| format!("rank{number}")), duplicate: None };
-        RankSlot { device: known.adopt(&nothing, gpu, location), number, node: nodes[number] }
-    };
-    gpus.map(slot).collect()
+/// A slot for each GPU of each task. The library finds the links by itself, so no task's view of them is needed.
+fn slots(members: &[Member], placement: &Placement) -> Vec<RankSlot> {
+    let view = &Machine::default();
+    let devices = members
+        .iter()
+        .enumerate()
+        .flat_map(|(rank, member)| member.gpus.iter().map(move |device| RankDevice { rank, device, view }));
+    joined::merge_job(&devices.collect_vec(), placement).1
 }
 
 /// nccl-tests leaves this much room for each of its buffers. With the same limit, the table has the same rows.
@@ -80,12 +76,12 @@ fn memory_limit(gpus: &[DeviceInfo], flags: &Flags) -> Option<u64> {
 }
 
 impl Plan {
-    pub fn new(called: &Invocation, members: &[Member], spans_nodes: bool) -> Result<Self, Error> {
+    pub fn new(called: &Invocation, members: &[Member], placement: &Placement) -> Result<Self, Error> {
         let Invocation { program, flags, .. } = called;
         if let Some(task) = members.iter().position(|member| member.gpus.len() != flags.gpus_per_task()) {
             return Err(Error::Usage(format!("rank {task} has another -t or -g than rank 0")));
         }
-        let slots = slots(members, spans_nodes);
+        let slots = slots(members, placement);
         let gpus = slots.iter().map(|slot| slot.device.clone()).collect_vec();
         let split = Split::from_environment()?;
         let groups = slots.iter().map(|slot| split.map_or(0, |(_, split)| split.group_of(slot.number))).collect_vec();
@@ -128,11 +124,11 @@ impl Plan {
             groups,
         };
         let listed = |(rank, slot): (usize, &RankSlot)| {
-            let Member { host, pid, .. } = &members[slot.number];
+            let host = &placement.hosts[slot.number];
             let device = Some(&slot.device.record);
             ListedRank {
                 group: perf.groups[rank],
-                pid: *pid,
+                pid: members[slot.number].pid,
                 ..ListedRank::new(rank, host, slot.device.id.index, device)
             }
         };

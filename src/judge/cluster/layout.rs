@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 pub struct Node {
     pub name: String,
     /// That of each task, by rail. Or why some task could not start.
-    pub gpus: Result<Vec<Gpu>, String>,
+    pub gpus: Result<Vec<RailGpu>, String>,
 }
 
 #[derive(Clone)]
-pub struct Gpu {
+pub struct RailGpu {
     pub model: String,
     /// Whether an earlier task of its node has it too.
     pub is_repeat: bool,
@@ -44,7 +44,7 @@ pub struct Layout {
 }
 
 /// The count of GPUs, and each task's model.
-fn build(gpus: &[Gpu]) -> (usize, Vec<&str>) {
+fn build(gpus: &[RailGpu]) -> (usize, Vec<&str>) {
     (gpus.iter().filter(|gpu| !gpu.is_repeat).count(), gpus.iter().map(|gpu| &*gpu.model).collect())
 }
 
@@ -71,8 +71,8 @@ impl Layout {
     }
 }
 
-fn rails(nodes: &[&[Gpu]]) -> Vec<RailLayout> {
-    let lanes_of = |gpus: &&[Gpu]| first_equals(gpus.iter().map(|gpu| Some(&gpu.nic.as_ref()?.name)));
+fn rails(nodes: &[&[RailGpu]]) -> Vec<RailLayout> {
+    let lanes_of = |gpus: &&[RailGpu]| first_equals(gpus.iter().map(|gpu| Some(&gpu.nic.as_ref()?.name)));
     let lanes = commonest(nodes.iter().map(lanes_of)).unwrap_or_default();
     let usual_nic = |rail: usize| {
         let nics =

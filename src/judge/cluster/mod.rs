@@ -8,5 +8,5 @@ mod search;
 mod simulation;
 
 pub use findings::{add_to, summary};
-pub use layout::{Gpu, Layout, Node, RailNic};
+pub use layout::{Layout, Node, RailGpu, RailNic};
 pub use search::Search;

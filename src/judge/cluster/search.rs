@@ -17,6 +17,7 @@ const MOST_RETRY_BATCHES: usize = 6;
 const MOST_PAIRS_RETRIED: usize = 3;
 const MOST_TRIES_TOGETHER: usize = 3;
 
+#[derive(PartialEq)]
 enum Step {
     Alone,
     PlanPairs,
@@ -40,6 +41,14 @@ pub struct Search {
     steps: VecDeque<Step>,
     planned: VecDeque<Vec<Trial>>,
     rounds: usize,
+    /// By node, how its trials in the first of `pair_scopes` went.
+    tallies: Vec<Tally>,
+}
+
+#[derive(Clone, Default)]
+struct Tally {
+    trials: usize,
+    failures: usize,
 }
 
 fn trial(stage: Stage, rail: Option<usize>, nodes: impl IntoIterator<Item = usize>, second_try: bool) -> Trial {
@@ -58,7 +67,8 @@ impl Search {
             steps.extend((0..MOST_TRIES_TOGETHER).map(|_| Step::Together { by_rail }));
         }
         let planned = VecDeque::new();
-        Self { layout, tried: Vec::new(), left_out, tolerance, wants_all_pairs, steps, planned, rounds: 0 }
+        let tallies = vec![Tally::default(); layout.nodes.len()];
+        Self { layout, tried: Vec::new(), left_out, tolerance, wants_all_pairs, steps, planned, rounds: 0, tallies }
     }
 
     /// Trials that can run at the same time, or `None` at the end. Each must be given to `record` before the next call.
@@ -66,7 +76,9 @@ impl Search {
         loop {
             let Some(mut round) = self.planned.pop_front() else {
                 let step = self.steps.pop_front()?;
-                self.planned = self.plan(step).into();
+                self.planned = self.plan(&step).into();
+                // With no new results, the repeats of a step that planned nothing would plan nothing either.
+                while self.planned.is_empty() && self.steps.pop_front_if(|next| *next == step).is_some() {}
                 continue;
             };
             round.retain(|trial| !self.has_lost_one(trial));
@@ -85,7 +97,15 @@ impl Search {
 
     /// `result` is the bus bandwidth in GB/s.
     pub fn record(&mut self, trial: Trial, result: Result<f64, Fault>) {
-        self.tried.push(Tried { is_void: result.is_err() && self.has_lost_one(&trial), trial, result });
+        let is_void = result.is_err() && self.has_lost_one(&trial);
+        if !is_void && trial.scope == self.pair_scopes()[0] {
+            let is_failure = result.as_ref().is_err_and(|fault| fault.status.is_failure());
+            for &node in &trial.nodes {
+                self.tallies[node].trials += 1;
+                self.tallies[node].failures += usize::from(is_failure);
+            }
+        }
+        self.tried.push(Tried { is_void, trial, result });
     }
 
     fn has_lost_one(&self, trial: &Trial) -> bool {
@@ -109,10 +129,14 @@ impl Search {
         (0..self.layout.nodes.len()).filter(|node| !self.left_out.contains_key(node)).filter(is_sound).collect()
     }
 
-    fn plan(&mut self, step: Step) -> Vec<Vec<Trial>> {
+    fn plan(&mut self, step: &Step) -> Vec<Vec<Trial>> {
+        // There can be as many of these steps as nodes, so they do without judging all trials again.
+        if let Step::Pairs(pairs) = step {
+            return pack(self.pairs(pairs), |trial| self.needs(trial));
+        }
         let records = self.records();
         let nodes = self.contestants(&records);
-        let trials = match step {
+        let trials = match *step {
             Step::Alone => self.alone(records.get(&ALONE)),
             Step::PlanPairs => {
                 let is_thorough = self.wants_all_pairs || nodes.len() <= FEW_NODES;
@@ -122,7 +146,7 @@ impl Search {
                 }
                 Vec::new()
             }
-            Step::Pairs(pairs) => self.pairs(&records, pairs),
+            Step::Pairs(_) => unreachable!("it was planned above"),
             Step::Rails => {
                 // Neighbours, whose traffic is the least likely to meet that of other pairs.
                 let on = |scope: &Scope| {
@@ -168,13 +192,13 @@ impl Search {
     }
 
     /// A node that has only ever failed sits out, since each hang costs the whole round a timeout.
-    fn pairs(&self, records: &BTreeMap<Scope, ScopeRecord>, pairs: Vec<[usize; 2]>) -> Vec<Trial> {
+    fn pairs(&self, pairs: &[[usize; 2]]) -> Vec<Trial> {
         let scope = self.pair_scopes()[0];
-        let by_node = records.get(&scope).map(ScopeRecord::by_node).unwrap_or_default();
-        let always_fails = |node: &usize| {
-            by_node.get(node).is_some_and(|own| own.len() >= TRIES_TO_CONVICT && own.iter().all(|it| it.is_failure()))
+        let always_fails = |&node: &usize| {
+            let Tally { trials, failures } = self.tallies[node];
+            trials >= TRIES_TO_CONVICT && failures == trials
         };
-        let hopeful = pairs.into_iter().filter(|pair| !pair.iter().any(always_fails));
+        let hopeful = pairs.iter().copied().filter(|pair| !pair.iter().any(always_fails));
         hopeful.map(|pair| trial(Stage::Pairs, scope.rail, pair, false)).collect()
     }
 

@@ -14,7 +14,7 @@ type World<'a> = &'a dyn Fn(&Trial, usize) -> Result<f64, Fault>;
 fn nodes(count: usize) -> Vec<Node> {
     let gpu = |rail| {
         let nic = RailNic { name: format!("mlx5_{rail}"), distance: LinkClass::PcieSwitch, gb_per_s: Some(50.0) };
-        Gpu { model: "H100".into(), is_repeat: false, nic: Some(nic) }
+        RailGpu { model: "H100".into(), is_repeat: false, nic: Some(nic) }
     };
     (0..count).map(|node| Node { name: format!("node{node}"), gpus: Ok((0..RAILS).map(gpu).collect()) }).collect()
 }

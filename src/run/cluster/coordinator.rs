@@ -25,8 +25,9 @@ pub enum Next {
 pub struct Coordinator {
     search: Search,
     pub(super) inputs: TrialInputs,
-    /// With the rows so far, and not yet judged.
     document: Document,
+    /// The findings that do not come from the search.
+    job_findings: Vec<Finding>,
     allowances: Allowances,
 }
 
@@ -52,13 +53,12 @@ impl Coordinator {
         let mut document =
             Document { host, devices: devices.cloned().collect(), ..Document::new(Source::this_program()) };
         Job::note_variables(&mut document);
-        if !absent.is_empty() {
-            document.findings.push(Finding::new(Severity::Fail, Facts::AbsentRanks { ranks: absent }));
-        }
+        let absence = (!absent.is_empty()).then(|| Finding::new(Severity::Fail, Facts::AbsentRanks { ranks: absent }));
         Ok(Self {
             search: Search::new(nodes, tolerance, all_pairs),
             inputs: TrialInputs { slots, size, samples },
             document,
+            job_findings: Vec::from_iter(absence),
             allowances: settings.allowances.clone(),
         })
     }
@@ -66,7 +66,7 @@ impl Coordinator {
     pub fn next_round(&mut self) -> Next {
         let Some(trials) = self.search.next_round() else {
             self.document.complete = true;
-            return Next::End(self.judged().verdict);
+            return Next::End(self.judge().verdict);
         };
         let Trial { scope, round, second_try, .. } = trials[0];
         let noun = if second_try { "second trial" } else { "trial" };
@@ -90,17 +90,18 @@ impl Coordinator {
     }
 
     pub(super) fn cut_short(&mut self, reason: &str) {
-        self.document.findings.push(Finding::new(Severity::Fail, Facts::CutShort { reason: reason.into() }));
+        self.job_findings.push(Finding::new(Severity::Fail, Facts::CutShort { reason: reason.into() }));
     }
 
     /// The results so far, with their findings and verdict.
-    pub fn judged(&self) -> Document {
-        let mut document = self.document.clone();
-        cluster::add_to(&mut document, &self.search);
+    pub fn judge(&mut self) -> &Document {
+        let document = &mut self.document;
+        document.findings = self.job_findings.clone();
+        cluster::add_to(document, &self.search);
         let gpus = document.gpus().len();
-        document.coverage = coverage::measured(&document, GpuCounts { visible: gpus, installed: gpus });
-        self.allowances.apply(&mut document);
-        verdict::conclude(&mut document);
+        document.coverage = coverage::measured(document, GpuCounts { visible: gpus, installed: gpus });
+        self.allowances.apply(document);
+        verdict::conclude(document);
         document
     }
 }

@@ -79,7 +79,7 @@ pub fn run(
         coordinator.record(trials, &end.losses(), |case| end.of(case).only_row(case));
         if report.outputs.is_due() {
             // An error is ignored here: the last save reports it if it lasts.
-            report.outputs.save(&coordinator.judged()).ok();
+            report.outputs.save(coordinator.judge()).ok();
         }
         coordinator.next_round()
     });
@@ -87,7 +87,7 @@ pub fn run(
     if let Err(Error::Failed(reason)) = &ended {
         coordinator.cut_short(reason);
     }
-    let reported = report.finish(&coordinator.judged());
+    let reported = report.finish(coordinator.judge());
     ended.and_then(|verdict| reported.map(|()| verdict))
 }
 

@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use crate::group::Placement;
-use crate::judge::cluster::{Gpu, Node, RailNic};
+use crate::judge::cluster::{Node, RailGpu, RailNic};
 use crate::judge::fleet::hostlist;
 use crate::machine::Machine;
 use crate::run::joined::{self, Member};
@@ -31,7 +31,7 @@ pub(super) fn survey(
     for (first_rank, ranks) in by_node.into_iter().sorted_by_key(|&(first_rank, _)| first_rank) {
         let name = &placement.node_names[first_rank];
         let name = if names.insert(name) { name.clone() } else { format!("{name}-rank{first_rank}") };
-        nodes.push(survey_node(name, &ranks, size));
+        nodes.push(survey_node(name, &ranks, placement, size));
     }
     if !absent.is_empty() {
         // Only Slurm tells which nodes there should be.
@@ -42,17 +42,17 @@ pub(super) fn survey(
     nodes
 }
 
-fn survey_node(name: String, ranks: &[RankReport], size: u64) -> (Node, Vec<RankSlot>) {
-    let members = ranks.iter().map(|&(rank, member)| member.as_ref().map(|member| (rank, member)));
-    let members: Vec<_> = match members.collect() {
-        Ok(members) => members,
+fn survey_node(name: String, ranks: &[RankReport], placement: &Placement, size: u64) -> (Node, Vec<RankSlot>) {
+    let devices = ranks.iter().map(|&(rank, member)| member.as_ref().map(|member| member.as_rank(rank)));
+    let devices: Vec<_> = match devices.collect() {
+        Ok(devices) => devices,
         Err(error) => return (Node { name, gpus: Err(Error::on_one_line(error)) }, Vec::new()),
     };
-    let (_, slots) = joined::adopt(&members, |_| (members[0].0, Some(name.clone())));
-    let gpu = |(rail, slot): (usize, &RankSlot)| Gpu {
+    let (_, slots) = joined::merge(&devices, &placement.nodes, |_| Some(&name));
+    let gpu = |(rail, slot): (usize, &RankSlot)| RailGpu {
         model: slot.device.record.name.clone(),
         is_repeat: slots[..rail].iter().any(|earlier| earlier.device.is(&slot.device)),
-        nic: nearest_nic(&members[rail].1.machine, slot, size),
+        nic: nearest_nic(devices[rail].view, slot, size),
     };
     (Node { name, gpus: Ok(slots.iter().enumerate().map(gpu).collect()) }, slots)
 }

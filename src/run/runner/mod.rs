@@ -21,6 +21,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -87,13 +88,11 @@ impl<'a> Runner<'a> {
         raise_file_limit(job)?;
         task_files::begin(&job.cases, session.map(|session| session.group.rank()), claims)?;
         let supervisor = Supervisor::new(&job.cases, folders, session, timeout, job.flag_memory);
-        let slots = || job.cases.iter().flat_map(|case| &case.slots);
-        let is_here = |gpu: &Endpoint| {
-            let is_own = |session: &PeerSession| {
-                slots().any(|slot| slot.number == session.group.rank() && slot.device.endpoint() == gpu)
-            };
-            session.is_none_or(is_own)
-        };
+        let slots = job.cases.iter().flat_map(|case| &case.slots);
+        let own_rank = session.map(|session| session.group.rank());
+        let own = slots.filter(|slot| Some(slot.number) == own_rank).map(|slot| slot.device.endpoint());
+        let own: HashSet<_> = own.collect();
+        let is_here = |gpu: &Endpoint| session.is_none() || own.contains(gpu);
         Ok(Self {
             job,
             criteria,

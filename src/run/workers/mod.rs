@@ -17,6 +17,7 @@ use crate::rank::SET_UP_TIMEOUTS;
 use crate::suite::Case;
 use attempt::{Attempt, Ending, WatchedRank};
 use history::History;
+use itertools::Itertools;
 use pool::WorkerPool;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -195,7 +196,8 @@ impl<'a> Supervisor<'a> {
         let own =
             case.slots.iter().filter(|slot| self.session.is_none_or(|session| session.group.rank() == slot.number));
         for slot in own {
-            let ranks: Vec<_> = (0..case.slots.len()).filter(|&rank| case.host_of(rank) == slot).collect();
+            let on_its_device = case.slots.iter().positions(|other| other.device.is(&slot.device));
+            let ranks = on_its_device.filter(|&rank| case.host_of(rank) == slot).collect_vec();
             if ranks.is_empty() {
                 continue;
             }
