@@ -2,9 +2,10 @@
 //! its own, into which it stores how often it has raised the counter, and a waiter adds up the slots.
 
 use super::model::{Action, Barrier, Counter, Plan, Position};
+use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Words that different blocks poll do not share a cache line.
+/// Counters that kernels raise do not share a cache line.
 const LINE: u64 = 128;
 
 /// The same for every size, and on every rank.
@@ -36,15 +37,18 @@ impl CounterLayout {
         }
         let mut shared = vec![LINE; plan.rank_count()];
         let mut private = shared.clone();
-        let take = |used: &mut u64, words: u64| std::mem::replace(used, *used + (8 * words).next_multiple_of(LINE));
-        for (counter, placement) in &mut layout.counters {
+        let take = |used: &mut u64, bytes: u64| std::mem::replace(used, *used + bytes);
+        // Port channels come last and lie side by side, so that one copy by a proxy can carry several signals.
+        let is_port = |counter: &Counter| matches!(counter, Counter::Channel { port: true, .. });
+        for (counter, placement) in layout.counters.iter_mut().sorted_by_key(|(counter, _)| is_port(counter)) {
             let home = counter.home();
             let memory = if matches!(counter, Counter::Channel { .. }) { &mut shared } else { &mut private };
-            placement.offset = take(&mut memory[home], placement.slots.len() as u64);
-            placement.tickets = (placement.waiters.len() > 1).then(|| take(&mut private[home], 1));
+            let bytes = (8 * placement.slots.len() as u64).next_multiple_of(if is_port(counter) { 8 } else { LINE });
+            placement.offset = take(&mut memory[home], bytes);
+            placement.tickets = (placement.waiters.len() > 1).then(|| take(&mut private[home], LINE));
         }
         for (barrier, offset) in &mut layout.barriers {
-            *offset = take(&mut private[barrier.rank], 1);
+            *offset = take(&mut private[barrier.rank], LINE);
         }
         layout.shared_bytes = shared.into_iter().fold(0, u64::max);
         layout.private_bytes = private.into_iter().fold(0, u64::max);

@@ -61,6 +61,15 @@ fn more_requests_than_the_queue_holds_all_arrive_and_batches_stay_short() {
 }
 
 #[test]
+fn blocks_that_post_neighbouring_copies_and_signals_together_get_all_their_data() {
+    let block =
+        |n| format!("port signal P.{n}; port wait P.{n}; port put i{n} > Po{n}; port signal P.{n}; port wait P.{n}");
+    let plan = pair("sendrecv", [2, 2, 0], &[&block(0), &block(1)]);
+    let slow_calls = Fault::call("cuMemcpyAsync", Effect::Latency(Duration::from_millis(1)));
+    env_with(&two_gpus().with(slow_calls), &plan).verified(&sweep("--sizes 1K,1M"));
+}
+
+#[test]
 fn a_proxy_that_fails_or_is_stuck_is_named() {
     // The first copies are the proxy's own warm-up, and those of the rank.
     let failing = Fault::call("cuMemcpyAsync", Effect::Error(1)).on(1).after(40);
