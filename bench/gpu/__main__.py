@@ -10,6 +10,7 @@ from pathlib import Path
 
 import allreduce
 import correctness
+import limits
 import peers
 import speed
 from harness import Bench
@@ -28,6 +29,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
         correctness.profiles,
         correctness.sanitizer,
         speed.start_up,
+        speed.commands,
         speed.latency,
         speed.repeatability,
         speed.false_alarms,
@@ -37,6 +39,11 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
         allreduce.curves,
         allreduce.sharing,
         allreduce.host_route,
+        limits.collectives,
+        limits.types,
+        limits.host_route,
+        limits.payloads,
+        limits.port_channels,
         peers.best_of_nccl,
         peers.other_operations,
         peers.nccl_tests,

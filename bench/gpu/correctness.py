@@ -9,9 +9,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from harness import MPIRUN, Bench, mps, p50, start
+from harness import MPIRUN, OPS, Bench, as_nodes, mps, p50, start
 
-OPS = "allreduce,allgather,reduce-scatter,alltoall,broadcast,sendrecv"
+ALL_OPS = ",".join(OPS)
 GENERAL_ALGOS = "packet,pull,direct,staged"
 AWKWARD = "--sizes 4,44,1000,70004,5000004 --samples 2 --batch 3"
 
@@ -30,13 +30,13 @@ def leftovers() -> list[Path]:
 def protocols(bench: Bench) -> None:
     """Without MPS, where ranks on one GPU are threads."""
     verified(bench, "latency --order relaxed,acq-rel --samples 2000")
-    verified(bench, "latency --sizes 16,1K,64K --packet ll8,ll16,none --samples 200")
+    verified(bench, "latency --sizes 16,1K,40016,64K --packet ll8,ll16,none --samples 200")
     verified(bench, "signal --window 1,64 --channels 1,40 --order relaxed,acq-rel --samples 20")
-    verified(bench, f"sweep --ranks 3 --op {OPS} --algo {GENERAL_ALGOS} --dtype bf16 {AWKWARD}")
+    verified(bench, f"sweep --ranks 3 --op {ALL_OPS} --algo {GENERAL_ALGOS} --dtype bf16 {AWKWARD}")
     verified(bench, f"sweep --ranks 5 --op allreduce,reduce-scatter --algo sentinel,ring --dtype f32,f16 {AWKWARD}")
     verified(bench, f"sweep --ranks 4 --route host --op allreduce,allgather,broadcast --algo staged,ring {AWKWARD}")
     verified(bench, f"sweep --ranks 8 --dtype f32,f16,i32 --reduce sum,min,max --in-place {AWKWARD}")
-    verified(bench, f"sweep --ranks 16 --op {OPS} --in-place --launch stream {AWKWARD}")
+    verified(bench, f"sweep --ranks 16 --op {ALL_OPS} --in-place --launch stream {AWKWARD}")
     verified(bench, f"sweep --devices cuda:0,cpu:2,cpu:3 --op allreduce,alltoall {AWKWARD}")
     verified(bench, f"sweep --memory host {AWKWARD}")
     verified(bench, "sweep --op allreduce,allgather --dtype f16 --sizes 9G --samples 1")
@@ -54,7 +54,7 @@ def protocols(bench: Bench) -> None:
 def ipc(bench: Bench) -> None:
     """Under MPS, where ranks are processes that open each other's handles."""
     with mps():
-        verified(bench, f"sweep --ranks 4 --op {OPS} --algo {GENERAL_ALGOS} {AWKWARD}")
+        verified(bench, f"sweep --ranks 4 --op {ALL_OPS} --algo {GENERAL_ALGOS} {AWKWARD}")
         verified(bench, f"sweep --ranks 7 --algo sentinel,ring --in-place {AWKWARD}")
         verified(bench, "bandwidth --route local --ranks 3 --engine copy,kernel --access write,read --sizes 1004,64M")
         plain, delayed = (bench.ping_pong(args).rows[0] for args in ("", "--delay 20us"))
@@ -66,18 +66,17 @@ def ipc(bench: Bench) -> None:
 def library(bench: Bench) -> None:
     """Real NCCL, under a real launcher, and as two nodes that talk over loopback."""
     with mps(), tempfile.TemporaryDirectory() as folder:
-        verified(bench, f"sweep --ranks 3 --algo ccl --op {OPS} --dtype bf16 {AWKWARD}")
+        verified(bench, f"sweep --ranks 3 --algo ccl --op {ALL_OPS} --dtype bf16 {AWKWARD}")
         for ranks in [2, 4]:
             contract = start([*MPIRUN, "-np", str(ranks), *bench.command(f"check --ccl --join {folder}")]).finish()
             for row in contract.document["results"]:
                 seen = row["details"].get("note", row["reason"])
                 bench.expect(f"{ranks} ranks, {row['settings']['contract']}", row["status"] == "ok", seen)
         sweep = bench.command(f"sweep --join {folder} --algo auto,ccl --sizes 1K,16M --samples 5")
-        two_nodes = [word for node in "ab" for word in ["-np", "1", "-x", f"NCCL_HOSTID={node}", *sweep, ":"]][:-1]
         for name, words in [
             ("2 ranks", ["-np", "2", *sweep]),
             ("4 ranks", ["-np", "4", *sweep]),
-            ("2 nodes", two_nodes),
+            ("2 nodes", as_nodes(sweep, "ab")),
         ]:
             run = start(MPIRUN + words).finish()
             seen = [(row["details"].get("algorithm"), p50(row)) for row in run.rows]
@@ -87,9 +86,7 @@ def library(bench: Bench) -> None:
 def library_types(bench: Bench) -> None:
     with mps():
         verified(bench, f"sweep --ranks 3 --algo ccl --op reduce,gather,scatter --root 0,2 --dtype bf16 {AWKWARD}")
-        with tempfile.TemporaryDirectory() as folder:
-            link = Path(folder) / "all_reduce_perf"
-            link.symlink_to(bench.binary)
+        with bench.all_reduce_perf() as link:
             flags = "-b 70008 -e 70008 -n 1 -d all -o all"
             ended = start([*MPIRUN, "-np", "3", str(link), *flags.split()], NCCL_TESTS_DEVICE="0").finish()
         bench.expect("every type and reduction", ended.code == 0, ended.stdout[-200:] + ended.stderr[-300:])
@@ -99,10 +96,10 @@ def nodes(bench: Bench) -> None:
     """Real NCCL as three nodes that meet over TCP on loopback, with no folder in common."""
     for args in ["sweep --sizes 1K,16M --samples 3", "cluster --size 16M --samples 3 --tolerance 50%"]:
         task = bench.command(f"{args} --join 127.0.0.1:20917")
-        words = [word for node in "abc" for word in ["-np", "1", "-x", f"NCCL_HOSTID={node}", *task, ":"]][:-1]
         with mps():
-            run = start(MPIRUN + words).finish()
-        bench.expect(args, all(row["verified"] for row in run.rows), run.document["summary"])
+            run = start(MPIRUN + as_nodes(task, "abc")).finish()
+        seen = f"{run.document['summary']} in {run.seconds:.1f} s"
+        bench.expect(args, all(row["verified"] for row in run.rows), seen)
 
 
 def faults(bench: Bench) -> None:

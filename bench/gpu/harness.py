@@ -13,6 +13,7 @@ from typing import Any
 
 Row = dict[str, Any]
 LONGEST_RUN_S = 60
+OPS = ["allreduce", "allgather", "reduce-scatter", "alltoall", "broadcast", "sendrecv"]
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
 
 
@@ -58,6 +59,11 @@ def start(command: list[str], **variables: str) -> Started:
     return Started(process, time.monotonic())
 
 
+def as_nodes(command: list[str], names: str) -> list[str]:
+    """mpirun's arguments for a task on each node, of one letter each. NCCL takes them for separate hosts."""
+    return [word for node in names for word in ["-np", "1", "-x", f"NCCL_HOSTID={node}", *command, ":"]][:-1]
+
+
 @dataclass
 class Bench:
     binary: Path
@@ -81,6 +87,14 @@ class Bench:
         """Of the largest process in the run."""
         process = subprocess.Popen(self.command(args), stdout=subprocess.DEVNULL)
         return os.wait4(process.pid, 0)[2].ru_maxrss * 1024
+
+    @contextmanager
+    def all_reduce_perf(self) -> Iterator[Path]:
+        """A link to p2pbench by that name."""
+        with tempfile.TemporaryDirectory() as folder:
+            link = Path(folder) / "all_reduce_perf"
+            link.symlink_to(self.binary)
+            yield link
 
     def tool(self, name: str, args: str, **variables: str) -> Run:
         return start([str(self.tools / name), *args.split()], **variables).finish()

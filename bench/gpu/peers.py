@@ -2,14 +2,13 @@
 
 import re
 import statistics
-import tempfile
 from pathlib import Path
 
-from harness import MPIRUN, Bench, Row, Run, mps, p50, start
+from harness import MPIRUN, OPS, Bench, Row, Run, mps, p50, start
 from speed import MIB, floor_figures, print_times, times_us
 
 SWEEP = "sweep --sizes 1K..1G --samples 10"
-OTHER_OPS = ["allgather", "reduce-scatter", "alltoall", "broadcast", "sendrecv"]
+OTHER_OPS = OPS[1:]
 
 
 def best_of_nccl(bench: Bench) -> None:
@@ -61,9 +60,7 @@ def all_reduce_perf(bench: Bench, program: Path, flags: str) -> dict[int, float]
 def nccl_tests(bench: Bench) -> None:
     """It rotates through as much memory as its largest size takes, so that sets the footprint."""
     sizes = "-b 1M -e 1G -f 4"
-    with mps(), tempfile.TemporaryDirectory() as folder:
-        link = Path(folder) / "all_reduce_perf"
-        link.symlink_to(bench.binary)
+    with mps(), bench.all_reduce_perf() as link:
         for flags in [sizes, f"{sizes} -n 20 -G 20 -w 2 -c 0"]:
             programs = {"nccl-tests": bench.tools / link.name, "the link": link}
             runs = [{name: all_reduce_perf(bench, path, flags) for name, path in programs.items()} for _ in range(3)]
@@ -129,6 +126,7 @@ def nvbandwidth(bench: Bench) -> None:
     )
     seconds, their_read = copies.seconds + reads.seconds, nvbandwidth_figures(whole)["host_device_latency_sm"]
     bench.at_most(f"wall time: {seconds:.1f} s over {whole.seconds:.1f} s", seconds / whole.seconds, 0.25)
+    print(f"`run nvbandwidth`, which leaves out host-all on one GPU: {bench.run('run nvbandwidth').seconds:.1f} s")
     print(f"read round trip to host memory: {p50(reads.rows[0]):.0f} ns, nvbandwidth {their_read}")
 
     # Other tenants of a host move these by a third from one second to the next, so each side gets its best of five.

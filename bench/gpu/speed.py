@@ -40,6 +40,16 @@ def start_up(bench: Bench) -> None:
         )
 
 
+def commands(bench: Bench) -> None:
+    """The wall time of the other commands, with their defaults."""
+    for args in ["topo", "latency", "signal", "bandwidth", "run latency-deep", "run llm-inference"]:
+        run = bench.run(args)
+        bench.at_most(f"seconds for `p2pbench {args}`, exit {run.code}", run.seconds, 30)
+    with mps():
+        bench.at_most("seconds for ping and pong", bench.ping_pong().seconds, 5)
+        bench.at_most("seconds for `check --ccl`", bench.run("check --ccl").seconds, 30)
+
+
 def repeatability(bench: Bench) -> None:
     with mps():
         runs = [bench.ping_pong().rows for _ in range(10)]
