@@ -89,14 +89,13 @@ DEVICE void store_flag_low(Address to, u16 value) {
 // is least.
 DEVICE u64 poll_flag(Address from) { return load_flag<Order::Relaxed>(from); }
 DEVICE void acquire_after_polling() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
-DEVICE Vec16 joined(u64 low, u64 high) { return Vec16{u32(low), u32(low >> 32), u32(high), u32(high >> 32)}; }
 // Two relaxed flags on a 16-byte boundary. Either may arrive before the other.
 DEVICE Vec16 load_flag_pair(Address from) {
-  return joined(load_flag<Order::Relaxed>(from), load_flag<Order::Relaxed>(from + 8));
+  return Vec16(FlagPair{load_flag<Order::Relaxed>(from), load_flag<Order::Relaxed>(from + 8)});
 }
 DEVICE void store_flag_pair(Address to, Vec16 pair) {
-  store_flag<Order::Relaxed>(to, u64(pair[1]) << 32 | pair[0]);
-  store_flag<Order::Relaxed>(to + 8, u64(pair[3]) << 32 | pair[2]);
+  store_flag<Order::Relaxed>(to, FlagPair(pair)[0]);
+  store_flag<Order::Relaxed>(to + 8, FlagPair(pair)[1]);
 }
 
 // Only for a device's private memory: a PCIe peer may have no atomics.
@@ -135,8 +134,8 @@ DEVICE u64 steady_ticks() {
 DEVICE u64 fine_ticks() { return steady_ticks(); }
 // Whether an operating system stops a running thread now and then.
 constexpr bool THREADS_GET_INTERRUPTED = true;
-// Called now and then by a long wait; `looks` counts the calls.
-DEVICE void back_off(u32 looks) { share_core(looks); }
+// Called now and then by a long wait; `checks` counts the calls.
+DEVICE void back_off(u32 checks) { share_core(checks); }
 
 // Finite values and NaN, rounding to nearest even. Not every C++ compiler has _Float16.
 DEVICE float half_to_float(u16 half) {

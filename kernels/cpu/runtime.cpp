@@ -32,21 +32,22 @@ static u64 now_us() {
 }
 
 // Spin, then yield, then sleep. Beside a busy process a yield loses a whole time slice, so after a slow one we sleep.
-// Two peers that sleep in turn would never meet again, so now and then a wait first spins for longer than a nap lasts.
-void share_core(u32 looks) {
+// Two peers that sleep in turn would never meet again, so now and then a wait first spins for longer than a sleep
+// lasts.
+void share_core(u32 checks) {
   constexpr u32 SPINS = 8, YIELDS = 20000;
-  constexpr u64 SLOW_YIELD_US = 500, CROWDED_US = 100000, LINGER_US = 100, BETWEEN_VAIN_LINGERS_US = 1000;
-  static __thread u64 crowded_until = 0, linger_until = 0, next_linger = 0;
-  if (looks < SPINS) return;
+  constexpr u64 SLOW_YIELD_US = 500, CROWDED_US = 100000, LONG_SPIN_US = 100, BETWEEN_FAILED_SPINS_US = 1000;
+  static __thread u64 crowded_until = 0, long_spin_end = 0, next_long_spin = 0;
+  if (checks < SPINS) return;
   const u64 now = now_us();
-  if (looks == SPINS) linger_until = now >= next_linger ? now + LINGER_US : 0;
-  if (looks < YIELDS && now >= crowded_until) {
+  if (checks == SPINS) long_spin_end = now >= next_long_spin ? now + LONG_SPIN_US : 0;
+  if (checks < YIELDS && now >= crowded_until) {
     sched_yield();
     const u64 after = now_us();
     if (after - now > SLOW_YIELD_US) crowded_until = after + CROWDED_US;
-  } else if (now >= linger_until) {
-    if (linger_until != 0) next_linger = linger_until + BETWEEN_VAIN_LINGERS_US;
-    const timespec nap{0, 20000};
-    nanosleep(&nap, nullptr);
+  } else if (now >= long_spin_end) {
+    if (long_spin_end != 0) next_long_spin = long_spin_end + BETWEEN_FAILED_SPINS_US;
+    const timespec pause{0, 20000};
+    nanosleep(&pause, nullptr);
   }
 }

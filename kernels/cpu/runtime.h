@@ -15,7 +15,7 @@ struct RunningBlock {
 };
 extern __thread RunningBlock running_block;
 
-void share_core(u32 looks);
+void share_core(u32 checks);
 
 extern "C" {
 // Null for an unknown name.

@@ -1,12 +1,12 @@
 // The direct and pull algorithms: each rank works on its peers' own buffers, between two rank barriers.
 #pragma once
+#include "launch.h"
 #include "rank_barrier.h"
-#include "team.h"
 #include "transfer.h"
 
 template <u32 RANKS>
 struct DirectArgs {
-  Team team;
+  CommonArgs common;
   u64 bytes;
   // A private word, zero between launches, from which blocks claim tiles. With 0 they take tiles in turn.
   Address claims;
@@ -47,7 +47,7 @@ DEVICE Tile locate_tile(const Args& args, u32 lanes, u32 index) {
 // for each tile, so the count ends at 0 again.
 template <class Args>
 DEVICE u32 claim_tile(const Args& args) {
-  return args.claims && does_chores() ? local_atomic_increment(args.claims, args.tiles - 1) : 0;
+  return args.claims && is_last_thread() ? local_atomic_increment(args.claims, args.tiles - 1) : 0;
 }
 
 // The tile after `index`. `turn` changes from one call to the next.
@@ -55,7 +55,7 @@ template <class Args>
 DEVICE u32 next_tile(const Args& args, u32 index, u32 claim, u32 turn) {
   BLOCK_SHARED u32 next[2];
   if (!args.claims) return index + block_count();
-  if (does_chores()) next[turn] = claim + block_count();
+  if (is_last_thread()) next[turn] = claim + block_count();
   block_barrier();
   return next[turn];
 }
@@ -69,11 +69,11 @@ template <class Args>
 class Barriers {
  public:
   // Begins the launch, and arrives at the first barrier.
-  METHOD explicit Barriers(const Args& args) : args(args), barrier(args.peers, args.team.ranks - 1) {
+  METHOD explicit Barriers(const Args& args) : args(args), barrier(args.peers, args.common.ranks - 1) {
     // Each thread that serves a peer keeps a count of its own.
-    own_count = computed_now(args.team.steps + 8 * (MAX_RANKS * block_id() + thread_id()));
+    own_count = computed_now(args.common.steps + 8 * (MAX_RANKS * block_id() + thread_id()));
     const u32 fetch_at = block_id() * args.prefetch_per_block;
-    const u32 unfetched = fetch_at < args.prefetch_bytes && does_chores() ? args.prefetch_bytes - fetch_at : 0;
+    const u32 unfetched = fetch_at < args.prefetch_bytes && is_last_thread() ? args.prefetch_bytes - fetch_at : 0;
     const u32 fetch_bytes = computed_now(unfetched < args.prefetch_per_block ? unfetched : args.prefetch_per_block);
     const Address stamp = begin_launch(args);
     barrier.signal_low<WITHOUT_NEW_DATA>(1);
@@ -84,7 +84,7 @@ class Barriers {
 
   // False in every thread if a peer did not come.
   METHOD bool pass_first() const {
-    const bool came = barrier.wait_past<BEFORE_BULK_LOADS>(args.team.watch, count);
+    const bool came = barrier.wait_past<BEFORE_BULK_LOADS>(args.common.watchdog, count);
     if (barrier.serves_a_peer()) store(own_count, count + STEP);
     if (!block_all(came)) return false;
     // The peers' blocks are running, so our next launch can no longer take their places on a GPU that we share.
@@ -99,14 +99,14 @@ class Barriers {
   }
 
   // False in the threads whose peers did not come. The others go on at once.
-  METHOD bool await_readers() const { return barrier.wait_past<BEFORE_BULK_LOADS>(args.team.watch, count + 1); }
+  METHOD bool await_readers() const { return barrier.wait_past<BEFORE_BULK_LOADS>(args.common.watchdog, count + 1); }
 
   // The second barrier of a block that has written to its peers.
   METHOD void publish() const {
     block_barrier();
     barrier.signal<Order::AcqRel>(count + STEP);
     launch_dependents();
-    barrier.wait_past<Order::AcqRel>(args.team.watch, count + 1);
+    barrier.wait_past<Order::AcqRel>(args.common.watchdog, count + 1);
   }
 
  private:

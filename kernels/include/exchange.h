@@ -1,13 +1,13 @@
 // The packet and sentinel algorithms: every rank writes packets into its peers' mailboxes, and then polls its own.
 //
-// A mailbox is double-buffered, by the parity of a step that counts on the device. Every rank hears from every other in
-// each launch, so none gets two launches ahead and overwrites a buffer that is still being read.
+// Mailboxes are double-buffered by the parity of the flag, which is a counter in device memory. Every rank hears from
+// every other in each launch, so none gets two launches ahead and overwrites a buffer that is still being read.
 //
 // The kernels for up to 2, 4 and 8 ranks have a thread for each payload of a lane, and no loop but their polls.
 #pragma once
 #include "batch.h"
+#include "launch.h"
 #include "packet.h"
-#include "team.h"
 
 // A mailbox is made of rows, in which each sender has this many bytes. A thread's slots so lie at fixed distances.
 constexpr u32 SENDER_BYTES = 512;
@@ -26,7 +26,7 @@ struct Lane {
 
 template <u32 RANKS>
 struct ExchangeArgs {
-  Team team;
+  CommonArgs common;
   Address inbox;
   // What this rank has for itself, and where that or the reduction goes.
   Address own, result;
@@ -94,7 +94,7 @@ class Exchange {
     start = computed_now(u32(sizeof(Payload)) * thread);
     first_slot = computed_now(slot_in_buffer(start));
     // Each thread keeps a count of its own, which takes no block barrier.
-    const Address step_count = computed_now(args.team.steps + 4 * thread);
+    const Address step_count = computed_now(args.common.steps + 4 * thread);
     // A thread with nothing of its own loads the first payload, which takes no branch.
     const Address own_at = computed_now(args.own + (start < args.own_bytes ? start : 0));
     const Address stamp = begin_launch(args);
@@ -137,13 +137,13 @@ class Exchange {
     Packet packet;
     pack(packet, data, flag);
     // Lane i is for a peer if there is a rank i + 1.
-    for_each_rank<RANKS>(1, args.team.ranks, [&](u32 next) { post(args.lanes[next - 1].outbox + slot, packet); });
+    for_each_rank<RANKS>(1, args.common.ranks, [&](u32 next) { post(args.lanes[next - 1].outbox + slot, packet); });
     return payload(packet);
   }
 
   // Stores what each peer sent in its lane's `receive`.
   METHOD bool gather(u32 at, u32 slot) const {
-    return for_each_batch<RANKS>(args.team.ranks, [&](u32 first) {
+    return for_each_batch<RANKS>(args.common.ranks, [&](u32 first) {
       const auto wanted = [&](u32 rank) { return at < args.lanes[rank].poll_bytes; };
       return receive(first, slot, Payload{}, wanted, [&](const Packet* packets) {
         const Lane* lanes = args.lanes + first;
@@ -166,7 +166,7 @@ class Exchange {
   // Reduces `own` with what every peer sent, and calls `use(result)`.
   template <class T, class Use>
   METHOD bool reduce(u32 at, Use use) const {
-    const u32 ranks = args.team.ranks;
+    const u32 ranks = args.common.ranks;
     const auto is_peer = [&](u32 rank) { return args.lanes[rank].poll_bytes != 0; };
     Totals<T, sizeof(Payload)> totals = {};
     return for_each_batch<RANKS>(ranks, [&](u32 first) {
@@ -186,7 +186,7 @@ class Exchange {
   }
 
   METHOD void scatter(u32 at) const {
-    for_each_batch<RANKS>(args.team.ranks - 1, [&](u32 first) {
+    for_each_batch<RANKS>(args.common.ranks - 1, [&](u32 first) {
       const auto sends = [&](u32 k) { return first + k + 1 < RANKS && at < args.lanes[first + k].send_bytes; };
       Payload data[WIDTH] = {};
       UNROLL
@@ -215,7 +215,7 @@ class Exchange {
     for (u32 k = 1; k < WIDTH; ++k) packets[k] = packets[0];
     const auto is_wanted = [&](u32 k) { return wanted(first + k); };
     const auto slot_of = [&](u32 k) { return slots + k * SENDER_BYTES; };
-    if (!await_packets(args.team.watch, packets, flag, is_wanted, slot_of, [&](u32 k) { return first + k; }))
+    if (!await_packets(args.common.watchdog, packets, flag, is_wanted, slot_of, [&](u32 k) { return first + k; }))
       return false;
     use(packets);
     UNROLL

@@ -71,8 +71,8 @@ DEVICE void send_packet(Address slot, typename Packet::Payload data, u32 flag) {
 }
 
 template <class Packet>
-DEVICE bool await_packet(const Watch& watch, u32 peer, Address slot, u32 flag, Packet& packet) {
-  return spin_until(watch, peer, [&] {
+DEVICE bool await_packet(const Watchdog& watchdog, u32 peer, Address slot, u32 flag, Packet& packet) {
+  return spin_until(watchdog, peer, [&] {
     peek(packet, slot);
     return has_flag(packet, flag);
   });
@@ -81,7 +81,8 @@ DEVICE bool await_packet(const Watch& watch, u32 peer, Address slot, u32 flag, P
 // Polls the `wanted(n)` of several packets, at `slot(n)` and from `peer(n)`, until all have come. The others must hold
 // `flag` already.
 template <class Packet, u32 COUNT, class Wanted, class Slot, class Peer>
-DEVICE bool await_packets(const Watch& watch, Packet (&packets)[COUNT], u32 flag, Wanted wanted, Slot slot, Peer peer) {
+DEVICE bool await_packets(const Watchdog& watchdog, Packet (&packets)[COUNT], u32 flag, Wanted wanted, Slot slot,
+                          Peer peer) {
   const auto poll = [&] {
     UNROLL
     for (u32 n = 0; n < COUNT; ++n) {
@@ -100,5 +101,5 @@ DEVICE bool await_packets(const Watch& watch, Packet (&packets)[COUNT], u32 flag
     for (u32 n = 0; n < COUNT; ++n) late = has_flag(packets[n], flag) ? late : n;
     return peer(late);
   };
-  return spin_until_all(watch, poll, all_arrived, late_peer);
+  return spin_until_all(watchdog, poll, all_arrived, late_peer);
 }

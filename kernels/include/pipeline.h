@@ -4,8 +4,8 @@
 // to mailboxes in step s - 1, and writes what they read in step s + 1. So all stages of a collective run at once, and a
 // link is busy in both directions.
 #pragma once
+#include "launch.h"
 #include "rank_barrier.h"
-#include "team.h"
 #include "transfer.h"
 
 // Moves of lag 0 read no mailbox, and may run before the wait for the step before. A peer may then still be reading
@@ -27,7 +27,7 @@ struct Phase {
 };
 
 struct PipelineArgs {
-  Team team;
+  CommonArgs common;
   // The most chunks, and the greatest lag, of any move on any rank.
   u32 chunks, greatest_lag;
   u32 chunk_bytes;
@@ -79,11 +79,11 @@ DEVICE void run_phase(const PipelineArgs& args, u32 first, Phase phase, u32 step
 // A launch's last step only reads mailboxes, and the next launch's first only writes them. The two count as one step.
 template <class T>
 DEVICE void run_pipeline(const PipelineArgs& args) {
-  const Team& team = args.team;
+  const CommonArgs& common = args.common;
   const u32 last_step = (args.chunks - block_id() - 1) / block_count() + args.greatest_lag;
   const RankBarrier barrier(args.peers, args.peer_count);
   const Address stamp = begin_launch(args);
-  const Address step_count = team.steps + 8 * block_id();
+  const Address step_count = common.steps + 8 * block_id();
   const u64 earlier = load<u64>(step_count);
   stamp_operation(stamp);
   u32 slot = u32(earlier % SLOTS);
@@ -91,7 +91,7 @@ DEVICE void run_pipeline(const PipelineArgs& args) {
   for (u32 step = 0;; ++step) {
     NO_UNROLL
     for (u32 phase = 0; phase < 3; ++phase) {
-      if (phase == 1 && step > 0 && !block_all(barrier.wait_past<Order::AcqRel>(team.watch, earlier + step - 1)))
+      if (phase == 1 && step > 0 && !block_all(barrier.wait_past<Order::AcqRel>(common.watchdog, earlier + step - 1)))
         return;
       run_phase<T>(args, phase == 0 ? 0 : args.phases[phase - 1].end, args.phases[phase], step, slot);
     }
@@ -100,5 +100,5 @@ DEVICE void run_pipeline(const PipelineArgs& args) {
     barrier.signal<Order::AcqRel>(earlier + step + 1);
     slot = slot + 1 == SLOTS ? 0 : slot + 1;
   }
-  if (does_chores()) store(step_count, earlier + last_step);
+  if (is_last_thread()) store(step_count, earlier + last_step);
 }

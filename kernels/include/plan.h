@@ -9,7 +9,7 @@
 #include "stamps.h"
 
 struct PlanArgs {
-  Watch watch;
+  Watchdog watchdog;
   Address programs;
   u32 program_bytes;
   Reduce reduce;
@@ -51,9 +51,9 @@ DEVICE void raise_counters(const Signals& signals, Progress progress) {
 }
 
 template <Order order>
-DEVICE bool await_counter(const Watch& watch, const Counter& counter, u64 count) {
+DEVICE bool await_counter(const Watchdog& watchdog, const Counter& counter, u64 count) {
   const Address first = counter.address, end = first + 8 * counter.slots;
-  return await_flags<order>(watch, counter.peer, [&](auto load) {
+  return await_flags<order>(watchdog, counter.peer, [&](auto load) {
     u64 sum = 0;
     NO_UNROLL
     for (Address slot = first; slot < end; slot += 8) sum += load(slot);
@@ -62,13 +62,13 @@ DEVICE bool await_counter(const Watch& watch, const Counter& counter, u64 count)
   });
 }
 
-DEVICE bool await_counters(const Watch& watch, const Signals& signals, Progress progress) {
+DEVICE bool await_counters(const Watchdog& watchdog, const Signals& signals, Progress progress) {
   NO_UNROLL
   for (u32 lane = thread_id(); lane < signals.counters; lane += block_width()) {
     const Counter& counter = item<Counter>(signals, lane);
     const u64 count = count_of(counter, progress) + (counter.tickets ? local_atomic_add(counter.tickets, 1) : 0);
-    const bool came = signals.scope == Scope::System ? await_counter<Order::AcqRel>(watch, counter, count)
-                                                     : await_counter<WITHOUT_NEW_DATA>(watch, counter, count);
+    const bool came = signals.scope == Scope::System ? await_counter<Order::AcqRel>(watchdog, counter, count)
+                                                     : await_counter<WITHOUT_NEW_DATA>(watchdog, counter, count);
     if (signals.scope == Scope::Device) device_fence();
     if (!came) return false;
   }
@@ -81,34 +81,11 @@ DEVICE bool grid_barrier(const PlanArgs& args, const Barrier& barrier) {
   device_fence();
   const u64 earlier = local_atomic_add(barrier.arrivals, 1);
   const u64 full = earlier - earlier % barrier.blocks + barrier.blocks;
-  const bool met = earlier + 1 == full || await_count<Order::Relaxed>(args.watch, args.rank, barrier.arrivals, full);
+  const bool met = earlier + 1 == full || await_count<Order::Relaxed>(args.watchdog, args.rank, barrier.arrivals, full);
   device_fence();
   return met;
 }
 
-template <class T, bool GENERAL>
-DEVICE bool run_move(const PlanArgs& args, const Move& move, Progress progress) {
-  const u64 half = progress.launches % 2 ? args.scratch_half : 0;
-  const Kind kind = move.head.kind;
-  if (kind == Kind::MoveLl8 || kind == Kind::MoveLl16) {
-    const Shifts shifts{args.input_shift, args.output_shift, half};
-    const u32 flag = u32(progress.launches) | 1u << 31;
-    return kind == Kind::MoveLl8 ? move_packets<T, Ll8>(args.watch, move, shifts, args.reduce, flag)
-                                 : move_packets<T, Ll16>(args.watch, move, shifts, args.reduce, flag);
-  }
-  const u64 offset = progress.iteration * move.step;
-  if (offset >= move.bytes) return true;
-  const u32 bytes = u32(move.bytes - offset < move.step ? move.bytes - offset : move.step);
-  const Shifts shifts{args.input_shift + offset, args.output_shift + offset, half + progress.scratch_offset};
-  if (kind == Kind::MoveVectors) {
-    move_vectors<T, GENERAL>(move, shifts, bytes, args.reduce);
-  } else {
-    move_words<T>(move, shifts, bytes, args.reduce);
-  }
-  return true;
-}
-
-// `run_move` spells these three out, which keeps the order of instructions that was tuned.
 DEVICE u64 scratch_half_of(const PlanArgs& args, Progress progress) {
   return progress.launches % 2 ? args.scratch_half : 0;
 }
@@ -125,6 +102,22 @@ DEVICE void with_part(const PlanArgs& args, Progress progress, u64 bytes, u64 st
   work(Shifts{args.input_shift + offset, args.output_shift + offset, in_scratch}, part);
 }
 
+template <class T, bool GENERAL>
+DEVICE bool run_move(const PlanArgs& args, const Move& move, Progress progress) {
+  const Kind kind = move.head.kind;
+  if (kind == Kind::MoveLl8 || kind == Kind::MoveLl16) {
+    const Shifts shifts{args.input_shift, args.output_shift, scratch_half_of(args, progress)};
+    const u32 flag = packet_flag(progress);
+    return kind == Kind::MoveLl8 ? move_packets<T, Ll8>(args.watchdog, move, shifts, args.reduce, flag)
+                                 : move_packets<T, Ll16>(args.watchdog, move, shifts, args.reduce, flag);
+  }
+  with_part(args, progress, move.bytes, move.step, [&](const Shifts& shifts, u32 bytes) {
+    if (kind == Kind::MoveVectors) return move_vectors<T, GENERAL>(move, shifts, bytes, args.reduce);
+    move_words<T>(move, shifts, bytes, args.reduce);
+  });
+  return true;
+}
+
 #ifdef HAS_MULTIMEM
 // Any other operation may reach the same memory by its usual address.
 template <class T>
@@ -132,7 +125,7 @@ DEVICE bool run_switch(const PlanArgs& args, const Move& move, Progress progress
   bool came = true;
   alias_fence();
   if (move.head.kind == Kind::SwitchPackets) {
-    came = broadcast_packets(args.watch, move, scratch_half_of(args, progress), packet_flag(progress));
+    came = broadcast_packets(args.watchdog, move, scratch_half_of(args, progress), packet_flag(progress));
   } else {
     with_part(args, progress, move.bytes, move.step,
               [&](const Shifts& shifts, u32 bytes) { broadcast_data<T>(move, shifts, bytes, args.reduce); });
@@ -155,7 +148,7 @@ DEVICE bool post_requests(const PlanArgs& args, const Post& post, Progress progr
       bytes = part;
     });
     const u64 count = count_of(request.signal, progress);
-    if (!post_request(args.watch, args.rank, post, from, to, bytes, request.signal.address, count)) return false;
+    if (!post_request(args.watchdog, args.rank, post, from, to, bytes, request.signal.address, count)) return false;
   }
   return true;
 }
@@ -217,7 +210,7 @@ DEVICE void run_plan(const PlanArgs& args) {
     } else if (kind == Kind::Raise) {
       if (alive) raise_counters(as<Signals>(head), progress);
     } else if (kind == Kind::Await) {
-      alive = alive && await_counters(args.watch, as<Signals>(head), progress);
+      alive = alive && await_counters(args.watchdog, as<Signals>(head), progress);
     } else if (kind == Kind::Barrier) {
       block_barrier();
       alive = alive && grid_barrier(args, as<Barrier>(head));

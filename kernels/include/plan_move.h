@@ -52,7 +52,7 @@ DEVICE void move_words(const Move& move, const Shifts& shifts, u32 bytes, Reduce
 // The sources are packets alone, or plain data and then any packets. A thread takes DEPTH payloads at a time, a block's
 // width apart, from GROUP sources at a time. False if packets did not come.
 template <class T, class Packet, bool REDUCES, u32 DEPTH, u32 GROUP>
-DEVICE bool move_packets_by(const Watch& watch, const Move& move, const Shifts& shifts, Reduce reduce, u32 flag) {
+DEVICE bool move_packets_by(const Watchdog& watchdog, const Move& move, const Shifts& shifts, Reduce reduce, u32 flag) {
   using Payload = typename Packet::Payload;
   const u32 row = sizeof(Payload) * block_width(), bytes = u32(move.bytes);
   const u32 sources = REDUCES ? move.sources : 1, operands = sources + move.destinations;
@@ -83,7 +83,7 @@ DEVICE bool move_packets_by(const Watch& watch, const Move& move, const Shifts& 
       const auto wanted = [&](u32 n) { return is_source(n / DEPTH) && present(n % DEPTH); };
       const auto slot_of = [&](u32 n) { return slots[n / DEPTH] + n % DEPTH * 2 * row; };
       const auto peer_of = [&](u32 n) { return item<Operand>(move, first + n / DEPTH).peer; };
-      if (!await_packets(watch, packets, flag, wanted, slot_of, peer_of)) return false;
+      if (!await_packets(watchdog, packets, flag, wanted, slot_of, peer_of)) return false;
       UNROLL
       for (u32 g = 0; g < GROUP; ++g) {
         const u32 source = first + g;
@@ -115,9 +115,9 @@ DEVICE bool move_packets_by(const Watch& watch, const Move& move, const Shifts& 
 
 // As many loads in flight as the registers allow: from one source of a long move, or from several of a short one.
 template <class T, class Packet>
-DEVICE bool move_packets(const Watch& watch, const Move& move, const Shifts& shifts, Reduce reduce, u32 flag) {
-  if (move.sources == 1) return move_packets_by<T, Packet, false, 4, 1>(watch, move, shifts, reduce, flag);
+DEVICE bool move_packets(const Watchdog& watchdog, const Move& move, const Shifts& shifts, Reduce reduce, u32 flag) {
+  if (move.sources == 1) return move_packets_by<T, Packet, false, 4, 1>(watchdog, move, shifts, reduce, flag);
   return move.bytes > sizeof(typename Packet::Payload) * block_width()
-             ? move_packets_by<T, Packet, true, 2, 1>(watch, move, shifts, reduce, flag)
-             : move_packets_by<T, Packet, true, 1, 3>(watch, move, shifts, reduce, flag);
+             ? move_packets_by<T, Packet, true, 2, 1>(watchdog, move, shifts, reduce, flag)
+             : move_packets_by<T, Packet, true, 1, 3>(watchdog, move, shifts, reduce, flag);
 }

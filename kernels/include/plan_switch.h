@@ -23,12 +23,12 @@ DEVICE void broadcast(Address to, u32 bytes, Load load_at) {
 }
 
 // Packets of both types are words of 8 bytes, each with its flag. False if they did not come.
-DEVICE bool broadcast_packets(const Watch& watch, const Move& move, u64 half, u32 flag) {
+DEVICE bool broadcast_packets(const Watchdog& watchdog, const Move& move, u64 half, u32 flag) {
   const Operand &source = item<Operand>(move, 0), &destination = item<Operand>(move, 1);
   NO_UNROLL
   for (u32 at = 4 * thread_id(); at < move.bytes; at += 4 * block_width()) {
     Ll8 packet;
-    if (!await_packet(watch, source.peer, source.address + half + 2ull * at, flag, packet)) return false;
+    if (!await_packet(watchdog, source.peer, source.address + half + 2ull * at, flag, packet)) return false;
     multimem_store_flag(destination.address + half + 2ull * at, packet.word);
   }
   return true;

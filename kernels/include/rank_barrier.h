@@ -36,11 +36,11 @@ class RankBarrier {
   // Waits until this thread's peers have gone past `step`. False if one did not come. Before a block barrier,
   // `Order::AcqRel` shows the whole block what they published.
   template <Order order>
-  METHOD bool wait_past(const Watch& watch, u64 step) const {
+  METHOD bool wait_past(const Watchdog& watchdog, u64 step) const {
     bool came = true;
     for_each_peer([&](PeerCounters peer) {
       const u32 column = u32(peer.wait / 8 % MAX_RANKS);
-      came = came && await_flags<order>(watch, column, [&](auto load) { return load(peer.wait) > step; });
+      came = came && await_flags<order>(watchdog, column, [&](auto load) { return load(peer.wait) > step; });
     });
     return came;
   }

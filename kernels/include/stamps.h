@@ -1,4 +1,4 @@
-// A launch's clock stamps. Mirrored in src/measure/stamps.rs.
+// A launch's clock stamps. Mirrored in src/sampling/stamps.rs.
 #pragma once
 #include "primitives.h"
 

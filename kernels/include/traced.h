@@ -3,10 +3,10 @@
 // A block's first thread stamps the start, both ends of each of its waits, and the end. These are modules of their own,
 // so the kernels that are measured hold none of this.
 #pragma once
+#include "launch.h"
 #include "stamps.h"
-#include "team.h"
 
-// Each block has a log, and `Team::stamp` is the first. Mirrored in src/collective/own/tracing.rs.
+// Each block has a log, and `CommonArgs::stamp` is the first. Mirrored in src/collective/own/tracing.rs.
 constexpr u64 LOG_BYTES = 4096;
 // The first word is left to `stamp_operation`. The count is of the stamps before the last, stored or not.
 enum LogWord : u64 { LOG_COUNT = 8, LOG_STAMPS = 16 };
@@ -66,9 +66,9 @@ DEVICE bool logged_block_all(bool mine) {
 }
 
 template <class Algorithm>
-DEVICE void run_logged(const Team& team, Algorithm algorithm) {
+DEVICE void run_logged(const CommonArgs& common, Algorithm algorithm) {
   wait_for_previous_launch();
-  const Address start = team.stamp + LOG_BYTES * block_id(), stamps = start + LOG_STAMPS;
+  const Address start = common.stamp + LOG_BYTES * block_id(), stamps = start + LOG_STAMPS;
   if (thread_id() == 0) block_log() = {stamps, 0};
   note_clocks(stamps + CLOCKS_AT_START);
   block_barrier();
@@ -91,7 +91,7 @@ DEVICE void run_logged(const Team& team, Algorithm algorithm) {
 }  // namespace traced
 
 // The traced form of the kernel `name`, whose body calls the function after `Args`.
-#define TRACED_KERNEL(name, Args, ...)                 \
-  KERNEL(name##_traced, Args) {                        \
-    run_logged(args.team, [&] { __VA_ARGS__(args); }); \
+#define TRACED_KERNEL(name, Args, ...)                   \
+  KERNEL(name##_traced, Args) {                          \
+    run_logged(args.common, [&] { __VA_ARGS__(args); }); \
   }

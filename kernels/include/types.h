@@ -10,6 +10,8 @@ using u64 = unsigned long long;
 using Address = u64;
 
 typedef u32 Vec16 __attribute__((vector_size(16), may_alias));
+// The same 16 bytes as two flags.
+typedef u64 FlagPair __attribute__((vector_size(16)));
 
 // Before a loop. Unrolled, a GPU kernel takes more registers and longer to start.
 #ifdef __clang__
@@ -21,7 +23,7 @@ typedef u32 Vec16 __attribute__((vector_size(16), may_alias));
 #ifdef __clang__
 #define UNROLL _Pragma("unroll")
 #else
-#define UNROLL
+#define UNROLL _Pragma("GCC unroll 8")
 #endif
 
 constexpr u32 MAX_RANKS = 16;

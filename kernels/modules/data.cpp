@@ -174,7 +174,7 @@ KERNEL(mark, MarkArgs) {
 }
 
 struct GateArgs {
-  Watch watch;
+  Watchdog watchdog;
   // A word for each rank in shared host memory, which only that rank writes.
   Address arrivals;
   u64 ticket;
@@ -187,14 +187,14 @@ struct GateArgs {
 KERNEL(gate, GateArgs) {
   if (thread_id() == 0) {
     const u64 until = steady_ticks() + args.hold_ticks;
-    const bool open = spin_until(args.watch, args.rank, [&] {
-      return load_flag<Order::Relaxed>(args.watch.status + STATUS_GATE) >= args.ticket || steady_ticks() > until;
+    const bool open = spin_until(args.watchdog, args.rank, [&] {
+      return load_flag<Order::Relaxed>(args.watchdog.status + STATUS_GATE) >= args.ticket || steady_ticks() > until;
     });
     if (open && args.ranks > 0) store_flag<Order::AcqRel>(args.arrivals + 8 * args.rank, args.ticket);
   }
   block_barrier();
   for (u32 peer = thread_id(); peer < args.ranks; peer += block_width()) {
-    if (!await_count<Order::AcqRel>(args.watch, peer, args.arrivals + 8 * peer, args.ticket)) break;
+    if (!await_count<Order::AcqRel>(args.watchdog, peer, args.arrivals + 8 * peer, args.ticket)) break;
   }
   block_barrier();
 }

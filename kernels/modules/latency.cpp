@@ -1,10 +1,11 @@
 // Ping-pong. Each side writes to the other's memory and polls its own; a message's number is its flag.
+#include "mismatch.h"
 #include "packet.h"
-#include "pattern.h"
 #include "stamps.h"
+#include "transfer.h"
 
 struct BounceArgs {
-  Watch watch;
+  Watchdog watchdog;
   Address mine, theirs, stamps, tally;
   // The number of the last message before this launch.
   u64 sent;
@@ -20,21 +21,32 @@ struct BounceArgs {
 // A flag that is ahead of every message sent so far was damaged on the way.
 template <Order order>
 DEVICE bool await_flag(const BounceArgs& args, u64 number, Mismatches& found) {
-  if (spin_until(args.watch, args.peer, [&] { return load_flag<order>(args.mine) == number; })) return true;
+  if (spin_until(args.watchdog, args.peer, [&] { return load_flag<order>(args.mine) == number; })) return true;
   const u64 seen = load_flag<order>(args.mine);
   if (seen > number) compare(found, 0, u32(number), u32(seen));
   if (seen > number) compare(found, 4, u32(number >> 32), u32(seen >> 32));
   return false;
 }
 
-DEVICE u32 payload_word(u32 offset, u64 number, u32 to_initiator) {
-  return scramble(offset, u32(number) * 0xC2B2AE3Du + to_initiator) | 1;
+constexpr u32 WORD_STEP = 0x9E3779B1u;
+
+// Word `index` of a message. It differs from every other word of the message, and from that of the messages before.
+// Making it is part of the timed loop, so it costs one addition.
+DEVICE u32 payload_word(u32 index, u64 number, u32 to_initiator) {
+  return index * WORD_STEP + u32(number) * 0xC2B2AE3Du + to_initiator * 0x85EBCA77u;
 }
 
+// How many loads of a long payload each thread keeps in flight.
+constexpr u32 DEPTH = 4;
+
+// The kinds of message.
 template <Order order>
 struct BareFlag {};
+// For a payload with a thread for each packet.
 template <class Packet>
 struct Packets {};
+template <class Packet>
+struct ManyPackets : Packets<Packet> {};
 struct DataThenFlag {};
 
 template <Order order>
@@ -46,31 +58,108 @@ DEVICE bool receive(BareFlag<order>, const BounceArgs& args, u64 number, Mismatc
   return await_flag<order>(args, number, found);
 }
 
-// Packets take twice their payload, in two halves that are used in turn.
-DEVICE u32 packet_slot(const BounceArgs& args, u64 number, u32 at) {
-  return 2 * (u32(number) % 2 * args.payload_bytes + at);
+template <class Packet>
+DEVICE u32 packet_count(const BounceArgs& args) {
+  return args.payload_bytes / sizeof(typename Packet::Payload);
+}
+
+// Packets take twice the room of their payload, and are double-buffered by the parity of the message's number.
+template <class Packet>
+DEVICE Address packet_slot(Address buffers, const BounceArgs& args, u64 number, u32 index) {
+  return buffers + u32(number) % 2 * 2 * args.payload_bytes + u64(index) * Packet::BYTES;
+}
+
+// Packet `index` of a message, as it is sent.
+DEVICE void make_packet(Ll8& packet, u32 index, u64 number, u32 to_initiator) {
+  pack(packet, payload_word(index, number, to_initiator), u32(number));
+}
+DEVICE void make_packet(Ll16& packet, u32 index, u64 number, u32 to_initiator) {
+  Ll8 low, high;
+  make_packet(low, 2 * index, number, to_initiator);
+  make_packet(high, 2 * index + 1, number, to_initiator);
+  packet.words = Vec16(FlagPair{low.word, high.word});
+}
+
+// Zero if the two are the same.
+DEVICE u64 difference(const Ll8& one, const Ll8& other) { return one.word ^ other.word; }
+DEVICE u64 difference(const Ll16& one, const Ll16& other) {
+  const FlagPair left = FlagPair(one.words), right = FlagPair(other.words);
+  return (left[0] ^ right[0]) | (left[1] ^ right[1]);
 }
 
 template <class Packet>
-DEVICE void send(Packets<Packet>, const BounceArgs& args, u64 number) {
-  constexpr u32 STEP = Packet::BYTES / 2;
+DEVICE void send(Packets<Packet>, const BounceArgs args, u64 number) {
   NO_UNROLL
-  for (u32 at = STEP * thread_id(); at < args.payload_bytes; at += STEP * block_width()) {
-    u64 data = 0;
-    for (u32 i = 0; i < STEP; i += 4) data |= u64(payload_word(at + i, number, !args.initiates)) << 8 * i;
-    send_packet<Packet>(args.theirs + packet_slot(args, number, at), typename Packet::Payload(data), u32(number));
+  for (u32 index = thread_id(); index < packet_count<Packet>(args); index += block_width()) {
+    Packet packet;
+    make_packet(packet, index, number, !args.initiates);
+    post(packet_slot<Packet>(args.theirs, args, number, index), packet);
   }
 }
+
+// Waits for one packet and verifies it.
+template <class Packet>
+DEVICE bool receive_packet(const BounceArgs& args, u64 number, u32 index, Mismatches& found) {
+  Packet expected, actual;
+  make_packet(expected, index, number, args.initiates);
+  const Address slot = packet_slot<Packet>(args.mine, args, number, index);
+  if (!await_packet(args.watchdog, args.peer, slot, u32(number), actual)) return false;
+  constexpr u32 BYTES = sizeof(typename Packet::Payload);
+  for (u32 at = 0; at < BYTES; at += 4) {
+    compare(found, index * BYTES + at, u32(u64(payload(expected)) >> 8 * at), u32(u64(payload(actual)) >> 8 * at));
+  }
+  return true;
+}
+
 template <class Packet>
 DEVICE bool receive(Packets<Packet>, const BounceArgs& args, u64 number, Mismatches& found) {
-  constexpr u32 STEP = Packet::BYTES / 2;
+  const u32 index = thread_id();
+  return block_all(index >= packet_count<Packet>(args) || receive_packet<Packet>(args, number, index, found));
+}
+
+// Whether this thread's packets from `begin` to `end` are all there and right. It waits for none.
+template <class Packet>
+DEVICE bool are_all_right(const BounceArgs& args, u64 number, u32 begin, u32 end) {
+  u64 wrong = 0;
+  NO_UNROLL
+  for (u32 first = begin + thread_id(); first < end; first += DEPTH * block_width()) {
+    const auto index = [&](u32 k) { return first + k * block_width(); };
+    Packet expected[DEPTH], actual[DEPTH];
+    UNROLL
+    for (u32 k = 0; k < DEPTH; ++k) {
+      make_packet(expected[k], index(k), number, args.initiates);
+      actual[k] = expected[k];
+      if (index(k) < end) peek(actual[k], packet_slot<Packet>(args.mine, args, number, index(k)));
+    }
+    UNROLL
+    for (u32 k = 0; k < DEPTH; ++k) wrong |= difference(expected[k], actual[k]);
+  }
+  return wrong == 0;
+}
+
+// A long payload is read in windows, and one thread polls only a window's last packet. Polling the others would take
+// their cache lines from a CPU that is still writing them, which can slow it tenfold.
+template <class Packet>
+DEVICE bool receive(ManyPackets<Packet>, const BounceArgs args, u64 number, Mismatches& found) {
+  constexpr u32 WINDOW = DEPTH * 1024;
+  const u32 count = packet_count<Packet>(args);
+  const auto end_of = [&](u32 begin) { return begin + WINDOW < count ? begin + WINDOW : count; };
+  const auto last_slot = [&](u32 begin) { return packet_slot<Packet>(args.mine, args, number, end_of(begin) - 1); };
+  const bool polls = thread_id() == 0;
+  Packet last = {};
   bool arrived = true;
   NO_UNROLL
-  for (u32 at = STEP * thread_id(); arrived && at < args.payload_bytes; at += STEP * block_width()) {
-    Packet packet;
-    arrived = await_packet(args.watch, args.peer, args.mine + packet_slot(args, number, at), u32(number), packet);
-    for (u32 i = 0; arrived && i < STEP; i += 4) {
-      compare(found, at + i, payload_word(at + i, number, args.initiates), u32(u64(payload(packet)) >> 8 * i));
+  for (u32 begin = 0; begin < count; begin += WINDOW) {
+    if (polls && arrived && !has_flag(last, u32(number))) {
+      arrived = await_packet(args.watchdog, args.peer, last_slot(begin), u32(number), last);
+    }
+    if (!block_all(arrived)) return false;
+    // This load of the next window's last packet is in flight together with this window's loads.
+    if (polls) peek(last, last_slot(begin + WINDOW));
+    if (are_all_right<Packet>(args, number, begin, end_of(begin))) continue;
+    NO_UNROLL
+    for (u32 index = begin + thread_id(); arrived && index < end_of(begin); index += block_width()) {
+      arrived = receive_packet<Packet>(args, number, index, found);
     }
   }
   return block_all(arrived);
@@ -79,23 +168,38 @@ DEVICE bool receive(Packets<Packet>, const BounceArgs& args, u64 number, Mismatc
 // The data follows the flag's cache line.
 constexpr u32 DATA_OFFSET = 128;
 
-DEVICE void send(DataThenFlag, const BounceArgs& args, u64 number) {
-  NO_UNROLL
-  for (u32 at = 16 * thread_id(); at < args.payload_bytes; at += 16 * block_width()) {
-    Vec16 data = {};
-    for (u32 w = 0; w < 4; ++w) data[w] = payload_word(at + 4 * w, number, !args.initiates);
-    store16(args.theirs + DATA_OFFSET + at, data);
-  }
+// The four words at byte `at`.
+DEVICE Vec16 payload_vector(u32 at, u64 number, u32 to_initiator) {
+  return payload_word(at / 4, number, to_initiator) + Vec16{0, 1, 2, 3} * WORD_STEP;
+}
+
+DEVICE void send(DataThenFlag, const BounceArgs args, u64 number) {
+  for_each_group<1>(stride_over(this_block(), 0u, args.payload_bytes), [&](u32 at, auto) {
+    store16(args.theirs + DATA_OFFSET + at, payload_vector(at, number, !args.initiates));
+  });
   block_barrier();
   if (thread_id() == 0) store_flag<Order::AcqRel>(args.theirs, number);
 }
-DEVICE bool receive(DataThenFlag, const BounceArgs& args, u64 number, Mismatches& found) {
+
+DEVICE bool receive(DataThenFlag, const BounceArgs args, u64 number, Mismatches& found) {
   if (!block_all(thread_id() != 0 || await_flag<Order::AcqRel>(args, number, found))) return false;
-  NO_UNROLL
-  for (u32 at = 16 * thread_id(); at < args.payload_bytes; at += 16 * block_width()) {
-    const Vec16 data = load16(args.mine + DATA_OFFSET + at);
-    for (u32 w = 0; w < 4; ++w) compare(found, at + 4 * w, payload_word(at + 4 * w, number, args.initiates), data[w]);
-  }
+  const Stride<u32> stride = stride_over(this_block(), 0u, args.payload_bytes);
+  for_each_group<DEPTH>(stride, [&](u32 first, auto is_present) {
+    Vec16 data[DEPTH] = {};
+    UNROLL
+    for (u32 k = 0; k < DEPTH; ++k) {
+      if (is_present(k)) data[k] = load16(args.mine + DATA_OFFSET + first + k * stride.step);
+    }
+    UNROLL
+    for (u32 k = 0; k < DEPTH; ++k) {
+      const u32 at = first + k * stride.step;
+      const Vec16 expected = payload_vector(at, number, args.initiates);
+      const Vec16 wrong = data[k] ^ expected;
+      if (__builtin_expect(!is_present(k) || (wrong[0] | wrong[1] | wrong[2] | wrong[3]) == 0, 1)) continue;
+      UNROLL
+      for (u32 w = 0; w < 4; ++w) compare(found, at + 4 * w, expected[w], data[k][w]);
+    }
+  });
   return true;
 }
 
@@ -151,8 +255,14 @@ DEVICE void bounce(const BounceArgs& args) {
   report(found, args.tally);
 }
 
+template <class Packet>
+DEVICE void bounce_packets(const BounceArgs& args) {
+  if (packet_count<Packet>(args) <= block_width()) return bounce<Packets<Packet>>(args);
+  bounce<ManyPackets<Packet>>(args);
+}
+
 KERNEL(bounce_relaxed, BounceArgs) { bounce<BareFlag<Order::Relaxed>>(args); }
 KERNEL(bounce_ordered, BounceArgs) { bounce<BareFlag<Order::AcqRel>>(args); }
-KERNEL(bounce_ll8, BounceArgs) { bounce<Packets<Ll8>>(args); }
-KERNEL(bounce_ll16, BounceArgs) { bounce<Packets<Ll16>>(args); }
+KERNEL(bounce_ll8, BounceArgs) { bounce_packets<Ll8>(args); }
+KERNEL(bounce_ll16, BounceArgs) { bounce_packets<Ll16>(args); }
 KERNEL(bounce_data, BounceArgs) { bounce<DataThenFlag>(args); }

@@ -6,7 +6,7 @@
 #ifdef HAS_MULTIMEM
 
 struct MulticastArgs {
-  Team team;
+  CommonArgs common;
   // A multiple of 4.
   u64 bytes;
   // A multicast address if the kernel reduces, and otherwise the rank's own.
@@ -52,11 +52,11 @@ template <class Work>
 DEVICE void between_fenced_barriers(const MulticastArgs& args, Work work) {
   const Barriers<MulticastArgs> barriers(args);
   if (!barriers.pass_first()) return;
-  if (does_chores()) alias_fence();
+  if (is_last_thread()) alias_fence();
   block_barrier();
   work();
   block_barrier();
-  if (does_chores()) alias_fence();
+  if (is_last_thread()) alias_fence();
   barriers.publish();
 }
 

@@ -1,10 +1,10 @@
-// Hunting stale data. The writer sends a block of data and then its flag; the reader is already polling, and reads
-// the data the moment that the flag shows. Receipts return through host memory, so only one direction is on trial.
+// A test for stale data. The writer sends a block of data and then its flag; the reader is already polling, and reads
+// the data the moment that the flag shows. Receipts return through host memory, so only one direction is tested.
 #include "mismatch.h"
 #include "packet.h"
 
 struct OrderingArgs {
-  Watch watch;
+  Watchdog watchdog;
   // A channel for each block, zeroed at first: the flag's cache line, and then the data.
   Address channels;
   // A cache line for each block, in which the reader writes the last round that it has read.
@@ -17,7 +17,7 @@ struct OrderingArgs {
 
 constexpr u32 CACHE_LINE = 128;
 
-// Never 0. A word that is left over from the round before is less by 2, which src/measure/check/ordering.rs tells.
+// Never 0. A word that is left over from the round before is less by 2, by which src/suite/check/ordering.rs knows it.
 DEVICE u32 word_in_round(u32 at, u32 round) { return (scramble(at, block_id()) | 1) + 2 * round; }
 
 DEVICE void write_data(const OrderingArgs& args, Address channel, u32 round) {
@@ -35,7 +35,7 @@ DEVICE bool read_data(const OrderingArgs& args, Address channel, u32 round, Mism
   const u64 start = channel - args.channels;
   u64 flag = round;
   const auto changed = [&] { return (flag = load_flag<Order::AcqRel>(channel)) != round - 1; };
-  if (!block_all(thread_id() != 0 || spin_until(args.watch, args.peer, changed))) return false;
+  if (!block_all(thread_id() != 0 || spin_until(args.watchdog, args.peer, changed))) return false;
   compare(found, start, round, u32(flag));
   compare(found, start + 4, 0, u32(flag >> 32));
   NO_UNROLL
@@ -60,7 +60,7 @@ DEVICE bool read_packets(const OrderingArgs& args, Address channel, u32 round, M
   for (u32 at = 4 * thread_id(); at < args.payload_bytes; at += 4 * block_width()) {
     const Address slot = channel + CACHE_LINE + 2 * at;
     Ll8 packet;
-    if (!await_packet(args.watch, args.peer, slot, round, packet)) return false;
+    if (!await_packet(args.watchdog, args.peer, slot, round, packet)) return false;
     compare(found, slot - args.channels, word_in_round(at, round), payload(packet));
   }
   return true;
@@ -71,7 +71,8 @@ KERNEL(ordering_write, OrderingArgs) {
   const Address receipt = args.receipts + block_id() * CACHE_LINE;
   NO_UNROLL
   for (u32 round = args.first_round; round <= args.last_round; ++round) {
-    if (!block_all(thread_id() != 0 || await_count<Order::AcqRel>(args.watch, args.peer, receipt, round - 1))) return;
+    if (!block_all(thread_id() != 0 || await_count<Order::AcqRel>(args.watchdog, args.peer, receipt, round - 1)))
+      return;
     args.in_packets ? write_packets(args, channel, round) : write_data(args, channel, round);
   }
 }

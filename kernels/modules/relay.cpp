@@ -2,7 +2,7 @@
 #include "wait.h"
 
 struct RelayArgs {
-  Watch watch;
+  Watchdog watchdog;
   // Raised to say that the copy before this launch is done. Either address may be 0.
   Address post_at;
   u64 post;
@@ -14,5 +14,5 @@ struct RelayArgs {
 
 KERNEL(relay, RelayArgs) {
   if (args.post_at) store_flag<Order::AcqRel>(args.post_at, args.post);
-  if (args.await_at) await_count<Order::AcqRel>(args.watch, args.peer, args.await_at, args.await);
+  if (args.await_at) await_count<Order::AcqRel>(args.watchdog, args.peer, args.await_at, args.await);
 }

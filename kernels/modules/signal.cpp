@@ -5,7 +5,7 @@
 #include "wait.h"
 
 struct SignalArgs {
-  Watch watch;
+  Watchdog watchdog;
   Address mine, theirs, stamps, tally;
   // Only this block works, which decides the multiprocessor.
   u32 block;
@@ -29,7 +29,7 @@ DEVICE u64 await_channels(const SignalArgs& args, u64 least, u64 most, Mismatche
   for (u32 at = CHANNEL_STRIDE * thread_id(); at < CHANNEL_STRIDE * args.channels;
        at += CHANNEL_STRIDE * block_width()) {
     u64 seen = 0;
-    if (!spin_until(args.watch, args.peer, [&] { return (seen = load_flag<order>(args.mine + at)) >= least; }))
+    if (!spin_until(args.watchdog, args.peer, [&] { return (seen = load_flag<order>(args.mine + at)) >= least; }))
       return 0;
     then(at);
     if (seen > most) {

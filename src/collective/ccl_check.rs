@@ -198,7 +198,7 @@ impl<'a> CclChecker<'a> {
 
     fn invalid_root(&mut self) -> Outcome<Observation> {
         self.library.ccl.start_group()?;
-        let call = self.library.communicator.broadcast_from_nobody(self.pool, &*self.rank.stream);
+        let call = self.library.communicator.broadcast_from_invalid_root(self.pool, &*self.rank.stream);
         let end = self.library.ccl.end_group();
         let refused = both(
             expect("the call", call, Reply::INVALID_ARGUMENT),

@@ -6,7 +6,7 @@ use std::time::Duration;
 /// Over the expected time. Another algorithm, or a larger size, can be several times slower for each byte.
 const MARGIN: f64 = 8.0;
 /// A busy host can hold up even a short pass for this long.
-const HICCUP: Duration = Duration::from_secs(2);
+const HOST_STALL: Duration = Duration::from_secs(2);
 /// More ranks than this span nodes, where the library's rings and trees load no link in proportion to their count.
 const MOST_RANKS_ON_A_LINK: u64 = 16;
 
@@ -26,13 +26,13 @@ pub fn allowance(last: Option<Pace>, footprint: u64, ranks: usize) -> Duration {
     let Some(last) = last else { return on_slowest_link };
     let scaled = |time: Duration| time.mul_f64(MARGIN * (footprint as f64 / last.footprint as f64).max(1.0));
     // A short pass is mostly fixed costs, which scaling exaggerates.
-    scaled(last.whole_pass).max(HICCUP).min(on_slowest_link).max(scaled(last.on_device))
+    scaled(last.whole_pass).max(HOST_STALL).min(on_slowest_link).max(scaled(last.on_device))
 }
 
 /// For an algorithm's first operation. Only the first of all is given up quickly, since after it the links are known to
 /// answer.
 pub fn probe_allowance(last: Option<Pace>, footprint: u64, ranks: usize) -> Duration {
-    allowance(last, footprint, ranks).max(last.map_or(Duration::ZERO, |_| HICCUP))
+    allowance(last, footprint, ranks).max(last.map_or(Duration::ZERO, |_| HOST_STALL))
 }
 
 #[cfg(test)]

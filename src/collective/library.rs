@@ -37,7 +37,7 @@ impl<'a> Library<'a> {
     /// With a communicator of only the ranks `members`. All the others make theirs at the same time.
     pub fn among(rank: &'a Rank<'a>, members: &[usize], memory: Memory, register: Option<Register>) -> Outcome<Self> {
         let ccl = rank.slow_step("use its collective library", || ccl::load(rank.devices[rank.index()].id.vendor))?;
-        if rank.sharing(rank.index()) > 1 {
+        if rank.ranks_on_device() > 1 {
             ccl.require_sharing_a_gpu()?;
         }
         let position = members.iter().position(|&member| member == rank.index()).expect("it is a member");

@@ -9,7 +9,7 @@ use crate::units;
 use std::time::{Duration, Instant};
 
 /// What is this much slower than the best gets no second batch, and its family no second grid.
-const HOPELESS: f64 = 1.3;
+const CUTOFF: f64 = 1.3;
 /// Once the trials of a size have taken this long, no further grid is tried. Every family still gets its first.
 const TIME_BUDGET: Duration = Duration::from_millis(80);
 /// A trial takes the median of this many batches, or of fewer once it has taken `LONG_TRIAL`.
@@ -47,7 +47,7 @@ fn time(passes: &mut Passes, batch: &Batch, candidate: Candidate, best_ns: f64) 
     passes.capture(batch)?;
     let mut times = Vec::new();
     let mut cost = Duration::ZERO;
-    while times.is_empty() || times.len() < BATCHES && times[0] <= HOPELESS * best_ns && cost < LONG_TRIAL {
+    while times.is_empty() || times.len() < BATCHES && times[0] <= CUTOFF * best_ns && cost < LONG_TRIAL {
         let pass = passes.run(batch)?;
         rank.sync_and_check(Blame::Stall)?;
         let all = rank.group.all_gather(&(pass.device_ns, began.elapsed()))?;
@@ -68,7 +68,7 @@ fn search(grid_counts: &[usize], mut time: impl FnMut(Candidate, f64) -> Outcome
     let mut spent = Duration::ZERO;
     for grid in 0..grid_counts.iter().copied().max().unwrap_or(0) {
         for family in (0..grid_counts.len()).filter(|&family| grid < grid_counts[family]) {
-            if grid > 0 && (spent >= TIME_BUDGET || family_bests[family] > HOPELESS * best.0) {
+            if grid > 0 && (spent >= TIME_BUDGET || family_bests[family] > CUTOFF * best.0) {
                 continue;
             }
             let candidate = Candidate { family, grid };
@@ -99,7 +99,7 @@ mod tests {
     }
 
     #[test]
-    fn a_family_that_comes_close_is_tried_on_every_grid_and_a_hopeless_one_is_not() {
+    fn a_family_that_comes_close_is_tried_on_every_grid_and_a_far_slower_one_is_not() {
         assert_eq!(outcome(&[&[20.0, 1.0], &[10.0], &[12.0, 11.0, 9.0]], Duration::ZERO), ((2, 2), 5));
     }
 

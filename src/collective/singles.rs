@@ -4,6 +4,7 @@ use crate::backend::Address;
 use crate::error::Outcome;
 use crate::model::Samples;
 use crate::rank::Rank;
+use num_integer::gcd;
 
 /// The first operations of a batch also wait for ranks that left the gate later.
 const SETTLING: usize = 2;
@@ -15,10 +16,6 @@ pub struct Singles {
     /// The greatest common divisor of this rank's intervals, which is the step of its clock in ticks.
     step_ticks: u64,
     pub slowest: Samples,
-}
-
-fn gcd(one: u64, other: u64) -> u64 {
-    if other == 0 { one } else { gcd(other, one % other) }
 }
 
 impl Singles {

@@ -58,14 +58,15 @@ impl BlockTables<'_> {
     }
 
     fn action(&self, meaning: Meaning, entry: &format::Operation) -> Result<Action, String> {
+        let inbound = |kind| self.counters(entry, kind, false);
         Ok(match meaning {
             Meaning::SyncBlock => Action::SyncBlock,
             Meaning::Barrier => Action::Barrier(self.barrier(entry)?),
             Meaning::Signal { relaxed } => {
-                Action::Raise { counters: self.outbound(entry, ChannelType::Memory)?, relaxed }
+                Action::Raise { counters: self.counters(entry, ChannelType::Memory, true)?, relaxed }
             }
-            Meaning::Wait { relaxed } => Action::Await { counters: self.inbound(entry, ChannelType::Memory)?, relaxed },
-            Meaning::PortWait => Action::Await { counters: self.inbound(entry, ChannelType::Port)?, relaxed: false },
+            Meaning::Wait { relaxed } => Action::Await { counters: inbound(ChannelType::Memory)?, relaxed },
+            Meaning::PortWait => Action::Await { counters: inbound(ChannelType::Port)?, relaxed: false },
             Meaning::Post { copies, signal, flush } => Action::Post(self.post(entry, copies, signal, flush)?),
             Meaning::Release => Action::Raise { counters: self.semaphores(entry)?, relaxed: false },
             Meaning::Acquire => Action::Await { counters: self.semaphores(entry)?, relaxed: false },
@@ -90,24 +91,19 @@ impl BlockTables<'_> {
         Ok(Barrier { rank: self.tables.rank, id, blocks })
     }
 
-    fn channels(&self, entry: &format::Operation, kind: ChannelType) -> Result<Vec<Channel>, String> {
-        required(&entry.channel_ids, "channel_ids")?.iter().map(|&id| self.channel(kind, id)).collect()
-    }
-
-    fn outbound(&self, entry: &format::Operation, kind: ChannelType) -> Result<Vec<Counter>, String> {
-        let port = kind == ChannelType::Port;
-        let counter = |Channel { peer, ordinal }| Counter::Channel { from: self.tables.rank, to: peer, ordinal, port };
-        Ok(self.channels(entry, kind)?.into_iter().map(counter).collect())
-    }
-
-    fn inbound(&self, entry: &format::Operation, kind: ChannelType) -> Result<Vec<Counter>, String> {
-        let port = kind == ChannelType::Port;
-        let counter = |Channel { peer, ordinal }| Counter::Channel { from: peer, to: self.tables.rank, ordinal, port };
-        Ok(self.channels(entry, kind)?.into_iter().map(counter).collect())
+    /// The counters of the operation's channels: those at the peers if it `sends`, and otherwise this rank's own.
+    fn counters(&self, entry: &format::Operation, kind: ChannelType, sends: bool) -> Result<Vec<Counter>, String> {
+        let rank = self.tables.rank;
+        let counter = |&id| {
+            let Channel { peer, ordinal } = self.channel(kind, id)?;
+            let (from, to) = if sends { (rank, peer) } else { (peer, rank) };
+            Ok(Counter::Channel { from, to, ordinal, port: kind == ChannelType::Port })
+        };
+        required(&entry.channel_ids, "channel_ids")?.iter().map(counter).collect()
     }
 
     fn post(&self, entry: &format::Operation, copies: Copies, signal: bool, flush: bool) -> Result<Post, String> {
-        let channels = self.outbound(entry, ChannelType::Port)?;
+        let channels = self.counters(entry, ChannelType::Port, true)?;
         let transfers = match copies {
             Copies::Nothing => Vec::new(),
             Copies::Pairs(source, destination) => self.pairs(entry, source, destination)?,

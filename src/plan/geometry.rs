@@ -3,6 +3,7 @@
 use super::model::{Buffer, Operand, Plan, Slice, Stage, Transfer};
 use crate::model::Packet;
 use crate::units::{self, GIB, MAX_SIZE, MIB};
+use num_integer::{gcd, lcm};
 use std::ops::Range;
 
 /// All the scratch memory of a plan with `reuse_resources`.
@@ -28,7 +29,7 @@ impl Plan {
     /// Sizes must be multiples of this.
     pub fn size_step(&self) -> u64 {
         let parts = if self.op.has_pieces() { self.rank_count() as u64 } else { 1 };
-        self.alignment * (self.chunks / gcd(self.chunks, parts) * parts)
+        self.alignment * lcm(self.chunks, parts)
     }
 
     /// Sizes that the plan takes, each near one of `wanted`, which is sorted. Never none.
@@ -189,8 +190,4 @@ impl Geometry<'_> {
         }
         Ok(())
     }
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

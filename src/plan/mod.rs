@@ -42,12 +42,12 @@ impl Plan {
     /// Checks all that does not depend on the sizes or the devices of a run.
     pub fn parse(text: &str) -> Result<Self, String> {
         let plan = resolve::resolve(&format::parse(text)?)?;
-        plan.telling_geometries()?.iter().try_for_each(Geometry::check_progress_and_races)?;
+        plan.geometries_to_check()?.iter().try_for_each(Geometry::check_progress_and_races)?;
         Ok(plan)
     }
 
     /// The smallest size that the plan takes, and one at which no block's share is empty and every pipeline loops.
-    fn telling_geometries(&self) -> Result<Vec<Geometry<'_>>, String> {
+    fn geometries_to_check(&self) -> Result<Vec<Geometry<'_>>, String> {
         let step = self.size_step();
         let smallest = self.smallest_size();
         let units = self.stages().filter_map(|stage| stage.pipeline).map(|pipeline| pipeline.unit_size);

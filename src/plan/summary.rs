@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 impl Plan {
     pub fn summary(&self) -> PlanSummary {
-        let checked = self.telling_geometries().expect("a plan that no size fits is refused");
+        let checked = self.geometries_to_check().expect("a plan that no size fits is refused");
         let largest = checked.last().expect("there is at least the smallest size");
         let pipelines = self.stages().filter_map(|stage| stage.pipeline).map(|_| "pipeline");
         let mut operations = BTreeMap::new();

@@ -1,6 +1,6 @@
 //! Keeping two streams of copies in step, by counters in shared host memory.
 
-use super::{Kernel, Rank, Watch};
+use super::{Kernel, Rank, Watchdog};
 use crate::backend::{Address, Stream};
 use crate::error::Outcome;
 use bytemuck::{Pod, Zeroable};
@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct RelayArgs {
-    watch: Watch,
+    watchdog: Watchdog,
     post: Count,
     wait: Count,
     peer: u32,
@@ -33,7 +33,7 @@ impl Handoff {
 
     /// Once the stream's earlier work is done, sets `post`, and holds the stream until rank `peer` has set `wait`.
     pub fn queue(&self, rank: &Rank, stream: &dyn Stream, post: Count, wait: Count, peer: usize) -> Outcome {
-        let args = RelayArgs { watch: rank.watch(), post, wait, peer: peer as u32, unused: 0 };
+        let args = RelayArgs { watchdog: rank.watchdog(), post, wait, peer: peer as u32, unused: 0 };
         self.0.launch(stream, rank.grid(1, 1), &args)
     }
 }

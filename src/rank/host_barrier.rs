@@ -12,12 +12,12 @@ use std::time::Duration;
 
 /// Each rank's count of arrivals has a cache line to itself.
 const WORDS_PER_RANK: usize = 8;
-/// A shorter wait does nothing but look.
-const UNDISTURBED: Duration = Duration::from_millis(20);
+/// A shorter wait only polls, and does not check that the peers are alive.
+const SPINNING: Duration = Duration::from_millis(20);
 
 pub struct HostBarrier {
     memory: HostMemory,
-    meetings: Cell<u64>,
+    generation: Cell<u64>,
 }
 
 impl Rank<'_> {
@@ -31,25 +31,25 @@ impl Rank<'_> {
         let name = self.group.broadcast(0, file.as_ref().and_then(super::memory::name_of))?;
         let memory = name.and_then(|name| self.map_file(&name).ok());
         let all_have_it = self.group.reduce(&memory.is_some(), |each| !each.contains(&false))?;
-        Ok(memory.filter(|_| all_have_it).map(|memory| HostBarrier { memory, meetings: Cell::new(0) }))
+        Ok(memory.filter(|_| all_have_it).map(|memory| HostBarrier { memory, generation: Cell::new(0) }))
     }
 }
 
 impl HostBarrier {
-    pub fn meet(&self, group: &Group) -> Outcome {
+    pub fn wait(&self, group: &Group) -> Outcome {
         let arrivals = |rank: usize| &self.memory.words()[rank * WORDS_PER_RANK];
-        let meeting = self.meetings.get() + 1;
-        self.meetings.set(meeting);
-        arrivals(group.rank()).store(meeting, Ordering::Release);
+        let generation = self.generation.get() + 1;
+        self.generation.set(generation);
+        arrivals(group.rank()).store(generation, Ordering::Release);
         let mut waited = Stopwatch::start();
         for peer in 0..group.size() {
-            while arrivals(peer).load(Ordering::Acquire) < meeting {
+            while arrivals(peer).load(Ordering::Acquire) < generation {
                 if waited.elapsed() > group.timeout() {
                     let reason =
                         format!("{} did not arrive within {}", group.name(peer), units::duration(group.timeout()));
                     return Err(Fault::waited_for(Some(peer), reason));
                 }
-                if waited.elapsed() > UNDISTURBED {
+                if waited.elapsed() > SPINNING {
                     group.check_peers()?;
                 }
                 std::thread::yield_now();

@@ -49,7 +49,7 @@ impl Rank<'_> {
         let share = if purpose == Purpose::Host || !self.devices[self.index()].is_gpu() {
             cpu::free_host_bytes()? / 2 / self.count().min(16) as u64
         } else {
-            self.free_device_bytes()? / u64::from(self.sharing(self.index()))
+            self.free_device_bytes()? / u64::from(self.ranks_on_device())
         };
         let granule = if purpose == Purpose::Shared { IPC_GRANULE } else { 1 };
         self.least_of_all(share / 10 * 9 / granule * granule)

@@ -4,8 +4,10 @@
 //! safe order whether or not the test succeeded.
 
 mod clock;
-mod data;
+mod copy;
 mod descriptors;
+mod fill;
+mod gate;
 mod handoff;
 mod host_barrier;
 mod memory;
@@ -14,14 +16,14 @@ mod proxy;
 mod recipe;
 mod rows;
 mod sharing;
-mod watch;
+mod wait;
 mod words;
 
 pub use handoff::{Count, Handoff};
 pub use host_barrier::HostBarrier;
 pub use pattern::{POISON, Pattern, Values};
 pub use rows::Rows;
-pub use watch::{Blame, KernelReport, Watch};
+pub use wait::{Blame, KernelReport, Watchdog};
 
 use crate::backend::{Abilities, Address, Device, DeviceInfo, Grid, HostMemory, KernelId, Mapping, Purpose, Stream};
 use crate::error::{Fault, Outcome};
@@ -39,6 +41,8 @@ use std::time::Duration;
 pub const SET_UP_TIMEOUTS: u32 = 6;
 /// How long a rank that has failed waits for its kernels to leave, and then for its peers to close its memory.
 const CLOSE_TIMEOUT_AFTER_FAULT: Duration = Duration::from_millis(500);
+/// In a block of `Rank::free_grid`.
+const THREADS: u32 = 256;
 const IDLE: &str = "idle";
 const CLOSED: &str = "closed";
 
@@ -131,16 +135,20 @@ pub struct Rank<'a> {
     /// What a report of wrong data or of a stall names as its source.
     algorithm: RefCell<Option<String>>,
     library_check: RefCell<Box<dyn Fn() -> Outcome>>,
-    kernels: data::Kernels,
+    fill_kernels: fill::FillKernels,
+    copy_kernels: copy::CopyKernels,
+    gate_kernels: gate::GateKernels,
 }
 
 impl<'a> Rank<'a> {
     pub fn open(open: &'a OpenDevice, context: RankContext<'a>) -> Outcome<Self> {
         let device = &*open.device;
         device.enter()?;
-        let kernels = data::Kernels::load(device)?;
+        let fill_kernels = fill::FillKernels::load(device)?;
+        let copy_kernels = copy::CopyKernels::load(device)?;
+        let gate_kernels = gate::GateKernels::load(device)?;
         let stream: Rc<dyn Stream> = device.stream()?.into();
-        let pinned = HostMemory::anonymous(watch::STATUS_BYTES + words::STAGING_BYTES)
+        let pinned = HostMemory::anonymous(wait::STATUS_BYTES + words::STAGING_BYTES)
             .map_err(|error| Fault::no_resource(format!("no host memory: {error}")))?;
         let pinning = device.pin(&pinned)?;
         let tally = device.allocate(words::TALLY_BYTES, Purpose::Private)?;
@@ -160,7 +168,9 @@ impl<'a> Rank<'a> {
             marks: Cell::new(0),
             algorithm: RefCell::default(),
             library_check: RefCell::new(Box::new(|| Ok(()))),
-            kernels,
+            fill_kernels,
+            copy_kernels,
+            gate_kernels,
         })
     }
 
@@ -192,14 +202,21 @@ impl<'a> Rank<'a> {
         &self.devices[self.index()].abilities
     }
 
-    /// How many ranks, its own included, run on the device of rank `index`.
-    pub fn sharing(&self, index: usize) -> u32 {
-        self.devices.iter().filter(|device| device.is(&self.devices[index])).count() as u32
+    /// How many ranks, this one included, run on its device.
+    pub fn ranks_on_device(&self) -> u32 {
+        self.devices.iter().filter(|device| device.is(&self.devices[self.index()])).count() as u32
     }
 
     /// `threads`, or as many as a block of this device has.
     pub fn grid(&self, blocks: u32, threads: u32) -> Grid {
         Grid { blocks, threads: threads.min(self.abilities().block_width), dependent_launch: false }
+    }
+
+    /// For kernels that wait for nothing. A block of one thread is a whole core, which more blocks would only divide.
+    fn free_grid(&self, wanted_blocks: u64) -> Grid {
+        let abilities = self.abilities();
+        let most = if abilities.block_width < THREADS { abilities.multiprocessors } else { 1 << 23 };
+        self.grid(wanted_blocks.clamp(1, most.into()) as u32, THREADS)
     }
 
     pub fn step(&self, step: &str) {

@@ -118,7 +118,7 @@ impl Recipe {
 
 #[cfg(test)]
 mod tests {
-    use super::super::data::Extent;
+    use super::super::fill::Extent;
     use super::super::{Kernel, Pattern, Values};
     use super::*;
     use crate::backend::{self, Grid, HostMemory};

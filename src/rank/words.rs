@@ -1,7 +1,7 @@
 //! A few words to or from the device, through pinned memory: stamps, programs and the tally of wrong data.
 
 use super::Rank;
-use super::watch::STATUS_BYTES;
+use super::wait::STATUS_BYTES;
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
 use crate::model::{Corruption, Status};

@@ -45,7 +45,7 @@ impl Case {
         } else {
             case.time_slices()
         };
-        let shares_a_gpu = case.sharing().any(|(device, ranks)| device.is_gpu() && ranks > 1);
+        let shares_a_gpu = case.ranks_per_device().any(|(device, ranks)| device.is_gpu() && ranks > 1);
         case.template.route = shares_a_gpu.then_some(Route::Local);
         case.template.flag_memory = None;
         case.template.sharing = Sharing::Ipc;
@@ -71,11 +71,11 @@ impl Case {
                 details => format!("{} ({details})", device.endpoint()),
             }
         };
-        self.sharing().enumerate().map(name).collect()
+        self.ranks_per_device().enumerate().map(name).collect()
     }
 
     /// Each rank's device, and how many ranks are on it. A case can have thousands, so none is compared with all others.
-    pub fn sharing(&self) -> impl Iterator<Item = (&DeviceInfo, usize)> {
+    pub fn ranks_per_device(&self) -> impl Iterator<Item = (&DeviceInfo, usize)> {
         let devices = self.slots.iter().map(|slot| &slot.device);
         let counts = devices.clone().counts_by(DeviceInfo::identity);
         devices.map(move |device| (device, counts[&device.identity()]))
@@ -90,7 +90,8 @@ impl Case {
 
     /// Refuses ranks that would be separate processes on one GPU without MPS.
     pub fn time_slices(&self) -> Option<Fault> {
-        let (shared, _) = self.sharing().find(|&(device, ranks)| ranks > 1 && !device.abilities.processes_overlap)?;
+        let (shared, _) =
+            self.ranks_per_device().find(|&(device, ranks)| ranks > 1 && !device.abilities.processes_overlap)?;
         let advice = "start nvidia-cuda-mps-control -d, or give each rank a GPU";
         Some(Fault::unsupported(format!(
             "without MPS, the processes on {} would take turns; {advice}",

@@ -54,6 +54,22 @@ fn wrong_payloads_and_wrong_flags_are_corrupt() {
 }
 
 #[test]
+fn one_wrong_word_in_a_long_payload_is_found_at_its_offset() {
+    // The first message goes to the second buffer, and packets take twice their payload. Plain data follows a flag's line.
+    const SIZE: u64 = 40_016;
+    for offset in [0, 32_768, SIZE - 8] {
+        for (packet, in_memory) in [("ll8", 2 * (SIZE + offset)), ("ll16", 2 * (SIZE + offset)), ("none", 128 + offset)]
+        {
+            // The slot of rank 1 is the second of its region.
+            let slot_bytes = if packet == "none" { 128 + SIZE } else { 4 * SIZE }.next_multiple_of(128);
+            let machine = Machine::nvidia(2).with(writes(Effect::WrongWord(slot_bytes + in_memory)));
+            let rows = machine.env().measure(&format!("{LATENCY} --sizes {SIZE} --packet {packet}"), 1).results;
+            assert_spoiled(&rows[0], Status::Corrupt, &["cuda:1", &format!("at offset {offset} expected")]);
+        }
+    }
+}
+
+#[test]
 fn a_single_wrong_word_late_in_a_run_spoils_its_figure() {
     let machine = Machine::nvidia(2).with(writes(Effect::WrongData).after(700).once());
     let rows = machine.env().measure("sweep --sizes 256 --algo packet --batch 4 --samples 5", 1).results;

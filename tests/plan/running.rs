@@ -116,7 +116,7 @@ fn what_contradicts_the_plan_or_cannot_run_is_refused_before_any_launch() {
         ("--op allgather", "the plan is for reduce-scatter, not --op allgather"),
         ("--in-place", "the plan works out of place"),
         ("--packet none", "--packet is ll8 or ll16"),
-        ("--trace plan.json", "it would overwrite the plan"),
+        ("--trace plan.json", "--trace would replace plan.json, which is an input"),
         ("--trace absent/t.json", "--trace: cannot write absent/t.json"),
         ("--plan absent.json", "absent.json: No such file"),
     ] {

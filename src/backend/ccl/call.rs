@@ -59,13 +59,8 @@ impl Ccl {
         let is_rccl = self.vendor == Vendor::Hip;
         let type_since = match dtype {
             Dtype::Bf16 if !is_rccl => 21000,
-            _ if dtype.is_fp8() => {
-                if is_rccl {
-                    22005
-                } else {
-                    22400
-                }
-            }
+            _ if dtype.is_fp8() && is_rccl => 22005,
+            _ if dtype.is_fp8() => 22400,
             _ => 0,
         };
         let reduction_since = match reduce {

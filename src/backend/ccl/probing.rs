@@ -105,7 +105,7 @@ impl Communicator {
     }
 
     /// One element, from a rank that does not exist.
-    pub fn broadcast_from_nobody(&self, buffer: Address, stream: &dyn Stream) -> Reply {
+    pub fn broadcast_from_invalid_root(&self, buffer: Address, stream: &dyn Stream) -> Reply {
         let dtype = dtype_code(Dtype::F32);
         // SAFETY: the handles are alive, and the library is required to check the root.
         Reply(self.ccl.api.broadcast.traced(|broadcast| unsafe {

@@ -1,7 +1,7 @@
-//! What the argument blocks of all our collective kernels have in common. Mirrors kernels/include/team.h.
+//! What the argument blocks of all our collective kernels have in common. Mirrors kernels/include/launch.h.
 
 use crate::backend::Address;
-use crate::rank::Watch;
+use crate::rank::Watchdog;
 use bytemuck::{Pod, Zeroable};
 
 pub const MAX_RANKS: usize = 16;
@@ -9,8 +9,8 @@ pub const MAX_RANKS: usize = 16;
 /// The start of every argument block.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Team {
-    pub watch: Watch,
+pub struct CommonArgs {
+    pub watchdog: Watchdog,
     pub steps: Address,
     pub stamp: Address,
     pub ranks: u32,

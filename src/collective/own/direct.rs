@@ -1,12 +1,12 @@
 //! Launches of the direct and pull algorithms. Mirrors kernels/include/direct.h.
 
-use super::super::routing::{self, Buffers, peers_of};
-use super::super::shape::{Shape, VECTOR_BYTES};
 use super::args::{Args, KernelName, MAX_RANKS, kernel_ranks};
 use super::limits::Limits;
 use super::mailboxes::Mailboxes;
 use super::variants::{Algorithm, Family, ROW_BYTES, Variant};
 use crate::backend::Address;
+use crate::collective::routing::{self, Buffers, peers_of};
+use crate::collective::shape::{Shape, VECTOR_BYTES};
 use crate::model::{Op, Reduce};
 use crate::units::{GIB, KIB, MIB};
 use bytemuck::{Pod, Zeroable};

@@ -1,14 +1,14 @@
 //! Which algorithms can run a collective, and which of them are worth timing. Every rank computes the same.
 
-use super::super::ring::Ring;
-use super::super::routing;
-use super::super::shape::Shape;
 use super::direct;
 use super::limits::Limits;
 use super::multicast;
 use super::packets::payload_bytes;
 use super::variants::{Algorithm, Family};
 use crate::backend::DeviceInfo;
+use crate::collective::ring::Ring;
+use crate::collective::routing;
+use crate::collective::shape::Shape;
 use crate::error::{Fault, Outcome};
 use crate::model::{Algo, Dtype, Memory, Op, Route};
 use crate::units::{KIB, MIB};
@@ -100,11 +100,13 @@ impl Eligibility<'_> {
                     || links == Links::Unordered && !is_wasteful
             }
             Algorithm::Pull => {
+                // On one GPU, the readers of a broadcast find it in the cache, and no link carries it many times.
+                let shares_reads = self.choice.route == Route::Local && shape.op == Op::Broadcast;
                 // Direct does a reduce-scatter in the very same way.
                 links == Links::Fabric
                     && is_large
                     && shape.op != Op::ReduceScatter
-                    && (!is_wasteful || sent <= 16 * MIB)
+                    && (!is_wasteful || sent <= 16 * MIB || shares_reads)
             }
             Algorithm::Direct => links == Links::Fabric && is_large,
             Algorithm::Staged => {
@@ -130,7 +132,7 @@ impl Eligibility<'_> {
         };
         let families: Vec<_> =
             Algorithm::ALL.into_iter().filter(is_allowed).flat_map(|algorithm| Family::of(algorithm, shape)).collect();
-        let hopeful: Vec<_> = families.iter().copied().filter(|&family| self.could_win(family, shape)).collect();
-        Ok(if hopeful.is_empty() { families[..1].into() } else { hopeful })
+        let contenders: Vec<_> = families.iter().copied().filter(|&family| self.could_win(family, shape)).collect();
+        Ok(if contenders.is_empty() { families[..1].into() } else { contenders })
     }
 }

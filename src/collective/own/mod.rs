@@ -28,7 +28,7 @@ use crate::backend::{Address, Grid, Purpose};
 use crate::error::{Fault, Outcome};
 use crate::model::{Details, Hop, Op, Route};
 use crate::rank::{Kernel, Rank};
-use args::{Args, KernelName, Team};
+use args::{Args, CommonArgs, KernelName};
 use eligibility::Eligibility;
 use itertools::Itertools;
 use limits::Limits;
@@ -45,7 +45,7 @@ const STEPS_OFFSET: u64 = 128;
 pub struct Own<'a> {
     rank: &'a Rank<'a>,
     eligibility: Eligibility<'a>,
-    kernels: BTreeMap<KernelName, Kernel<Team>>,
+    kernels: BTreeMap<KernelName, Kernel<CommonArgs>>,
     mailboxes: Vec<Mailboxes>,
     /// The count of claimed tiles, and after it the kernels' counts of steps.
     counts: Address,
@@ -216,18 +216,24 @@ impl<'a> Own<'a> {
         Ok(())
     }
 
-    fn launch_one(&self, kernel: &Kernel<Team>, Args(rest): Args, stamp: Address, dependent_launch: bool) -> Outcome {
+    fn launch_one(
+        &self,
+        kernel: &Kernel<CommonArgs>,
+        Args(rest): Args,
+        stamp: Address,
+        dependent_launch: bool,
+    ) -> Outcome {
         let (_, variant, _) = self.prepared.as_ref().expect("prepared");
         let rank = self.rank;
-        let team = Team {
-            watch: rank.watch(),
+        let common = CommonArgs {
+            watchdog: rank.watchdog(),
             steps: self.counts + STEPS_OFFSET,
             stamp,
             ranks: rank.count() as u32,
             next_launch_fits: self.eligibility.limits.next_launch_fits(variant).into(),
         };
         let grid = Grid { dependent_launch, ..rank.grid(variant.blocks, variant.threads) };
-        kernel.launch_with(&*rank.stream, grid, &team, &rest)
+        kernel.launch_with(&*rank.stream, grid, &common, &rest)
     }
 }
 

@@ -1,13 +1,13 @@
 //! Launches of the multicast algorithm, in which an NVSwitch reduces and broadcasts. Mirrors
 //! kernels/modules/multicast.cpp.
 
-use super::super::routing::{self, Buffers, peers_of};
-use super::super::shape::{Shape, VECTOR_BYTES};
 use super::args::{Args, KernelName, MAX_RANKS};
 use super::limits::Limits;
 use super::mailboxes::Mailboxes;
 use super::variants::{Family, Variant};
 use crate::backend::Address;
+use crate::collective::routing::{self, Buffers, peers_of};
+use crate::collective::shape::{Shape, VECTOR_BYTES};
 use crate::model::{Dtype, Memory, Op, Reduce};
 use crate::units::KIB;
 use bytemuck::{Pod, Zeroable};

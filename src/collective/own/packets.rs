@@ -1,12 +1,12 @@
 //! Launches of the packet and sentinel algorithms. Mirrors kernels/include/exchange.h.
 
-use super::super::routing::{self, Buffers, Exchange, Span, peers_of};
-use super::super::shape::{Shape, VECTOR_BYTES};
 use super::args::{Args, KernelName, MAX_RANKS, kernel_ranks};
 use super::limits::Limits;
 use super::mailboxes::Mailboxes;
 use super::variants::{Algorithm, Family, Variant};
 use crate::backend::Address;
+use crate::collective::routing::{self, Buffers, Exchange, Span, peers_of};
+use crate::collective::shape::{Shape, VECTOR_BYTES};
 use crate::model::Op;
 use bytemuck::{Pod, Zeroable};
 use itertools::Itertools;

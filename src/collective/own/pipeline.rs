@@ -1,12 +1,12 @@
 //! Launches of the pipeline kernel, which runs the staged and ring algorithms. Mirrors kernels/include/pipeline.h.
 
-use super::super::shape::Shape;
 use super::args::{Args, KernelName, MAX_RANKS};
 use super::eligibility::Links;
 use super::limits::Limits;
 use super::mailboxes::PeerCounters;
 use super::variants::{Algorithm, Family, ROW_BYTES, Variant};
 use crate::backend::Address;
+use crate::collective::shape::Shape;
 use crate::units::KIB;
 use bytemuck::{Pod, Zeroable};
 use itertools::Itertools;

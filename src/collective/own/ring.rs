@@ -1,10 +1,10 @@
 //! The ring algorithm: each rank writes only to the next, by that hop's own route.
 
-use super::super::ring::Ring;
-use super::super::routing::{self, Buffers, Span};
-use super::super::shape::Shape;
 use super::mailboxes::Mailboxes;
 use super::pipeline::{Move, Operand, Schedule};
+use crate::collective::ring::Ring;
+use crate::collective::routing::{self, Buffers, Span};
+use crate::collective::shape::Shape;
 use crate::model::Op;
 
 /// How many lanes a mailbox needs: one for each time that data passes a hop.

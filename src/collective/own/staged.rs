@@ -1,9 +1,9 @@
 //! The staged algorithm: every rank writes plain chunks to every other's mailbox.
 
-use super::super::routing::{self, Buffers, Exchange, peers_of};
-use super::super::shape::Shape;
 use super::mailboxes::Mailboxes;
 use super::pipeline::{Move, Operand, Schedule};
+use crate::collective::routing::{self, Buffers, Exchange, peers_of};
+use crate::collective::shape::Shape;
 
 /// Where one step of the collective passes through the mailboxes.
 struct Lanes<'a> {

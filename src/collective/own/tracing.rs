@@ -1,7 +1,7 @@
 //! The timeline of our kernels, from their traced forms. Mirrors kernels/include/traced.h.
 
 use super::Own;
-use super::args::{KernelName, Team};
+use super::args::{CommonArgs, KernelName};
 use crate::collective::Tracing;
 use crate::collective::shape::{Batch, Shape};
 use crate::collective::trace::{self, Step, TraceFile, Tracer, Track};
@@ -24,7 +24,7 @@ pub struct OwnTracer<'a> {
 }
 
 struct Recording {
-    kernel: Kernel<Team>,
+    kernel: Kernel<CommonArgs>,
     blocks: usize,
     launches: usize,
 }

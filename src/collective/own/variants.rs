@@ -1,7 +1,7 @@
 //! Our algorithms, their forms, and what else decides how a size is run.
 
-use super::super::routing;
-use super::super::shape::Shape;
+use crate::collective::routing;
+use crate::collective::shape::Shape;
 use crate::model::Algo;
 
 /// Tiles and chunks are multiples of this: what a warp moves in one instruction.

@@ -15,10 +15,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
 
-/// A wait for the device spins this long. After that it sleeps between looks, which adds under 1% to its time.
+/// A wait for the device spins this long. After that it sleeps between polls, which adds under 1% to its time.
 const SPINNING: Duration = Duration::from_millis(100);
 /// Showing that a rank is alive takes tens of microseconds, so a timed span does it only once it is this old.
-const UNDISTURBED: Duration = Duration::from_millis(20);
+const CHECK_PEERS_AFTER: Duration = Duration::from_millis(20);
 
 pub struct Bench<'a> {
     rank: &'a Rank<'a>,
@@ -132,7 +132,7 @@ impl<'a> Bench<'a> {
     /// Ranks leave it within microseconds of each other. Between nodes it joins only those of one communicator.
     fn barrier(&self) -> Outcome {
         match &self.host_barrier {
-            Some(barrier) => barrier.meet(self.rank.group),
+            Some(barrier) => barrier.wait(self.rank.group),
             None => self.library.enqueue_barrier().and_then(|()| self.wait()),
         }
     }
@@ -219,7 +219,7 @@ impl<'a> Bench<'a> {
                 self.barrier()?;
                 untimed += paused.elapsed();
             }
-            if began.elapsed() > UNDISTURBED {
+            if began.elapsed() > CHECK_PEERS_AFTER {
                 rank.group.check_peers()?;
             }
         }

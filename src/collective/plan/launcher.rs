@@ -4,13 +4,13 @@ use crate::backend::{Address, Grid, Purpose};
 use crate::error::Outcome;
 use crate::model::{Dtype, Reduce, Route};
 use crate::plan::{Buffers, CounterLayout, Geometry, MAX_PROGRAM_BYTES, Memory, Multicast, Plan, ProxyQueue};
-use crate::rank::{Kernel, Rank, Watch};
+use crate::rank::{Kernel, Rank, Watchdog};
 use bytemuck::{Pod, Zeroable};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct PlanArgs {
-    watch: Watch,
+    watchdog: Watchdog,
     programs: Address,
     program_bytes: u32,
     reduce: u32,
@@ -100,7 +100,7 @@ impl<'a> Launcher<'a> {
     }
 
     pub fn args(&self) -> PlanArgs {
-        PlanArgs { watch: self.rank.watch(), ..self.args }
+        PlanArgs { watchdog: self.rank.watchdog(), ..self.args }
     }
 
     pub fn launch(&self, kernel: &Kernel<PlanArgs>, args: &PlanArgs, dependent_launch: bool) -> Outcome {

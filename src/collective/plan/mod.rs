@@ -188,7 +188,8 @@ impl Collective for Planned<'_> {
     fn enqueue(&self, batch: &Batch, operation: u32) -> Outcome {
         let slot = batch.slot(operation, 0);
         let mut args = self.launcher.args();
-        (args.input_shift, args.output_shift) = (slot.input, slot.output);
+        args.input_shift = slot.input;
+        args.output_shift = slot.output;
         match self.tracer.as_ref().filter(|tracer| tracer.is_recording()) {
             Some(tracer) => tracer.enqueue(&self.launcher, args, batch, operation),
             None => self.launcher.launch(&self.kernel, &args, operation > 0),

@@ -66,7 +66,7 @@ impl<'a> Supervisor<'a> {
         flag_memory: Option<FlagMemory>,
     ) -> Self {
         let mut sharing = HashMap::new();
-        for (device, ranks) in cases.iter().flat_map(Case::sharing) {
+        for (device, ranks) in cases.iter().flat_map(Case::ranks_per_device) {
             let most = sharing.entry(device.endpoint().clone()).or_default();
             *most = ranks.max(*most);
         }

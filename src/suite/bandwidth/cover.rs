@@ -17,7 +17,7 @@ impl Cover {
         let slowest = times.iter().copied().fold(0.0, f64::max);
         let share = |(index, flow): (usize, &Flow)| {
             // The two copies of one kernel take the same steps.
-            let leader = round.flows.iter().position(|other| round.pairs_up() && other.mover == flow.mover);
+            let leader = round.flows.iter().position(|other| round.has_two_way_kernel() && other.mover == flow.mover);
             Some(slowest / times[leader.unwrap_or(index)] - 1.0).filter(|&share| share > LEAST_SHARE).unwrap_or(0.0)
         };
         Self(round.flows.iter().enumerate().map(share).collect())

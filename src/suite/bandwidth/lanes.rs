@@ -94,7 +94,7 @@ impl<'a> Lanes<'a> {
         let mut free = 0..;
         let lane = |flow: &Flow| match self.relay {
             Some(_) => [flow.from.rank, flow.to.rank].iter().position(|&end| end == me),
-            None if round.pairs_up() => (flow.mover == me).then_some(0),
+            None if round.has_two_way_kernel() => (flow.mover == me).then_some(0),
             None => (flow.mover == me).then(|| free.next()).flatten(),
         };
         round.flows.iter().map(lane).collect()
@@ -121,7 +121,7 @@ impl<'a> Lanes<'a> {
             moments.starts.push(lane.stream.record(Timer(0))?);
         }
         // A kernel that filled the device would keep the other flows waiting.
-        let blocks = (rank.abilities().multiprocessors / in_use as u32 / rank.sharing(rank.index())).max(1);
+        let blocks = (rank.abilities().multiprocessors / in_use as u32 / rank.ranks_on_device()).max(1);
         let turns = steps.iter().map(Vec::len).max().unwrap_or(0);
         for (turn, (index, flow)) in itertools::iproduct!(0..turns, round.flows.iter().enumerate()) {
             let (Some(lane), Some(&step)) = (assigned[index], steps[index].get(turn)) else { continue };
@@ -153,7 +153,7 @@ impl<'a> Lanes<'a> {
         let stream = &*lane.stream;
         if round.engine == Engine::Copy {
             stream.copy(to, from, bytes)
-        } else if !round.pairs_up() {
+        } else if !round.has_two_way_kernel() {
             let reaches_host = flow.from.on_host || flow.to.on_host || self.relay.is_some();
             let has_device_to_itself =
                 round.flows.len() == 1 && rank.devices[flow.from.rank].is(&rank.devices[flow.to.rank]);
@@ -165,7 +165,7 @@ impl<'a> Lanes<'a> {
                 stream,
                 [(first.to, first.from), (to, from)],
                 bytes,
-                (rank.sharing(rank.index()) > 1).then_some(blocks),
+                (rank.ranks_on_device() > 1).then_some(blocks),
             )
         } else {
             lane.held = Some(transfer);

@@ -105,7 +105,7 @@ impl Round {
     }
 
     /// Whether each rank moves its data to and from the host in one kernel.
-    pub fn pairs_up(&self) -> bool {
+    pub fn has_two_way_kernel(&self) -> bool {
         let flows = || self.flows.iter();
         self.engine == Engine::Kernel && flows().any(|flow| flow.from.on_host) && flows().any(|flow| flow.to.on_host)
     }

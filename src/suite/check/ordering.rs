@@ -4,7 +4,7 @@ use super::task::{Deadlines, Passed, RECEIVER, SENDER, Trial, fewest_multiproces
 use crate::backend::Address;
 use crate::error::{Fault, Outcome};
 use crate::model::Corruption;
-use crate::rank::{Kernel, KernelReport, Rank, Watch};
+use crate::rank::{Kernel, KernelReport, Rank, Watchdog};
 use crate::units;
 use bytemuck::{Pod, Zeroable};
 use std::ops::RangeInclusive;
@@ -19,13 +19,13 @@ const MOST_CHANNELS: u32 = 4;
 const GROWTH: u32 = 4;
 const LONGEST_LAUNCH: u32 = 4096;
 /// The first flag is polled only after its writer has finished, so a short wait tells whether it was lost.
-const FIRST_LOOK: Duration = Duration::from_millis(20);
+const FIRST_WAIT: Duration = Duration::from_millis(20);
 
 /// Mirrors kernels/modules/ordering.cpp.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct OrderingArgs {
-    watch: Watch,
+    watchdog: Watchdog,
     channels: Address,
     receipts: Address,
     tally: Address,
@@ -54,9 +54,9 @@ impl OrderingTest {
 
     /// `channels` is memory of the receiver. A failed test may leave the abort word set, so it comes last.
     pub fn run(&self, rank: &Rank, channels: Address, in_packets: bool, time_budget: Duration) -> Outcome<Trial> {
-        let launch = |rounds: RangeInclusive<u32>, watch| {
+        let launch = |rounds: RangeInclusive<u32>, watchdog| {
             let args = OrderingArgs {
-                watch,
+                watchdog,
                 channels,
                 receipts: self.receipts,
                 tally: rank.tally(),
@@ -79,7 +79,7 @@ impl OrderingTest {
         for turn in [SENDER, RECEIVER] {
             rank.group.barrier()?;
             if rank.index() == turn {
-                seen = launch(1..=1, rank.watch_for(FIRST_LOOK))?;
+                seen = launch(1..=1, rank.watchdog_for(FIRST_WAIT))?;
             }
         }
         let mut done = 1;
@@ -98,8 +98,9 @@ impl OrderingTest {
             if !all[SENDER].1 {
                 return Ok(Ok(self.passed(done, in_packets)));
             }
-            seen = launch(done + 1..=done + batch, rank.watch())?;
-            (done, batch) = (done + batch, batch * GROWTH);
+            seen = launch(done + 1..=done + batch, rank.watchdog())?;
+            done += batch;
+            batch *= GROWTH;
         }
     }
 

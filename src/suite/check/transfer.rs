@@ -92,9 +92,7 @@ fn carry(rank: &Rank, noun: &str, mover: Mover, legs: &[Leg], most_bytes: u64) -
 
 fn inspect(rank: &Rank, target: Address, pattern: &Pattern) -> Outcome<Option<Corruption>> {
     rank.verify(target, pattern)?;
-    let seen = rank.inspect()?;
-    rank.clear_tally()?;
-    Ok(seen.corruption)
+    rank.take_corruption()
 }
 
 fn wrong_data(rank: &Rank, noun: &str, bytes: u64, corruption: Corruption) -> Fault {

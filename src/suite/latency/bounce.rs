@@ -3,7 +3,7 @@
 use crate::backend::Address;
 use crate::error::Outcome;
 use crate::model::{CaseKey, KeyTemplate, LatencySpec, Order, Packet, Route, Spec};
-use crate::rank::{Rank, Rows, Watch};
+use crate::rank::{Rank, Rows, Watchdog};
 use crate::sampling::load::Load;
 use crate::sampling::stamps::{Sampling, flag_region_bytes};
 use crate::sampling::stop::{StopRule, slowest_transfer};
@@ -68,7 +68,7 @@ pub struct Latency {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct BounceArgs {
-    watch: Watch,
+    watchdog: Watchdog,
     mine: Address,
     theirs: Address,
     stamps: Address,
@@ -139,7 +139,7 @@ impl Measure for Latency {
             let (warm_up, batch, delay) =
                 if placement.is_probe { (0, 1, Duration::ZERO) } else { (warm_up, self.trips.batch, delay) };
             let args = BounceArgs {
-                watch: rank.watch(),
+                watchdog: rank.watchdog(),
                 mine: slot(me),
                 theirs: slot(peer),
                 stamps: placement.stamps,

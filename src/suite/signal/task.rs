@@ -3,7 +3,7 @@
 use crate::backend::Address;
 use crate::error::Outcome;
 use crate::model::{CaseKey, KeyTemplate, Order, Route, SignalSpec, Spec};
-use crate::rank::{Rank, Rows, Watch};
+use crate::rank::{Rank, Rows, Watchdog};
 use crate::sampling::stamps::{Sampling, flag_region_bytes};
 use crate::sampling::stop::StopRule;
 use crate::suite::Measure;
@@ -29,7 +29,7 @@ pub struct Signal {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct SignalArgs {
-    watch: Watch,
+    watchdog: Watchdog,
     mine: Address,
     theirs: Address,
     stamps: Address,
@@ -81,7 +81,7 @@ impl Measure for Signal {
         let row = sampling.run(rank, self.key(rows.template), |placement| {
             let slot = |side: usize| regions[side] + placement.offset(side, slot_bytes, region_bytes);
             let args = SignalArgs {
-                watch: rank.watch(),
+                watchdog: rank.watchdog(),
                 mine: slot(me),
                 theirs: slot(peer),
                 stamps: placement.stamps,

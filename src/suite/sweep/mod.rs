@@ -1,5 +1,6 @@
-//! `sweep`: its flags, and the cases that they make. The ranks run them in `crate::collective`.
+//! `sweep`: the cases that its flags make. The ranks run them in `crate::collective`.
 
+mod flags;
 mod multicast;
 mod plan;
 mod task;
@@ -9,14 +10,13 @@ pub use task::SweepTask;
 
 use super::options::{SampleOptions, Sizes, check_case_count, or_default};
 use super::{Case, Request, Task, TestCommand};
-use crate::collective::{Choice, MAX_BATCH, MAX_BLOCKS, MAX_RANKS, Method, Shape, Sweep};
+use crate::collective::{Choice, MAX_RANKS, Method, Shape, Sweep};
 use crate::error::{Error, Fault};
-use crate::model::{Algo, CollectiveSpec, Dtype, Launch, Memory, Op, Reduce, Register, Route};
+use crate::model::{Algo, CollectiveSpec, Dtype, Launch, Memory, Op, Reduce, Route};
 use crate::select::{RankSlot, Routed, Selection, span_nodes};
 use crate::units::{self, GIB, KIB, MIB};
-use clap::{Args, value_parser};
+use flags::{RangeOptions, SweepOptions};
 use itertools::{Itertools, iproduct};
-use plan::PlanOptions;
 use std::path::PathBuf;
 
 pub const COMMAND: TestCommand = TestCommand {
@@ -33,96 +33,6 @@ pub const COMMAND: TestCommand = TestCommand {
         ],
     )
 };
-
-/// nccl-tests' way of giving sizes.
-#[derive(Args, Clone, Debug, Default)]
-#[group(multiple = true, conflicts_with = "sizes")]
-pub struct RangeOptions {
-    /// The first size, as in nccl-tests
-    #[arg(short = 'b', long, alias = "minbytes", value_name = "SIZE", value_parser = units::parse_size)]
-    pub first: Option<u64>,
-
-    /// The last size, as in nccl-tests
-    #[arg(short = 'e', long, alias = "maxbytes", value_name = "SIZE", value_parser = units::parse_size)]
-    pub last: Option<u64>,
-
-    /// The factor from one size to the next [default: 2]
-    #[arg(short = 'f', long, alias = "stepfactor", value_name = "N")]
-    pub factor: Option<u64>,
-}
-
-#[derive(Args, Clone, Debug, Default)]
-pub struct SweepOptions {
-    /// One size, a list, or a range that doubles (1K..1G) or takes other steps (1K..1Gx4)
-    /// [default: 1K..1G, or 1K..16M on CPU cores]
-    #[arg(long)]
-    pub sizes: Option<Sizes>,
-
-    #[command(flatten)]
-    pub range: RangeOptions,
-
-    /// The collective; a list measures each [default: allreduce]
-    #[arg(long, value_delimiter = ',')]
-    pub op: Vec<Op>,
-
-    /// The algorithm; a list puts them side by side [default: auto, or ccl with --format nccl-tests]
-    #[arg(long, value_delimiter = ',')]
-    pub algo: Vec<Algo>,
-
-    /// The type of the elements; a list measures each [default: f32]
-    #[arg(long, short = 'd', value_delimiter = ',')]
-    pub dtype: Vec<Dtype>,
-
-    /// How elements are combined; a list measures each [default: sum]
-    #[arg(long, short = 'o', value_delimiter = ',')]
-    pub reduce: Vec<Reduce>,
-
-    /// The root of a broadcast, reduce, gather or scatter; a list measures each [default: 0]
-    #[arg(long, short = 'r', value_delimiter = ',', value_name = "RANK")]
-    pub root: Vec<usize>,
-
-    /// Let the output overwrite the input
-    #[arg(long)]
-    pub in_place: bool,
-
-    /// Where inputs and outputs live [default: device]
-    #[arg(long)]
-    pub memory: Option<Memory>,
-
-    /// Register the buffers with NCCL or RCCL
-    #[arg(long, value_name = "HOW", num_args = 0..=1, default_missing_value = "local")]
-    pub register: Option<Register>,
-
-    /// Replay a graph, or queue each operation by itself; a list measures each [default: graph]
-    #[arg(long, value_delimiter = ',')]
-    pub launch: Vec<Launch>,
-
-    /// Operations in one sample, as far as memory allows [default: up to 100, by size]
-    #[arg(long, short = 'n', value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_BATCH)))]
-    pub batch: Option<u32>,
-
-    /// Untimed batches before the samples [default: 1]
-    #[arg(long, short = 'w', value_name = "N", value_parser = value_parser!(u32).range(..=10_000))]
-    pub warm_up: Option<u32>,
-
-    /// The most thread blocks for our kernels; a list measures each [default: one for each multiprocessor]
-    #[arg(long, value_delimiter = ',', value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_BLOCKS as i64))]
-    pub blocks: Vec<u32>,
-
-    #[command(flatten)]
-    pub sampling: SampleOptions,
-
-    /// Write every sample of each rank to DIR/rankN.csv
-    #[arg(long, value_name = "DIR")]
-    pub per_rank: Option<PathBuf>,
-
-    /// Write a timeline of the plans and of our algorithms at each size, for ui.perfetto.dev
-    #[arg(long, value_name = "FILE")]
-    pub trace: Option<PathBuf>,
-
-    #[command(flatten)]
-    pub plans: PlanOptions,
-}
 
 impl SweepOptions {
     fn sizes(&self, selection: &Selection) -> Result<Vec<u64>, Error> {
@@ -235,55 +145,7 @@ impl SweepOptions {
         let task = Task::Sweep(SweepTask { spec, sweep });
         if algo == Algo::Ccl { Case::by_library(ranks, task) } else { Case::new(&ranks.clone().refusing(lack), task) }
     }
-}
 
-/// One allreduce through NCCL or RCCL, among ranks that may be on any nodes.
-pub fn library_allreduce(slots: &[RankSlot], size: u64, samples: Option<u64>) -> Case {
-    let options = SweepOptions { sampling: SampleOptions { samples }, ..SweepOptions::default() };
-    let shape = Shape::plain(Op::Allreduce, slots.len(), size).fitted();
-    options.case(&Routed::apart(slots, Route::Peer), span_nodes(slots), Algo::Ccl, vec![shape], Launch::Graph, None)
-}
-
-impl Request for SweepOptions {
-    fn covers_pairs(&self) -> bool {
-        false
-    }
-
-    fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
-        let mut cases = if self.plans.plan.is_empty() {
-            self.cases_by(selection, |routed, algo, shapes| {
-                self.cases_of(routed, selection.spans_nodes, algo, &shapes)
-            })?
-        } else {
-            self.plan_cases(selection)?
-        };
-        if let Some(path) = &self.trace {
-            trace::assign(&mut cases, path, &self.plans.plan)?;
-        }
-        Ok(cases)
-    }
-
-    fn inputs(&self) -> &[PathBuf] {
-        &self.plans.plan
-    }
-
-    /// By the library unless something else is named, and also in place, for the second half of the columns.
-    fn nccl_tests_cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
-        if !self.plans.plan.is_empty() {
-            return self.cases(selection);
-        }
-        let options = Self { algo: or_default(&self.algo, Algo::Ccl), ..self.clone() };
-        let mut cases = options.cases(selection)?;
-        if !self.in_place {
-            let in_place = Self { in_place: true, per_rank: None, trace: None, ..options }.cases(selection)?;
-            // Not every operation has such a form.
-            cases.extend(in_place.into_iter().map(|case| Case { optional: true, ..case }));
-        }
-        Ok(cases)
-    }
-}
-
-impl SweepOptions {
     /// Calls `cases` for each combination of the options that are lists.
     fn cases_by(
         &self,
@@ -315,5 +177,51 @@ impl SweepOptions {
             cases.into_iter().map(move |case| multicast::with_candidate(selection, &routed, case))
         };
         Ok(runs.into_iter().flat_map(case).collect())
+    }
+}
+
+/// One allreduce through NCCL or RCCL, among ranks that may be on any nodes.
+pub fn library_allreduce(slots: &[RankSlot], size: u64, samples: Option<u64>) -> Case {
+    let options = SweepOptions { sampling: SampleOptions { samples }, ..SweepOptions::default() };
+    let shape = Shape::plain(Op::Allreduce, slots.len(), size).fitted();
+    options.case(&Routed::apart(slots, Route::Peer), span_nodes(slots), Algo::Ccl, vec![shape], Launch::Graph, None)
+}
+
+impl Request for SweepOptions {
+    fn covers_pairs(&self) -> bool {
+        false
+    }
+
+    fn cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        let mut cases = if self.plans.plan.is_empty() {
+            self.cases_by(selection, |routed, algo, shapes| {
+                self.cases_of(routed, selection.spans_nodes, algo, &shapes)
+            })?
+        } else {
+            self.plan_cases(selection)?
+        };
+        if let Some(path) = &self.trace {
+            trace::assign(&mut cases, path)?;
+        }
+        Ok(cases)
+    }
+
+    fn inputs(&self) -> &[PathBuf] {
+        &self.plans.plan
+    }
+
+    /// By the library unless something else is named, and also in place, for the second half of the columns.
+    fn nccl_tests_cases(&self, selection: &Selection) -> Result<Vec<Case>, Error> {
+        if !self.plans.plan.is_empty() {
+            return self.cases(selection);
+        }
+        let options = Self { algo: or_default(&self.algo, Algo::Ccl), ..self.clone() };
+        let mut cases = options.cases(selection)?;
+        if !self.in_place {
+            let in_place = Self { in_place: true, per_rank: None, trace: None, ..options }.cases(selection)?;
+            // Not every operation has such a form.
+            cases.extend(in_place.into_iter().map(|case| Case { optional: true, ..case }));
+        }
+        Ok(cases)
     }
 }

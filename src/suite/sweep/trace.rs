@@ -7,20 +7,13 @@ use crate::error::Error;
 use crate::model::{Algo, Setting};
 use crate::suite::{Case, Task};
 use itertools::Itertools;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Gives each case that can be traced its part of the file. There must be one.
-pub fn assign(cases: &mut [Case], path: &Path, plans: &[PathBuf]) -> Result<(), Error> {
-    let refuse = |problem| Err(Error::Usage(format!("--trace: {problem}")));
-    if path
-        .canonicalize()
-        .is_ok_and(|trace| plans.iter().any(|plan| plan.canonicalize().is_ok_and(|plan| plan == trace)))
-    {
-        return refuse("it would overwrite the plan");
-    }
+pub fn assign(cases: &mut [Case], path: &Path) -> Result<(), Error> {
     let obstacles = cases.iter().map(obstacle).collect_vec();
     if let (false, Some(&Some(why))) = (obstacles.contains(&None), obstacles.first()) {
-        return refuse(why);
+        return Err(Error::Usage(format!("--trace: {why}")));
     }
     let traced = cases.iter_mut().filter(|case| obstacle(case).is_none()).collect_vec();
     let all = traced.iter().map(|case| describe(case)).collect_vec();

@@ -88,7 +88,7 @@ fn a_release_left_to_the_compiler_and_a_cached_load_are_caught() {
 #[ignore = "needs clang-22, lld-22 and llvm-22"]
 fn a_missing_wait_for_the_previous_launch_and_a_missing_acquire_are_caught() {
     let mistakes = [
-        ("include/team.h", "  wait_for_previous_launch();\n", ""),
+        ("include/launch.h", "  wait_for_previous_launch();\n", ""),
         ("include/rank_barrier.h", "await_flags<order>", "await_flags<Order::Relaxed>"),
     ];
     let found = breaches_with("pipeline_i32", &mistakes);
@@ -107,7 +107,7 @@ fn one_relaxed_wait_among_acquiring_ones_is_caught() {
 #[test]
 #[ignore = "needs clang-22, lld-22 and llvm-22"]
 fn multimem_of_device_scope_and_a_missing_alias_fence_are_caught() {
-    let last_fence = "  if (does_chores()) alias_fence();\n  barriers.publish();";
+    let last_fence = "  if (is_last_thread()) alias_fence();\n  barriers.publish();";
     let mistakes = [
         (MULTIMEM, "multimem.st.relaxed.sys", "multimem.st.relaxed.gpu"),
         (MULTIMEM, "add.acc::f32", "add"),

@@ -62,12 +62,12 @@ DEVICE u64 poll_flag(Address from) { return load_flag<Order::Relaxed>(from); }
 DEVICE void acquire_after_polling() { standin::acquire(); }
 DEVICE Vec16 load_flag_pair(Address from) {
   standin::require_alignment(from, 16);
-  return cpu::joined(load_flag<Order::Relaxed>(from), load_flag<Order::Relaxed>(from + 8));
+  return Vec16(FlagPair{load_flag<Order::Relaxed>(from), load_flag<Order::Relaxed>(from + 8)});
 }
 DEVICE void store_flag_pair(Address to, Vec16 pair) {
   standin::require_alignment(to, 16);
-  store_flag<Order::Relaxed>(to, u64(pair[1]) << 32 | pair[0]);
-  store_flag<Order::Relaxed>(to + 8, u64(pair[3]) << 32 | pair[2]);
+  store_flag<Order::Relaxed>(to, FlagPair(pair)[0]);
+  store_flag<Order::Relaxed>(to + 8, FlagPair(pair)[1]);
 }
 
 DEVICE u64 local_atomic_add(Address word, u64 value) {

@@ -2,10 +2,10 @@
 #pragma once
 #include "wait.h"
 
-struct Team {
-  Watch watch;
-  // Private, zeroed words in which the kernel counts its steps. They live on the device, so that a replayed graph moves
-  // on.
+struct CommonArgs {
+  Watchdog watchdog;
+  // Private, zeroed words in which the kernel counts its steps. They are in device memory, so that each replay of a
+  // graph gets new flag values.
   Address steps;
   // A private word that gets the steady clock as this operation begins, or 0.
   Address stamp;
@@ -14,8 +14,8 @@ struct Team {
   u32 next_launch_fits;
 };
 
-// Whether this is the thread that does a block's chores. It is the last, which is the likeliest to be idle.
-DEVICE bool does_chores() { return thread_id() == block_width() - 1; }
+// A block's last thread is the likeliest to be idle, so it does the work that only one thread must do.
+DEVICE bool is_last_thread() { return thread_id() == block_width() - 1; }
 
 // The first thing that every thread does, other than computing. Gives what `stamp_operation` takes.
 //
@@ -23,10 +23,10 @@ DEVICE bool does_chores() { return thread_id() == block_width() - 1; }
 // computes all that it can before this, while the previous launch is still running.
 template <class Args>
 DEVICE Address begin_launch(const Args& args) {
-  const Address stamp = computed_now(block_id() == 0 && does_chores() ? args.team.stamp : 0);
+  const Address stamp = computed_now(block_id() == 0 && is_last_thread() ? args.common.stamp : 0);
   prefetch_arguments(args);
   wait_for_previous_launch();
-  if (args.team.next_launch_fits) launch_dependents();
+  if (args.common.next_launch_fits) launch_dependents();
   return stamp;
 }
 

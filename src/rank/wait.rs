@@ -33,7 +33,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// The timeout of a kernel's waits, and where it finds the abort word.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Watch {
+pub struct Watchdog {
     status: Address,
     timeout_ticks: u64,
 }
@@ -60,12 +60,12 @@ impl Rank<'_> {
         &self.pinned.words()[offset / 8]
     }
 
-    pub fn watch(&self) -> Watch {
-        self.watch_for(self.group.timeout())
+    pub fn watchdog(&self) -> Watchdog {
+        self.watchdog_for(self.group.timeout())
     }
 
-    pub fn watch_for(&self, timeout: Duration) -> Watch {
-        Watch { status: self.pinned_address, timeout_ticks: self.ticks(timeout) }
+    pub fn watchdog_for(&self, timeout: Duration) -> Watchdog {
+        Watchdog { status: self.pinned_address, timeout_ticks: self.ticks(timeout) }
     }
 
     pub(super) fn abort_kernels(&self) {
@@ -203,8 +203,8 @@ impl Rank<'_> {
         self.group.barrier()?;
         // Between CPU cores there is no link that could be dead, and only a busy host can be slow.
         let has_links = self.devices.iter().any(DeviceInfo::is_gpu);
-        let patience = FIRST_PROBE.max(self.context.timeout / TIMEOUT_PER_PROBE);
-        let timeout = if has_links { (patience + work).min(self.group.timeout()) } else { self.group.timeout() };
+        let short_timeout = FIRST_PROBE.max(self.context.timeout / TIMEOUT_PER_PROBE);
+        let timeout = if has_links { (short_timeout + work).min(self.group.timeout()) } else { self.group.timeout() };
         if !self.all_idle_within(timeout)? {
             self.abort_kernels();
             // The peers will not wait much longer to hear why.
