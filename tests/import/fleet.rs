@@ -200,6 +200,17 @@ fn a_result_from_long_before_the_others_does_not_count() {
 }
 
 #[test]
+fn a_stale_result_with_gpus_that_no_other_node_has_is_only_stale() {
+    let folder = changed(|number, node| {
+        node.host.started = Some(format!("2026-03-{}T10:00:00Z", if number == 5 { "08" } else { "20" }));
+        if number == 5 {
+            node.devices.iter_mut().for_each(|gpu| gpu.name = "Older GPU".into());
+        }
+    });
+    assert_eq!(verdict(&folder, "."), (3, "4 of 5 pass; node5: its result is 12 days older than the others".into()));
+}
+
+#[test]
 fn one_share_of_a_crowd_may_differ_by_less_than_a_factor_of_two() {
     let with_share = |rate: f64| {
         changed(|number, node| {

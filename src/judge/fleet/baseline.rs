@@ -66,7 +66,9 @@ impl<'a> Baselines<'a> {
             }
         }
         let mut common: HashMap<_, Vec<_>> = HashMap::new();
-        for (number, case) in cases.iter().enumerate().filter(|(at, case)| 2 * holders[*at] >= builds[&case.build]) {
+        // `cases` also has those of stale results, whose build no node in `digests` need have.
+        let is_common = |at: usize| builds.get(&cases[at].build).is_some_and(|&nodes| 2 * holders[at] >= nodes);
+        for (number, case) in cases.iter().enumerate().filter(|&(at, _)| is_common(at)) {
             common.entry(&case.build).or_default().push(number);
         }
         let usual = values.into_iter().filter(|(_, values)| values.len() > 1);
