@@ -24,7 +24,7 @@ pub fn log(document: &Document) -> String {
     for row in &document.results {
         if let Some(samples) = row.samples() {
             writer
-                .write_histogram(samples.histogram_ps(), Duration::ZERO, Duration::ZERO, Tag::new(&tag(row)))
+                .write_histogram(&samples.histogram_ps(), Duration::ZERO, Duration::ZERO, Tag::new(&tag(row)))
                 .expect("a histogram that was read can be written");
         }
     }
