@@ -1,7 +1,9 @@
 //! Other people's text: reading it however an editor or terminal left it, and printing it safely.
 
 use crate::units;
+use itertools::Itertools;
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -83,6 +85,15 @@ pub fn printable(text: &str) -> String {
         }
     }
     line
+}
+
+/// `a, b and 5 more`: the first `most` items, and a count of the rest. A single further item is listed, not counted.
+pub fn some_of(items: impl IntoIterator<Item: Display, IntoIter: ExactSizeIterator>, most: usize) -> String {
+    let mut items = items.into_iter();
+    match items.len().saturating_sub(most) {
+        0 | 1 => items.join(", "),
+        more => format!("{} and {more} more", items.take(most).format(", ")),
+    }
 }
 
 #[cfg(test)]

@@ -4,10 +4,17 @@ use super::paste::Line;
 use crate::model::{CaseKey, Device, Document, Endpoint, Facts, Finding, Link, Location, Parties, Row, Severity};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 const MAX_RUNS: usize = 1000;
 /// Every result names each of its ranks, so their sum is what takes memory.
 const MAX_RANKS_TIMES_RESULTS: usize = 2_000_000;
+
+/// Divides a file's lines into runs. `length_from` gives the length of the run that starts at an index.
+pub fn ranges(line_count: usize, length_from: impl Fn(usize) -> usize) -> impl Iterator<Item = Range<usize>> {
+    let run_from = move |start: usize| (start < line_count).then(|| start..start + length_from(start));
+    std::iter::successors(run_from(0), move |run| run_from(run.end))
+}
 
 /// The runs of a file, each with the line on which it starts.
 #[derive(Default)]
@@ -18,19 +25,18 @@ pub struct Runs {
 }
 
 impl Runs {
-    /// Divides the lines by `length_of_run`. `read` gets each run's, with the first of them that `is_own` holds for.
+    /// Reads each run of a file with `read`, which also gets the run's first line that `is_own` holds for.
     pub fn read(
-        mut lines: &[Line],
+        lines: &[Line],
         length_of_run: fn(&[Line]) -> usize,
         is_own: fn(&Line) -> bool,
         read: fn(&[Line], &Line) -> Result<Document, String>,
     ) -> Result<Self, String> {
         let mut runs = Self::default();
-        while !lines.is_empty() {
-            let (run, below) = lines.split_at(length_of_run(lines));
+        for range in ranges(lines.len(), |start| length_of_run(&lines[start..])) {
+            let run = &lines[range];
             let first = run.iter().find(|line| is_own(line)).unwrap_or(&run[0]);
             runs.push(first.number, read(run, first)?)?;
-            lines = below;
         }
         Ok(runs)
     }

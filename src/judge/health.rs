@@ -3,6 +3,7 @@
 //! The limits are the defaults of NVIDIA's DCGM, and AMD's counters are held to those of their nearest equivalents.
 
 use super::nominal::Nominal;
+use crate::alike::in_all;
 use crate::model::*;
 use crate::units::MIB;
 use itertools::Itertools;
@@ -78,16 +79,13 @@ fn fabric_down(document: &Document) -> Option<Finding> {
 fn of_error_codes(document: &Document) -> Option<Finding> {
     let faulty = document.results.iter().filter_map(|row| Some((row, row.fault()?.hardware_fault()?))).collect_vec();
     let &(first, fault) = faulty.first()?;
-    let gpus = || first.key.parties.iter().filter(|end| end.is_gpu()).unique();
-    let in_all = gpus().filter(|gpu| faulty.iter().all(|(row, _)| row.key.parties.contains(gpu))).collect_vec();
-    Some(match fault {
-        HardwareFault::FabricDown => Finding::new(Severity::Fail, Facts::FabricDown { state: None }),
-        _ => Finding::new(Severity::Fail, Facts::HardwareFault { fault }).about(if in_all.is_empty() {
-            gpus().collect()
-        } else {
-            in_all
-        }),
-    })
+    if fault == HardwareFault::FabricDown {
+        return Some(Finding::new(Severity::Fail, Facts::FabricDown { state: None }));
+    }
+    let common = in_all(faulty.iter().map(|(row, _)| &row.key.parties[..]));
+    let suspects = if common.iter().any(|end| end.is_gpu()) { common } else { first.key.parties.iter().collect() };
+    let gpus = suspects.into_iter().filter(|end| end.is_gpu()).unique();
+    Some(Finding::new(Severity::Fail, Facts::HardwareFault { fault }).about(gpus))
 }
 
 /// The findings on counters alone, which a long run needs again for each interval's sums.

@@ -1,20 +1,13 @@
 //! Rows that measure the same case. Those of a long run or a second try are merged; another tool's runs stay apart.
 
+use crate::alike::grouped;
 use crate::model::{CaseKey, Endpoint, Figures, Row, Samples};
 use itertools::Itertools;
 use std::borrow::Cow;
-use std::collections::HashMap;
 
 /// One row for each case, in order of first appearance.
 pub fn merged(rows: &[Row]) -> Vec<Cow<'_, Row>> {
-    let mut indices = HashMap::with_capacity(rows.len());
-    let mut cases: Vec<Vec<&Row>> = Vec::new();
-    for row in rows {
-        let index = *indices.entry(row.key.canonical()).or_insert(cases.len());
-        cases.resize_with(cases.len().max(index + 1), Vec::new);
-        cases[index].push(row);
-    }
-    cases.iter().map(|repeats| merge(repeats)).collect()
+    grouped(rows, |row| row.key.canonical()).iter().map(|repeats| merge(repeats)).collect()
 }
 
 /// Gives every run of a case a partner on the other side: the run of the same number, or else that side's last.

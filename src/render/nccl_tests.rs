@@ -2,7 +2,8 @@
 
 use super::text::{joined, printable, shown};
 use super::view::facets::{FacetName, Facets};
-use super::view::{distinct, grouped, paths};
+use super::view::paths;
+use crate::alike::{distinct, grouped};
 use crate::model::{CaseKey, CollectiveSpec, Device, Document, Dtype, Endpoint, Op, Row, Spec, Status};
 use serde::{Deserialize, Serialize};
 use std::fmt;

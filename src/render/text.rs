@@ -1,19 +1,11 @@
 //! Small pieces of wording.
 
-pub use crate::text::printable;
+pub use crate::text::{printable, some_of};
 pub use crate::units::counted;
 
 /// `2.50×`, with more decimals where two would say little.
 pub fn times(ratio: f64) -> String {
     format!("{ratio:.*}×", if ratio < 0.03 { 4 } else { 2 })
-}
-
-/// The first `most` items, and how many were left out.
-pub fn some_of(items: &[String], most: usize) -> String {
-    if items.len() <= most + 1 {
-        return items.join(", ");
-    }
-    format!("{} and {} more", items[..most].join(", "), items.len() - most)
 }
 
 /// The parts that are not empty, joined.

@@ -4,7 +4,7 @@ use super::collective::Reading;
 use super::ranks::ListedRank;
 use super::{Options, Run, Sizes, failure, is_amd_gpu, library_version, pieces, table};
 use crate::import::paste::Line;
-use crate::import::runs::Runs;
+use crate::import::runs::{self, Runs};
 use crate::import::{gpus, pattern};
 use crate::model::{Document, Vendor};
 use std::collections::BTreeSet;
@@ -65,11 +65,8 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     };
     let vendor = if lines.iter().zip(&parts).any(is_amd) { Vendor::Hip } else { Vendor::Cuda };
     let mut runs = Runs::default();
-    let mut start = 0;
-    while start < lines.len() {
-        let end = start + length_of_run(&lines[start..], &parts[start..]);
-        read_run(&lines[start..end], &parts[start..end])?.add_to(&mut runs, vendor)?;
-        start = end;
+    for run in runs::ranges(lines.len(), |start| length_of_run(&lines[start..], &parts[start..])) {
+        read_run(&lines[run.clone()], &parts[run])?.add_to(&mut runs, vendor)?;
     }
     runs.into_document().map(Some)
 }

@@ -1,5 +1,6 @@
 //! The little that is kept of each node's result, so that thousands fit in memory.
 
+use crate::alike::in_all;
 use crate::judge::{noise, repeats};
 use crate::model::{
     Build, CaseKey, ClassCase, ClassKey, ClassPath, Device, Document, Endpoint, Facts, Finding, FindingKind, LinkClass,
@@ -135,14 +136,14 @@ impl Digest {
     }
 }
 
-/// The devices of its failing findings, and those that all of its failed pairs have in common or else any of them has.
+/// The devices that its failing findings name, and the GPUs that all of its failed pairs share. Where they share none,
+/// every device of a failed pair is a suspect.
 fn suspects(document: &Document) -> Vec<&Endpoint> {
-    let blamed = document.findings.iter().filter(|it| it.severity == Severity::Fail).flat_map(|it| &it.devices);
+    let named = document.findings.iter().filter(|it| it.severity == Severity::Fail).flat_map(|it| &it.devices);
     let failed = document.results.iter().filter(|row| row.is_failure() && matches!(row.key.parties, Parties::Pair(_)));
-    let pairs = failed.map(|row| &row.key.parties).unique().collect_vec();
-    let ends = pairs.iter().copied().flat_map(|pair| pair.iter()).unique();
-    let (common, others): (Vec<_>, Vec<_>) = ends.partition(|end| pairs.iter().all(|pair| pair.contains(end)));
-    blamed.chain(if common.iter().any(|end| end.is_gpu()) { common } else { others }).collect()
+    let pairs = failed.map(|row| &row.key.parties[..]);
+    let common = in_all(pairs.clone());
+    named.chain(if common.iter().any(|end| end.is_gpu()) { common } else { pairs.flatten().collect() }).collect()
 }
 
 fn undriven(finding: &Finding) -> &[String] {

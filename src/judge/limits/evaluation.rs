@@ -1,6 +1,7 @@
 //! How the results fared against one bound.
 
 use super::scope::Scope;
+use crate::alike::in_all;
 use crate::model::{Bound, Document, Endpoint, Facts, Finding, LimitId, LimitResults, MissedLimit, Row, Severity};
 use crate::model::{UnmeasuredLimit, Untested};
 use itertools::Itertools;
@@ -91,9 +92,8 @@ impl<'a> Evaluation<'a> {
     }
 
     fn common_gpu(&self, rows: &[&Tried]) -> Option<(Endpoint, String)> {
-        let is_in_all = |id: &&Endpoint| rows.iter().all(|tried| tried.row.key.parties.contains(id));
-        let gpu =
-            rows[0].row.key.parties.iter().filter(|id| !id.is_host_memory()).filter(is_in_all).exactly_one().ok()?;
+        let common = in_all(rows.iter().map(|tried| &tried.row.key.parties[..]));
+        let gpu = common.into_iter().filter(|id| !id.is_host_memory()).exactly_one().ok()?;
         let address = self.document.device(gpu)?.pci.clone().filter(|_| rows.len() > 1)?;
         Some((gpu.clone(), address))
     }

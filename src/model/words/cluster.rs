@@ -1,14 +1,11 @@
 //! What `cluster` says of nodes, pairs and rails.
 
-use super::{clause, shortened};
+use super::clause;
 use crate::model::*;
+use crate::text::some_of;
 use crate::units::{counted, three_digits};
 use itertools::Itertools;
 use std::fmt::{Display, Formatter, Result};
-
-pub(super) fn first_few(items: &[impl Display]) -> String {
-    shortened(items.iter(), 4, " and ")
-}
 
 fn against(own: f64, usual: f64) -> String {
     format!("{} against {} GB/s", three_digits(own), three_digits(usual))
@@ -91,7 +88,7 @@ pub(super) fn of_node(node: &str, problem: &NodeProblem) -> Wording {
 pub(super) fn of_pairs(BadPairs { rail, pairs, are_all, are_confirmed, symptom }: &BadPairs) -> Wording {
     let [one, several] = symptom.verbs();
     let on_rail = clause(" on rail ", *rail);
-    let names = first_few(&pairs.iter().map(|[one, other]| format!("{one} and {other}")).collect_vec());
+    let names = some_of(pairs.iter().map(|[one, other]| format!("{one} and {other}")), 4);
     let who = if pairs.len() == 1 { names } else { format!("{} pairs of nodes ({names})", pairs.len()) };
     let (message, advice) = match (are_confirmed, are_all) {
         (false, _) => (

@@ -2,8 +2,9 @@
 
 use super::health::{advice, with_address};
 use super::remedy::assignments;
-use super::{clause, cluster, shortened};
+use super::{clause, cluster};
 use crate::model::*;
+use crate::text::some_of;
 use crate::units::{self, counted, three_digits};
 use itertools::Itertools;
 use std::fmt::{Display, Formatter, Result};
@@ -228,7 +229,7 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
             "the GPUs are in {} groups with no NVLink between them, and pairs were measured only within each; \
              the smallest is {}",
             gpus.len(),
-            cluster::first_few(endpoints)
+            some_of(endpoints, 4)
         ))
         .advising(
             "`p2pbench cluster` tests the network between them; if they should be one NVLink domain, \
@@ -238,7 +239,7 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
             say(format!("our collectives take up to {most} ranks, so only the library ran those of all {ranks}"))
         }
         Facts::AbsentRanks { ranks } => {
-            say(format!("{} never came: {}", counted(ranks.len(), "rank"), cluster::first_few(ranks)))
+            say(format!("{} never came: {}", counted(ranks.len(), "rank"), some_of(ranks, 4)))
                 .advising("look at the launcher's output, or raise --wait")
         }
         Facts::BadNode { node, problem } => cluster::of_node(node, problem),
@@ -294,7 +295,7 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
         Facts::PcieOnly => say("`nvidia-smi topo -mp` leaves NVLink out, so it does not tell which link data takes")
             .advising("use `nvidia-smi topo -m`"),
         Facts::IndirectLinks { pairs } => {
-            let pairs = first_few(pairs.iter().map(|[one, other]| format!("{one} and {other}")));
+            let pairs = some_of(pairs.iter().map(|[one, other]| format!("{one} and {other}")), 8);
             say(format!("xGMI is indirect, through another GPU, between {pairs}"))
         }
         Facts::Incomplete { tool, line, gap } => incomplete(tool, *line, *gap),
@@ -311,7 +312,7 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
         Facts::SeveralRuns { lines } => say(format!(
             "the file holds {} runs, from lines {}; those of the same cases are numbered",
             lines.len(),
-            first_few(lines.iter().map(usize::to_string))
+            some_of(lines, 8)
         )),
         Facts::AlteredFile(Alteration::Histograms { count, first_index, first_case }) => say(format!(
             "{count} results do not agree with their histograms, the first being result {} ({first_case})",
@@ -322,10 +323,6 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
         }
         Facts::Unparsed { kind, .. } => say(kind),
     }
-}
-
-fn first_few(items: impl ExactSizeIterator<Item = String>) -> String {
-    shortened(items, 8, ", and ")
 }
 
 fn incomplete(tool: &str, line: usize, gap: Gap) -> Wording {

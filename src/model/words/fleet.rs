@@ -2,6 +2,7 @@
 
 use super::clause;
 use crate::model::*;
+use crate::text::some_of;
 use crate::units::counted;
 use itertools::Itertools;
 use std::fmt::{Display, Formatter, Result};
@@ -60,22 +61,15 @@ impl Display for Problem {
             Self::WithPartners { partners, is_culprit: true, gravest } if partners.len() > 1 => {
                 write!(out, "with all {} of its partners, {gravest}", partners.len())
             }
-            Self::WithPartners { partners, gravest, .. } => write!(out, "with {}, {gravest}", hosts(partners)),
+            Self::WithPartners { partners, gravest, .. } => write!(out, "with {}, {gravest}", some_of(partners, 2)),
             Self::OnlyWithCulprits(partners) => {
-                write!(out, "its only results are with {}, where the fault lies", hosts(partners))
+                write!(out, "its only results are with {}, where the fault lies", some_of(partners, 2))
             }
             Self::NoSharedCase => out.write_str("no other node measured the same cases"),
             Self::OnlyOfItsLinks { results } => {
                 write!(out, "{results} of its results are over a kind of link that no other node has there")
             }
         }
-    }
-}
-
-fn hosts(names: &[String]) -> String {
-    match names {
-        [first, _, _, _, ..] => format!("{first} and {} others", names.len() - 1),
-        few => few.join(" and "),
     }
 }
 

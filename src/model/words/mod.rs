@@ -15,16 +15,9 @@ mod summary;
 pub use case::settings_in_words;
 pub use remedy::assignments;
 
-use itertools::Itertools;
 use std::fmt::Display;
 
 /// `prefix` and the value, or nothing.
 fn clause(prefix: &str, value: Option<impl Display>) -> String {
     value.map(|value| format!("{prefix}{value}")).unwrap_or_default()
-}
-
-/// The first `most` items, and after `and` how many more there are.
-fn shortened(items: impl ExactSizeIterator<Item = impl Display>, most: usize, and: &str) -> String {
-    let more = items.len().checked_sub(most).filter(|&more| more > 0);
-    items.take(most).join(", ") + &clause(and, more.map(|more| format!("{more} more")))
 }

@@ -2,9 +2,9 @@
 
 use super::charts::{color, legend};
 use super::tone;
+use crate::alike::distinct;
 use crate::render::page::{Edge, Graph, Part, PartKind};
 use crate::render::text::{joined, printable};
-use crate::render::view::distinct;
 use maud::{Markup, html};
 
 /// The room of one GPU, and of one level.

@@ -91,7 +91,7 @@ pub fn size_list(sizes: &[u64], every: &[u64]) -> String {
         [first, _, .., last] if every.windows(sizes.len()).contains(&sizes) => {
             format!("{} to {}", units::size(*first), units::size(*last))
         }
-        _ => some_of(&sizes.iter().map(|&size| units::size(size)).collect::<Vec<_>>(), 4),
+        _ => some_of(sizes.iter().copied().map(units::size), 4),
     }
 }
 

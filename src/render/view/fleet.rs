@@ -73,8 +73,8 @@ fn nodes(fleet: &Fleet) -> Section {
     };
     let mut blocks: Vec<Block> = grouped(others, |node| (node.verdict, problems(node))).into_iter().map(item).collect();
     if !passing.is_empty() {
-        let names: Vec<String> = passing.iter().map(|node| node.name.clone()).collect();
-        blocks.push(Block::item(Cell::toned(Verdict::Pass, Tone::Good), some_of(&names, MOST_PASSING)));
+        let names = passing.iter().map(|node| &node.name);
+        blocks.push(Block::item(Cell::toned(Verdict::Pass, Tone::Good), some_of(names, MOST_PASSING)));
     }
     for OddDriver { name, version, usual, nodes } in &fleet.odd_drivers {
         let text = format!("{name} {version} on {}, and {usual} on most", some_of(nodes, MOST_PASSING));

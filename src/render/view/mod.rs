@@ -26,10 +26,9 @@ mod timeline;
 
 use super::page::{Block, Cell, Item, Page, Section, Tone};
 use super::text::{joined, shown};
+use crate::alike::{distinct, grouped};
 use crate::model::{Document, Finding, Row, Severity, Test, Wording};
-use itertools::Itertools;
 use std::collections::BTreeMap;
-use std::hash::Hash;
 
 type RowSet<'a> = [&'a Row];
 
@@ -122,28 +121,11 @@ fn findings(findings: &[Finding]) -> Option<Section> {
     (!findings.is_empty()).then(|| Section::new("Findings", "", worst_first.iter().enumerate().map(item).collect()))
 }
 
-/// Items with equal keys together, in order of first appearance. No group is empty.
-pub fn grouped<'a, T, K: Ord>(items: impl IntoIterator<Item = &'a T>, key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
-    let mut places = BTreeMap::new();
-    let mut groups: Vec<Vec<&T>> = Vec::new();
-    for item in items {
-        let place = *places.entry(key(item)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(item);
-    }
-    groups
-}
-
 /// Each row, with how many times its case was measured before.
 fn rounds<'a>(rows: &RowSet<'a>) -> Vec<(&'a Row, u32)> {
     let mut seen = BTreeMap::new();
     let number = |&row: &&'a Row| (row, *seen.entry(&row.key).and_modify(|count| *count += 1).or_insert(0));
     rows.iter().map(number).collect()
-}
-
-/// Without repeats, in order of first appearance.
-pub fn distinct<T: Eq + Hash + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    items.into_iter().unique().collect()
 }
 
 fn percent(fraction: f64) -> String {

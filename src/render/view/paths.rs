@@ -1,6 +1,7 @@
 //! Names for who took part in a measurement and what lay between them.
 
 use super::{RowSet, distinct};
+use crate::alike::in_all;
 use crate::model::{Document, Endpoint, Link, LinkClass, Parties, Pattern, Route, Row};
 use crate::render::text::{counted, joined, shown, some_of};
 use itertools::Itertools;
@@ -67,7 +68,7 @@ pub fn device_list<'a>(devices: impl IntoIterator<Item = &'a Endpoint>) -> Strin
         few => few.iter().map(|device| device.to_string()).collect(),
     };
     let runs = devices.chunk_by(|one, next| follows(one, next)).flat_map(run).collect_vec();
-    if runs.len() <= 8 { runs.join(", ") } else { some_of(&devices.iter().map(ToString::to_string).collect_vec(), 7) }
+    if runs.len() <= 8 { runs.join(", ") } else { some_of(&devices, 7) }
 }
 
 /// Names a set of pairs: each where they are few, else by what they have in common.
@@ -90,14 +91,17 @@ pub fn crowd(rows: &RowSet) -> String {
 /// Such as `all 56 pairs` or `7 pairs from cuda:3`. A sum among all may be one of the rows.
 fn in_common(rows: &RowSet) -> Option<String> {
     let paired = rows.iter().filter(|row| !row.key.spec.is_sum() || ends(row).is_some());
-    let pairs = distinct(paired.map(|row| ends(row)).collect::<Option<Vec<_>>>()?);
-    let devices = distinct(pairs.iter().flat_map(|&(from, to)| [from, to]));
+    let pairs = distinct(paired.map(|row| ends(row).map(<[_; 2]>::from)).collect::<Option<Vec<_>>>()?);
+    let devices = distinct(pairs.iter().flatten().copied());
     let count = pairs.len();
-    if count > 2 && count == devices.len() * (devices.len() - 1) {
+    if count <= 2 {
+        return None;
+    }
+    if count == devices.len() * (devices.len() - 1) {
         return Some(format!("all {count} pairs of {}", device_list(devices.into_iter().sorted())));
     }
-    let common = devices.into_iter().find(|&it| count > 2 && pairs.iter().all(|&(from, to)| it == from || it == to))?;
-    let relation = match pairs.iter().filter(|&&(from, _)| from == common).count() {
+    let common = **in_all(pairs.iter().map(|pair| &pair[..])).first()?;
+    let relation = match pairs.iter().filter(|[from, _]| *from == common).count() {
         0 => "into",
         sent if sent == count => "from",
         _ => "with",
