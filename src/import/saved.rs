@@ -7,7 +7,7 @@ use crate::judge::verdict;
 use crate::model::wire::{self, FORMAT};
 use crate::model::{
     Alteration, COMPARISON_FORMAT, Document, FLEET_FORMAT, Facts, Finding, Row, SIDE_BY_SIDE_FORMAT, Samples, Severity,
-    Status, Summary,
+    Status,
 };
 use std::collections::HashSet;
 
@@ -109,12 +109,11 @@ fn agrees_with_histogram(row: &Row) -> Result<bool, String> {
 /// A saved verdict may be worse than the rows explain, as after an interruption, but never better.
 fn correct_verdict(document: &mut Document) {
     let stated_verdict = document.verdict;
-    let stated_summary = std::mem::replace(&mut document.summary, Summary::Unfinished);
+    if verdict::of(document) <= stated_verdict {
+        return verdict::annotate(document);
+    }
     verdict::conclude(document);
-    if document.verdict <= stated_verdict {
-        document.verdict = stated_verdict;
-        document.summary = stated_summary;
-    } else if document.complete {
+    if document.complete {
         let facts = Facts::AlteredFile(Alteration::Verdict { stated_verdict });
         document.findings.push(Finding::new(Severity::Suspicion, facts));
     }

@@ -1,12 +1,16 @@
 //! What the rows of `check` show about peer access and the host route.
 
-use super::sharing;
-use crate::model::{BrokenPeerAccess, Document, Endpoint, Mechanism, Parties, Route, Row, Status, VerifiedPaths};
+use super::sharing::SharingFailures;
+use crate::alike::in_all;
+use crate::model::{BrokenPeerAccess, Document, Mechanism, Parties, Route, Row, Status, VerifiedPaths};
 use itertools::Itertools;
 
-/// Those of pairs.
-fn checks(document: &Document) -> impl Iterator<Item = &Row> + Clone {
-    document.results.iter().filter(|row| row.key.spec.mechanism().is_some_and(|it| it != Mechanism::Multicast))
+fn is_pair_check(row: &Row) -> bool {
+    row.key.spec.mechanism().is_some_and(|mechanism| mechanism != Mechanism::Multicast)
+}
+
+fn checks(document: &Document) -> impl Iterator<Item = &Row> {
+    document.results.iter().filter(|row| is_pair_check(row))
 }
 
 fn by_mechanism(document: &Document, mechanism: Mechanism) -> impl Iterator<Item = &Row> + Clone {
@@ -31,18 +35,19 @@ pub fn verified(document: &Document) -> Option<VerifiedPaths> {
     (paths.granted + paths.denied > 0 || !paths.local.is_empty() || paths.host).then_some(paths)
 }
 
-/// Whether `row` failed by the peer route, and not only in one way of sharing memory.
-pub fn blames_peer_access(document: &Document, row: &Row) -> bool {
-    row.is_failure() && row.key.route == Some(Route::Peer) && !sharing::explains(document, row)
+/// The rows that failed on the peer route, except those that only a way of sharing memory is to blame for.
+pub fn peer_access_failures(document: &Document) -> impl Iterator<Item = &Row> {
+    let sharing = SharingFailures::of(document);
+    let failed = document.results.iter().filter(|row| row.is_failure() && row.key.route == Some(Route::Peer));
+    failed.filter(move |row| !sharing.explain(row))
 }
 
-/// `None` unless `row` is a check between two GPUs that failed.
+/// `None` unless `row` is a check between two GPUs that is among the [`peer_access_failures`].
 pub fn broken_peer_access(document: &Document, row: &Row) -> Option<BrokenPeerAccess> {
-    let is_broken = |row: &&Row| blames_peer_access(document, row);
-    let mechanism = row.key.spec.mechanism().filter(|_| is_broken(&row))?;
+    let broken = peer_access_failures(document).filter(|row| is_pair_check(row)).collect_vec();
+    let mechanism = row.key.spec.mechanism().filter(|_| broken.contains(&row))?;
     let Parties::Pair(pair) = &row.key.parties else { return None };
-    let pairs: Vec<_> = checks(document).filter(is_broken).map(|row| &row.key.parties).unique().collect();
-    let is_in_all = |device: &&Endpoint| pairs.iter().all(|pair| pair.contains(device));
+    let pairs = broken.iter().map(|row| &row.key.parties[..]).unique().collect_vec();
     let controls = || by_mechanism(document, Mechanism::HostRoute);
     let host_route_works = if controls().any(Row::is_failure) {
         Some(false)
@@ -57,7 +62,7 @@ pub fn broken_peer_access(document: &Document, row: &Row) -> Option<BrokenPeerAc
         untried_pairs: by_mechanism(document, Mechanism::opening(row.key.sharing))
             .filter(|row| row.status() == Status::Skipped)
             .count(),
-        common_device: pair.iter().filter(is_in_all).exactly_one().ok().cloned(),
+        common_device: in_all(pairs).into_iter().exactly_one().ok().cloned(),
         host_route_works,
         remedy: super::suspects::remedy(document),
     })

@@ -35,12 +35,11 @@ fn level(distance: u8, vendor: Vendor) -> &'static str {
 
 /// The pairs on which one of our own tests failed by the peer route, each once.
 fn broken_pairs(document: &Document) -> Vec<[Endpoint; 2]> {
-    let is_ours = |row: &&Row| super::paths::blames_peer_access(document, row);
     let pair = |row: &Row| match &row.key.parties {
         Parties::Pair([one, other]) => Some([one.min(other).clone(), one.max(other).clone()]),
         _ => None,
     };
-    document.results.iter().filter(is_ours).filter_map(pair).unique().collect()
+    super::paths::peer_access_failures(document).filter_map(pair).unique().collect()
 }
 
 /// A remedy that was not tried, and every setting worth trying. `None` where nothing calls for one, or none can help.
@@ -57,10 +56,11 @@ pub fn candidates(document: &Document) -> Option<(Remedy, Vec<Variables>)> {
         return None;
     }
     let granted = || document.links.iter().filter(|link| link.peer_access != Some(false));
-    let is_broken = |link: &&Link| broken_pairs.iter().any(|pair| pair.contains(&link.from) && pair.contains(&link.to));
+    let broken = broken_pairs.iter().flat_map(|pair| document.links.among(pair));
+    let broken = broken.filter(|link| link.peer_access != Some(false));
     // A link of unknown class may be as near as any.
     let nearest = |link: &Link| if link.class == LinkClass::Unknown { 0 } else { distance(link.class) };
-    let too_far = granted().filter(is_broken).map(nearest).min().or(granted().map(|link| distance(link.class)).max());
+    let too_far = broken.map(nearest).min().or(granted().map(|link| distance(link.class)).max());
     let kept = granted().map(|link| distance(link.class)).filter(|&kept| Some(kept) < too_far).sorted().dedup();
     let levels = kept.collect_vec().into_iter().rev().map(|kept| setting(&[(P2P_LEVEL, level(kept, vendor))]));
 

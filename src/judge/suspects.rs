@@ -1,6 +1,6 @@
 //! Which findings may explain a failed measurement.
 
-use super::sharing;
+use super::sharing::SharingFailures;
 use crate::model::{Cause, Document, Facts, Finding, FindingKind, Hint, LinkClass, Remedy, Route, Row, Severity};
 use itertools::Itertools;
 
@@ -34,13 +34,18 @@ const CAUSES: [(FindingKind, Reach); 9] = [
 const HIP_IPC_CALLS: [&str; 3] = ["hipIpcGetMemHandle", "hipIpcOpenMemHandle", "hipIpcCloseMemHandle"];
 
 /// The findings that may explain why `row` failed, likeliest first.
-fn suspects<'a>(findings: &'a [Finding], row: &Row, document: &Document) -> Vec<&'a Finding> {
+fn suspects<'a>(
+    findings: &'a [Finding],
+    row: &Row,
+    document: &Document,
+    sharing: &SharingFailures,
+) -> Vec<&'a Finding> {
     let parties = &row.key.parties;
-    let crossed = || document.links.iter().filter(|link| parties.contains(&link.from) && parties.contains(&link.to));
-    let all_are = |test: fn(LinkClass) -> bool| crossed().next().is_some() && crossed().all(|link| test(link.class));
+    let crossed = document.links.among(parties);
+    let all_are = |test: fn(LinkClass) -> bool| !crossed.is_empty() && crossed.iter().all(|link| test(link.class));
     // A library picks its own route, which is the peer route where that exists.
     let route = row.key.route.unwrap_or(Route::Peer);
-    let is_link_sound = sharing::explains(document, row);
+    let is_link_sound = sharing.explain(row);
     let reaches = |reach| match (reach, route) {
         (Reach::Bus | Reach::PeerOverPcie | Reach::Peer, _) if is_link_sound => false,
         (Reach::Any, _) | (Reach::Peer, Route::Peer) | (Reach::Bus, Route::Host) => true,
@@ -58,15 +63,18 @@ fn suspects<'a>(findings: &'a [Finding], row: &Row, document: &Document) -> Vec<
 /// Raises to suspicions those `notes` on the machine that may explain a failure, and adds them to the findings.
 pub fn add_to(document: &mut Document, notes: &[Finding]) {
     let checked = document.results.iter().any(|row| row.key.spec.mechanism().is_some() && row.is_verified());
+    let sharing = SharingFailures::of(document);
+    let mut raised = Vec::new();
     // A library that fails on checked links does so for reasons of its own.
     for row in document.results.iter().filter(|row| row.is_failure() && !(checked && row.key.spec.is_by_library())) {
-        for note in suspects(notes, row, document) {
+        for note in suspects(notes, row, document, &sharing) {
             let suspicion = Finding { severity: Severity::Suspicion, ..note.clone() };
-            if !document.findings.contains(&suspicion) {
-                document.findings.push(suspicion);
+            if !document.findings.contains(&suspicion) && !raised.contains(&suspicion) {
+                raised.push(suspicion);
             }
         }
     }
+    document.findings.extend(raised);
 }
 
 pub fn failed_in_hip_ipc(row: &Row) -> bool {
@@ -82,7 +90,7 @@ pub(super) fn remedy(document: &Document) -> Option<Remedy> {
 }
 
 /// What to try after the failure of `row`.
-pub fn hint(document: &Document, row: &Row) -> Option<Hint> {
+pub(super) fn hint(document: &Document, row: &Row, sharing: &SharingFailures) -> Option<Hint> {
     let tried_both_modes = document.findings.iter().any(|finding| finding.kind() == FindingKind::IpcMode);
     if failed_in_hip_ipc(row) && !tried_both_modes {
         return Some(Hint::IpcMode(document.host.environment.get(Hint::IPC_MODE).cloned()));
@@ -90,7 +98,7 @@ pub fn hint(document: &Document, row: &Row) -> Option<Hint> {
     if row.key.spec.is_by_library() {
         return remedy(document).map(Hint::Remedy);
     }
-    let suspects = suspects(&document.findings, row, document);
+    let suspects = suspects(&document.findings, row, document, sharing);
     let kinds = suspects.iter().map(|finding| finding.kind()).unique().collect();
     Some(Hint::Suspects { likeliest: Finding::clone(suspects.first()?).into(), kinds })
 }

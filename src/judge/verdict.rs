@@ -1,6 +1,7 @@
 //! A document's verdict, and the grounds for it. Every kind of document gets its last line here.
 
-use super::{cluster, curves, nominal, paths, sharing, speed, suspects};
+use super::sharing::SharingFailures;
+use super::{cluster, curves, nominal, paths, speed, suspects};
 use crate::model::{Document, Fault, Finding, FindingKind, ImportedContent, Row, Severity, Status, Summary, Verdict};
 use itertools::Itertools;
 
@@ -43,7 +44,7 @@ fn of_severity(severity: Severity) -> Verdict {
 }
 
 /// The worst that the rows and findings say. An unfinished run never passes.
-fn verdict(document: &Document) -> Verdict {
+pub fn of(document: &Document) -> Verdict {
     let unfinished = if document.complete { Verdict::Pass } else { Verdict::Unmeasured };
     let findings = document.findings.iter().map(|finding| of_severity(finding.severity));
     document.results.iter().map(of_row).chain(findings).fold(unfinished, Verdict::max)
@@ -74,11 +75,12 @@ fn problem(document: &Document, verdict: Verdict) -> Summary {
     let finding = findings.min_by_key(|finding| precedence(finding));
     let is_outranked = finding.is_some_and(|finding| precedence(finding) == Precedence::BeforeRows);
     let rows = document.results.iter().filter(|row| of_row(row) == verdict && !is_outranked);
+    let sharing = SharingFailures::of(document);
     // What fails in only one way of sharing memory is the lesser problem.
-    let mut rows = rows.sorted_by_cached_key(|row| sharing::explains(document, row));
+    let mut rows = rows.sorted_by_cached_key(|row| sharing.explain(row));
     if let Some(row @ Row { result: Err(fault), .. }) = rows.next() {
-        let hint = row.is_failure().then(|| suspects::hint(document, row)).flatten();
-        if let Some(broken) = sharing::broken(document, row) {
+        let hint = row.is_failure().then(|| suspects::hint(document, row, &sharing)).flatten();
+        if let Some(broken) = sharing.summary(row) {
             return Summary::BrokenSharing(broken, hint);
         }
         return match paths::broken_peer_access(document, row) {
@@ -89,12 +91,17 @@ fn problem(document: &Document, verdict: Verdict) -> Summary {
     finding.map_or(Summary::Unfinished, |finding| Summary::Finding(finding.clone().into()))
 }
 
-/// Fills in all that follows from a document's results and findings.
-pub fn conclude(document: &mut Document) {
+/// Fills in the curves, the nominal rates and the marks on slow rows.
+pub fn annotate(document: &mut Document) {
     document.curves = curves::summarise(&document.results);
     nominal::mark_rows(document);
     speed::mark_rows_of_bare_findings(document);
-    document.verdict = verdict(document);
+}
+
+/// Fills in all that follows from a document's results and findings, with the verdict and the summary.
+pub fn conclude(document: &mut Document) {
+    annotate(document);
+    document.verdict = of(document);
     let findings = document.findings.iter().filter(|finding| of_severity(finding.severity) == document.verdict);
     if let Some(summary) = cluster::summary(document, findings) {
         document.summary = summary;

@@ -2,7 +2,7 @@
 
 use super::{Endpoint, Link};
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
 
@@ -20,6 +20,18 @@ impl LinkTable {
         let position = |(at, link): (usize, &Link)| ((link.from.clone(), link.to.clone()), at);
         let positions = self.positions.get_or_init(|| self.links.iter().enumerate().rev().map(position).collect());
         positions.get(&(from.clone(), to.clone())).map(|&at| &self.links[at])
+    }
+
+    /// The links that have both ends among `devices`.
+    pub fn among(&self, devices: &[Endpoint]) -> Vec<&Link> {
+        match devices {
+            [one, other] => self.between(one, other).into_iter().chain(self.between(other, one)).collect(),
+            _ if self.links.is_empty() => Vec::new(),
+            _ => {
+                let devices: HashSet<_> = devices.iter().collect();
+                self.links.iter().filter(|link| devices.contains(&link.from) && devices.contains(&link.to)).collect()
+            }
+        }
     }
 }
 

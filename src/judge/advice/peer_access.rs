@@ -1,7 +1,7 @@
 //! Whether peer access is faster than going through the host.
 
 use super::NOTICEABLE;
-use crate::judge::paths::blames_peer_access;
+use crate::judge::paths::peer_access_failures;
 use crate::judge::routes::PeerRouteRows;
 use crate::model::{Document, Facts, Finding, Gain, NotCompared, PeerAccessEffect, Route, Row, Severity};
 
@@ -16,7 +16,7 @@ fn gains(document: &Document) -> Vec<Gain> {
 }
 
 fn effect(document: &Document) -> PeerAccessEffect {
-    if let Some(row) = document.results.iter().find(|row| blames_peer_access(document, row)) {
+    if let Some(row) = peer_access_failures(document).next() {
         return PeerAccessEffect::Broken { case: row.key.clone(), status: row.status() };
     }
     let gains = gains(document);

@@ -1,16 +1,16 @@
 //! What else was seen of a slow case's GPUs that would explain it.
 
-use crate::model::{CaseKey, Counter, Document, Endpoint, Explanation, Facts, Finding, LinkClass, Route, Severity};
+use crate::model::{CaseKey, Counter, Document, Endpoint, Explanation, Facts, Finding, Route, Severity};
 
 /// Whether its data crossed PCIe, and whether NVLink or xGMI.
 fn crossed(document: &Document, key: &CaseKey) -> (bool, bool) {
-    let classes =
-        document.links.iter().filter(|link| [&link.from, &link.to].iter().all(|end| key.parties.contains(end)));
-    let (fabric, pcie): (Vec<LinkClass>, Vec<_>) = classes.map(|link| link.class).partition(|class| class.is_fabric());
+    let links = document.links.among(&key.parties);
     match key.route {
         Some(Route::Host) => (true, false),
         Some(Route::Local) => (false, false),
-        Some(Route::Peer) | None => (!pcie.is_empty(), !fabric.is_empty()),
+        Some(Route::Peer) | None => {
+            (links.iter().any(|link| !link.class.is_fabric()), links.iter().any(|link| link.class.is_fabric()))
+        }
     }
 }
 

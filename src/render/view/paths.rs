@@ -123,13 +123,14 @@ pub fn ends(row: &Row) -> Option<(&Endpoint, &Endpoint)> {
 
 /// What the data crossed, in words.
 pub fn path(document: &Document, row: &Row) -> String {
-    let devices = distinct(row.key.parties.iter());
+    let parties = &row.key.parties;
+    let devices = if parties.len() > 2 { distinct(parties.iter()) } else { parties.iter().dedup().collect() };
     let cores = devices.iter().filter(|id| id.is_core()).count();
     let has_host = devices.iter().any(|id| id.is_host_memory());
     if cores > 0 && cores + usize::from(has_host) == devices.len() {
         return if cores == 1 { "one CPU core, no GPU" } else { "CPU cores, no GPU" }.into();
     }
-    let one_gpu = devices.len() == 1 && row.key.parties.len() > 1;
+    let one_gpu = devices.len() == 1 && parties.len() > 1;
     let between = match row.key.route {
         Some(Route::Local) => return "same GPU, not a link".into(),
         Some(Route::Host) if one_gpu => return "same GPU, via host memory".into(),
@@ -138,19 +139,23 @@ pub fn path(document: &Document, row: &Row) -> String {
         _ if cores > 0 => "GPU and CPU core".into(),
         Some(Route::Host) => "via host memory".into(),
         Some(Route::Peer) | None => {
-            let among = |link: &&Link| devices.contains(&&link.from) && devices.contains(&&link.to);
             let links: Vec<&Link> = match ends(row) {
                 Some((from, to)) => document.link(from, to).into_iter().collect(),
-                None => document.links.iter().filter(among).collect(),
+                None => document.links.among(parties),
             };
             if links.iter().all(|link| link.class == LinkClass::Unknown) {
                 shown(row.key.route)
             } else {
-                distinct(links.into_iter().map(link_name)).join(" + ")
+                links
+                    .into_iter()
+                    .dedup_by(|one, next| (one.kind(), one.indirect) == (next.kind(), next.indirect))
+                    .map(link_name)
+                    .unique()
+                    .join(" + ")
             }
         }
     };
-    let shared = cores == 0 && devices.len() < row.key.parties.len();
+    let shared = cores == 0 && devices.len() < parties.len();
     joined([between.as_str(), if shared { "some ranks share a GPU" } else { "" }], ", ")
 }
 
