@@ -1,10 +1,12 @@
 //! Summing up a long run in memory that does not grow: passes into an interval, and intervals into the whole.
 
+use super::case_totals::CaseTotals;
 use super::timeline::Recorder;
 use super::verdict::conclude;
-use super::{health, noise, repeats};
-use crate::model::{CaseKey, Document, Endpoint, Endurance, Facts, Finding, FindingKind, Interval, Row, Severity};
-use crate::model::{LatestInterval, Stretch, WorstBecause, WorstInterval};
+use super::{health, noise};
+use crate::model::{
+    Document, Endurance, Finding, FindingKind, Interval, LatestInterval, Row, Stretch, WorstBecause, WorstInterval,
+};
 use std::collections::HashMap;
 
 /// Past this many findings, only one of a new kind or severity is kept.
@@ -13,36 +15,10 @@ const MOST_FINDINGS: usize = 100;
 /// Documents of the same cases, merged.
 #[derive(Default)]
 pub struct PassTotals {
+    /// The first document, with the findings and counters of all and without results.
     document: Option<Document>,
+    cases: CaseTotals,
     stretch: Stretch,
-}
-
-fn indices(rows: &[Row]) -> HashMap<CaseKey<&Endpoint>, usize> {
-    rows.iter().enumerate().map(|(index, row)| (row.key.canonical(), index)).collect()
-}
-
-/// Also gives a finding if a case was skipped only in some passes, which its merged row does not show.
-fn merged(rows: &[Row]) -> (Vec<Row>, Option<Finding>) {
-    let mut merged: Vec<_> = repeats::merged(rows).into_iter().map(|row| row.into_owned()).collect();
-    let indices = indices(&merged);
-    let mut bytes = vec![None; merged.len()];
-    let mut gap = None;
-    for row in rows {
-        let index = indices[&row.key.canonical()];
-        if let Some(more) = row.details.bytes_verified {
-            bytes[index] = Some(more.saturating_add(bytes[index].unwrap_or(0)));
-        }
-        if let Some(fault) = row.fault().filter(|_| !row.optional && merged[index].result.is_ok()) {
-            let facts = Facts::PassUnmeasured { case: row.key.clone(), reason: fault.reason.clone() };
-            gap.get_or_insert(Finding::new(Severity::Unmeasured, facts));
-        }
-    }
-    for (row, bytes) in merged.iter_mut().zip(bytes) {
-        row.details.bytes_verified = bytes;
-        row.details.second_try_of = None;
-        row.details.missed_limit = None;
-    }
-    (merged, gap)
 }
 
 impl PassTotals {
@@ -57,23 +33,20 @@ impl PassTotals {
             limits_missed: pass.findings.iter().filter(|finding| finding.kind() == FindingKind::LimitMissed).count()
                 as u64,
         };
-        self.add(pass, &stretch, None);
+        self.add(&pass, &stretch, None);
     }
 
     /// Of findings that recur, the first is kept, with the `interval` in which it appeared.
-    fn add(&mut self, mut part: Document, stretch: &Stretch, interval: Option<u64>) {
-        let rows = std::mem::take(&mut part.results);
-        let findings = std::mem::take(&mut part.findings);
-        let health = std::mem::take(&mut part.health);
-        let whole = self.document.get_or_insert(part);
-        for later in health {
+    fn add(&mut self, part: &Document, stretch: &Stretch, interval: Option<u64>) {
+        let blank = || Document { results: Vec::new(), findings: Vec::new(), health: Vec::new(), ..part.clone() };
+        let whole = self.document.get_or_insert_with(blank);
+        for later in part.health.iter().cloned() {
             match whole.health.iter_mut().find(|own| own.device == later.device) {
                 Some(own) => own.extend(later),
                 None => whole.health.push(later),
             }
         }
-        let (rows, gap) = merged(&[std::mem::take(&mut whole.results), rows].concat());
-        whole.results = rows;
+        let skipped = self.cases.add(&part.results);
         let is_full = whole.findings.len() >= MOST_FINDINGS;
         let is_known = |new: &Finding| {
             let is_same = |old: &Finding| {
@@ -82,11 +55,8 @@ impl PassTotals {
             };
             whole.findings.iter().any(is_same)
         };
-        let fresh: Vec<_> = findings
-            .into_iter()
-            .chain(gap)
-            .filter(|new| new.kind() != FindingKind::LimitMet && !is_known(new))
-            .collect();
+        let findings = part.findings.iter().cloned().chain(skipped);
+        let fresh: Vec<_> = findings.filter(|new| new.kind() != FindingKind::LimitMet && !is_known(new)).collect();
         whole.findings.extend(fresh.into_iter().map(|new| new.first_seen_in(interval)));
 
         let own = &mut self.stretch;
@@ -107,7 +77,12 @@ impl PassTotals {
     /// The record of an interval. `complete` is false if its last pass was cut short.
     pub fn into_interval(self, number: u64, last: bool, complete: bool) -> Document {
         let interval = Some(Interval { number, last, stretch: self.stretch });
-        let mut document = Document { complete, interval, ..self.document.expect("an interval has a pass") };
+        let mut document = Document {
+            complete,
+            interval,
+            results: self.cases.rows(),
+            ..self.document.expect("an interval has a pass")
+        };
         // A rate of errors may be too high only over the whole interval.
         document.findings.retain(|finding| finding.kind() != FindingKind::ErrorCounter);
         document.findings.extend(health::counter_findings(&document));
@@ -155,12 +130,11 @@ impl RunTotals {
                 },
             ));
         }
-        self.sum.add(record.clone(), stretch, (number > 1).then_some(number));
+        self.sum.add(&record, stretch, (number > 1).then_some(number));
         let whole = self.sum.document.as_ref().expect("one was just added");
         self.recorder.add(&record, whole, &self.sum.stretch);
-        let indices = indices(&whole.results);
         for (row, ns) in record.results.iter().filter_map(|row| Some((row, row.median_ns()?))) {
-            let index = indices[&row.key.canonical()];
+            let index = self.sum.cases.index_of(row);
             if self.slowest.get(&index).is_none_or(|known| ns > known.0) {
                 self.slowest.insert(index, (ns, number, stretch.started.clone()));
             }
@@ -189,7 +163,7 @@ impl RunTotals {
 
     /// The run so far. It is complete only with every interval, from the first to the last.
     pub fn document(&self) -> Option<Document> {
-        let mut document = self.sum.document.clone()?;
+        let mut document = Document { results: self.sum.cases.rows(), ..self.sum.document.clone()? };
         document.complete = !self.has_gap && self.latest.as_ref()?.last;
         let worst_interval = self.most_faulty.clone().map(|worst| worst.1).or(self.slowest_interval(&document.results));
         let latest =

@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod allowances;
+mod case_totals;
 pub mod cluster;
 pub mod compare;
 pub mod coverage;

@@ -68,24 +68,50 @@ fn merge<'a>(repeats: &[&'a Row]) -> Cow<'a, Row> {
 }
 
 fn merge_histograms(rows: &[&Row]) -> Option<Figures> {
-    let mut all = Samples::default();
-    for row in rows {
-        all.merge(&row.samples()?);
+    let mut total = SampleTotal::of(rows[0])?;
+    for row in &rows[1..] {
+        total.add(SampleTotal::of(row)?);
     }
-    let first = rows[0].figures()?;
-    let time = all.timing(first.time_ns?.batch.unwrap_or(1));
-    // Each rate is some quantity over the median, whatever the row counts.
-    let scale = first.time_ns?.p50? / time.p50.filter(|&ns| ns > 0.0)?;
-    let mut singles = Samples::default();
-    rows.iter().filter_map(|row| row.single_samples()).for_each(|samples| singles.merge(&samples));
-    let figures = Figures {
-        verified: rows.iter().all(|row| row.is_verified()),
-        time_ns: Some(time),
-        histogram: Some(all.encode()),
-        gb_per_s: first.gb_per_s.map(|rate| rate * scale),
-        bus_gb_per_s: first.bus_gb_per_s.map(|rate| rate * scale),
-        signals_per_s: first.signals_per_s.map(|rate| rate * scale),
-        ..Figures::default()
-    };
-    Some(figures.with_singles(&singles))
+    total.figures(rows[0].figures()?)
+}
+
+/// The decoded samples of some repeats of one case.
+pub struct SampleTotal {
+    samples: Samples,
+    singles: Samples,
+    verified: bool,
+}
+
+impl SampleTotal {
+    /// `None` if the row has no histogram, as for a check or another tool's result.
+    pub fn of(row: &Row) -> Option<Self> {
+        Some(Self {
+            samples: row.samples()?,
+            singles: row.single_samples().unwrap_or_default(),
+            verified: row.is_verified(),
+        })
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.samples.merge(&other.samples);
+        self.singles.merge(&other.singles);
+        self.verified &= other.verified;
+    }
+
+    /// The figures of all the samples. `first` are those of the first repeat.
+    pub fn figures(&self, first: &Figures) -> Option<Figures> {
+        let time = self.samples.timing(first.time_ns?.batch.unwrap_or(1));
+        // Every rate is some quantity divided by the median time, so it scales with that.
+        let scale = first.time_ns?.p50? / time.p50.filter(|&ns| ns > 0.0)?;
+        let figures = Figures {
+            verified: self.verified,
+            time_ns: Some(time),
+            histogram: Some(self.samples.encode()),
+            gb_per_s: first.gb_per_s.map(|rate| rate * scale),
+            bus_gb_per_s: first.bus_gb_per_s.map(|rate| rate * scale),
+            signals_per_s: first.signals_per_s.map(|rate| rate * scale),
+            ..Figures::default()
+        };
+        Some(figures.with_singles(&self.singles))
+    }
 }
