@@ -4,6 +4,7 @@ use super::{MAX_FILE_BYTES, ReadError, parse, pattern, read_long_log};
 use crate::model::Document;
 use crate::{text, units};
 use itertools::Itertools;
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
@@ -46,7 +47,11 @@ pub fn read(path: &Path) -> Result<Contents, ReadError> {
         return log.map(|document| Contents::One(document.into()));
     }
     let text = text::read_raising_limit(path, MAX_FILE_BYTES, limit_for)?;
-    let parts = if is_plainly_one(&text) { Vec::new() } else { split(&text::plain(&text).into_owned().into()) };
+    if is_plainly_one(&text) {
+        return parse(&text).map(|document| Contents::One(document.into()));
+    }
+    let text = Arc::new(if let Cow::Owned(plain) = text::plain(&text) { plain } else { text });
+    let parts = split(&text);
     let document = match &parts[..] {
         [] => parse(&text),
         [only] => only.read(),

@@ -37,30 +37,29 @@ pub fn results(document: &Document) -> String {
         let is_time = object.ends_with("_ns") && !["samples", "batch"].contains(&name);
         format!("{prefix}{name}{}", if is_time { "_ns" } else { "" })
     });
-    let pointers: Vec<String> = columns().map(|(object, name)| format!("{object}/{name}")).collect();
+    let places = columns().map(|(object, name)| (object.strip_prefix('/'), name)).collect_vec();
     let fields =
-        |row: Value| pointers.iter().map(|pointer| row.pointer(pointer).cloned().unwrap_or_default()).collect();
-    write(header, rows(document).into_iter().map(fields))
+        |row: Value| places.iter().map(|&(object, name)| object.map_or(&row, |it| &row[it])[name].clone()).collect();
+    // A result without rows, as from `topo`, lists its links.
+    let links = document.links.iter().filter(|_| document.results.is_empty());
+    let links =
+        links.map(|link| with_devices(document, json!({"test": "link"}), &[link.from.clone(), link.to.clone()]));
+    let rows = document.results.iter().map(|row| with_devices(document, json!(row), &row.key.parties));
+    write(header, rows.chain(links).map(fields))
 }
 
-/// The results, or the links where there are none, as from `topo`.
-fn rows(document: &Document) -> Vec<Value> {
-    let placed = |mut row: Value, devices: &[Endpoint]| {
-        row["host"] = json!(document.host.name);
-        row["devices"] = json!(devices.iter().join(" "));
-        if let [from, to] = devices {
-            let link = document.link(from, to);
-            (row["from"], row["to"]) = (json!(from), json!(to));
-            row["link_class"] = json!(link.map(|link| link.class));
-            row["link_lanes"] = json!(link.and_then(|link| link.lanes));
-        }
-        row
-    };
-    if document.results.is_empty() {
-        let ends = document.links.iter().map(|link| [link.from.clone(), link.to.clone()]);
-        return ends.map(|ends| placed(json!({"test": "link"}), &ends)).collect();
+/// Adds the columns that name the host, the devices and their link.
+fn with_devices(document: &Document, mut row: Value, devices: &[Endpoint]) -> Value {
+    row["host"] = json!(document.host.name);
+    row["devices"] = json!(devices.iter().join(" "));
+    if let [from, to] = devices {
+        let link = document.link(from, to);
+        row["from"] = json!(from);
+        row["to"] = json!(to);
+        row["link_class"] = json!(link.map(|link| link.class));
+        row["link_lanes"] = json!(link.and_then(|link| link.lanes));
     }
-    document.results.iter().map(|row| placed(json!(row), &row.key.parties)).collect()
+    row
 }
 
 /// One row per case, whether both sides have it or only one.

@@ -1,31 +1,30 @@
 //! Gauges in Prometheus's text format, in its base units of seconds and bytes.
 
-use super::text::{joined, printable, shown};
+use super::text::{printable, shown};
 use crate::model::{Document, Row, Verdict};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
-
-type Labels = Vec<(String, String)>;
 
 /// By name and help, then by labels: the collector rejects a whole file that repeats a series.
 #[derive(Default)]
 struct Gauges(BTreeMap<(&'static str, &'static str), BTreeMap<String, f64>>);
 
 impl Gauges {
-    fn set(&mut self, name: &'static str, help: &'static str, labels: &Labels, value: Option<impl Into<f64>>) {
-        let quoted = |value: &str| printable(value).replace('\\', "\\\\").replace('"', "\\\"");
-        let present = labels.iter().filter(|(_, value)| !value.is_empty());
-        let labels = joined(present.map(|(name, value)| format!("{name}=\"{}\"", quoted(value))), ",");
-        let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
+    /// `labels` are as [`labels`] writes them.
+    fn set(&mut self, name: &'static str, help: &'static str, labels: &str, value: Option<impl Into<f64>>) {
         if let Some(value) = value {
+            let labels = if labels.is_empty() { String::new() } else { format!("{{{labels}}}") };
             self.0.entry((name, help)).or_default().insert(labels, value.into());
         }
     }
 }
 
-fn labels<const N: usize>(pairs: [(&str, String); N]) -> Labels {
-    pairs.map(|(name, value)| (name.into(), value)).into()
+/// `from="cuda:0",to="cuda:1"`. A label without a value is left out.
+fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let quoted = |value: &str| printable(value).replace('\\', "\\\\").replace('"', "\\\"");
+    let present = pairs.into_iter().filter(|(_, value)| !value.is_empty());
+    present.map(|(name, value)| format!("{name}=\"{}\"", quoted(&value))).join(",")
 }
 
 pub fn metrics(document: &Document) -> String {
@@ -36,7 +35,7 @@ pub fn metrics(document: &Document) -> String {
     // A gauge is of the present: of a long run's latest interval, and of a case's latest result.
     let interval = document.endurance.as_ref().and_then(|endurance| endurance.latest.as_ref());
     let results = interval.map_or(&document.results, |interval| &interval.results);
-    let latest: BTreeMap<Labels, &Row> = results.iter().map(|row| (case(document, row), row)).collect();
+    let latest: BTreeMap<String, &Row> = results.iter().map(|row| (case(document, row), row)).collect();
     latest.iter().for_each(|(case, row)| add_result(&mut gauges, case, row));
     let mut out = String::new();
     for ((name, help), series) in gauges.0 {
@@ -51,12 +50,12 @@ fn add_run(gauges: &mut Gauges, document: &Document) {
         let labels = labels([("verdict", verdict.to_string())]);
         gauges.set("verdict", "1 for the run's verdict.", &labels, Some(document.verdict == verdict));
     }
-    gauges.set("complete", "0 while the run is going, or if it was cut short.", &vec![], Some(document.complete));
+    gauges.set("complete", "0 while the run is going, or if it was cut short.", "", Some(document.complete));
     let seconds = |time: Option<SystemTime>| Some(time?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64());
-    gauges.set("start_time_seconds", "When the run began.", &vec![], seconds(document.started()));
+    gauges.set("start_time_seconds", "When the run began.", "", seconds(document.started()));
     let updated = document.endurance.as_ref().and_then(|endurance| endurance.stretch.end()).or(document.started());
     let help = "When the latest interval of a long run ended, or else when the run began.";
-    gauges.set("last_update_time_seconds", help, &vec![], seconds(updated));
+    gauges.set("last_update_time_seconds", help, "", seconds(updated));
     for finding in &document.findings {
         let severity = finding.severity.to_string();
         let devices = finding.devices.iter().join(" ");
@@ -66,7 +65,7 @@ fn add_run(gauges: &mut Gauges, document: &Document) {
 }
 
 fn add_errors(gauges: &mut Gauges, document: &Document) {
-    let mut set = |name, help, count: Option<u64>| gauges.set(name, help, &vec![], count.map(|count| count as f64));
+    let mut set = |name, help, count: Option<u64>| gauges.set(name, help, "", count.map(|count| count as f64));
     let long = document.endurance.as_ref();
     let failed = document.results.iter().filter(|row| row.is_failure()).count() as u64;
     let errors = long.map_or(failed, |long| long.stretch.errors);
@@ -110,24 +109,23 @@ fn add_machine(gauges: &mut Gauges, document: &Document) {
     }
 }
 
-fn case(document: &Document, row: &Row) -> Labels {
-    let mut case = labels([
-        ("test", row.test().to_string()),
-        ("route", shown(row.key.route)),
-        ("size_bytes", shown(row.key.size_bytes)),
-    ]);
-    case.extend(match &row.key.parties[..] {
-        [from, to] if !row.test().is_collective() => {
+/// The labels of a row's case.
+fn case(document: &Document, row: &Row) -> String {
+    let key = &row.key;
+    let mut pairs =
+        vec![("test", key.test().to_string()), ("route", shown(key.route)), ("size_bytes", shown(key.size_bytes))];
+    match &key.parties[..] {
+        [from, to] if !key.test().is_collective() => {
             let class = shown(document.link(from, to).map(|link| link.class));
-            labels([("from", from.to_string()), ("to", to.to_string()), ("link_class", class)])
+            pairs.extend([("from", from.to_string()), ("to", to.to_string()), ("link_class", class)]);
         }
-        all => labels([("devices", all.iter().join(" "))]),
-    });
-    case.extend(row.key.settings().iter().map(|setting| (setting.axis().to_string(), setting.to_string())));
-    case
+        all => pairs.push(("devices", all.iter().join(" "))),
+    }
+    pairs.extend(key.settings().iter().map(|setting| (setting.axis().name(), setting.to_string())));
+    labels(pairs)
 }
 
-fn add_result(gauges: &mut Gauges, case: &Labels, row: &Row) {
+fn add_result(gauges: &mut Gauges, case: &str, row: &Row) {
     gauges.set("result_ok", "1 if the case was measured and nothing was wrong.", case, Some(row.result.is_ok()));
     gauges.set("result_failed", "1 if the case was corrupt, timed out or failed.", case, Some(row.is_failure()));
     if row.result.is_err() {
@@ -137,10 +135,10 @@ fn add_result(gauges: &mut Gauges, case: &Labels, row: &Row) {
     gauges.set("bandwidth_bytes_per_second", "Bandwidth, or a collective's algbw.", case, bytes(row.gb_per_s()));
     gauges.set("bus_bandwidth_bytes_per_second", "A collective's busbw.", case, bytes(row.bus_gb_per_s()));
     gauges.set("signals_per_second", "Signals, each consumed by one wait.", case, row.signals_per_s());
-    let time = row.time_ns().unwrap_or_default();
+    let Some(time) = row.time_ns() else { return };
     let times = [time.min, time.p50, time.p90, time.p99, time.p999, time.max, time.mean];
     for (statistic, ns) in ["min", "p50", "p90", "p99", "p999", "max", "mean"].into_iter().zip(times) {
-        let labels = [case.clone(), labels([("statistic", statistic.into())])].concat();
+        let labels = format!("{case},statistic=\"{statistic}\"");
         let help = "Time of one operation. Latency is one way, unless access is read.";
         gauges.set("time_seconds", help, &labels, ns.map(|ns| ns / 1e9));
     }

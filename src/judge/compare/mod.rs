@@ -26,6 +26,7 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
     let pairing = Pairing::new(before.1, after.1);
     let mut old = repeats::merged(&before.1.results);
     let mut new = repeats::merged(&after.1.results);
+    let headline = headline(&[("before", before.1), ("after", after.1)], &[&old, &new]);
     repeats::match_runs(
         [&mut old, &mut new],
         |side, id| if side == 0 { pairing.before(id) } else { pairing.after(id) },
@@ -60,7 +61,7 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
         tolerance,
         before: describe(before),
         after: describe(after),
-        headline: headline(&[("before", before.1), ("after", after.1)]),
+        headline,
         models_differ,
         changes,
         groups: groups::changed_alike(&cases, tolerance),

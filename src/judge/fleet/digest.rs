@@ -11,7 +11,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FleetCase {
     pub build: Build,
     pub key: CaseKey<NodePosition>,
@@ -28,24 +27,33 @@ impl FleetCase {
     }
 }
 
-/// Numbers each case once for the whole fleet. Threads that digest files share it.
+/// Gives each case one number for the whole fleet. The threads that read the files share it.
 #[derive(Default)]
-pub struct Catalogue(Mutex<HashMap<FleetCase, usize>>);
+pub struct Catalogue(Mutex<Numbered>);
+
+#[derive(Default)]
+struct Numbered {
+    /// A case's number is its index here.
+    cases: Vec<FleetCase>,
+    numbers: HashMap<Build, HashMap<CaseKey<NodePosition>, usize>>,
+}
 
 impl Catalogue {
-    fn numbers(&self, cases: Vec<FleetCase>) -> Vec<usize> {
-        let mut known = self.0.lock().expect("no thread panics while it holds the lock");
-        let number = |case| {
-            let next = known.len();
-            *known.entry(case).or_insert(next)
+    /// Each of the `cases` comes with its [`FleetCase::is_steady`].
+    fn numbers(&self, build: &Build, cases: Vec<(CaseKey<NodePosition>, bool)>) -> Vec<usize> {
+        let Numbered { cases: known, numbers } = &mut *self.0.lock().expect("no thread panics while it holds the lock");
+        let numbers = numbers.entry(build.clone()).or_default();
+        let number = |(key, is_steady)| {
+            *numbers.entry(key).or_insert_with_key(|key| {
+                known.push(FleetCase { build: build.clone(), key: key.clone(), is_steady });
+                known.len() - 1
+            })
         };
         cases.into_iter().map(number).collect()
     }
 
     pub(super) fn into_cases(self) -> Vec<FleetCase> {
-        let mut cases: Vec<_> = self.0.into_inner().expect("no thread panicked").into_iter().collect();
-        cases.sort_by_key(|&(_, number)| number);
-        cases.into_iter().map(|(case, _)| case).collect()
+        self.0.into_inner().expect("no thread panicked").cases
     }
 }
 
@@ -166,18 +174,14 @@ fn figures(
     positions: &HashMap<&Endpoint, NodePosition>,
     catalogue: &Catalogue,
 ) -> Vec<Figure> {
-    let links: HashMap<_, _> = document.links.iter().map(|link| ((&link.from, &link.to), link)).collect();
     let mut rows = repeats::with_slowest_runs(&document.results);
     rows.retain(|row| row.result.is_ok());
-    let case = |row: &Row| FleetCase {
-        build: build.clone(),
-        key: row.key.renamed(|id| positions.get(id).copied().unwrap_or(NodePosition::Host)),
-        is_steady: noise::unsteady(&row.key).is_none(),
-    };
-    let numbers = catalogue.numbers(rows.iter().map(|row| case(row)).collect());
+    let position = |id: &Endpoint| positions.get(id).copied().unwrap_or(NodePosition::Host);
+    let cases = rows.iter().map(|row| (row.key.renamed(position), noise::unsteady(&row.key).is_none()));
+    let numbers = catalogue.numbers(build, cases.collect());
     let figure = |(row, case): (&Row, usize)| {
         let link = match &row.key.parties[..] {
-            [from, to] => links.get(&(from, to)).filter(|link| link.class != LinkClass::Unknown),
+            [from, to] => document.link(from, to).filter(|link| link.class != LinkClass::Unknown),
             _ => None,
         };
 

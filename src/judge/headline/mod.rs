@@ -5,24 +5,28 @@ mod columns;
 mod selection;
 mod tried;
 
+use super::repeats;
 use crate::model::{
     Caveat, Document, Headline, Measure, Row, SIDE_BY_SIDE_FORMAT, SideBySide, Subject, Sweep, SweepCurve,
 };
 use choice::{Choice, Sizes, choose};
 use itertools::Itertools;
 use selection::Selection;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use strum::VariantArray;
 use tried::{Tried, caveats, gb_per_s, typical_ns};
 
-/// Each side is a column's name and its result.
-pub fn headline(named: &[(&str, &Document)]) -> Headline {
-    let tried = Tried::all(named);
+/// `named` are the columns' names and results, and `merged` their rows as `repeats::merged` gives them.
+pub(super) fn headline(named: &[(&str, &Document)], merged: &[&[Cow<Row>]]) -> Headline {
+    let tried = named.iter().zip(merged).map(|((_, document), rows)| Tried::new(document, rows)).collect_vec();
     table(named, &tried, &Selection::of(&tried, Measure::LatencyP50Ns))
 }
 
+/// `named` are the columns' names and results.
 pub fn side_by_side(named: &[(&str, &Document)]) -> SideBySide {
-    let tried = Tried::all(named);
+    let merged = named.iter().map(|(_, document)| repeats::merged(&document.results)).collect_vec();
+    let tried = named.iter().zip(&merged).map(|((_, document), rows)| Tried::new(document, rows)).collect_vec();
     let latency = Selection::of(&tried, Measure::LatencyP50Ns);
     let subjects: BTreeSet<Subject> = tried.iter().flat_map(Tried::subjects).collect();
     let subjects = subjects.into_iter().filter(|&subject| subject != Subject::AllToAllPairs);

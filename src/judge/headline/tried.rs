@@ -1,7 +1,6 @@
 //! A result's rows by subject, and what some of them come to.
 
 use super::choice::{self, Choice, crossing};
-use crate::judge::repeats;
 use crate::model::{Caveat, Crossing, Document, Row, Subject};
 use itertools::Itertools;
 use std::borrow::Cow;
@@ -10,19 +9,19 @@ use std::collections::BTreeMap;
 /// A result's rows that were tried, with repeats merged.
 pub struct Tried<'a> {
     pub document: &'a Document,
-    rows: BTreeMap<Subject, Vec<Cow<'a, Row>>>,
+    rows: BTreeMap<Subject, Vec<&'a Row>>,
 }
 
 impl<'a> Tried<'a> {
-    pub fn all(named: &[(&str, &'a Document)]) -> Vec<Self> {
-        let of = |&(_, document): &(&str, &'a Document)| {
-            let tried = repeats::merged(&document.results).into_iter().filter(|row| row.status().was_tried());
-            let rows = tried.filter_map(|row| Some((choice::subject(&row)?, row)));
-            let mut by_subject: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            rows.for_each(|(subject, row)| by_subject.entry(subject).or_default().push(row));
-            Self { document, rows: by_subject }
-        };
-        named.iter().map(of).collect()
+    /// `merged` are the document's rows as `repeats::merged` gives them.
+    pub fn new(document: &'a Document, merged: &'a [Cow<Row>]) -> Self {
+        let mut rows: BTreeMap<_, Vec<&Row>> = BTreeMap::new();
+        for row in merged.iter().filter(|row| row.status().was_tried()) {
+            if let Some(subject) = choice::subject(row) {
+                rows.entry(subject).or_default().push(row);
+            }
+        }
+        Self { document, rows }
     }
 
     pub fn subjects(&self) -> impl Iterator<Item = Subject> {
@@ -31,7 +30,7 @@ impl<'a> Tried<'a> {
 
     /// Those that crossed a link or, where none did, those of the nearest kind.
     pub fn rows(&self, subject: Subject, sizes: impl std::ops::RangeBounds<u64>) -> Vec<&Row> {
-        let rows = self.rows.get(&subject).into_iter().flatten().map(|row| &**row);
+        let rows = self.rows.get(&subject).into_iter().flatten().copied();
         let rows = rows.filter(|row| row.key.size_bytes.is_none_or(|size| sizes.contains(&size)));
         rows.min_set_by_key(|row| self.off_link(row))
     }
