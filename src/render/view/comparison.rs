@@ -1,12 +1,13 @@
 //! One result against another: what changed, each matched case, and what only one side has.
 
 use super::facets::{FacetName, Facets};
-use super::failures::{self, figure_or_status};
+use super::failures::{self, RowNamer, figure_or_status};
 use super::{RowSet, curve, distinct, grouped, heading, headline, matrix, paths, percent, spread};
 use crate::model::{CaseNote, ComparedFile, Comparison, Document, Endpoint, Judgement, MatchedCase, Route, Row, Test};
 use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableOf, Tone};
 use crate::render::text::{counted, joined, shown, times};
 use itertools::Itertools;
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 /// More cases than this that changed alike share one line.
@@ -179,6 +180,7 @@ fn ratios(facets: &Facets, cases: &Cases) -> Option<Block> {
 
 /// Each reason for an outcome once, with the cases that it explains.
 fn notes(document: &Document, all: &RowSet, cases: &Cases) -> Vec<Block> {
+    let namer = LazyCell::new(|| RowNamer::among(document, all));
     let is_remarkable = |case: &&MatchedCase| {
         case.note.is_some() && (case.before.status().was_tried() || case.after.status().was_tried())
     };
@@ -186,8 +188,7 @@ fn notes(document: &Document, all: &RowSet, cases: &Cases) -> Vec<Block> {
         (case.judgement, case.note.as_ref().map(CaseNote::to_string))
     });
     let item = |same: &Vec<&MatchedCase>| {
-        let which =
-            if same.len() == cases.len() { String::new() } else { failures::which(document, all, &afters(same)) };
+        let which = if same.len() == cases.len() { String::new() } else { namer.name(&afters(same)) };
         Block::item(
             Cell::toned(same[0].judgement, tone(same[0].judgement)),
             joined([which, shown(same[0].note.as_ref())], ": "),

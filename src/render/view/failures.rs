@@ -7,6 +7,7 @@ use crate::render::page::{Block, Cell, Tone};
 use crate::render::text::{joined, shown, some_of};
 use crate::units;
 use itertools::Itertools;
+use std::cell::LazyCell;
 
 /// More reasons than this are counted, not listed.
 const MOST_REASONS: usize = 24;
@@ -40,12 +41,13 @@ fn lacks_peer_access(document: &Document, row: &Row) -> bool {
 
 /// Why rows have no figure, and what was noted of those that have one.
 pub fn reasons(document: &Document, rows: &RowSet) -> Vec<Block> {
+    let namer = LazyCell::new(|| RowNamer::among(document, rows));
     let failed = rows.iter().copied().filter(|row| row.result.is_err());
     let (denied, failed): (Vec<_>, Vec<_>) = failed.partition(|row| lacks_peer_access(document, row));
     let mut groups = grouped(failed, |row| (row.status(), row.fault().map(|fault| &fault.reason)));
     groups.sort_by_key(|group| !group[0].is_failure());
     let item = |group: &Vec<&Row>| {
-        let text = joined([which(document, rows, group), shown(group[0].fault())], ": ");
+        let text = joined([namer.name(group), shown(group[0].fault())], ": ");
         Block::item(status_cell(group[0].status()), text)
     };
     let mut blocks = abridged(groups.iter().map(item), groups.len());
@@ -58,27 +60,41 @@ pub fn reasons(document: &Document, rows: &RowSet) -> Vec<Block> {
     let noted = rows.iter().copied().filter(|row| row.result.is_ok() && row.test() != Test::Check);
     let noted = grouped(noted.filter(|row| row.details.note.is_some()), |row| &row.details.note);
     let note = |group: &Vec<&Row>| {
-        let which = if group.len() == rows.len() { String::new() } else { which(document, rows, group) };
+        let which = if group.len() == rows.len() { String::new() } else { namer.name(group) };
         Block::item(Cell::toned("note", Tone::Faint), joined([which, shown(group[0].details.note.as_ref())], ": "))
     };
     blocks.extend(abridged(noted.iter().map(note), noted.len()));
     blocks
 }
 
-/// Names `some` of `all` the rows by what tells them from the rest.
-pub fn which(document: &Document, all: &RowSet, some: &RowSet) -> String {
-    let facets = Facets::of(document, all).without(FacetName::Path).without(FacetName::Size);
-    let one_party = all.iter().all(|row| row.key.parties == all[0].key.parties);
-    let who = if one_party { String::new() } else { paths::pair_list(some) };
-    let every_size = sizes(all);
-    let case = |rows: &Vec<&Row>| {
-        let sizes = if every_size.len() > 1 { size_list(&sizes(rows), &every_size) } else { String::new() };
-        joined([facets.label(rows[0]), sizes], ", ")
-    };
-    let cases = distinct(grouped(some.iter().copied(), |row| row.key.settings()).iter().map(case));
-    let separator = if cases.iter().any(|case| case.contains(',')) { "; " } else { ", " };
-    let cases = if cases.len() <= 6 { joined(&cases, separator) } else { some_of(&cases, 2) };
-    if who.is_empty() || cases.is_empty() { who + &cases } else { format!("{who} ({cases})") }
+/// Names some of a section's rows by what tells them from the rest.
+pub struct RowNamer<'a> {
+    facets: Facets<'a>,
+    has_one_party: bool,
+    every_size: Vec<u64>,
+}
+
+impl<'a> RowNamer<'a> {
+    pub fn among(document: &'a Document, all: &RowSet) -> Self {
+        Self {
+            facets: Facets::of(document, all).without(FacetName::Path).without(FacetName::Size),
+            has_one_party: all.iter().map(|row| &row.key.parties).all_equal(),
+            every_size: sizes(all),
+        }
+    }
+
+    pub fn name(&self, some: &RowSet) -> String {
+        let Self { facets, has_one_party, every_size } = self;
+        let who = if *has_one_party { String::new() } else { paths::pair_list(some) };
+        let case = |rows: &Vec<&Row>| {
+            let sizes = if every_size.len() > 1 { size_list(&sizes(rows), every_size) } else { String::new() };
+            joined([facets.label(rows[0]), sizes], ", ")
+        };
+        let cases = distinct(grouped(some.iter().copied(), |row| row.key.settings()).iter().map(case));
+        let separator = if cases.iter().any(|case| case.contains(',')) { "; " } else { ", " };
+        let cases = if cases.len() <= 6 { joined(&cases, separator) } else { some_of(&cases, 2) };
+        if who.is_empty() || cases.is_empty() { who + &cases } else { format!("{who} ({cases})") }
+    }
 }
 
 pub fn sizes(rows: &RowSet) -> Vec<u64> {
