@@ -1,4 +1,4 @@
-//! Other people's text: reading it however an editor or terminal left it, and printing it safely.
+//! Reading text files however an editor or terminal left them, and printing untrusted text safely.
 
 use crate::units;
 use itertools::Itertools;
@@ -23,7 +23,7 @@ pub fn read(path: &Path, limit_bytes: u64) -> Result<String, String> {
     read_unnamed(path, limit_bytes).map_err(|cause| format!("{}: {cause}", name(path)))
 }
 
-/// A byte-order mark selects UTF-16 and is dropped.
+/// As [`read`], without the file's name in the error. A byte-order mark selects UTF-16 and is dropped.
 pub fn read_unnamed(path: &Path, limit_bytes: u64) -> Result<String, String> {
     read_raising_limit(path, limit_bytes, |_| limit_bytes)
 }

@@ -13,7 +13,7 @@ pub fn split_number(text: &str) -> (&str, &str) {
     (&text[..digits], text[digits..].trim_start())
 }
 
-/// `4096`, `4k`, `4 KiB` or `1.5M`.
+/// Parses `4096`, `4k`, `4 KiB` or `1.5M` into bytes.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let text = text.trim();
     let not_a_size = || format!("{text:?} is not a size; write it like 4096, 4K or 1.5M");

@@ -1,4 +1,4 @@
-//! `compare`.
+//! The `compare` command: two results as before and after, or each node against its fleet.
 
 use super::fleet_files;
 use crate::error::Error;
@@ -36,7 +36,7 @@ pub struct CompareOptions {
     report: ReportOptions,
 }
 
-/// As a fraction.
+/// Parses a percentage such as `5%` into a fraction.
 pub(super) fn parse_tolerance(text: &str) -> Result<f64, String> {
     let text = text.trim();
     let number = text.trim_end_matches('%').trim_end();

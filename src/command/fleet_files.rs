@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, io, thread};
 
-/// Each thread holds one whole file and its document.
+/// Bounds memory, since each thread holds one whole file and its document.
 const MOST_THREADS: usize = 8;
-/// What `--output` writes beside a result, and what a job writes beside its log.
+/// Extensions to skip in a folder: other `--output` formats, profiles, job scripts and their stderr.
 const NOT_RESULTS: [&str; 8] = ["csv", "html", "md", "hlog", "prom", "toml", "sh", "err"];
 
-/// Every file once, with each folder replaced by the results in it. A `hostfile` among them is no result.
+/// Expands folders into the results in them and drops duplicates. The `hostfile` of `--expect` is left out.
 pub fn list(paths: &[PathBuf], hostfile: Option<&Path>) -> Result<Vec<PathBuf>, String> {
     let mut files = Vec::new();
     for path in paths {
@@ -30,7 +30,7 @@ pub fn list(paths: &[PathBuf], hostfile: Option<&Path>) -> Result<Vec<PathBuf>, 
     Ok(files)
 }
 
-/// A node that wrote both `node1.json` and `node1.txt` wrote one result.
+/// The result files in a folder. Where there are both `node1.json` and `node1.txt`, only the JSON is taken.
 fn results_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     let has_extension = |file: &Path, wanted| file.extension().is_some_and(|found| found.eq_ignore_ascii_case(wanted));
@@ -45,7 +45,7 @@ fn results_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Keeps the order of the items.
+/// Maps the items on several threads, and keeps their order.
 fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let work = || {
@@ -62,7 +62,7 @@ fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> 
     done.into_iter().map(|(_, result)| result).collect()
 }
 
-/// The nodes of one file. An earlier report has none.
+/// One entry for each result in a file. A saved report of an earlier `compare` gives none.
 pub fn digest(path: &Path, contents: Result<Contents, ReadError>, catalogue: &Catalogue) -> Vec<NodeFile> {
     let whole = |digest| vec![NodeFile { file: text::name(path), part: None, digest }];
     let of_part = |part: &Part| {
@@ -79,7 +79,7 @@ pub fn digest(path: &Path, contents: Result<Contents, ReadError>, catalogue: &Ca
     }
 }
 
-/// In the order given.
+/// Reads the files in parallel. The entries keep the files' order.
 pub fn read(files: &[PathBuf], catalogue: &Catalogue) -> Vec<NodeFile> {
     in_parallel(files, |path| digest(path, stream::read(path), catalogue)).into_iter().flatten().collect()
 }

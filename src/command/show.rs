@@ -1,4 +1,4 @@
-//! `show`.
+//! The `show` command: one result or plan, or several results side by side.
 
 use crate::error::Error;
 use crate::judge::headline::side_by_side;
@@ -38,7 +38,7 @@ pub struct ShowOptions {
     report: ReportOptions,
 }
 
-/// Files that could be read are exit 0, whatever they say.
+/// Exits 0 whenever the files could be read, whatever their own verdicts are.
 pub fn run(options: &ShowOptions) -> Result<Verdict, Error> {
     let report = Report::open(&options.report, options.topology.iter().chain(&options.files).map(PathBuf::as_path))?;
     match &options.files[..] {
@@ -96,7 +96,7 @@ fn show_several(options: &ShowOptions, mut report: Report) -> Result<(), Error> 
     report.finish_with(|format, screen| render::side_by_side(&sides, &documents, format, screen))
 }
 
-/// A name may hold a comma where each has a `--label` of its own.
+/// The column names from `--label`. A single `--label` is split at commas; one for each file is taken as it is.
 fn labels(given: &[String], files: usize) -> Result<Option<Vec<String>>, String> {
     let labels = match given {
         [] => return Ok(None),
@@ -114,7 +114,7 @@ fn labels(given: &[String], files: usize) -> Result<Option<Vec<String>>, String>
     }
 }
 
-/// The first of these that tells all the files apart: their names, their folders, their hosts, their paths.
+/// Default column names. Uses the first of these that differs for every file: file name, folder, host name, path.
 fn names(files: &[PathBuf], documents: &[Document]) -> Vec<String> {
     let by_path = |name: fn(&Path) -> Option<&std::ffi::OsStr>| {
         let name = |file: &PathBuf| Some(text::name(name(file)?.as_ref()));

@@ -83,7 +83,7 @@ fn only<T>(mut documents: Vec<Parsed<T>>) -> Result<Parsed<T>, String> {
     }
 }
 
-/// In a file that `is_cut`, GPUs and links are missing from the end, and the last link may lack some of its keys.
+/// If the file `is_cut` short, GPUs and links may be missing from its end, and the last link may lack some keys.
 fn read_amd_smi(listed: &[ListedGpu], is_cut: bool) -> Result<Document, String> {
     if let Some(gpu) = listed.iter().map(|gpu| gpu.gpu).duplicates().next() {
         return Err(format!("GPU {gpu} is listed twice"));

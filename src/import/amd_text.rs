@@ -75,7 +75,7 @@ fn read_tables(lines: &[Line]) -> Result<(Tables<'_>, FirstGap), String> {
     Ok((tables, gap))
 }
 
-/// What shows that whole tables are missing.
+/// Looks for signs that whole tables are missing before or after those that were read.
 fn gap_around(lines: &[Line], tables: &Tables) -> FirstGap {
     let first = lines.iter().position(|line| titled(line).is_some())?;
     let last = lines.last()?;
@@ -128,7 +128,7 @@ fn titled(line: &Line) -> Option<TableKind> {
     TITLES.iter().find(|(_, titles)| titles.contains(&text)).map(|(table, _)| *table)
 }
 
-/// `None` where nothing follows the header, which may then be cut short itself.
+/// Reads the table below a title. `None` if it has no rows; the header may then be cut short too, so it is not checked.
 fn read_matrix(table: TableKind, below: &[Line]) -> Result<Option<Matrix<'_>>, String> {
     let is_complaint = |line: &&Line| pattern!(r"^(ERROR|WARNING)\b|Cannot read|Not supported").is_match(&line.text);
     let [header, rows @ ..] = &below[below.iter().take_while(is_complaint).count()..] else { return Ok(None) };
@@ -143,7 +143,7 @@ fn read_matrix(table: TableKind, below: &[Line]) -> Result<Option<Matrix<'_>>, S
 }
 
 impl TableKind {
-    /// What was expected instead, where the cell is not one that such a table can hold.
+    /// `None` if the cell is valid in this kind of table. Otherwise, what was expected, for an error message.
     pub fn objects_to(self, cell: &str) -> Option<&'static str> {
         let (expected, allowed) = match self {
             Self::Access => ("ENABLED or DISABLED", pattern!("^(ENABLED|DISABLED|True|False|SELF|0|N/A)$")),

@@ -1,4 +1,4 @@
-//! Other tools' names for GPUs, in the document's spelling.
+//! Converts other tools' GPU numbers and PCI addresses into the document's devices.
 
 use super::pattern;
 use crate::model::{Device, Document, Endpoint, Facts, Finding, Link, LinkClass, Severity, Vendor};
@@ -37,7 +37,8 @@ pub fn pci_address(text: &str) -> Option<String> {
     Some(format!("{:04x}:{:02x}:{:02x}.{}", part(1), part(2), part(3), part(4)))
 }
 
-/// Virtual machines and partitions give several GPUs one address, which then identifies none of them.
+/// Clears all PCI addresses if any two are equal. Virtual machines and partitions give several GPUs one address, which
+/// then cannot identify them.
 pub fn forget_repeated_addresses(devices: &mut [Device]) {
     let mut seen = HashSet::new();
     if !devices.iter().filter_map(|device| device.pci.as_ref()).all(|address| seen.insert(address)) {

@@ -21,14 +21,15 @@ pub fn is_log(path: &Path) -> bool {
     open_log(path).is_some()
 }
 
-/// `None` unless it is a log past the size limit, which then holds for each line, since one is held at a time.
+/// Reads a log that exceeds the file size limit one line at a time; the limit then applies to each line. `None` for any
+/// other file.
 pub fn read_long_log(path: &Path) -> Option<Result<Document, ReadError>> {
     let is_large = path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES);
     let file = is_large.then(|| open_log(path))??;
     Some(read(file, 1).map_err(ReadError::from))
 }
 
-/// The record of a single interval is a part of a run, and is judged as one.
+/// Treats the record of a single interval as a log with one line, so that it cannot pass as a whole run.
 pub fn of_one(record: Document) -> Result<Document, String> {
     let mut totals = RunTotals::default();
     totals.add(record)?;
@@ -44,7 +45,8 @@ fn next_line(source: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-/// A last line that a kill has torn is left out; the run then has no end, and so does not pass.
+/// Sums up the records. A last line that is cut short, as after a kill, is skipped; the run is then incomplete and does
+/// not pass.
 pub fn read(mut source: impl BufRead, first_line: usize) -> Result<Document, String> {
     let mut totals = RunTotals::default();
     for number in first_line.. {
@@ -55,7 +57,8 @@ pub fn read(mut source: impl BufRead, first_line: usize) -> Result<Document, Str
                 .map_err(|error| error.to_string())
                 .and_then(|record| totals.add(record))
                 .map_err(located)?,
-            // Such as a code fence. A record that is lost this way leaves a gap in the numbers.
+            // Skip text that is not JSON, such as a code fence. If it was a damaged record, the interval numbers show
+            // the gap.
             Err(_) if !line.trim_ascii().starts_with(b"{") => {}
             Err(error) if error.is_eof() && !line.ends_with(b"\n") => break,
             Err(error) => {

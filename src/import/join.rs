@@ -1,4 +1,4 @@
-//! Lays a topology over a measurement of the same machine.
+//! Adds a topology to a measurement of the same machine, for `show --topology`.
 
 use super::gpus;
 use crate::model::{Device, Document, Endpoint, Facts, Finding, FindingKind, Link, LinkClass, Severity};
@@ -41,7 +41,8 @@ pub fn join(mut measured: Document, topology: &Document) -> Result<Document, Str
     Ok(measured)
 }
 
-/// Peer access is taken from the measurement where it has it, since that is what happened.
+/// Combines the measurement's link with the topology's. The measurement wins on peer access, since it shows what the
+/// run really had.
 fn merged(own: Option<&Link>, known: Option<Link>) -> Option<Link> {
     let Some((own, known)) = own.zip(known.as_ref()) else { return known.or(own.cloned()) };
     let classed = if known.class == LinkClass::Unknown { own } else { known };
@@ -51,7 +52,8 @@ fn merged(own: Option<&Link>, known: Option<Link>) -> Option<Link> {
 
 type Counterparts<'a> = Vec<(Endpoint, &'a Device)>;
 
-/// Each measured GPU's id with its entry in the topology, and what had to be assumed.
+/// Matches each measured GPU to one in the topology, by PCI address or else by order. Also gives a note if the order
+/// had to be assumed.
 fn counterparts<'a>(measured: &[&Device], topology: &'a Document) -> Result<(Counterparts<'a>, Option<Facts>), String> {
     let listed = topology.gpus();
     let tool = &topology.source.tool;

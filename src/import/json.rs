@@ -1,9 +1,9 @@
-//! JSON among other text, and JSON that is cut short.
+//! Finds and parses JSON that has other text around it, or that is cut short.
 
 use super::pattern;
 use serde::de::DeserializeOwned;
 
-/// A JSON value with perhaps a prompt above it and a fence below.
+/// The text from the start of a JSON value on. A shell prompt may have stood above it, and a code fence may follow.
 #[derive(Clone, Copy)]
 pub struct Json<'a> {
     first_line: usize,
@@ -36,7 +36,7 @@ impl<'a> Json<'a> {
         self.text.contains(&format!("\"{key}\""))
     }
 
-    /// Each of the documents that follow each other here. The last may be cut short.
+    /// Parses each of several JSON documents in a row. The last may be cut short.
     pub fn parse_each<T: DeserializeOwned>(self) -> Result<Vec<Parsed<T>>, String> {
         let mut documents = Vec::new();
         let mut next = Some(self);
@@ -91,7 +91,7 @@ fn count_line_ends(text: &str) -> usize {
     text.matches('\n').count()
 }
 
-/// JSON that is cut short, up to its last comma or closing bracket, and with the brackets that are open there closed.
+/// Repairs truncated JSON: cuts it at its last comma or closing bracket, and closes the brackets that are still open.
 fn closed(text: &str) -> String {
     let mut open = Vec::new();
     let mut end = 0;

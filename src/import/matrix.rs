@@ -8,9 +8,9 @@ use itertools::Itertools;
 pub struct Matrix<'a> {
     pub header: &'a Line,
     pub labels: Vec<&'a str>,
-    /// Those that are there and whole, in order.
+    /// The rows that are present and complete, in order.
     pub rows: Vec<MatrixRow<'a>>,
-    /// How many of the lines below the header are its own.
+    /// How many lines below the header belong to the table.
     pub height: usize,
 }
 
@@ -72,7 +72,8 @@ impl<'a> Matrix<'a> {
         Ok(Self { header, labels, rows, height })
     }
 
-    /// For a table that has no columns but the GPUs', among others like it. Rows below a gap may be of another.
+    /// Checks that the table has only GPU columns. Drops the rows after a missing one, since they may belong to the
+    /// next table.
     pub fn square(mut self) -> Result<Self, String> {
         self.rows =
             self.rows.into_iter().zip(0..).take_while(|(row, at)| row.index == *at).map(|pair| pair.0).collect();
@@ -82,7 +83,7 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// Where it lacks rows, if it does.
+    /// The line at which rows are missing, if any are.
     pub fn gap(&self) -> Option<(usize, Gap)> {
         let (first, last) = self.rows.first().zip(self.rows.last()).unzip();
         let line = last.map_or(self.header, |last| last.line).number;
@@ -133,7 +134,7 @@ impl<'a> MatrixRow<'a> {
     }
 }
 
-/// The leading words that name a GPU as `GPU3` does.
+/// The words at the start of a header that look like `GPU3`.
 pub fn gpu_labels(header: &Line) -> Vec<&str> {
     header.text.split(' ').take_while(|word| gpu_index(word).is_some()).collect()
 }
@@ -150,7 +151,7 @@ pub fn counts_from_zero(labels: &[&str]) -> bool {
     labels.iter().enumerate().all(|(index, label)| label.parse() == Ok(index))
 }
 
-/// NVIDIA's tools print two decimals, so another count is a number that was cut or retyped.
+/// NVIDIA's tools always print two decimals, so any other number was cut short or retyped.
 pub fn has_two_decimals(word: &str) -> bool {
     word.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 2)
 }

@@ -33,7 +33,7 @@ pub const MAX_FILE_BYTES: u64 = 64 * units::MIB;
 const KNOWN: &str = "a p2pbench result, nor the output of nccl-tests, rccl-tests, nvbandwidth, \
     p2pBandwidthLatencyTest, nvidia-smi topo, rocm-smi --showtopo or amd-smi topology";
 
-/// Gives `None` where the lines hold nothing of its tool's.
+/// Reads one tool's text output. Gives `None` if the lines hold no output of that tool.
 type TextReader = fn(&[Line]) -> Result<Option<Document>, String>;
 
 const MEASURING_TOOLS: [TextReader; 3] = [nccl::read, nvbandwidth::read_text, p2p_sample::read];
@@ -68,7 +68,7 @@ pub fn read(path: &Path) -> Result<Document, ReadError> {
 
 pub fn parse(text: &str) -> Result<Document, ReadError> {
     let text = text::plain(text);
-    // How the text of a fleet comparison starts, that of a pair, and that of results side by side.
+    // Refuse our own text reports: of a fleet, of two results, and of results side by side.
     if pattern!(r"^(\d+ nodes? compared · tolerance |.+ against .+\n\nCompared  |\d results side by side · )")
         .is_match(&text)
     {
@@ -102,7 +102,8 @@ fn read_json(json: Json) -> Option<Result<Document, String>> {
     }
 }
 
-/// A paste often holds a topology beside a measurement of the same machine. `json` is any JSON among the lines.
+/// Reads text output. Pasted text often has both a measurement and a topology of the same machine. `json` is any JSON
+/// among the lines.
 fn read_lines(lines: &[Line], json: Option<Json>) -> Result<Document, String> {
     match (read_one(&MEASURING_TOOLS, lines)?, read_one(&TOPOLOGY_TOOLS, lines).transpose()) {
         (Some(measured), Some(topology)) => Ok(with_topology(measured, topology)),
@@ -120,7 +121,7 @@ fn read_lines(lines: &[Line], json: Option<Json>) -> Result<Document, String> {
     }
 }
 
-/// A topology that cannot be used does not keep the figures from being shown.
+/// Adds the topology to the measurement. If it is damaged or does not fit, it is left out with a note.
 fn with_topology(mut measured: Document, topology: Result<Document, String>) -> Document {
     if let Some(topology) = topology.as_ref().ok().filter(|topology| !topology.complete) {
         measured.complete = false;
@@ -147,7 +148,7 @@ fn tool_error(document: &Document, error: &str) -> Finding {
     Finding::new(Severity::Fail, Facts::ToolError { tool: document.source.tool.clone(), error: error.into() })
 }
 
-/// Says what the document lacks, unless it is known to be incomplete already. It can then no longer pass.
+/// Marks the document as incomplete, so that it cannot pass. Only the first gap gets a finding.
 fn mark_incomplete(document: &mut Document, line: usize, gap: Gap) {
     if std::mem::take(&mut document.complete) {
         document.findings.push(incomplete(document, line, gap));

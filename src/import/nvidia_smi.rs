@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 type Links = BTreeMap<(usize, usize), Link>;
 
-/// What a table is of. Only the command above it tells the last two from the first.
+/// What a table shows. The tables look alike, so only the command above one reveals the last two kinds.
 #[derive(Clone, Copy, PartialEq)]
 enum Subject {
     LinksOrAccess,
@@ -93,7 +93,8 @@ fn read_tables<'a>(
     Ok(tables)
 }
 
-/// Its place, if the line is a GPU's row. rocm-smi's rows start alike, but have no `X` for a GPU against itself.
+/// If the line is a GPU's row, the column of its `X` (the GPU against itself). rocm-smi's rows start alike, but have no
+/// `X`.
 fn own_row(line: &Line) -> Option<usize> {
     let (label, cells) = line.text.split_once(' ')?;
     gpu_index(label).and(cells.split(' ').position(|cell| cell == "X"))

@@ -13,9 +13,10 @@ const MAX_LINES: usize = 1_000_000;
 pub struct Line {
     pub number: usize,
     pub text: String,
-    /// The file ends in its last word, which may therefore be cut short.
+    /// The file ends with this line's last word, so that word may be cut short.
     pub is_open: bool,
-    /// Its tag without the time, in a file that several hosts or ranks printed to.
+    /// The host or rank that printed it, in a file that several printed to. It is the line's prefix without any
+    /// timestamp.
     pub printer: Option<Rc<str>>,
 }
 
@@ -30,7 +31,7 @@ impl Line {
         mark.is_match(&self.text)
     }
 
-    /// Whether the file ends a few characters into this `text`.
+    /// Whether this is the file's last line, and a truncated start of `text`.
     pub fn is_cut_from(&self, text: &str) -> bool {
         self.is_open && self.text.len() > 2 && text.starts_with(&self.text)
     }
@@ -68,7 +69,7 @@ pub fn lines(text: &str) -> Result<Vec<Line>, String> {
     Ok(lines)
 }
 
-/// The lines as one text again, each at its own number unless they were sorted.
+/// Joins the lines again. Each keeps its line number, unless they were sorted by host.
 pub fn rejoined(lines: &[Line]) -> String {
     let mut text = String::new();
     let mut number = 1;
@@ -80,7 +81,7 @@ pub fn rejoined(lines: &[Line]) -> String {
     text
 }
 
-/// The one host that printed these lines, in a file that several printed to.
+/// The host that printed all of these lines, in a file that several printed to.
 pub fn printer(lines: &[Line]) -> Option<String> {
     let printer = lines.iter().filter_map(|line| line.printer.as_deref()).all_equal_value().ok()?;
     let name = printer.replace(|character: char| !character.is_alphanumeric() && !"._".contains(character), "-");

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 const MAX_RUNS: usize = 1000;
-/// Every result names each of its ranks, so their sum is what takes memory.
+/// Bounds memory: every result lists each of its ranks.
 const MAX_RANKS_TIMES_RESULTS: usize = 2_000_000;
 
 /// Divides a file's lines into runs. `length_from` gives the length of the run that starts at an index.
@@ -93,7 +93,7 @@ impl Runs {
         Ok(Document { devices, links: links.into_iter().collect(), ..whole })
     }
 
-    /// Gives the one host of all the runs, or else adds its host to the name of each GPU.
+    /// If all runs are from one host, gives its name. Otherwise adds the host to the name of every GPU.
     fn tell_hosts_apart(&mut self) -> Option<String> {
         let hosts = self
             .documents
@@ -110,7 +110,8 @@ impl Runs {
         None
     }
 
-    /// Under `CUDA_VISIBLE_DEVICES`, each run can have another GPU as its device 0.
+    /// Adds the PCI address to a GPU's name where runs use one index for different GPUs, as under
+    /// `CUDA_VISIBLE_DEVICES`.
     fn tell_gpus_apart(&mut self) {
         let devices = self.documents.iter().flat_map(|run| &run.devices);
         let addresses = devices.filter_map(|device| Some((&device.id, device.pci.as_ref()?))).unique();
@@ -144,7 +145,7 @@ impl Runs {
         Ok(devices)
     }
 
-    /// Peer access on which the runs disagree is unknown; each result still has its own route.
+    /// The links of all runs. Peer access becomes unknown where runs disagree; each result still has its own route.
     fn links(&self) -> Vec<Link> {
         let all = || self.documents.iter().flat_map(|run| run.links.iter());
         let access = all().map(|link| ((&link.from, &link.to), link.peer_access)).into_group_map();
@@ -155,7 +156,8 @@ impl Runs {
         all().unique_by(|link| (&link.from, &link.to)).map(agreed).collect()
     }
 
-    /// Numbers the runs of each sweep or matrix of which some case was measured by two runs. True if there is any.
+    /// Where several runs measured the same case, numbers the rows of that whole sweep or matrix by run. True if there
+    /// are any.
     fn number_repeats(&mut self) -> bool {
         let mut first_run = HashMap::new();
         let mut repeated = HashMap::new();
@@ -177,7 +179,7 @@ impl Runs {
     }
 }
 
-/// Equal for the sizes of one sweep, and for the cells of one host's matrix.
+/// A key that is equal for all sizes of one sweep, and for all cells of one host's matrix.
 fn series(row: &Row) -> impl std::hash::Hash + Eq + use<> {
     let key = &row.key;
     let ranks = key.test().is_collective().then(|| key.parties.iter().cloned().sorted().collect_vec());

@@ -71,7 +71,7 @@ fn check_devices(document: &Document) -> Result<(), String> {
     }
 }
 
-/// On the file's own fields, since the model has no room for the figures of a row that failed.
+/// Checks the row as it was saved, because the model drops the figures of a failed row.
 fn check_figures(row: &wire::Measurement) -> Result<(), String> {
     let time = row.time_ns.unwrap_or_default();
     let times = [time.min, time.p50, time.p90, time.p99, time.p999, time.max, time.mean];
@@ -106,7 +106,8 @@ fn agrees_with_histogram(row: &Row) -> Result<bool, String> {
     Ok(time.samples == Some(samples.count()) && time.p50.is_some_and(is_median))
 }
 
-/// A saved verdict may be worse than the rows explain, as after an interruption, but never better.
+/// Corrects a saved verdict that is better than the contents allow. A worse one is kept, since an interruption can
+/// cause that.
 fn correct_verdict(document: &mut Document) {
     let stated_verdict = document.verdict;
     if verdict::of(document) <= stated_verdict {

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 const MAX_STREAM_BYTES: u64 = units::GIB;
-/// These begin lines as a host's name does, but are the launcher's or the shell's own.
+/// Prefixes that look like `host: `, but come from the launcher or the shell.
 const NOT_NODES: [&str; 7] = ["srun", "slurmstepd", "clush", "error", "Error", "warning", "Warning"];
 
 pub enum Contents {
@@ -34,7 +34,7 @@ impl Part {
         parse(&text[range])
     }
 
-    /// For a result that cannot be read whole.
+    /// The host's name, found by a text search, to name a result that cannot be parsed.
     pub fn host(&self) -> Option<String> {
         let (text, range) = self.text.as_ref().ok()?;
         Some(pattern!(r#""host"\s*:\s*\{\s*"name"\s*:\s*"([\w.-]+)""#).captures(&text[range.clone()])?[1].into())
@@ -60,7 +60,8 @@ pub fn read(path: &Path) -> Result<Contents, ReadError> {
     document.map(|document| Contents::One(document.into()))
 }
 
-/// One of our results at most, with no labels. A fleet's many files are spared the search for parts.
+/// Whether the text holds at most one of our results, with no labels. This quick test spares most files the search for
+/// parts.
 fn is_plainly_one(text: &str) -> bool {
     let ends = last_fields(text).take(2).count();
     match marks(text).take(2).collect_vec()[..] {
@@ -75,22 +76,22 @@ fn line_before(text: &str, at: usize) -> &str {
     text[..at].rsplit('\n').next().unwrap_or_default()
 }
 
-/// Only what already holds several results is read past the limit for one file.
+/// The size limit for a file that starts like this. Only a stream of several results may exceed the usual one.
 fn limit_for(start: &str) -> u64 {
     if marks(start).nth(1).is_some() { MAX_STREAM_BYTES } else { MAX_FILE_BYTES }
 }
 
-/// Where each result states its format.
+/// The offset of each result's `format` key.
 fn marks(text: &str) -> impl Iterator<Item = usize> {
     pattern!(r#""format"\s*:\s*"p2pbench/"#).find_iter(text).map(|found| found.start())
 }
 
-/// Where the last field of each printed result begins.
+/// The offset of each result's `findings` key, which is its last. It reveals a result whose start was cut off.
 fn last_fields(text: &str) -> impl Iterator<Item = usize> {
     pattern!(r#""findings": \["#).find_iter(text).map(|found| found.start())
 }
 
-/// The lines that have one label, without it.
+/// All the lines with one label, with the label removed.
 #[derive(Default)]
 struct Channel<'a> {
     label: Option<&'a str>,
@@ -99,7 +100,7 @@ struct Channel<'a> {
     numbers: Vec<usize>,
 }
 
-/// A line's label, and the rest of it without any time.
+/// Splits a line into its label and the rest, and drops any timestamp.
 fn unlabelled(line: &str) -> (Option<&str>, &str) {
     let pod = || line.strip_prefix('[')?.split_once("] ").filter(|(pod, _)| pod.starts_with("pod/"));
     let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
@@ -126,7 +127,7 @@ fn channels(text: &str, is_labelled: bool) -> Vec<Channel<'_>> {
     channels
 }
 
-/// Empty if the text holds nothing of a result of ours.
+/// Splits a stream into its results. Empty if it holds no part of a p2pbench result.
 fn split(text: &Arc<String>) -> Vec<Part> {
     let Some(first) = marks(text).next().or_else(|| last_fields(text).next()) else { return Vec::new() };
     let line = line_before(text, first);
@@ -145,7 +146,7 @@ fn split(text: &Arc<String>) -> Vec<Part> {
         }
         found.extend(own);
     }
-    // A pod's other containers write no result either.
+    // Report a label that wrote no result, unless another container of the same pod wrote one.
     let mut heard: HashSet<_> = found.iter().map(|part| part.label.clone()).collect();
     found.extend(silent.into_iter().filter(|part| heard.insert(part.label.clone())));
     found
@@ -179,7 +180,7 @@ fn parts(text: Arc<String>, label: Option<&str>, number: impl Fn(usize) -> usize
         if is_result {
             add(start, Ok((text.clone(), start..end)));
         }
-        // A piece has one end, unless a result whose start was cut off follows it.
+        // Any further end of a result in this piece belongs to one whose start was cut off.
         let ends = pattern!(r"\n(?: {2}\]| {2}\x22findings\x22: \[\])\n\}").find_iter(piece);
         ends.skip(usize::from(is_result || piece.starts_with("{\n")))
             .for_each(|found| add(start + found.end(), Err(HEADLESS.into())));

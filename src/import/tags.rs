@@ -1,7 +1,7 @@
-//! What launchers, log collectors and mail put before each line.
+//! Removes the prefixes ("tags") that launchers, log collectors and mail put before each line.
 //!
-//! No list of them is ever whole, so they are learned from the file: a tag is whatever stands before a landmark, which
-//! is text that a known tool prints at the start of a line.
+//! There are too many kinds to list, so they are learned from the file. A landmark is text that a known tool prints at
+//! the start of a line, and whatever stands before it is a tag.
 
 use super::paste::Line;
 use super::pattern;
@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 const MAX_TAG_BYTES: usize = 256;
 
-/// Takes the tags off, and sorts the lines of hosts that printed at once into one host's after another's.
+/// Removes the tags. Where several hosts printed at once, also sorts the lines by host.
 pub fn remove(lines: &mut Vec<Line>) {
     let landmarks: Vec<_> = lines.iter().map(|line| landmark(&line.text)).collect();
     let tags = lines.iter().zip(&landmarks).enumerate();
@@ -38,7 +38,7 @@ pub fn remove(lines: &mut Vec<Line>) {
         line.text = inner.replace_all(&line.text[end..], "").trim().replace("  ", " ");
     }
     if printers.len() > 1 {
-        // A line of nobody's, such as a command, goes with the next that has a printer.
+        // A line without a tag, such as a command, stays with the next tagged line.
         let mut place = printers.len();
         let mut placed = Vec::new();
         for line in lines.drain(..).rev() {
@@ -50,7 +50,8 @@ pub fn remove(lines: &mut Vec<Line>) {
     }
 }
 
-/// Of the `tags`, each with the index of its line, those that another line has too. The rest are prose.
+/// Keeps the `tags` whose shape occurs on another line too; the rest are ordinary text. Each comes with the index of
+/// its line.
 fn recurring<'a>(tags: Vec<(usize, &'a str)>, lines: &[Line]) -> Vec<&'a str> {
     let counts = tags.iter().counts_by(|(_, tag)| shape(tag));
     let recurs = |&(index, tag): &(usize, &str)| {
@@ -74,7 +75,7 @@ fn landmark(text: &str) -> Option<usize> {
     Some(landmark.find(text)?.start()).filter(|&at| at <= MAX_TAG_BYTES)
 }
 
-/// What is left names the host, the container or the rank that printed.
+/// Removes timestamps from a tag. What is left names the host, container or rank that printed.
 fn without_time(tag: &str) -> String {
     let time_or_address = pattern!(concat!(
         r"(?-u)(\d+(?:\.\d+){3})|\d{4}[-/]\d\d[-/]\d\dT?|(?:[A-Z][a-z]{2} ){1,2}\d\d? ",
@@ -83,7 +84,8 @@ fn without_time(tag: &str) -> String {
     time_or_address.replace_all(tag, "$1").trim_matches(|character: char| !character.is_alphanumeric()).into()
 }
 
-/// Tags without their spaces, and with a 0 for each number, since ranks and times change from line to line.
+/// The shapes of the known tags. A shape has no spaces and a 0 for each number, since ranks and times change from line
+/// to line.
 struct Shapes {
     known: HashSet<String>,
     longest: usize,

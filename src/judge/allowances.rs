@@ -5,7 +5,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
-/// Those about the machine. Wrong data, a stall and a missed limit cannot be allowed.
+/// The findings that can be allowed: those about the machine. Wrong data, a stall and a missed limit cannot be.
 const KINDS: [&str; 19] = [
     "acs-redirect",
     "busy-gpu",

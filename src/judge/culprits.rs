@@ -1,16 +1,16 @@
-//! Which hosts are at fault, from trials that each span some of them. `cluster` and `compare` both reason so.
+//! Finds the hosts at fault, from trials that each span some of the hosts. Both `cluster` and `compare` use it.
 
 use std::collections::BTreeSet;
 
 pub struct Standings<Host> {
-    /// Those that took part in a sound trial.
+    /// The hosts that took part in a good trial.
     pub cleared: BTreeSet<Host>,
-    /// Those that took part in none, although one of their trials had only cleared partners.
+    /// The hosts that took part in no good trial, and in a bad one whose other hosts are all cleared.
     pub culprits: BTreeSet<Host>,
 }
 
 impl<Host: Clone + Ord> Standings<Host> {
-    /// Each trial is its hosts, and whether it was sound.
+    /// Each trial is its hosts, and whether its result was good.
     pub fn of(trials: &[(&[Host], bool)]) -> Self {
         let sound = trials.iter().filter(|(_, is_sound)| *is_sound);
         let cleared = sound.flat_map(|(hosts, _)| hosts.iter().cloned()).collect();

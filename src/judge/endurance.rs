@@ -36,7 +36,7 @@ impl PassTotals {
         self.add(&pass, &stretch, None);
     }
 
-    /// Of findings that recur, the first is kept, with the `interval` in which it appeared.
+    /// Adds a pass or an interval. A recurring finding is kept once, with the `interval` in which it first appeared.
     fn add(&mut self, part: &Document, stretch: &Stretch, interval: Option<u64>) {
         let blank = || Document { results: Vec::new(), findings: Vec::new(), health: Vec::new(), ..part.clone() };
         let whole = self.document.get_or_insert_with(blank);
@@ -144,7 +144,8 @@ impl RunTotals {
         Ok(())
     }
 
-    /// The one in which a case fell farthest behind its median over the whole run. Steady cases come first.
+    /// The interval in which some case was slowest against its median over the whole run. Noisy cases count only if
+    /// there are no others.
     fn slowest_interval(&self, rows: &[Row]) -> Option<WorstInterval> {
         if let Some(only) = self.latest.as_ref().filter(|_| self.intervals == 1) {
             let started = only.stretch.started.clone();

@@ -52,7 +52,8 @@ fn rates_over_pcie<'a>(document: &'a Document, gpu: &'a Endpoint) -> Vec<f64> {
     copies.filter(crossed).filter_map(Row::gb_per_s).collect()
 }
 
-/// A link that idles slowly may have been read between two copies, so the copies' own rates must agree.
+/// Reports a PCIe link that stays at a low generation under load. The reading may have caught an idle moment, so the
+/// copies must be that slow too.
 fn slow_pcie(document: &Document, device: &Device, health: &Health) -> Option<Finding> {
     let pcie = device.pcie?;
     let generation = health.pcie_generation_under_load?;
@@ -62,14 +63,14 @@ fn slow_pcie(document: &Document, device: &Device, health: &Health) -> Option<Fi
     if fastest > Pcie::gb_per_s(generation, health.pcie_width_under_load.or(pcie.width)?)? {
         return None;
     }
-    // A hidden port may be an older one, but none that takes a GPU is as old as Gen1.
+    // In a virtual machine the port is hidden and may really be older. But no slot for a GPU is as old as Gen1.
     let severity = if pcie.port_generation.is_some() || generation == 1 { Severity::Fail } else { Severity::Note };
     let facts =
         Facts::SlowPcie { address: device.pci.clone(), port: device.pcie_port.clone(), generation, max_generation };
     Some(Finding::new(severity, facts).about([&device.id]))
 }
 
-/// A lone GPU works without its fabric.
+/// Reported only with several GPUs, since a single GPU works without its fabric.
 fn fabric_down(document: &Document) -> Option<Finding> {
     let down: Vec<_> = document.health.iter().filter(|health| health.fabric > Some(FabricState::Ready)).collect();
     let state = down.first().filter(|_| document.gpus().len() > 1)?.fabric;

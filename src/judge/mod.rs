@@ -1,4 +1,4 @@
-//! Results in; typed findings, figures and verdicts out. Nothing here words them, or has a side effect.
+//! Turns results into findings, figures and verdicts. It writes no text and has no side effects.
 
 pub mod advice;
 pub mod allowances;

@@ -2,7 +2,7 @@
 
 use crate::model::{CaseKey, Endpoint, Noise, Route, Row, Samples};
 
-/// No noise excuses a median that has changed by this factor.
+/// A median that has changed by this factor is never put down to noise.
 pub const MOST: f64 = 2.0;
 /// Other tenants of a host move its bandwidth between 40 and 55 GB/s.
 const MOST_HOST_DRIFT: f64 = 0.33;
@@ -19,8 +19,8 @@ pub fn unsteady(key: &CaseKey) -> Option<Noise> {
     }
 }
 
-/// `speed` as it would be at the row's fastest sample, if it went through host memory. Other work there slows most
-/// samples, and a degraded link slows all.
+/// For a row that went through host memory, scales `speed` to its fastest sample. Other work on the host slows most
+/// samples, but only a degraded link slows all.
 pub fn undisturbed_speed(row: &Row, speed: f64) -> f64 {
     let time = row.time_ns().filter(|_| row.key.route == Some(Route::Host));
     time.and_then(|time| Some(speed * time.p50? / time.min.filter(|&ns| ns > 0.0)?)).unwrap_or(speed)

@@ -1,4 +1,4 @@
-//! What the hardware under a figure should carry.
+//! The nominal rate of the hardware that a transfer crosses.
 
 use crate::model::{CaseKey, Document, Endpoint, Link, LinkClass, Parties, Pattern, Pcie, Route};
 use itertools::Itertools;
@@ -16,7 +16,8 @@ impl<'a> Nominal<'a> {
         self.document.link(from, to)
     }
 
-    /// Where the port is hidden, as in a virtual machine, only the speed under load tells what the slot can do.
+    /// Caps a PCIe rate at the link's speed under load. Where the port is hidden, as in a virtual machine, nothing else
+    /// tells what the slot can do.
     fn capped(&self, rate: f64, gpu: &Endpoint) -> f64 {
         let cap = || {
             let device = self.document.device(gpu)?;

@@ -28,7 +28,7 @@ pub fn verified(document: &Document) -> Option<VerifiedPaths> {
         granted: pairs(Route::Peer, Status::Ok),
         denied: pairs(Route::Peer, Status::Unsupported),
         local: on_one_gpu.map(|row| row.key.sharing).unique().collect(),
-        // Between nodes there is none.
+        // Pairs on different nodes have no host route, so it may cover fewer pairs than the peer route.
         host: pairs(Route::Host, Status::Ok) >= pairs(Route::Peer, Status::Ok).max(1),
         multicast: by_mechanism(document, Mechanism::Multicast).map(Row::status).all_equal_value() == Ok(Status::Ok),
     };

@@ -42,7 +42,8 @@ fn broken_pairs(document: &Document) -> Vec<[Endpoint; 2]> {
     super::paths::peer_access_failures(document).filter_map(pair).unique().collect()
 }
 
-/// A remedy that was not tried, and every setting worth trying. `None` where nothing calls for one, or none can help.
+/// The settings worth trying, and a remedy to report if none can be tried. `None` if nothing failed, or if no setting
+/// can help.
 pub fn candidates(document: &Document) -> Option<(Remedy, Vec<Variables>)> {
     let failed = || document.results.iter().filter(|row| row.is_failure());
     let is_hopeless = |row: &Row| {

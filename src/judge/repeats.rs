@@ -33,7 +33,8 @@ pub fn match_runs<E: Ord + std::hash::Hash>(sides: [&mut Vec<Cow<Row>>; 2], name
     }
 }
 
-/// As [`merged`], and with the slowest run of each case once more without its number, to stand beside single runs.
+/// As [`merged`], plus a copy of each case's slowest run without its number. That copy is comparable with files that
+/// hold a single run.
 pub fn with_slowest_runs(rows: &[Row]) -> Vec<Cow<'_, Row>> {
     let mut rows = merged(rows);
     let runs = rows.iter().filter(|row| row.key.run.is_some() && row.result.is_ok());
@@ -51,7 +52,7 @@ fn as_run(row: &Row, run: Option<u32>) -> Cow<'static, Row> {
     Cow::Owned(row)
 }
 
-/// One failure among the repeats is the case's result.
+/// Merges the repeats of one case. If any failed, the first failure is the result.
 fn merge<'a>(repeats: &[&'a Row]) -> Cow<'a, Row> {
     let mut measured: Vec<_> = repeats.iter().copied().filter(|row| row.result.is_ok()).collect();
     match (repeats.iter().find(|row| row.is_failure()), &measured[..]) {

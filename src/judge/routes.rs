@@ -3,7 +3,7 @@
 use crate::model::{CaseKey, Route, Row, Sharing, Spec};
 use std::collections::HashMap;
 
-/// The rows that took the peer route, by all else about them.
+/// The rows that took the peer route, by their key without the route.
 pub struct PeerRouteRows<'a>(HashMap<CaseKey, &'a Row>);
 
 fn without_route(key: &CaseKey) -> CaseKey {

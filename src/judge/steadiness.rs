@@ -4,7 +4,7 @@ use super::{noise, speed};
 use crate::model::{CaseKey, Document, Endpoint, Explanation, Facts, Finding, Interval, Row, Severity};
 use std::collections::HashMap;
 
-/// How many times slower than at the start, and for how many intervals on end.
+/// A case has slowed down if it is this many times slower than at the start, for this many intervals in a row.
 const SLOWDOWN: f64 = 1.25;
 const INTERVALS: u32 = 3;
 

@@ -65,7 +65,7 @@ pub fn add_to(document: &mut Document, notes: &[Finding]) {
     let checked = document.results.iter().any(|row| row.key.spec.mechanism().is_some() && row.is_verified());
     let sharing = SharingFailures::of(document);
     let mut raised = Vec::new();
-    // A library that fails on checked links does so for reasons of its own.
+    // If the links passed their checks, the machine's settings do not explain a failure of NCCL or RCCL.
     for row in document.results.iter().filter(|row| row.is_failure() && !(checked && row.key.spec.is_by_library())) {
         for note in suspects(notes, row, document, &sharing) {
             let suspicion = Finding { severity: Severity::Suspicion, ..note.clone() };

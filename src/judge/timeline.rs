@@ -3,7 +3,7 @@
 use crate::model::{Document, Stretch, Timeline, Trace, Traced};
 use std::collections::HashMap;
 
-/// Even. With one more, every two points become one.
+/// When a run needs more points, every two become one. It must be even.
 const MOST_POINTS: usize = 120;
 
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub struct Recorder {
     intervals: u64,
 }
 
-/// A dip must not vanish when points are joined.
+/// Points are merged by their worst value, so that a dip stays visible.
 fn worst(of: &Traced, values: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
     let is_rate = matches!(of, Traced::Case { case } if case.test().metric().is_some_and(|it| it.more_is_better()));
     values.into_iter().flatten().reduce(if is_rate { f64::min } else { f64::max })

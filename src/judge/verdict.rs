@@ -1,4 +1,4 @@
-//! A document's verdict, and the grounds for it. Every kind of document gets its last line here.
+//! A document's verdict and its summary line, for every kind of document.
 
 use super::sharing::SharingFailures;
 use super::{cluster, curves, nominal, paths, speed, suspects};
@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 const MOST_CAVEATS: usize = 2;
 
-/// Which finding leads the last line. A fault of the hardware or a cut comes before the rows that it spoils, and slow
-/// links come before their cause, which they name.
+/// Which finding the summary names. A hardware fault or a truncated file comes before the failed rows that it causes.
+/// Slow links come before their cause, since their message names it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
     BeforeRows,
@@ -69,7 +69,7 @@ fn pass_summary(document: &Document) -> Summary {
     Summary::Verified { paths: paths::verified(document), results: results.count(), caveats }
 }
 
-/// The first row that has the verdict, or the foremost such finding.
+/// The summary of a run that did not pass: the first row with that verdict, or the most important such finding.
 fn problem(document: &Document, verdict: Verdict) -> Summary {
     let findings = document.findings.iter().filter(|finding| of_severity(finding.severity) == verdict);
     let finding = findings.min_by_key(|finding| precedence(finding));

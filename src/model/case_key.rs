@@ -4,7 +4,8 @@ use super::{Endpoint, FlagMemory, Mechanism, Pattern, Route, Setting, Sharing, S
 use serde::{Deserialize, Serialize};
 use std::ops::Deref;
 
-/// `E` is another name for a device where results of different runs or machines are matched; see `renamed`.
+/// `E` names a device. It differs from `Endpoint` where results of different runs or machines are matched; see
+/// `renamed`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CaseKey<E = Endpoint> {
     pub spec: Spec,
@@ -13,7 +14,7 @@ pub struct CaseKey<E = Endpoint> {
     pub route: Option<Route>,
     pub size_bytes: Option<u64>,
     pub flag_memory: Option<FlagMemory>,
-    /// IPC also where no device memory is shared. It is the one value that is not among the settings.
+    /// IPC is the default, also where no device memory is shared, and is not listed among the settings.
     pub sharing: Sharing,
     /// Whether its GPUs are one of many sets that ran in turn, to find the best.
     pub is_subset: bool,
@@ -32,7 +33,7 @@ pub enum Parties<E = Endpoint> {
     FanOut(Vec<E>),
     /// All the others send to the last.
     FanIn(Vec<E>),
-    /// Equals, in the order of their ranks.
+    /// The ranks of a collective, or others with no sender or receiver, in rank order.
     Ranks(Vec<E>),
 }
 
@@ -40,7 +41,7 @@ pub enum Parties<E = Endpoint> {
 pub struct AnyDevice;
 
 impl Parties {
-    /// The one place that works out, from the test, what part each endpoint plays.
+    /// Works out from the test which endpoints send and which receive.
     pub fn new(spec: &Spec, endpoints: Vec<Endpoint>) -> Self {
         let is_among_equals = matches!(spec, Spec::Collective(_) | Spec::CclCheck(_))
             || spec.mechanism() == Some(Mechanism::Multicast)
@@ -96,8 +97,8 @@ impl CaseKey {
         Self { size_bytes: None, ..self.clone() }
     }
 
-    /// With other names for its endpoints. Those that play the same part are sorted, so that renumbering the GPUs
-    /// does not make it another case.
+    /// The key with each endpoint replaced by `name`. Endpoints with the same role are sorted, so that renumbering the
+    /// GPUs does not make it another case.
     pub fn renamed<'a, E: Ord>(&'a self, name: impl FnMut(&'a Endpoint) -> E) -> CaseKey<E> {
         let mut parties = match &self.parties {
             Parties::Pair(pair) => Parties::Pair(pair.each_ref().map(name)),
@@ -127,12 +128,12 @@ impl CaseKey {
         }
     }
 
-    /// Equal for repeats of a case within one result.
+    /// A key that is equal for all repeats of a case within one result.
     pub fn canonical(&self) -> CaseKey<&Endpoint> {
         self.renamed(|endpoint| endpoint)
     }
 
-    /// Equal for the same case on any devices.
+    /// A key that is equal for the same case on any devices.
     pub fn anonymous(&self) -> CaseKey<AnyDevice> {
         self.renamed(|_| AnyDevice)
     }

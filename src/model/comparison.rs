@@ -71,7 +71,7 @@ pub enum Judgement {
     Worse,
     Better,
     Same,
-    /// Past the tolerance but within the spread of the samples, or not fit to be judged.
+    /// The change exceeds the tolerance but noise can explain it, or there is no ratio to judge.
     Unclear,
     /// Measured in different ways or on different GPUs: shown side by side, and not judged.
     #[strum(to_string = "not comparable")]
@@ -99,7 +99,7 @@ pub enum CaseNote {
     },
 }
 
-/// Before, and after.
+/// One way in which two measurements differ. Each array holds the value before and the value after.
 #[derive(Clone, Debug, PartialEq)]
 pub enum MethodDifference {
     Setting([Option<Setting>; 2]),

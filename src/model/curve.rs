@@ -1,4 +1,4 @@
-//! What a collective's results over a range of sizes come to.
+//! The summary of a collective's results over a range of sizes.
 
 use super::{CaseKey, wire};
 use schemars::JsonSchema;

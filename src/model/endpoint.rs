@@ -60,7 +60,7 @@ pub struct Location {
     pub node: Option<String>,
     /// Within one host: the process (`pong`, `rank3`) or the PCI address.
     pub tag: Option<String>,
-    /// From 2, where even these are equal.
+    /// Counts from 2 among devices whose node and tag are equal too.
     pub duplicate: Option<u32>,
 }
 

@@ -163,7 +163,7 @@ pub enum Facts {
         value: Option<String>,
         was: Option<String>,
     },
-    /// Multicast, which nobody had asked for by name, ended with this status.
+    /// Multicast was tried by default, not on request, and ended with this status.
     MulticastFailed {
         status: Status,
         reason: String,
@@ -187,7 +187,7 @@ pub enum Facts {
     },
 
     // The results
-    /// Slower than their equals.
+    /// Slower than comparable links of the same machine.
     LaggingLink(SlowLinks),
     /// Below half of their nominal rate.
     SlowLink(SlowLinks),

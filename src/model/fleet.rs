@@ -38,9 +38,9 @@ pub struct OddDriver {
 pub struct FleetSummary {
     pub passing: usize,
     pub nodes: usize,
-    /// The worst few nodes, each with its gravest problem.
+    /// The worst few nodes, each with its most severe problem.
     pub worst: Vec<(String, Problem)>,
-    /// No two of its several machines have the same GPUs, so they are no fleet.
+    /// No two nodes have the same GPUs, so nothing can be compared.
     pub are_all_different: bool,
 }
 
@@ -51,7 +51,7 @@ pub struct FleetNode {
     /// `None` for a node that was expected and wrote nothing.
     pub file: Option<String>,
     pub verdict: Verdict,
-    /// Why it does not pass, the gravest first.
+    /// Why it does not pass, the most severe problem first.
     pub problems: Vec<Problem>,
     pub started: Option<String>,
     /// The speed of its worst figure as a fraction of the fleet's. Figures that drift by much count only if they lag.
@@ -66,7 +66,7 @@ pub struct Evidence {
     pub drivers: BTreeMap<String, String>,
     /// In PCI order.
     pub gpus: Vec<Device>,
-    /// Those that its problems point to.
+    /// The GPUs that its problems point to.
     pub suspects: Vec<Endpoint>,
     /// The PCI addresses at which other nodes, or its own bus, have a GPU that it lacks.
     pub missing_gpus: Vec<String>,
@@ -148,7 +148,7 @@ pub enum ClassPath {
     ViaHost,
 }
 
-/// Nodes are compared only where this is equal.
+/// A node's GPU models and count. Nodes are compared only where these are equal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Build {
     /// The models of its GPUs, sorted.
@@ -181,7 +181,8 @@ pub enum Problem {
     FewerGpus {
         own: usize,
         usual: usize,
-        /// The others' addresses that it lacks. Empty where its own are not among theirs.
+        /// The PCI addresses at which other nodes have a GPU and it has none. Empty if its addresses do not match
+        /// theirs.
         missing: Vec<String>,
     },
     PeerAccessDenied {
@@ -199,7 +200,7 @@ pub enum Problem {
         own: u32,
         usual: u32,
     },
-    /// By how many days it precedes the others.
+    /// Its result is this many days older than the others.
     Stale {
         days: u64,
     },
@@ -232,7 +233,7 @@ pub enum Problem {
     /// Its results together with these hosts have problems.
     WithPartners {
         partners: Vec<String>,
-        /// It has no sound result, and its partners have.
+        /// None of its results is good, while each partner has a good one with another host.
         is_culprit: bool,
         gravest: Box<Problem>,
     },

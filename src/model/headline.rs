@@ -34,7 +34,7 @@ pub struct HeadlineColumn {
     pub started: Option<String>,
     pub gpus: Vec<GpuModel>,
     pub links: Vec<Interconnect>,
-    /// Why its figures may not be those of a sound machine.
+    /// A failure or an unfinished run, which makes its figures suspect.
     pub trouble: Option<Trouble>,
 }
 
@@ -108,7 +108,7 @@ pub enum Crossing {
 }
 
 impl Crossing {
-    /// A figure that crossed no link is only ever set against another of its own kind.
+    /// Figures that crossed no link are compared only with others of the same kind.
     pub fn is_link(self) -> bool {
         matches!(self, Self::Link(_) | Self::ViaHost | Self::HostLink { .. })
     }

@@ -15,7 +15,7 @@ pub enum BoundKind {
     MaxP50,
     MaxP99,
     MaxP999,
-    /// How far a link's speed is below that of its equals.
+    /// How far a link's speed is below that of comparable links.
     MaxLag,
 }
 
@@ -43,7 +43,7 @@ impl BoundKind {
         }
     }
 
-    /// Greater is worse.
+    /// Maps a figure so that greater is always worse.
     pub fn badness(self, figure: f64) -> f64 {
         if matches!(self, Self::MaxP50 | Self::MaxP99 | Self::MaxP999 | Self::MaxLag) { figure } else { -figure }
     }
@@ -124,7 +124,7 @@ pub enum UnmeasuredLimit {
         first_case: CaseKey,
         why: Untested,
     },
-    /// It covers no result. It would, with `would_match` in place of `between`.
+    /// The limit covers no result. It would cover some with `would_match` in place of `between`.
     NoMatch {
         #[serde(flatten)]
         limit: LimitId,
@@ -134,7 +134,7 @@ pub enum UnmeasuredLimit {
     Gpus(ExpectedGpus),
 }
 
-/// Why a result cannot be held to a bound.
+/// Why a result cannot be checked against a bound.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Untested {

@@ -1,4 +1,4 @@
-//! A list of links that finds one by its ends without a search: n GPUs have n² links, and as many rows to look up.
+//! The links of a document, indexed by their ends. n GPUs have n² links, and as many rows look one up.
 
 use super::{Endpoint, Link};
 use serde::{Deserialize, Serialize};

@@ -107,7 +107,8 @@ impl Device {
         self.pci.as_deref().filter(|_| self.id.location().is_none())
     }
 
-    /// The order that is the same on machines that are built alike. Without every address, the order given.
+    /// Sorts by PCI address, which gives the same order on identical machines. Keeps the given order if any address is
+    /// missing.
     pub fn in_pci_order(mut devices: Vec<&Self>) -> Vec<&Self> {
         if devices.iter().all(|device| device.unique_address().is_some()) {
             devices.sort_by_key(|device| &device.pci);
@@ -115,7 +116,7 @@ impl Device {
         devices
     }
 
-    /// What to look for in the machine.
+    /// The PCI address, by which a technician finds the GPU, or else its id.
     pub fn address_or_id(&self) -> String {
         self.unique_address().map_or_else(|| self.id.to_string(), String::from)
     }

@@ -27,7 +27,7 @@ impl Metric {
         self != Self::TimeNs
     }
 
-    /// Turns a figure into one of which more is better, and back again.
+    /// Converts a figure to a speed, where more is better. It also converts a speed back.
     pub fn speed(self, figure: f64) -> f64 {
         if self.more_is_better() { figure } else { figure.recip() }
     }

@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 pub struct Row {
     pub key: CaseKey,
     pub result: Result<Figures, Fault>,
-    /// Nobody asked for this row by name, so being unable to measure it leaves the verdict alone.
+    /// The row was not requested by name, so being unable to measure it does not change the verdict.
     pub optional: bool,
     pub details: Details,
 }
@@ -136,7 +136,7 @@ impl Row {
         self.test().metric()?.of(self).filter(|_| !self.key.spec.is_emulated())
     }
 
-    /// That figure, turned so that more is better.
+    /// That figure as a speed, where more is better.
     pub fn speed(&self) -> Option<f64> {
         Some(self.test().metric()?.speed(self.figure()?)).filter(|speed| speed.is_finite() && *speed > 0.0)
     }

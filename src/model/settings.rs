@@ -39,7 +39,7 @@ axis! {
 }
 
 impl Sharing {
-    /// In a sentence.
+    /// Its name in a sentence.
     pub fn title(self) -> &'static str {
         match self {
             Self::Ipc => "IPC",
@@ -71,7 +71,7 @@ axis! {
 }
 
 impl Mechanism {
-    /// That of the row in which a peer's memory is opened.
+    /// The mechanism of the check that opens a peer's memory in this way.
     pub fn opening(sharing: Sharing) -> Self {
         match sharing {
             Sharing::Ipc => Self::Ipc,

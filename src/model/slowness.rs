@@ -17,7 +17,7 @@ pub struct SlowLinks {
     pub case: CaseKey,
     pub metric: Metric,
     pub figure: f64,
-    /// That of their equals or, for `slow-link`, the nominal rate.
+    /// The figure of comparable links or, for `slow-link`, the nominal rate.
     pub usual: f64,
     pub cause: Option<Explanation>,
 }
@@ -64,7 +64,7 @@ impl Explanation {
         })
     }
 
-    /// Whether the figure then says nothing about the link.
+    /// Whether this cause makes the figure meaningless as a measure of the link.
     pub fn voids_the_figure(&self) -> bool {
         matches!(self, Self::BusyGpu | Self::ConfidentialComputing)
     }

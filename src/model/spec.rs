@@ -310,7 +310,8 @@ impl Spec {
         self.collective().is_some_and(|spec| spec.algo == Some(Algo::Ccl))
     }
 
-    /// Whether its time says nothing about the machine or the plan, and so is compared with no other.
+    /// Whether switch channels were emulated. Such a time says nothing about the machine or the plan, and is never
+    /// compared.
     pub fn is_emulated(&self) -> bool {
         self.collective().is_some_and(|spec| spec.emulated)
     }

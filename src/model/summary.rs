@@ -92,7 +92,7 @@ pub struct BrokenSharing {
 pub enum Hint {
     /// HIP could not share memory, with this value of the variable `IPC_MODE`.
     IpcMode(Option<String>),
-    /// The library failed on sound links.
+    /// NCCL or RCCL failed although the links are good.
     Remedy(Remedy),
     /// The findings that may explain it: the likeliest, and the kinds of all.
     Suspects { likeliest: Box<Finding>, kinds: Vec<FindingKind> },

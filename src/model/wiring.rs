@@ -1,4 +1,4 @@
-//! How a machine is built: what each GPU hangs from, and which switches and bridges join them.
+//! A machine's topology: the processor and PCIe switches above each GPU, and the NVSwitches and bridges between GPUs.
 
 use super::{Device, Document, Link, LinkClass};
 use itertools::Itertools;
@@ -7,7 +7,7 @@ use std::collections::HashSet;
 /// No GPU has more NVLinks, so one whose links add up to more reaches its peers through a switch.
 const MOST_NVLINKS: u32 = 18;
 
-/// Where a result does not state a part, as another tool's does not, it follows from the classes of the links.
+/// Parts that a result does not state, as in other tools' output, are inferred from the link classes.
 #[derive(Default)]
 pub struct Wiring<'a> {
     pub roots: Vec<Root<'a>>,
@@ -84,7 +84,8 @@ fn class(document: &Document, one: &Device, other: &Device) -> Option<LinkClass>
     Some(document.link(&one.id, &other.id)?.class)
 }
 
-/// `widths` are those of its NVLink paths. They go uncounted only where an NVSwitch was seen on the bus, without NVML.
+/// Whether the GPU is on an NVSwitch. `widths` are its NVLink counts to each peer; they are unknown only where an
+/// NVSwitch was seen on the bus without NVML.
 fn has_switch(gpu: &Device, widths: &[Option<u32>]) -> bool {
     let total = widths.iter().try_fold(0u32, |total, &lanes| Some(total.saturating_add(lanes?)));
     gpu.nvswitch_links.map_or(total.is_none_or(|total| total > MOST_NVLINKS), |links| links > 0)
@@ -101,7 +102,7 @@ fn components<'a>(gpus: &[&'a Device], joined: impl Fn(&Device, &Device) -> bool
     sets.into_iter().sorted().map(|set| set.into_iter().map(|at| gpus[at]).collect()).collect()
 }
 
-/// Of each GPU of one host.
+/// The socket or NUMA node of each GPU of one host. Without either, sockets are inferred from the cross-socket links.
 fn places(document: &Document, gpus: &[&Device]) -> Vec<RootPlace> {
     let sockets = gpus.iter().map(|gpu| gpu.socket.map(RootPlace::Socket)).collect::<Option<_>>();
     let numa_nodes = || gpus.iter().map(|gpu| gpu.numa_node.map(RootPlace::NumaNode)).collect::<Option<_>>();

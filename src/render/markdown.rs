@@ -35,7 +35,7 @@ fn escaped(text: &str) -> String {
     out
 }
 
-/// The marks also keep text that opens a line from starting a list or a heading.
+/// Escapes the text and puts `marks` around it. These also keep it from starting a list or a heading.
 fn emphasised(marks: &str, text: &str) -> String {
     let text = escaped(text);
     if text.is_empty() { text } else { format!("{marks}{text}{marks}") }

@@ -43,7 +43,7 @@ pub enum Block {
     /// Ways to lay out the same thing. A terminal takes the first whose tables fit it whole, or else the last. Other
     /// formats take the first.
     FirstThatFits(Vec<Vec<Block>>),
-    /// For the formats that are kept and sent.
+    /// Shown in Markdown and HTML, but not in a terminal.
     NotOnScreen(Vec<Block>),
     Distributions(Distributions),
     /// Drawn only by formats that have pictures, as are the rest.
@@ -70,7 +70,7 @@ pub enum Along {
 }
 
 impl Curves {
-    /// Without the points that no axis could hold, and the curves that are then no line. `None` if none is left.
+    /// Drops the points that the axes cannot show, and the curves that then have too few. `None` if no curve is left.
     pub fn drawable(mut self) -> Option<Block> {
         let least = |is_logarithmic| if is_logarithmic { 1e-9 } else { 0.0 };
         let [x_range, y_range] = [self.along == Along::Size, self.logarithmic].map(|scale| least(scale)..1e15);
@@ -91,11 +91,11 @@ pub struct Curve {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ink {
-    /// The colour of its place in its chart.
+    /// The next colour of the palette.
     InTurn,
     /// This one of the palette, so that a machine has one colour in every chart.
     Color(usize),
-    /// One of a crowd, in grey. The legend lists those that have one label once.
+    /// Grey, for one of many. The legend lists each label once.
     Crowd,
 }
 
@@ -255,7 +255,7 @@ pub struct Column {
     pub group: String,
     pub title: String,
     pub kind: Kind,
-    /// On a narrow screen the highest go first, and 0 never goes.
+    /// A narrow screen drops the columns with the highest value first. It never drops those with 0.
     pub spare: u8,
     pub cells: Vec<Cell>,
 }

@@ -32,7 +32,7 @@ pub fn metrics(document: &Document) -> String {
     add_run(&mut gauges, document);
     add_machine(&mut gauges, document);
     add_errors(&mut gauges, document);
-    // A gauge is of the present: of a long run's latest interval, and of a case's latest result.
+    // Gauges show the present state: a long run's latest interval, and each case's latest result.
     let interval = document.endurance.as_ref().and_then(|endurance| endurance.latest.as_ref());
     let results = interval.map_or(&document.results, |interval| &interval.results);
     let latest: BTreeMap<String, &Row> = results.iter().map(|row| (case(document, row), row)).collect();

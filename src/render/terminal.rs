@@ -175,7 +175,7 @@ impl Pen {
         }
     }
 
-    /// Without as many spare columns as it takes to fit.
+    /// Draws the columns, and drops optional ones until the table fits.
     fn columns<'a>(&self, table: &'a Table) -> Vec<Drawn<'a>> {
         let mut columns: Vec<Drawn> = table.columns.iter().map(|column| self.column(column)).collect();
         while span(&columns) > self.width {
@@ -187,7 +187,7 @@ impl Pen {
         columns
     }
 
-    /// One that is too wide is cut into pieces that each repeat the keys.
+    /// A table that is still too wide is cut into pieces that each repeat the key columns.
     fn table(&mut self, table: &Table) {
         if !table.caption.is_empty() {
             self.wrap(INDENT, INDENT, &table.caption, Tone::Plain);
@@ -235,7 +235,7 @@ impl Pen {
             self.line(&self.paint(headings.trim_end(), style(Tone::Faint)));
         }
         let untitled = columns.iter().all(|drawn| drawn.column.title.is_empty());
-        // A line with nothing in this piece is left to the piece that has its figures.
+        // Skip a row whose figures are all in another piece of the table.
         let is_elsewhere = |&row: &usize| {
             row > 0 && !is_blank(&table.columns, row - 1) && is_blank(columns.iter().map(|drawn| drawn.column), row - 1)
         };

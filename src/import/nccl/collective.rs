@@ -1,4 +1,4 @@
-//! Which collective a table is of, and on how many ranks. What the log does not say is worked out from the columns.
+//! Infers a table's collective and rank count from its columns, where the log does not state them.
 
 use super::Run;
 use super::table::{Cells, ErrorColumn, TableRow};
@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use itertools::Itertools;
 use strum::VariantArray;
 
-/// An operation as a candidate for a table.
+/// A collective that a table may be of.
 #[derive(Clone, Copy)]
 pub struct Candidate(pub Op);
 
@@ -15,7 +15,7 @@ fn candidates() -> impl Iterator<Item = Candidate> {
     Op::VARIANTS.iter().copied().map(Candidate)
 }
 
-/// The most that are tried where the ranks must be counted from the rates. Above it, all counts give the same rates.
+/// The largest rank count that is tried against the rates. Beyond it, all counts give the same printed rates.
 pub const MOST_RANKS: usize = 4096;
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ pub enum RankCount {
 
 pub struct Reading {
     pub collective: Candidate,
-    /// Those that fit the table as well, and are less often run.
+    /// Other collectives that fit the table equally well, but are less often run.
     pub others: Vec<Op>,
     pub ranks: RankCount,
 }
@@ -48,14 +48,15 @@ impl Reading {
         let by_pieces = [1, 2, 4, 8].map(|width| (bytes / width) as usize);
         let beyond = by_pieces.into_iter().chain([least]).filter(|&count| count > MOST_RANKS && count >= least);
         let possible = (least..=MOST_RANKS).chain(beyond.unique());
-        // A few rows rule out most pairs, so that a long table is not gone through for each.
+        // Test a sample of rows first. It rules out most combinations of collective and rank count cheaply.
         let some_rows = || [largest].into_iter().chain(rows.iter().rev().step_by(rows.len().div_ceil(64)));
         let among = |counts: &mut dyn Iterator<Item = usize>| {
             let pairs = counts.flat_map(|count| ops.iter().map(move |&each| (each, count)));
             let fitting = pairs.filter(|&(each, count)| some_rows().all(|row| each.fits(row, count)));
             Self::choose(fitting.collect(), named(run.program.as_deref()), rows)
         };
-        // An ellipsis below a whole list stands for something else. The figures show that, if only roughly.
+        // An ellipsis after the rank list need not stand for more ranks. Accept the listed count if the rates allow
+        // only counts close to it.
         let settled = |reading: Self| match reading.ranks {
             RankCount::Between { least: low, most: Some(most) } if low == least && most - least <= least / 16 => {
                 Self { ranks: RankCount::Exactly(least), ..reading }
@@ -73,7 +74,8 @@ impl Reading {
             })
     }
 
-    /// The program's name settles what the columns leave open.
+    /// Picks among the combinations that fit all rows. The program's name, if the log has it, decides between
+    /// collectives.
     fn choose(mut fitting: Vec<(Candidate, usize)>, named: Option<Op>, rows: &[TableRow]) -> Option<Self> {
         let fits_all = |&&(each, count): &&(Candidate, usize)| rows.iter().all(|row| each.fits(row, count));
         if fitting.iter().any(|(each, _)| Some(each.0) == named) {
@@ -111,7 +113,7 @@ impl Candidate {
         element_bytes(&row.element).map_or_else(|| [1, 2, 4, 8].into_iter().any(is_width), is_width)
     }
 
-    /// By the columns that do not depend on the count of ranks.
+    /// Checks the columns that do not depend on the rank count: redop, root, and which halves were verified.
     fn fits_kind(self, row: &TableRow) -> bool {
         // The tool never checks an in-place result that the library does not support.
         let fits_checks = match &row.figures[..] {

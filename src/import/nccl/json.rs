@@ -61,7 +61,7 @@ struct Entry {
     element: String,
     redop: String,
     root: String,
-    /// Not typed, because a cut can leave any of their keys out.
+    /// Left as raw JSON, because a truncated file can lack any of their keys.
     out_of_place: Value,
     in_place: Value,
 }
@@ -175,7 +175,7 @@ fn add_config(run: &mut Run, config: &Config) -> Result<(), String> {
     Ok(())
 }
 
-/// `None` unless the group is there up to its last key, `nwrong`.
+/// Reads the in-place or out-of-place figures. `None` if the file is cut short before their last key, `nwrong`.
 fn read_figures(group: &Value, in_place: bool) -> Result<Option<Cells>, String> {
     let Some(wrong) = group.get("nwrong") else { return Ok(None) };
     let figure = |key: &str| {

@@ -21,7 +21,7 @@ use collective::{Candidate, RankCount, Reading};
 use ranks::{RankList, Ranks};
 use table::{Cells, ErrorColumn, TableRow};
 
-/// What one start of a program printed.
+/// The output of one run of a program.
 #[derive(Default)]
 struct Run {
     first_line: usize,
@@ -61,7 +61,7 @@ struct Sizes {
 }
 
 impl Sizes {
-    /// How many there are, and the last.
+    /// How many sizes the sweep has, and the last one.
     fn count_and_last(&self) -> Option<(u64, u64)> {
         let least = self.least.min(self.most);
         if self.is_factor {
@@ -176,7 +176,8 @@ impl Run {
         Ok(())
     }
 
-    /// Only the footer proves the end: after the largest size, other types, operations or cycles may follow.
+    /// Finds where the run's output is incomplete. Only the footer proves that it ended, since more types, operations
+    /// or cycles may follow the largest size.
     fn gap(&self, reading: &Reading) -> Option<(usize, Gap)> {
         let sizes = self.options.as_ref().and_then(|options| options.sizes.as_ref()?.count_and_last());
         let last = self.rows.last()?;
@@ -209,7 +210,7 @@ impl Run {
         others.iter().fold(method, |method, other| format!("{method}, perhaps {other}"))
     }
 
-    /// With the row's method: a type or an operation that our spec has no word for becomes part of that.
+    /// The row's spec and method. A type or reduction that our spec has no value for is appended to the method.
     fn spec(&self, method: &str, Candidate(op): Candidate, row: &TableRow, cells: &Cells) -> (Spec, String) {
         let operation = row.operation.as_deref().filter(|_| op.reduces());
         let dtype = Dtype::from_str(&row.element, false).ok();

@@ -1,4 +1,4 @@
-//! Puts the rows of a table together. The tool prints each in three pieces, and other output can land between them.
+//! Reassembles table rows. nccl-tests prints each row in three pieces, and other output can land between them.
 
 use crate::import::paste::Line;
 use crate::import::pattern;
@@ -8,7 +8,7 @@ pub struct Columns<'a> {
     pub names: Vec<&'a str>,
     /// Where each group of figures starts.
     pub groups: Vec<usize>,
-    /// How many a row must have. Those after them, such as a timestamp, hold no figures.
+    /// How many cells a complete row has. Later columns, such as a timestamp, hold no figures.
     needed: usize,
 }
 
@@ -36,7 +36,7 @@ pub fn starts_row(text: &str) -> bool {
     pattern!(r"^[0-9]+ [0-9]+ (u?int|float|half|double|bfloat|char|f8|fp8)").is_match(text)
 }
 
-/// `hosts` are the names that a message can start with.
+/// Collects the rows among `lines`. `hosts` are the host names with which a log message can start.
 pub fn gather<'a>(lines: &'a [Line], columns: &Columns, hosts: &BTreeSet<&str>) -> Result<Vec<Pieces<'a>>, String> {
     let mut rows: Vec<Pieces> = Vec::new();
     let mut is_unfinished = false;
@@ -68,7 +68,7 @@ pub fn gather<'a>(lines: &'a [Line], columns: &Columns, hosts: &BTreeSet<&str>) 
 }
 
 impl Pieces<'_> {
-    /// Takes a line's cells, up to any other output.
+    /// Appends a line's cells, and stops at any other output.
     fn add(&mut self, text: &str, is_open: bool, columns: &Columns) {
         // MPICH and torchrun repeat their tags at each flush.
         let text = pattern!(r"\[[a-z]*[0-9]+\]:?").replace_all(text, "");
@@ -84,7 +84,8 @@ impl Pieces<'_> {
                 self.cells.push(word.into());
                 continue;
             }
-            // The other output has no space before it. It mostly follows a root or a check: -1, 0 or N/A.
+            // Other output can follow a cell with no space between. Keep the cell, which is mostly a root or a check:
+            // -1, 0 or N/A.
             let cell = pattern!(r"^(N/A|-1|-$|[0-9]e[+-][0-9]{2}|0\.[0-9]+|0|[0-9][0-9.]*)").find(word);
             self.cells.extend(cell.filter(|_| name.is_some()).map(|cell| cell.as_str().into()));
             self.is_open = false;

@@ -1,11 +1,11 @@
-//! The ranks that a run lists. People shorten that list, and `nGpus` is only the count for one thread.
+//! The "Rank" lines of a run. People often shorten this list, and `nGpus` only counts the GPUs of one thread.
 
 use crate::import::gpus;
 use crate::model::{Device, DeviceId, Document, Endpoint, Location, Route, Vendor};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 
-/// The most that a run may have.
+/// The most ranks that a run may have.
 const MAX_RANKS: usize = 1_000_000;
 
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub struct ListedRank {
 pub struct RankList {
     /// In rising order.
     pub listed: Vec<ListedRank>,
-    /// An ellipsis or the end of the file follows the last.
+    /// The list may be truncated: an ellipsis or the end of the file follows its last rank.
     pub may_go_on: bool,
 }
 
@@ -54,7 +54,7 @@ impl RankList {
         self.listed.iter().map(|rank| rank.group).unique().count().max(1)
     }
 
-    /// In the group that the figures are of.
+    /// The least number of ranks that the list allows, in the group whose figures are printed.
     pub fn least_count(&self) -> usize {
         match &self.listed[..] {
             [first, ..] if self.groups() > 1 => self.listed.iter().filter(|rank| rank.group == first.group).count(),
@@ -62,13 +62,13 @@ impl RankList {
         }
     }
 
-    /// Whether nothing shows that there are more than [`Self::least_count`].
+    /// Whether the list looks complete, so that [`Self::least_count`] is the real count.
     pub fn is_closed(&self) -> bool {
         let is_known = |last: &ListedRank| self.groups() == 1 || last.number + 1 == self.listed.len();
         !self.may_go_on && self.listed.last().is_some_and(is_known)
     }
 
-    /// A rank that is not listed is named by its number.
+    /// The devices of a run with `count` ranks. A rank that is not listed is named by its number.
     pub fn of_count(&self, count: Option<usize>, vendor: Vendor) -> Ranks {
         let groups = self.groups();
         let Some(count) = count else {
@@ -111,7 +111,8 @@ impl Ranks {
     }
 }
 
-/// A launcher that shows each process one GPU makes every rank's "device 0"; only a full address proves two the same.
+/// Names each rank's device. A launcher that shows each process one GPU makes them all "device 0", so two ranks share a
+/// device only if their PCI addresses match.
 fn devices(ranks: &[ListedRank], vendor: Vendor, is_multinode: bool) -> Vec<Device> {
     let places = ranks.iter().map(|rank| rank.address.clone().unwrap_or(format!("rank{}", rank.number)));
     let places: Vec<_> = places.collect();

@@ -23,7 +23,7 @@ pub struct Cells {
     pub microseconds: f64,
     /// Under `-C 1` the time is the host's, spent in queueing.
     pub is_cpu_time: bool,
-    /// The most that printing can have changed the time by.
+    /// The largest rounding error in the printed time.
     pub rounding: f64,
     pub algbw: f64,
     pub busbw: f64,
@@ -42,7 +42,7 @@ pub enum ErrorColumn {
 }
 
 impl TableRow {
-    /// What those releases allow for each rank that is added in.
+    /// The error for each added rank that releases before 2.13 accept.
     pub fn allowed_deviation(&self) -> f64 {
         match &*self.element {
             "half" | "bfloat16" => 1e-2,
@@ -97,7 +97,7 @@ fn infer_header(lines: &[Line]) -> Option<String> {
     Some(format!("size count type{operation}{root}{groups} others"))
 }
 
-/// With the groups of figures that are whole; `None` if there is none.
+/// Reads a row, keeping its complete groups of figures. `None` if it has none.
 fn read_row(pieces: &Pieces, columns: &Columns) -> Result<Option<TableRow>, String> {
     let Pieces { line, cells, .. } = pieces;
     let Columns { names, groups, .. } = columns;
@@ -126,7 +126,7 @@ fn read_row(pieces: &Pieces, columns: &Columns) -> Result<Option<TableRow>, Stri
     }))
 }
 
-/// `None` where too little is left of the cell to tell.
+/// Reads the `#wrong` or `error` cell. `None` if it is cut too short to tell what it said.
 fn read_check(line: &Line, name: &str, cell: &str, is_open: bool) -> Result<Option<ErrorColumn>, String> {
     Ok(match cell {
         "N/A" => Some(ErrorColumn::Unchecked),

@@ -9,7 +9,7 @@ use crate::import::{gpus, pattern};
 use crate::model::{Document, Vendor};
 use std::collections::BTreeSet;
 
-/// What a run prints, in its order.
+/// The parts of a run's output, in the order in which they are printed.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Part {
     Version,
@@ -24,7 +24,8 @@ enum Part {
 }
 
 fn part(line: &Line) -> Option<Part> {
-    // A run that was killed leaves its line open, and the next one starts on it.
+    // These are searched for anywhere in the line: a killed run leaves its last line unfinished, and the next run
+    // continues it.
     let opening = pattern!(r"(?-u)(^|# ?)([nr]ccl-tests version |Collective test starting|nThread \d)");
     match opening.find(&line.text).map(|found| found.as_str()) {
         Some(text) if text.contains("version") => return Some(Part::Version),
@@ -71,7 +72,8 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     runs.into_document().map(Some)
 }
 
-/// The next run starts where a part comes out of order, or at a command above that.
+/// How many lines belong to the first run. The next run starts at a part that is out of order, or at the command line
+/// above that part.
 fn length_of_run(lines: &[Line], parts: &[Option<Part>]) -> usize {
     let mut last: Option<(usize, Part)> = None;
     let mut has_header = false;
@@ -133,7 +135,8 @@ fn read_run(lines: &[Line], parts: &[Option<Part>]) -> Result<Run, String> {
     Ok(run)
 }
 
-/// A file that starts with a row may start inside its size. The other rows show whether it does.
+/// A file that starts with a row may have lost the first digits of its size. Drops that row unless other rows confirm
+/// it.
 fn drop_cut_first_row(run: &mut Run) {
     if run.rows.first().is_some_and(|row| row.line == 1)
         && (run.rows.len() == 1 || Reading::of(run, &run.rows).is_err())

@@ -36,7 +36,7 @@ struct MatrixReader<'a> {
 }
 
 impl MatrixReader<'_> {
-    /// Gives the count of lines that it has read.
+    /// Reads what starts at line `at`, and gives the number of lines that it took.
     fn read_from(&mut self, at: usize) -> Result<usize, String> {
         let lines = self.lines;
         let line = &lines[at];
@@ -120,7 +120,7 @@ impl MatrixReader<'_> {
     }
 }
 
-/// Which matrix of a test in both directions it is, by its title or the name on its `SUM` line.
+/// Tells which of a bidirectional test's matrices this is, from its title or the name on its `SUM` line.
 fn part(title: Option<&Line>, sum_name: Option<&str>) -> Option<Part> {
     let texts = title.map(|title| &*title.text).into_iter().chain(sum_name);
     let said = texts.filter_map(|text| pattern!(r"(?i)[ _](?:(?:read|write)([12])|total)\b").captures(text)).next();

@@ -51,7 +51,7 @@ fn width(grid: &Grid) -> usize {
     grid.first().map_or(0, |(_, cells)| cells.len())
 }
 
-/// `printed` is the tool's own sum, taken before each cell was rounded by up to `rounding`.
+/// Checks the cells against the tool's `printed` sum, which it took before each cell was rounded by up to `rounding`.
 fn check_sum(grid: &Grid, printed: f64, rounding: impl Fn(f64) -> f64) -> Result<(), String> {
     let cells = || grid.iter().flat_map(|(_, cells)| cells).flatten().copied();
     let sum = cells().sum::<f64>();
@@ -69,7 +69,8 @@ fn described(index: usize, description: &str) -> Device {
     Device { name, pci: parts.and_then(|parts| gpus::pci_address(&parts[2])), ..gpus::numbered(Vendor::Cuda, index) }
 }
 
-/// Where no run gave a figure, what was left out or waived is the reason, and keeps the file from passing.
+/// Merges the runs. If none gave a figure, the notes on skipped or waived tests are raised, so that the file does not
+/// pass.
 fn put_together(runs: Runs) -> Result<Document, String> {
     let mut document = runs.into_document()?;
     for finding in document.findings.iter_mut().filter(|_| document.results.is_empty()) {

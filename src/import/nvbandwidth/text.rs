@@ -26,7 +26,7 @@ fn is_own(line: &Line) -> bool {
     is_opening(line) || running(line).is_some() || sum(line).is_some() || line.text.starts_with(CLOSING_NOTE)
 }
 
-/// The next run starts with its version, or else with a test that has run before.
+/// How many lines belong to the first run. The next starts at a version line, or at a test that has already run.
 fn length_of_run(lines: &[Line]) -> usize {
     let mut names = HashSet::new();
     let own = lines.iter().enumerate().filter(|(_, line)| is_own(line)).enumerate();
@@ -61,7 +61,7 @@ fn version(line: &Line) -> Option<&str> {
     Some(line.text.strip_prefix(VERSION)?.trim_start_matches('v'))
 }
 
-/// Takes what a line says outside of any matrix.
+/// Reads a line that is not part of a matrix: a version, a device, a waiver or an error.
 fn read_remark(run: &mut Run, lines: &[Line], at: usize) -> Result<(), String> {
     let line = &lines[at];
     let error = pattern!(r"^(ERROR|Error):|^\[(CUDA_ERROR|cudaError)|^Invalid value when checking|^ASSERT in");
@@ -91,7 +91,7 @@ fn read_remark(run: &mut Run, lines: &[Line], at: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// Devices whose lines were left out are known only by their numbers.
+/// Adds a listed device. Earlier devices whose lines are missing are added with only their numbers.
 fn list(run: &mut Run, line: &Line, index: usize, device: Device) -> Result<(), String> {
     gpus::check_count(index.saturating_add(1)).map_err(|cause| line.error(cause))?;
     if index >= run.devices.len() {

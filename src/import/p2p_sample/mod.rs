@@ -16,7 +16,7 @@ use tables::{PeerAccess, Title, TitledMatrix, read_access, read_device, read_tab
 const TOOL: &str = "p2pBandwidthLatencyTest";
 const BANNER: &str = "[P2P (Peer-to-Peer) GPU Bandwidth Latency Test]";
 
-/// What only the command above the output tells.
+/// Options that the output does not show. They are read from the command line above it.
 struct Flags {
     sm_copy: bool,
     size_bytes: Option<u64>,
@@ -44,7 +44,8 @@ fn is_own(line: &Line) -> bool {
         || pattern!(r"^Device(: |=)[0-9]").is_match(&line.text)
 }
 
-/// The next run starts with its banner, its first device or a title that was there before, or at a command above that.
+/// How many lines belong to the first run. The next starts at a banner, at device 0 or at a repeated title, or at the
+/// command line above that.
 fn length_of_run(lines: &[Line]) -> usize {
     let mut titles = Vec::new();
     let mut last_own: Option<usize> = None;
@@ -163,7 +164,7 @@ fn nanoseconds(microseconds: f64) -> f64 {
     (microseconds * 1e3).round()
 }
 
-/// With the tool's method.
+/// The spec of a matrix's cells, and the name of the tool's method.
 fn spec(title: Title, is_local: bool, flags: &Flags) -> (Spec, String) {
     let tool = match (title.enabled, flags.sm_copy) {
         (false, _) => format!("{TOOL}, P2P=Disabled"),

@@ -5,7 +5,7 @@ use crate::judge::paths::peer_access_failures;
 use crate::judge::routes::PeerRouteRows;
 use crate::model::{Document, Facts, Finding, Gain, NotCompared, PeerAccessEffect, Route, Row, Severity};
 
-/// For each test in which all ranks are busy at once, and which took both routes.
+/// The peer route's speed over the host route's, for each test that used both and keeps all ranks busy at once.
 fn gains(document: &Document) -> Vec<Gain> {
     let by_peer = PeerRouteRows::among(&document.results);
     let is_joint = |row: &&Row| row.test().is_collective() || row.key.spec.is_sum();

@@ -1,4 +1,4 @@
-//! The best set of each size among those that ran a collective by themselves.
+//! Picks the best set of GPUs of each size, among the subsets that each ran a collective alone.
 
 use super::visibility;
 use crate::model::{BestSet, CaseKey, Document, Endpoint, Facts, Finding, Row, Severity};
@@ -37,7 +37,7 @@ fn finding(size: usize, rows: &[&Row], document: &Document) -> Finding {
     let note = |best| Finding::new(Severity::Note, Facts::BestGpus { size, best });
     let candidates = candidates(rows, document);
     let Some((least, most)) = candidates.iter().map(|set| set.behind).minmax().into_option() else { return note(None) };
-    // The first among equals is named, so that two runs give the same advice.
+    // Of sets that are about equally fast, name the first, so that two runs give the same advice.
     let best = candidates.iter().find(|set| set.behind <= least * BestSet::EQUAL).expect("the best is its own equal");
     let key = &best.rows[0].key;
     let set = BestSet {

@@ -63,7 +63,8 @@ fn gpu_facts(gpu: &Device) -> Properties {
     ])
 }
 
-/// Tools differ in which GPUs they list, so only one tool's two lists show that a GPU was lost.
+/// GPUs that appeared, vanished or changed. Tools list different GPUs, so a missing one is a regression only if both
+/// results are from one tool.
 fn gpu_changes(pairing: &Pairing, is_one_tool: bool) -> Vec<Change> {
     let mut changes = Vec::new();
     let mut alike = Vec::new();
@@ -92,7 +93,7 @@ fn gpu_changes(pairing: &Pairing, is_one_tool: bool) -> Vec<Change> {
     changes
 }
 
-/// One change for all the GPUs or links that changed alike.
+/// Merges identical changes of several GPUs or links into one.
 fn gathered(changes: Vec<(String, Change)>, plural: &str) -> impl Iterator<Item = Change> {
     let mut groups: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for (owner, Change { subject, before, after, regression }) in changes {
@@ -129,7 +130,7 @@ fn is_narrower(new: &Link, old: &Link) -> bool {
     (old.class.is_fabric() && !new.class.is_fabric()) || (old.class == new.class && new.lanes < old.lanes)
 }
 
-/// The settings that set unlike cases of one tool apart, and the algorithms that were chosen differently.
+/// The settings in which one tool's two results differ, and the algorithms that were chosen differently.
 fn setting_changes(cases: &[MatchedCase]) -> Vec<Change> {
     let mut changes = BTreeSet::new();
     for case in cases.iter().filter(|case| case.before.key.method == case.after.key.method) {

@@ -1,4 +1,5 @@
-//! Which device of one result is which of the other. An index proves nothing: it changes with the environment.
+//! Matches the devices of two results: by UUID, then PCI address, then position. Indices are not used, since they
+//! change with the environment.
 
 use crate::model::{Device, Document, Endpoint};
 use std::collections::HashMap;
@@ -51,7 +52,7 @@ impl<'a> Pairing<'a> {
         self.pairs.push(pair);
     }
 
-    /// Takes out of `left` those whose identity exactly one device of each side has.
+    /// Pairs the devices whose identity occurs exactly once on each side, and removes them from `left`.
     fn pair_by(&mut self, left: &mut [Vec<&'a Device>; 2], identity: Identity) {
         let [old, new] = left.each_ref().map(|devices| by_identity(devices, identity));
         for device in &left[0] {
@@ -72,7 +73,8 @@ impl<'a> Pairing<'a> {
     }
 }
 
-/// By what both results state. Drivers have renamed models, and tools differ on whether the maker is part of a name.
+/// Compares only what both results state. Names are compared loosely, because drivers have renamed models and some
+/// tools leave out the vendor.
 fn is_another_model(one: &Device, other: &Device) -> bool {
     fn differ<T: PartialEq>(sides: [Option<T>; 2]) -> bool {
         matches!(sides, [Some(one), Some(other)] if one != other)
@@ -97,7 +99,8 @@ fn by_identity<'a>(devices: &[&'a Device], identity: Identity) -> HashMap<&'a St
     found
 }
 
-/// Two kinds of machine share an address or two by chance; one machine shares all that it still has.
+/// Whether one side's PCI addresses are a subset of the other's, as on one machine. Different machines can share a few
+/// addresses by chance.
 fn is_one_within_the_other(gpus: &[Vec<&Device>; 2]) -> bool {
     let [old, new] = gpus.each_ref().map(|gpus| by_identity(gpus, |gpu| gpu.pci.as_ref()));
     old.keys().all(|address| new.contains_key(address)) || new.keys().all(|address| old.contains_key(address))

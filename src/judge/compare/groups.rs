@@ -3,7 +3,7 @@
 use crate::model::{Endpoint, Judgement, MatchedCase};
 use itertools::Itertools;
 
-/// Figures further apart than this are of different kinds of link, however alike they changed.
+/// Figures that differ by more than this factor are taken to be of different kinds of link, and are not grouped.
 const OTHER_LEVEL: f64 = 1.25;
 
 /// Indices into `cases`, each in exactly one group, in order of first appearance.

@@ -58,7 +58,7 @@ fn by_figures(before: &Row, after: &Row, metric: Metric, ratio: f64, tolerance: 
     {
         return (Judgement::Worse, tail);
     }
-    // A change of exactly the tolerance must not hang on the last bit of a division.
+    // The margin keeps a change of exactly the tolerance from depending on rounding.
     if (ratio - 1.0).abs() <= tolerance + 1e-9 {
         return (Judgement::Same, tail);
     }

@@ -17,8 +17,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use strum::VariantArray;
 
-/// Samples of one run share its clocks and its placement, so their spread says little of the next run's median.
-/// This is wide enough for that drift.
+/// Wide enough for the drift between runs. One run's samples share its clocks and memory placement, so their spread
+/// understates that drift.
 pub const DEFAULT_TOLERANCE: f64 = 0.10;
 
 /// Each side is a file's name and what it holds.
@@ -52,7 +52,7 @@ pub fn compare(before: (&str, &Document), after: (&str, &Document), tolerance: f
         cases.push(judgement::judge(row, &new[partner], obstacle, tolerance));
     }
     let mut changes = changes::between(before.1, after.1, &pairing, if models_differ { &[] } else { &cases });
-    // Another machine has lost nothing.
+    // Hardware that a different machine lacks is no regression.
     changes.iter_mut().for_each(|change| change.regression &= !models_differ);
     let comparison = Comparison {
         format: COMPARISON_FORMAT,
@@ -109,7 +109,7 @@ fn conclude(comparison: &Comparison, after: &Document) -> (Verdict, Vec<Ground>)
     }
 }
 
-/// The case that got worst, and the first GPU or link that was lost.
+/// The case that regressed most, and the first GPU or link that was lost.
 fn regressions(comparison: &Comparison) -> Vec<Ground> {
     let slowdown = |case: &&MatchedCase| case.ratio.map_or(f64::INFINITY, |ratio| ratio.ln().abs());
     let worse = comparison.cases.iter().filter(|case| case.judgement == Judgement::Worse);
@@ -131,7 +131,7 @@ fn as_ground(matched: &MatchedCase) -> Ground {
     }
 }
 
-/// What keeps a comparison without a regression from being a pass.
+/// Why a comparison without a regression still does not pass, if it does not.
 fn gap(comparison: &Comparison) -> Option<Ground> {
     let cases = &comparison.cases;
     let has_results = !(cases.is_empty() && comparison.only_before.is_empty() && comparison.only_after.is_empty());

@@ -1,4 +1,4 @@
-//! Pairs up cases that ask the same question and were measured in different ways.
+//! Pairs up cases that measure the same thing in different ways, so that they can be shown side by side.
 
 use crate::model::{Axis, CaseKey, MethodDifference, Setting, Spec, Test};
 use std::collections::HashMap;
@@ -10,7 +10,7 @@ type PairedKey = CaseKey<Option<usize>>;
 /// With more candidate pairs than this, the rows are listed as unmatched instead.
 const MOST_CANDIDATES: usize = 100_000;
 
-/// Finds partners among the `new` cases that have none, for the `old` that have none: the most similar first.
+/// Pairs the unmatched `old` cases with unmatched `new` ones, the most similar first.
 pub fn add_partners(old: &[PairedKey], new: &[PairedKey], partners: &mut [Option<usize>]) {
     let mut is_taken = vec![false; new.len()];
     partners.iter().flatten().for_each(|&partner| is_taken[partner] = true);
@@ -53,7 +53,8 @@ fn differing_settings<E>(old: &CaseKey<E>, new: &CaseKey<E>) -> impl Iterator<It
     Axis::VARIANTS.iter().map(values).filter(|[old, new]| old != new)
 }
 
-/// A tool that prints no size times the smallest transfer for latency, and a large one for bandwidth.
+/// How much two cases differ, in settings and then in size; `None` if their sizes differ. A case without a size is
+/// nearest to the smallest size for latency, and to the largest for bandwidth.
 fn distance(old: &PairedKey, new: &PairedKey) -> Option<(usize, u64)> {
     let by_size = match (old.size_bytes, new.size_bytes) {
         (old, new) if old == new => 0,

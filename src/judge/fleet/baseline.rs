@@ -1,12 +1,12 @@
-//! What is usual for each case. A figure is compared with those of the same GPU positions and the same kind of link on
-//! other nodes, because even links of one class differ by where they sit.
+//! The fleet's usual figure for each case. A figure is compared only with those of the same GPU positions and kind of
+//! link on other nodes, because even links of one class differ by position.
 
 use super::digest::{Digest, Figure, FleetCase};
 use crate::judge::noise;
 use crate::model::{Build, ClassKey, FleetClass, Lag, LinkKind, Metric, Problem};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-/// With this many nodes, their spread says how much healthy ones differ.
+/// From this many nodes on, the fleet's own spread widens the tolerance.
 const NODES_FOR_A_SPREAD: usize = 8;
 /// In median absolute deviations: about four standard deviations.
 const OUTLYING: f64 = 6.0;
@@ -15,7 +15,7 @@ const OUTLYING: f64 = 6.0;
 #[derive(Clone, Copy)]
 pub enum Yardstick {
     Median,
-    /// For results of pairs of hosts, most of which are slow if only a few hosts are.
+    /// For results between pairs of hosts, where a few slow hosts make most results slow.
     UpperQuartile,
 }
 
@@ -96,7 +96,7 @@ impl<'a> Baselines<'a> {
         digest.figures.iter().filter_map(judge).collect()
     }
 
-    /// Why the node's figures do not show that it is as good as the others.
+    /// Why the node cannot be fully compared: it lacks results, or no other node is like it.
     pub fn gap(&self, digest: &Digest) -> Option<Problem> {
         let own: HashSet<_> = digest.figures.iter().map(|figure| figure.case).collect();
         let common = self.common.get(&digest.build).into_iter().flatten();
@@ -146,10 +146,11 @@ impl<'a> Baselines<'a> {
 }
 
 impl Usual {
-    /// Of two middle values the better is taken: where half of the nodes lag, the other half shows it.
+    /// Of two middle values, takes the better. If exactly half of the nodes are slow, they are then measured against
+    /// the good half.
     fn of(mut values: Vec<f64>, metric: Metric, yardstick: Yardstick) -> Self {
         values.sort_by(|&one, &other| best_first(metric, one, other));
-        // Where values spread evenly, the nearest quarter of them lie half as far away as the nearest half.
+        // The quartile of the deviations is about half of their median, so it is doubled.
         let (place, scale) = match yardstick {
             Yardstick::Median => ((values.len() - 1) / 2, 1.0),
             Yardstick::UpperQuartile => ((values.len() - 1) / 4, 2.0),

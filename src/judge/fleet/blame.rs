@@ -32,7 +32,8 @@ fn ends(figure: &Judged) -> Option<(usize, usize)> {
     }
 }
 
-/// A sum of both directions does not show which one lags, so it counts only where no single direction does.
+/// The worst lag of each direction. A sum of both directions does not show which one is slow, so sums are used only if
+/// no single direction lags.
 fn worst_lags(figures: &[&Judged]) -> LinkLags {
     let is_sum = |figure: &Judged| figure.case.key.spec.is_sum();
     let by_sums = figures.iter().all(|figure| is_sum(figure) || figure.lag.is_none());
@@ -102,7 +103,7 @@ fn explain_others(digest: &Digest, test: Test, figures: &[&Judged]) -> Vec<Probl
 
 fn worst_few(mut lags: Vec<(Lag, Problem)>, test: Test) -> Vec<Problem> {
     lags.sort_by(|one, other| other.0.by_share(&one.0));
-    // Cases that differ only in their settings would read alike.
+    // Drop cases that differ only in their settings, since their messages would be the same.
     lags.dedup_by(|one, other| match (&one.1, &other.1) {
         (Problem::SlowCase { size_bytes, among, .. }, Problem::SlowCase { size_bytes: size, among: site, .. }) => {
             (size_bytes, among) == (size, site)

@@ -1,4 +1,4 @@
-//! The little that is kept of each node's result, so that thousands fit in memory.
+//! What is kept of each node's result. Whole results of thousands of nodes would not fit in memory.
 
 use crate::alike::in_all;
 use crate::judge::{noise, repeats};
@@ -63,13 +63,13 @@ pub struct Figure {
     pub link: Option<LinkKind>,
     /// `None` for a check, which passes without one.
     pub value: Option<f64>,
-    /// The share of its speed that it may lose for no fault of the node.
+    /// The fraction of its speed that it may lose to noise.
     pub drift: f64,
 }
 
 pub struct Digest {
     pub(super) host: Option<String>,
-    /// Sorted, where its GPUs are on several.
+    /// The hosts that its GPUs are on, sorted. Empty unless there are several.
     pub(super) hosts: Vec<String>,
     pub(super) started: Option<SystemTime>,
     pub(super) drivers: BTreeMap<String, String>,
@@ -158,7 +158,8 @@ fn undriven(finding: &Finding) -> &[String] {
     if let Facts::MissingGpu { addresses, .. } = &finding.facts { addresses } else { &[] }
 }
 
-/// An idle AMD card may have dropped lanes to save power.
+/// The GPU's PCIe width, under load if that is known. `None` for an AMD card that may only have dropped lanes to save
+/// power.
 fn pcie_width(document: &Document, gpu: &Device) -> Option<u32> {
     let under_load = document.health_of(&gpu.id).and_then(|health| health.pcie_width_under_load);
     let is_narrow = |finding: &Finding| finding.kind() == FindingKind::NarrowLink && finding.devices.contains(&gpu.id);

@@ -32,7 +32,8 @@ pub fn gather(
     }
 }
 
-/// Every bandwidth, and whatever else lags. A node that lacks a GPU stands beside the nodes that have them all.
+/// The node's bandwidths and its other slow figures. A node that lacks a GPU is compared with the nodes that have all
+/// of theirs.
 fn figures(digest: &Digest, judged: &[Judged], baselines: &Baselines, classes: &[FleetClass]) -> Vec<NodeFigure> {
     let lagging = judged.iter().filter(|figure| figure.lag.is_some());
     let lagging: Vec<_> = lagging.map(|judged| judged.case.class(judged.figure.link)).collect();
@@ -66,7 +67,8 @@ fn pair(case: &FleetCase) -> Option<[usize; 2]> {
     }
 }
 
-/// Of the way of measuring pairs by which most lag, and else of the one with the largest copies.
+/// The node's pair bandwidth matrix. Of several, takes the one with the most slow pairs, and then the one with the
+/// largest copies.
 fn matrix(digest: &Digest, judged: &[Judged], baselines: &Baselines) -> Option<PairMatrix> {
     let verdicts: HashMap<_, _> = judged.iter().map(|judged| (judged.figure.case, judged)).collect();
     let lags = |figure: &Figure| verdicts.get(&figure.case).is_some_and(|judged| judged.lag.is_some());

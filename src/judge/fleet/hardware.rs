@@ -6,13 +6,13 @@ use crate::model::{LinkKind, OddDriver, Problem};
 use itertools::{Itertools, izip};
 use std::collections::{BTreeMap, HashMap};
 
-/// The problems of each node.
+/// The hardware problems of each node, in the order of `digests`.
 pub fn problems(digests: &[&Digest]) -> Vec<Vec<Problem>> {
     let mut by_model: HashMap<&[String], Vec<&Digest>> = HashMap::new();
     digests.iter().for_each(|digest| by_model.entry(&digest.build.models).or_default().push(digest));
     let usual: HashMap<_, _> =
         by_model.iter().map(|(&models, by_model)| (models, UsualHardware::of(by_model))).collect();
-    // A node that has lost every GPU has no model either.
+    // A node with no GPUs has no model to be grouped by, so it is compared with the whole fleet.
     let whole_fleet = UsualHardware::of(digests);
     let problem = |digest: &&Digest| {
         let usual = if digest.gpus.is_empty() { &whole_fleet } else { &usual[&*digest.build.models] };
@@ -21,7 +21,7 @@ pub fn problems(digests: &[&Digest]) -> Vec<Vec<Problem>> {
     digests.iter().map(problem).collect()
 }
 
-/// The version of each that most nodes have, and the others. `names` are those of the nodes of `digests`.
+/// The commonest version of each driver, and the nodes that have another. `names` are the nodes' names.
 pub fn drivers(digests: &[&Digest], names: &[&str]) -> (BTreeMap<String, String>, Vec<OddDriver>) {
     let mut nodes: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for (digest, &node) in digests.iter().zip(names) {
@@ -88,7 +88,7 @@ impl<'a> UsualHardware<'a> {
         if digest.gpus.len() < self.gpus {
             let own = addresses(digest);
             let lacked = self.addresses.iter().copied().filter(|address| !own.contains(address)).cloned().collect_vec();
-            // A bus that was numbered anew without the GPU does not show which one it was.
+            // Name the missing addresses only if the rest match. The bus may have been renumbered without the GPU.
             let missing = if lacked.len() == self.gpus - digest.gpus.len() { lacked } else { Vec::new() };
             return vec![Problem::FewerGpus { own: digest.gpus.len(), usual: self.gpus, missing }];
         }

@@ -66,7 +66,7 @@ impl Expected {
     }
 }
 
-/// For each file, how many days older than the others it is, if it is too old to be of the same round of tests.
+/// For each file that is too old to belong to this round of tests, how many days older than the median it is.
 pub fn staleness(entries: &[NodeFile]) -> Vec<Option<u64>> {
     const DAY: Duration = Duration::from_secs(24 * 3600);
     let started = |entry: &NodeFile| entry.digest.as_ref().ok()?.started;
@@ -74,7 +74,7 @@ pub fn staleness(entries: &[NodeFile]) -> Vec<Option<u64>> {
     times.sort();
     let age = |entry| {
         let median = times.get(times.len() / 2)?;
-        // A round may take days, and then its newer half shows how many.
+        // A round of tests may take days. Estimate its length from its newer half, which has no stale files.
         let round = 2 * times.last()?.duration_since(*median).ok()?;
         let age = median.duration_since(started(entry)?).ok().filter(|&age| age > DAY.max(2 * round))?;
         Some(age.as_secs() / DAY.as_secs())
@@ -92,7 +92,7 @@ fn host(entry: &NodeFile) -> Option<&str> {
     entry.digest.as_ref().ok()?.host.as_deref()
 }
 
-/// Of its file, or its label in a stream.
+/// The file's name without its extension, or the result's label in a stream.
 fn stem(entry: &NodeFile) -> Option<&str> {
     match &entry.part {
         Some(part) => part.label.as_deref(),
@@ -100,7 +100,8 @@ fn stem(entry: &NodeFile) -> Option<&str> {
     }
 }
 
-/// Each node's host name. Where that is unknown or shared, as among containers, its file's name, or else its place.
+/// Names each node by its host. If that is unknown or not unique, as in containers, uses its file's name or else its
+/// path.
 pub fn names(entries: &[NodeFile]) -> Vec<String> {
     let mut uses = HashMap::new();
     for entry in entries {

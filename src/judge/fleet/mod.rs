@@ -1,4 +1,4 @@
-//! Each node against the others that are built like it.
+//! Compares each node with the others that have the same GPUs.
 
 mod baseline;
 mod blame;
@@ -35,7 +35,7 @@ pub struct StreamPlace {
 }
 
 impl NodeFile {
-    /// Empty unless its result spans several.
+    /// The hosts that its result spans. Empty unless there are several.
     fn hosts(&self) -> &[String] {
         self.digest.as_ref().map_or(&[], |digest| &digest.hosts)
     }
@@ -126,7 +126,7 @@ fn own_problems(entry: &NodeFile) -> Vec<Problem> {
     }
 }
 
-/// Its verdict follows when all of its problems are known.
+/// A node whose verdict `conclude` sets later.
 fn node(name: String, problems: Vec<Problem>) -> FleetNode {
     FleetNode {
         name,

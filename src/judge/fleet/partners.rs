@@ -21,12 +21,13 @@ impl Trial<'_> {
     }
 }
 
-/// Whether some host takes part with different partners, so that hosts can be told from the groups that they are in.
+/// Whether some host ran with different partners. Only then can a bad result be traced to one host.
 pub fn overlap<'a>(groups: impl Iterator<Item = &'a [String]>) -> bool {
     !groups.unique().flatten().all_unique()
 }
 
-/// A bad trial counts against its culprits, or else against all of its hosts.
+/// One entry for each host. A bad trial counts against its culprits if it has any, and otherwise against all of its
+/// hosts.
 pub fn by_host(trials: &[Trial]) -> Vec<FleetNode> {
     let mut of_host: BTreeMap<&String, Vec<&Trial>> = BTreeMap::new();
     for trial in trials {

@@ -20,7 +20,8 @@ const DEFAULTS: [Setting; 9] = [
     Setting::Memory(Memory::Device),
     Setting::Launch(Launch::Graph),
 ];
-/// Those that a backend chooses by itself, that only number a run, or that the subject or `Method` covers.
+/// Settings that do not distinguish methods: a backend chooses them, they only number a run, or another field covers
+/// them.
 const NOT_OF_THE_METHOD: [Axis; 7] =
     [Axis::FlagMemory, Axis::Subset, Axis::Method, Axis::Pattern, Axis::Summed, Axis::BothWays, Axis::Run];
 
@@ -83,7 +84,8 @@ impl Method {
         Self { tool: key.method.clone(), is_read, settings, size_bytes: key.size_bytes, ranks }
     }
 
-    /// A setting that only one side states is no difference if it is the default, or between tools, which state few.
+    /// The settings that differ. One that only a single side states is ignored if it is the default, or if the tools
+    /// differ, since other tools state few settings.
     fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = [Option<&'a Setting>; 2]> {
         let axes = self.settings.iter().chain(&other.settings).map(Setting::axis).unique();
         let sides = axes.map(move |axis| [self, other].map(|side| side.settings.iter().find(|it| it.axis() == axis)));
@@ -93,7 +95,7 @@ impl Method {
         })
     }
 
-    /// How operations are queued matters less than what runs them, so it is left to a footnote.
+    /// Whether the two are comparable. Graph against stream launch is a small difference, and only gets a footnote.
     fn is_like(&self, other: &Self) -> bool {
         let mut differences = self.differences(other).flatten().flatten();
         self.is_read == other.is_read && differences.all(|setting| setting.axis() == Axis::Launch)
@@ -127,7 +129,7 @@ pub struct Choice<'a> {
     pub rows: Vec<&'a Row>,
 }
 
-/// A pair that was measured by both routes counts by the one that jobs would take.
+/// Drops a pair's host-route row if it also has a direct one, which is the route that jobs would take.
 fn by_best_route(mut rows: Vec<&Row>) -> Vec<&Row> {
     let direct = rows.iter().filter(|row| row.key.route != Some(Route::Host));
     let direct: std::collections::HashSet<_> = direct.map(|row| (&row.key.parties, row.key.size_bytes)).collect();
@@ -155,7 +157,7 @@ pub fn choose<'a>(columns: &[Vec<&'a Row>], sizes: Sizes) -> Vec<Option<Choice<'
     let mut first: Option<Method> = None;
     let choose = |choices: Vec<Choice<'a>>| {
         let merit = |Choice { method, rows }: &Choice| {
-            // A tool that prints no size stands beside any.
+            // A tool that prints no size matches any size.
             let at_this_size = || by_size.iter().filter_map(|own| own.get(&method.size_bytes).or(own.get(&None)));
             let is_direct = rows.iter().any(|row| row.key.route != Some(Route::Host));
             let size = method.size_bytes.map(|size| if sizes == Sizes::Smallest { u64::MAX - size } else { size });

@@ -1,4 +1,4 @@
-//! What heads a result's column: its GPUs, what joins them, and any trouble that its run found.
+//! The heading of a result's column: its GPUs, their links, and any failure of its run.
 
 use crate::model::{Document, GpuModel, HeadlineColumn, Interconnect, LinkClass, Trouble, Verdict, Wiring};
 use itertools::Itertools;

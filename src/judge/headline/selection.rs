@@ -37,7 +37,7 @@ fn chosen<'a>(tried: &'a [Tried], measure: Measure) -> Vec<Option<Choice<'a>>> {
 #[derive(Default)]
 struct RowSet<'a> {
     rows: Vec<&'a Row>,
-    /// Decoding the histograms is most of the work.
+    /// Filled on first use, since decoding the histograms is most of the work.
     pool: OnceCell<Option<Pool>>,
 }
 
@@ -136,7 +136,7 @@ impl<'a> Selection<'a> {
         })
     }
 
-    /// For each column, those of all its links or else of what it has in their place.
+    /// Each column's latency samples over all of its links, or over its other paths if it has no link.
     pub fn samples(&self) -> Vec<Option<LatencySamples>> {
         let of = |column: &Column| {
             let (&crossing, set) = column.sets.first_key_value()?;

@@ -1,4 +1,4 @@
-//! A result's rows by subject, and what some of them come to.
+//! A result's rows by subject, and their medians and caveats.
 
 use super::choice::{self, Choice, crossing};
 use crate::model::{Caveat, Crossing, Document, Row, Subject};
@@ -28,7 +28,7 @@ impl<'a> Tried<'a> {
         self.rows.keys().copied()
     }
 
-    /// Those that crossed a link or, where none did, those of the nearest kind.
+    /// The rows that crossed a link. If none did, those on one GPU, else between a GPU and a core, else between cores.
     pub fn rows(&self, subject: Subject, sizes: impl std::ops::RangeBounds<u64>) -> Vec<&Row> {
         let rows = self.rows.get(&subject).into_iter().flatten().copied();
         let rows = rows.filter(|row| row.key.size_bytes.is_none_or(|size| sizes.contains(&size)));
@@ -59,7 +59,7 @@ pub fn gb_per_s(rows: &[&Row]) -> Option<f64> {
     }))
 }
 
-/// The caveats of each column's choice, but for its size and for its rows that failed.
+/// The caveats of each column's chosen rows. Those about size and failed rows are added later.
 pub fn caveats(tried: &[Tried], choices: &[Option<Choice>]) -> Vec<Vec<Caveat>> {
     let first = choices.iter().flatten().next();
     let of = |(tried, choice): (&Tried, &Option<Choice>)| {

@@ -6,7 +6,7 @@ use crate::model::{Bound, Document, Endpoint, Facts, Finding, LimitId, LimitResu
 use crate::model::{UnmeasuredLimit, Untested};
 use itertools::Itertools;
 
-/// Each try is a row's index and its figure.
+/// The first and any second try of one case, each as the row's index and its figure.
 pub struct Tried<'a> {
     pub row: &'a Row,
     pub first: (usize, f64),

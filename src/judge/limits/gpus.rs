@@ -3,7 +3,8 @@
 use crate::judge::coverage::gpus_tested;
 use crate::model::{Document, ExpectedGpus, Facts, Finding, MissedLimit, Severity, UnmeasuredLimit};
 
-/// A GPU that is not in the machine fails it. One that is only hidden or left out was not measured.
+/// Checks the GPU count. A GPU that is missing from the machine fails the run; one that is only hidden or left out
+/// makes it unmeasured.
 pub fn judge_gpu_count(expected: usize, installed: usize, document: &Document) -> Option<Finding> {
     let tested = gpus_tested(document);
     let gpus = ExpectedGpus { expected, tested, installed: installed.max(tested) };

@@ -1,4 +1,4 @@
-//! A profile's limits, held against its results. A result that a limit covers and cannot judge is never a pass.
+//! Checks results against a profile's limits. A result that a limit covers but cannot judge is never a pass.
 
 mod bound;
 mod evaluation;
@@ -27,7 +27,7 @@ pub struct Limit {
 }
 
 impl Limit {
-    /// Refuses one that no result could ever be held against.
+    /// Refuses a limit that could never apply to any result.
     pub fn checked(self) -> Result<Self, String> {
         let scope = &self.scope;
         let test = self.scope.test;
@@ -44,7 +44,7 @@ impl Limit {
         Ok(self)
     }
 
-    /// How many of a document's rows it is about, measured or not.
+    /// How many of a document's rows it covers, measured or not.
     pub fn reach(&self, document: &Document) -> usize {
         let by_peer = PeerRouteRows::among(&document.results);
         document
@@ -116,7 +116,7 @@ impl<'a> Evidence<'a> {
     }
 }
 
-/// The rows that deserve a second try.
+/// The rows that missed a bound, and so get a second try.
 pub fn missed(limits: &[Limit], document: &Document) -> BTreeSet<usize> {
     if limits.is_empty() {
         return BTreeSet::new();

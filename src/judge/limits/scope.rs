@@ -127,7 +127,8 @@ impl Scope {
         named.into_iter().flatten()
     }
 
-    /// A sum, a share of a busy link and a round trip are other quantities, which a limit must ask for.
+    /// Whether the test and settings match. Sums, contended transfers and read round trips are different quantities,
+    /// and match only if the limit names them.
     fn is_about(&self, key: &CaseKey) -> bool {
         let spec = &key.spec;
         key.test() == self.test

@@ -6,8 +6,8 @@ use crate::model::{AnyDevice, CaseKey, Document, Endpoint, LinkClass, Metric, Pa
 use crate::units::MIB;
 use std::collections::{BTreeMap, HashMap};
 
-/// How many times slower than its equals a link must be. Large copies repeat closely, while a time that is mostly
-/// latency also depends on where on the chips its two ends sit.
+/// How many times slower than comparable links a link must be to lag. Large copies repeat closely, while latency also
+/// depends on where on each chip its ends are.
 const BANDWIDTH_TOLERANCE: f64 = 1.25;
 const LATENCY_TOLERANCE: f64 = 1.5;
 /// A figure this far above its link's nominal rate took a link that we cannot see.
@@ -26,7 +26,7 @@ pub enum Medium {
 struct Likeness<'a> {
     case: CaseKey<AnyDevice>,
     medium: Medium,
-    /// The nominal rate, which is the same for a degraded link as for a sound one. Without it, the lanes.
+    /// The nominal rate, which does not change when a link degrades. If it is unknown, the lanes.
     capacity: Result<u64, Option<u32>>,
     models: [&'a str; 2],
 }
@@ -67,7 +67,8 @@ impl Reading<'_> {
     }
 }
 
-/// `None` unless the row had one link of a known kind to itself: contended links share unevenly when healthy too.
+/// `None` unless the row had a link of a known kind to itself. Contended transfers share unevenly even on healthy
+/// links.
 fn likeness<'a>(document: &'a Document, nominal: &Nominal, row: &Row) -> Option<Likeness<'a>> {
     let key = &row.key;
     let Parties::Pair([from, to]) = &key.parties else { return None };
@@ -114,7 +115,7 @@ pub fn groups(document: &Document) -> Vec<Group<'_>> {
     groups.into_iter().map(group).collect()
 }
 
-/// Not the median: one bad GPU of three slows four of the six directions.
+/// The usual speed. The median would not do: one bad GPU of three slows four of the six directions.
 pub fn upper_quartile(speeds: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut speeds: Vec<_> = speeds.into_iter().collect();
     speeds.sort_by(f64::total_cmp);
@@ -130,7 +131,7 @@ pub fn against_the_rest<'a, 'b>(readings: &[&'b Reading<'a>]) -> Vec<(&'b Readin
     sorted.iter().enumerate().filter_map(usual).collect()
 }
 
-/// By a row's index, the fraction by which its speed is below that of its equals.
+/// For each row's index, the fraction by which its speed is below that of comparable links.
 pub fn shortfalls(document: &Document) -> HashMap<usize, f64> {
     let mut shortfalls = HashMap::new();
     for group in groups(document) {

@@ -14,7 +14,7 @@ fn crossed(document: &Document, key: &CaseKey) -> (bool, bool) {
     }
 }
 
-/// Those that void the figure come first, and then the surest.
+/// Causes that make the figure meaningless come first, and then the most certain.
 fn order(explanation: &Explanation) -> u8 {
     match explanation {
         Explanation::BusyGpu | Explanation::ConfidentialComputing => 0,

@@ -1,4 +1,4 @@
-//! Links that are below half of their nominal rate, which needs no equals to tell.
+//! Finds links below half of their nominal rate. This needs no other link to compare with.
 
 use super::equals::{Group, Medium, Reading};
 use crate::judge::nominal::Nominal;
@@ -18,13 +18,14 @@ pub struct BelowFloor<'a> {
 }
 
 impl BelowFloor<'_> {
-    /// A copy engine cannot fill every link, and neither can a kernel.
+    /// Whether both a copy engine and a kernel were tried. Either alone may be unable to saturate a good link.
     pub fn has_both_engines(&self) -> bool {
         !self.readings.iter().map(|reading| reading.key.spec.bandwidth().map(|spec| spec.engine)).all_equal()
     }
 }
 
-/// Through a root complex, and for reads over PCIe, sound hardware can be far below its nominal rate.
+/// Whether the nominal rate applies. Through a root complex, and for reads over PCIe, good hardware can be far below
+/// it.
 fn is_held_to_nominal(medium: Medium, reading: &Reading) -> bool {
     let Some(spec) = reading.key.spec.bandwidth().filter(|spec| spec.both_ways != Some(true)) else { return false };
     let is_direct = reading.key.route == Some(Route::Peer);
@@ -36,7 +37,7 @@ fn is_held_to_nominal(medium: Medium, reading: &Reading) -> bool {
         }
 }
 
-/// In GB/s, without the most that starting a copy can cost.
+/// The rate in GB/s, after subtracting the longest plausible start-up time of a copy.
 fn streaming_rate(reading: &Reading) -> f64 {
     let is_amd = reading.key.parties.iter().any(|end| end.vendor() == Some(Vendor::Hip));
     let start_ns = if is_amd { 20_000.0 } else { 5_000.0 };

@@ -1,7 +1,7 @@
-//! Which links of a group are slower than their equals, and whether a GPU is to blame.
+//! Finds the links of a group that are slower than the rest, and whether one GPU is to blame.
 //!
-//! A virtual machine hides sockets and switches, so its PCIe pairs fall into faster and slower groups that look alike.
-//! Such a split gives every GPU the same mix of links. A fault does not.
+//! A virtual machine hides sockets and switches, so PCIe pairs that look alike fall into a faster and a slower set.
+//! That gives every GPU the same mix of fast and slow links, which a fault does not.
 
 use super::equals::{Group, Medium, Reading, against_the_rest, upper_quartile};
 use crate::model::Endpoint;
@@ -13,7 +13,7 @@ const REMOTE_SOCKET: f64 = 1.6;
 
 pub struct Laggard<'a> {
     pub reading: Reading<'a>,
-    /// The speed that it is held against.
+    /// The speed of comparable links.
     pub usual: f64,
     /// For its sender and its receiver, whether all of that GPU's links in this direction lag.
     pub whole_gpu: [bool; 2],
@@ -30,7 +30,7 @@ impl<'a, 'b> Profiles<'a, 'b> {
         Self(profiles)
     }
 
-    /// The speed of the GPUs' links at this place in their order.
+    /// The usual speed of a GPU's fastest link (`place` 0), second fastest, and so on.
     fn usual(&self, place: usize) -> f64 {
         upper_quartile(self.0.values().filter_map(|links| Some(links.get(place)?.speed))).unwrap_or(0.0)
     }

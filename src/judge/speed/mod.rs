@@ -1,4 +1,4 @@
-//! Whether links are as fast as they should be: against their equals, and against their nominal rate.
+//! Finds slow links: against comparable links of the same machine, and against their nominal rate.
 
 mod equals;
 mod explanation;
@@ -34,12 +34,12 @@ fn look(document: &Document) -> (Vec<Laggard<'_>>, Vec<BelowFloor<'_>>) {
     (groups.iter().flat_map(lagging::laggards).collect(), floor::below(document, &groups))
 }
 
-/// The rows that would fail the run, by their indices.
+/// The indices of the rows that are slow enough to fail the run.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Doubts {
-    /// Each deserves a second try.
+    /// Each gets a second try.
     pub rows: BTreeSet<usize>,
-    /// Those of them that also deserve one by the other engine.
+    /// Those that also get a try with the other engine (copy engine or kernel).
     pub of_one_engine: BTreeSet<usize>,
 }
 
@@ -115,8 +115,8 @@ fn finding(document: &Document, facts: fn(SlowLinks) -> Facts, (span, gpus): &Su
     Finding::new(severity, facts(slow)).about(devices)
 }
 
-/// One for each GPU, pair or host link, by its bandwidth if that lags and else by another test. A GPU whose links all
-/// lag gets no second finding for its host link or one of its pairs.
+/// One finding for each GPU, pair or host link: from its bandwidth if that lags, and otherwise from another test. A GPU
+/// whose links all lag gets no further finding for its host link or its pairs.
 fn of_laggards(document: &Document, laggards: &[Laggard]) -> Vec<Finding> {
     let mut by_subject: BTreeMap<(bool, Subject, Test), Vec<Slow>> = BTreeMap::new();
     for laggard @ Laggard { reading, usual, .. } in laggards {
@@ -140,7 +140,7 @@ fn of_laggards(document: &Document, laggards: &[Laggard]) -> Vec<Finding> {
     findings
 }
 
-/// One for the links between GPUs, and one for those to the host.
+/// One finding for the links between GPUs, and one for the links to the host.
 fn of_floor<'a>(document: &Document, below: &[BelowFloor<'a>]) -> Vec<Finding> {
     let slow = |link: &BelowFloor<'a>| Slow {
         reading: link.readings[0].clone(),
@@ -168,7 +168,7 @@ pub fn update_findings(document: &mut Document) {
     document.results.iter_mut().enumerate().for_each(|(index, row)| row.details.lagging = marked.contains(&index));
 }
 
-/// A file from before rows had marks names only the two ends of each lagging link.
+/// Marks slow rows in files from older releases, whose findings name only the two ends of a lagging link.
 pub(super) fn mark_rows_of_bare_findings(document: &mut Document) {
     let is_bare = |finding: &&Finding| {
         finding.kind() == FindingKind::LaggingLink && matches!(finding.facts, Facts::Unparsed { .. })

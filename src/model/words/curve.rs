@@ -1,4 +1,4 @@
-//! What a sweep comes to.
+//! The summary line of a sweep.
 
 use super::clause;
 use crate::model::{CurveShape, CurveSummary, RateAtSize, TimeAtSize, Trend};

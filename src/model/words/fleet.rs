@@ -45,7 +45,7 @@ impl Display for Problem {
             }
             Self::NarrowerPcie { gpu, own, usual } => write!(out, "{gpu} has PCIe x{own}, and on other nodes x{usual}"),
             Self::Stale { days } => write!(out, "its result is {} older than the others", counted(days, "day")),
-            // Bandwidth goes without saying.
+            // Bandwidth is the usual test, so it is not named.
             Self::SlowLinks { links, test: Test::Bandwidth, lag } => {
                 write!(out, "{links} is {}", behind(Test::Bandwidth, *lag))
             }

@@ -5,7 +5,7 @@ use crate::model::*;
 use crate::units::{self, counted};
 use std::fmt::{Display, Formatter, Result};
 
-/// `8 × H100 80GB HBM3`. The maker goes without saying.
+/// `8 × H100 80GB HBM3`, without the vendor's name.
 impl Display for GpuModel {
     fn fmt(&self, out: &mut Formatter) -> Result {
         let name = ["NVIDIA ", "AMD Instinct "].iter().find_map(|maker| self.name.strip_prefix(maker));

@@ -24,7 +24,7 @@ pub fn draw(table: &Table) -> Markup {
     }
 }
 
-/// Of its longest text, leaving out those that may wrap.
+/// The length of the column's longest text, leaving out cells that may wrap.
 fn characters(column: &Column) -> usize {
     let texts = column.cells.iter().filter(|cell| !cell.may_wrap).map(|cell| &cell.text).chain([&column.title]);
     texts.map(|text| measure_text_width(&printable(text))).max().unwrap_or(0)
@@ -45,7 +45,8 @@ fn width(column: &Column) -> usize {
     PADDING + if wraps(column) { widest.min(LETTER * LONGEST_UNBROKEN / 3) } else { widest }
 }
 
-/// Each repeats the keys. Columns under one heading stay together.
+/// Cuts the table into pieces that fit the page. Each repeats the key columns, and columns under one heading stay
+/// together.
 fn pieces(table: &Table) -> Vec<Vec<&Column>> {
     let mut pieces = Vec::new();
     let mut piece: Vec<&Column> = Vec::new();

@@ -38,7 +38,7 @@ fn read(fact: &Option<String>) -> Cell {
     fact.clone().map_or(Cell::toned("not read", Tone::Faint), Cell::from)
 }
 
-/// The suspects, or all of them where none stands out.
+/// Lists the suspect GPUs, or all GPUs if none stands out.
 fn gpus(evidence: &Evidence) -> Option<Block> {
     let is_listed = |gpu: &&Device| evidence.suspects.is_empty() || evidence.suspects.contains(&gpu.id);
     let listed = evidence.gpus.iter().filter(is_listed).collect_vec();

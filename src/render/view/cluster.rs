@@ -46,7 +46,7 @@ pub fn sections(document: &Document, cluster: &Cluster) -> Vec<Section> {
     ]
 }
 
-/// The best of some tries.
+/// The cell of the fastest of these tries.
 fn best(rows: Option<&Vec<&Row>>) -> Cell {
     let rate = |row: &Row| row.bus_gb_per_s().unwrap_or(0.0);
     match rows.into_iter().flatten().max_by(|one, other| rate(one).total_cmp(&rate(other))) {
@@ -60,7 +60,7 @@ fn is_bad(row: &Row) -> bool {
     row.details.lagging || row.result.is_err()
 }
 
-/// All of few nodes. Of many, those with bad trials.
+/// The nodes to show: all if they are few, and otherwise those with the most bad trials.
 fn notable(cluster: &Cluster, tried: &[Tried]) -> Vec<usize> {
     if cluster.nodes.len() <= MOST_NODES {
         return (0..cluster.nodes.len()).collect();

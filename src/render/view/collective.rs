@@ -37,7 +37,7 @@ impl<'a> Variant<'a> {
         shown(self.steps.get(step).filter(|line| line.row.result.is_ok()).map(text))
     }
 
-    /// For comparing it with the others.
+    /// Its time for comparison with other variants. An emulated one has none.
     fn typical_ns(&self, step: &SizeAndRound) -> Option<f64> {
         self.steps.get(step).filter(|line| !line.row.key.spec.is_emulated())?.timing.typical()
     }

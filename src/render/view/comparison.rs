@@ -92,13 +92,13 @@ fn afters<'a>(cases: &Cases<'a>) -> Vec<&'a Row> {
     cases.iter().map(|case| &case.after).collect()
 }
 
-/// Each group changed alike.
+/// The section of one test. The cases in each group changed alike.
 fn test(document: &Document, groups: &[&Vec<&MatchedCase>]) -> Section {
     let cases = &groups.iter().copied().flatten().copied().collect::<Vec<_>>();
     let before: Vec<_> = cases.iter().map(|case| &case.before).collect();
     let after = afters(cases);
     let mut facets = Facets::of(document, &after);
-    // The devices' names say as much.
+    // Leave out the path where the devices' names already imply it.
     let is_plain = |row: &&Row| {
         row.key.parties.iter().any(Endpoint::is_host_memory)
             || row.key.route == Some(Route::Peer)
@@ -126,7 +126,7 @@ fn test(document: &Document, groups: &[&Vec<&MatchedCase>]) -> Section {
     super::measured(heading(after[0].test()), &[shown(direction), meaning, who], &[facets.shared()], blocks)
 }
 
-/// A line stands for one case, or for many by the one whose ratio is their median.
+/// One line for each case. A large group gets a single line, which shows the case with the median ratio.
 fn table(facets: &Facets, groups: &[&Vec<&MatchedCase>]) -> Vec<Block> {
     let mut lines: Vec<(String, &MatchedCase)> = Vec::new();
     let mut abridged = false;

@@ -60,9 +60,9 @@ impl FacetName {
 #[derive(Clone, PartialEq)]
 struct Facet {
     name: FacetName,
-    /// Under a heading.
+    /// As a table cell.
     value: String,
-    /// In a sentence.
+    /// As part of a sentence.
     phrase: String,
 }
 

@@ -56,7 +56,7 @@ pub fn reasons(document: &Document, rows: &RowSet) -> Vec<Block> {
         let why = if is_one_vendor { "no peer access" } else { "different vendors" };
         blocks.push(Block::item(status_cell(Status::Unsupported), format!("{}: {why}", paths::pair_list(&alike))));
     }
-    // Those of `check` are routine.
+    // The notes of `check` are routine, so they are left out.
     let noted = rows.iter().copied().filter(|row| row.result.is_ok() && row.test() != Test::Check);
     let noted = grouped(noted.filter(|row| row.details.note.is_some()), |row| &row.details.note);
     let note = |group: &Vec<&Row>| {
@@ -101,7 +101,7 @@ pub fn sizes(rows: &RowSet) -> Vec<u64> {
     rows.iter().filter_map(|row| row.key.size_bytes).sorted().dedup().collect()
 }
 
-/// A range, where that leaves out none of `every` size.
+/// Lists the sizes: as a range if they are consecutive among `every` size, and otherwise one by one.
 pub fn size_list(sizes: &[u64], every: &[u64]) -> String {
     match sizes {
         [first, _, .., last] if every.windows(sizes.len()).contains(&sizes) => {

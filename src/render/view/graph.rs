@@ -42,7 +42,7 @@ fn trouble(rows: &[&Row]) -> Option<Cell> {
 
 #[derive(Default)]
 struct Troubles<'a> {
-    /// A GPU that has trouble with each of several peers stands for all of those pairs.
+    /// A GPU that fails or is slow with all of its peers is marked in place of those pairs.
     gpus: HashMap<&'a Endpoint, Cell>,
     pairs: BTreeMap<[&'a Endpoint; 2], Cell>,
     host_links: HashMap<&'a Endpoint, Cell>,
@@ -98,7 +98,7 @@ fn edge(ends: [usize; 2], kind: &str) -> Edge {
 }
 
 impl<'a> Sketch<'a> {
-    /// Over the next GPU's slot.
+    /// Adds a part in the next free GPU slot, and gives its index.
     fn add(&mut self, kind: PartKind, level: usize, title: String, detail: String) -> usize {
         let slot = self.gpus.len();
         self.parts.push(Part { kind, title, detail, level, slots: slot..slot + 1, trouble: None });

@@ -56,7 +56,7 @@ impl<'a> Arrangement<'a> {
         layout
     }
 
-    /// The matrices worth their room: of a sweep over many sizes, only the one at the size that `rank` puts first.
+    /// The matrices to show in full. Of a sweep over many sizes, that is only the size that `rank` sorts first.
     pub fn headlines<K: Ord>(&self, rank: impl Fn(Option<u64>) -> K) -> Vec<&Matrix<'a>> {
         let sweeps = grouped(&self.matrices, |matrix| (matrix.rows[0].key.settings(), matrix.repeated));
         let pick = |mut sweep: Vec<_>| {
@@ -124,7 +124,8 @@ impl Matrix<'_> {
         table.captioned(format!("{caption} · of {} pairs; HTML and Markdown have the matrix", self.rows.len()))
     }
 
-    /// With each code and its meaning. A brief cell has a letter for its link, and leaves its share to the legend.
+    /// The cells, and the legend's codes with their meanings. A brief cell has only a letter for its link, and no share
+    /// of the nominal rate.
     fn cells(
         &self,
         document: &Document,

@@ -100,7 +100,7 @@ impl<'a> Reading<'a> {
     }
 }
 
-/// Those that never left zero share one chart.
+/// A chart for each counter or sensor. Counters that stayed at zero share one.
 fn counters(timeline: &Timeline) -> Vec<Block> {
     let readings = timeline.traces.iter().filter_map(Reading::of).collect_vec();
     let (level, moved): (Vec<_>, Vec<_>) =
