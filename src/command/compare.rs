@@ -4,7 +4,7 @@ use super::fleet_files;
 use crate::error::Error;
 use crate::import::stream::{self, Contents};
 use crate::judge::compare::{DEFAULT_TOLERANCE, compare};
-use crate::judge::fleet::{self, Catalogue, Expected, NodeFile};
+use crate::judge::fleet::{self, CaseNumbers, Expected, NodeFile};
 use crate::model::{Document, Verdict};
 use crate::run::{Report, ReportOptions};
 use crate::{render, text, units};
@@ -54,7 +54,7 @@ pub fn run(options: &CompareOptions) -> Result<Verdict, Error> {
     let report = Report::open(&options.report, options.files.iter().chain(&options.expect).map(PathBuf::as_path))?;
     let tolerance = options.tolerance.unwrap_or(DEFAULT_TOLERANCE);
     let expected = options.expect.as_deref().map(read_expected).transpose().map_err(Error::Usage)?;
-    let catalogue = Catalogue::default();
+    let case_numbers = CaseNumbers::default();
     let entries = match &options.files[..] {
         [first, second] if expected.is_none() && !first.is_dir() && !second.is_dir() => {
             let read = |path| stream::read(path).map_err(|error| Error::Usage(error.in_file(path)));
@@ -63,17 +63,18 @@ pub fn run(options: &CompareOptions) -> Result<Verdict, Error> {
                     return run_pair((&text::name(first), &before), (&text::name(second), &after), tolerance, report);
                 }
                 both => {
-                    let nodes = |(path, contents): (&PathBuf, _)| fleet_files::digest(path, Ok(contents), &catalogue);
+                    let nodes =
+                        |(path, contents): (&PathBuf, _)| fleet_files::digest(path, Ok(contents), &case_numbers);
                     options.files.iter().zip(both).flat_map(nodes).collect()
                 }
             }
         }
         paths => {
             let files = fleet_files::list(paths, options.expect.as_deref()).map_err(Error::Usage)?;
-            fleet_files::read(&files, &catalogue)
+            fleet_files::read(&files, &case_numbers)
         }
     };
-    run_fleet(entries, catalogue, expected, tolerance, report)
+    run_fleet(entries, case_numbers, expected, tolerance, report)
 }
 
 fn run_pair(
@@ -89,7 +90,7 @@ fn run_pair(
 
 fn run_fleet(
     entries: Vec<NodeFile>,
-    catalogue: Catalogue,
+    case_numbers: CaseNumbers,
     expected: Option<Expected>,
     tolerance: f64,
     mut report: Report,
@@ -101,7 +102,7 @@ fn run_fleet(
         let too_few = format!("compare needs two or more results, and found {}; `show` takes one", entries.len());
         return Err(Error::Usage(entries.into_iter().find_map(|entry| entry.digest.err()).unwrap_or(too_few)));
     }
-    let fleet = fleet::judge(&entries, catalogue, expected.as_ref(), tolerance);
+    let fleet = fleet::judge(&entries, case_numbers, expected.as_ref(), tolerance);
     report.finish_with(|format, screen| render::fleet(&fleet, format, screen))?;
     Ok(fleet.verdict)
 }

@@ -2,7 +2,7 @@
 
 use crate::import::ReadError;
 use crate::import::stream::{self, Contents, Part};
-use crate::judge::fleet::{Catalogue, Digest, NodeFile, StreamPlace};
+use crate::judge::fleet::{CaseNumbers, Digest, NodeFile, StreamPlace};
 use crate::text;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -63,16 +63,16 @@ fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> 
 }
 
 /// One entry for each result in a file. A saved report of an earlier `compare` gives none.
-pub fn digest(path: &Path, contents: Result<Contents, ReadError>, catalogue: &Catalogue) -> Vec<NodeFile> {
+pub fn digest(path: &Path, contents: Result<Contents, ReadError>, case_numbers: &CaseNumbers) -> Vec<NodeFile> {
     let whole = |digest| vec![NodeFile { file: text::name(path), part: None, digest }];
     let of_part = |part: &Part| {
         let explain = |error| format!("{}, the result at line {}: {error}", text::name(path), part.line);
-        let digest = part.read().map(|document| Digest::new(&document, catalogue)).map_err(explain);
+        let digest = part.read().map(|document| Digest::new(&document, case_numbers)).map_err(explain);
         let label = digest.is_err().then(|| part.host()).flatten().or(part.label.clone());
         NodeFile { file: text::name(path), part: Some(StreamPlace { line: part.line, label }), digest }
     };
     match contents {
-        Ok(Contents::One(document)) => whole(Ok(Digest::new(&document, catalogue))),
+        Ok(Contents::One(document)) => whole(Ok(Digest::new(&document, case_numbers))),
         Ok(Contents::Joined(parts)) => in_parallel(&parts, of_part),
         Err(ReadError::Report) => Vec::new(),
         Err(error) => whole(Err(error.in_file(path))),
@@ -80,6 +80,6 @@ pub fn digest(path: &Path, contents: Result<Contents, ReadError>, catalogue: &Ca
 }
 
 /// Reads the files in parallel. The entries keep the files' order.
-pub fn read(files: &[PathBuf], catalogue: &Catalogue) -> Vec<NodeFile> {
-    in_parallel(files, |path| digest(path, stream::read(path), catalogue)).into_iter().flatten().collect()
+pub fn read(files: &[PathBuf], case_numbers: &CaseNumbers) -> Vec<NodeFile> {
+    in_parallel(files, |path| digest(path, stream::read(path), case_numbers)).into_iter().flatten().collect()
 }

@@ -157,7 +157,11 @@ fn checked_link<Text: AsRef<str>>(
 ) -> Result<Link, String> {
     let objection = |table: TableKind| {
         let word = cell(table)?;
-        Some(format!("GPU {gpu}: expected {}, found {}", table.objects_to(word.as_ref())?, quote(word.as_ref())))
+        Some(format!(
+            "GPU {gpu}: expected {}, found {}",
+            table.expected_instead_of(word.as_ref())?,
+            quote(word.as_ref())
+        ))
     };
     [TableKind::LinkType, TableKind::Access].into_iter().find_map(objection).map_or_else(|| Ok(link(bare, &cell)), Err)
 }

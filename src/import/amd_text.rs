@@ -139,12 +139,12 @@ fn read_matrix(table: TableKind, below: &[Line]) -> Result<Option<Matrix<'_>>, S
     if let Some(word) = labels.iter().find(|word| !is_gpu(word)) {
         return Err(header.error(format!("expected a GPU at the head of each column, found {}", quote(word))));
     }
-    Matrix::read(header, labels, rows, |cell| table.objects_to(cell).is_none())?.square().map(Some)
+    Matrix::read(header, labels, rows, |cell| table.expected_instead_of(cell).is_none())?.square().map(Some)
 }
 
 impl TableKind {
     /// `None` if the cell is valid in this kind of table. Otherwise, what was expected, for an error message.
-    pub fn objects_to(self, cell: &str) -> Option<&'static str> {
+    pub fn expected_instead_of(self, cell: &str) -> Option<&'static str> {
         let (expected, allowed) = match self {
             Self::Access => ("ENABLED or DISABLED", pattern!("^(ENABLED|DISABLED|True|False|SELF|0|N/A)$")),
             Self::Weight => ("a weight", pattern!("^([0-9]+|N/A)$")),
@@ -156,13 +156,13 @@ impl TableKind {
 }
 
 fn check_cells(table: TableKind, matrix: &Matrix) -> Result<(), String> {
-    let objection = |cell: Cell| Some(matrix.unexpected(cell, table.objects_to(cell.text)?));
+    let objection = |cell: Cell| Some(matrix.unexpected(cell, table.expected_instead_of(cell.text)?));
     matrix.cells().find_map(objection).map_or(Ok(()), Err)
 }
 
 fn add_numa_nodes(document: &mut Document, lines: &[Line]) {
     let numa_node = pattern!(r"^GPU\[([0-9]+)\] ?: \(Topology\) Numa Node: ([0-9]+)$");
-    for found in lines.iter().filter(|line| !line.is_open).filter_map(|line| numa_node.captures(&line.text)) {
+    for found in lines.iter().filter(|line| !line.may_be_cut).filter_map(|line| numa_node.captures(&line.text)) {
         let id = found[1].parse().ok().map(|index| Endpoint::new(Vendor::Hip, index));
         if let Some(device) = document.devices.iter_mut().find(|device| Some(&device.id) == id.as_ref()) {
             device.numa_node = found[2].parse().ok();

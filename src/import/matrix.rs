@@ -51,8 +51,8 @@ impl<'a> Matrix<'a> {
                 break;
             };
             let cells = line.words().split_off(1);
-            let is_last_cell_open = line.is_open && cells.len() == labels.len() && index + 1 < labels.len();
-            let is_cut = cells.get(labels.len() - 1).is_none_or(|cell| !is_whole(cell)) || is_last_cell_open;
+            let last_cell_may_be_cut = line.may_be_cut && cells.len() == labels.len() && index + 1 < labels.len();
+            let is_cut = cells.get(labels.len() - 1).is_none_or(|cell| !is_whole(cell)) || last_cell_may_be_cut;
             if is_cut && below.get(at + 1).is_none_or(|next| next.is_ellipsis() || !next.text.contains(' ')) {
                 break;
             }

@@ -172,7 +172,7 @@ fn add_numa_nodes(devices: &mut [Device], matrix: &Matrix) {
     // With an affinity left blank, there is no telling which column a number is in.
     let rows = || matrix.rows.iter().filter(|row| row.cells.len() == width);
     let longest = rows().map(|row| row.cells[column].len()).max().unwrap_or(0);
-    for row in rows().filter(|row| !row.line.is_open || column + 1 < width || row.cells[column].len() == longest) {
+    for row in rows().filter(|row| !row.line.may_be_cut || column + 1 < width || row.cells[column].len() == longest) {
         // On Grace, the processor's node is followed by those of the GPU's own memory.
         devices[row.index].numa_node = row.cells[column].split([',', '-']).next().and_then(|node| node.parse().ok());
     }

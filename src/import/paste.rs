@@ -14,10 +14,10 @@ pub struct Line {
     pub number: usize,
     pub text: String,
     /// The file ends with this line's last word, so that word may be cut short.
-    pub is_open: bool,
+    pub may_be_cut: bool,
     /// The host or rank that printed it, in a file that several printed to. It is the line's prefix without any
     /// timestamp.
-    pub printer: Option<Rc<str>>,
+    pub origin: Option<Rc<str>>,
 }
 
 impl Line {
@@ -33,7 +33,7 @@ impl Line {
 
     /// Whether this is the file's last line, and a truncated start of `text`.
     pub fn is_cut_from(&self, text: &str) -> bool {
-        self.is_open && self.text.len() > 2 && text.starts_with(&self.text)
+        self.may_be_cut && self.text.len() > 2 && text.starts_with(&self.text)
     }
 
     pub fn error(&self, cause: impl Display) -> String {
@@ -55,11 +55,11 @@ pub fn lines(text: &str) -> Result<Vec<Line>, String> {
         if index == MAX_LINES {
             return Err(format!("more than the limit of {MAX_LINES} lines"));
         }
-        let is_open = !line.ends_with(|last: char| last.is_whitespace() || last == '`');
+        let may_be_cut = !line.ends_with(|last: char| last.is_whitespace() || last == '`');
         let mut text = String::with_capacity(line.len());
         text.extend(line.split_whitespace().flat_map(|word| [word, " "]));
         text.pop();
-        lines.push(Line { number: index + 1, text, is_open, printer: None });
+        lines.push(Line { number: index + 1, text, may_be_cut, origin: None });
     }
     tags::remove(&mut lines);
     for line in lines.iter_mut().filter(|line| line.text.contains('`')) {
@@ -82,9 +82,9 @@ pub fn rejoined(lines: &[Line]) -> String {
 }
 
 /// The host that printed all of these lines, in a file that several printed to.
-pub fn printer(lines: &[Line]) -> Option<String> {
-    let printer = lines.iter().filter_map(|line| line.printer.as_deref()).all_equal_value().ok()?;
-    let name = printer.replace(|character: char| !character.is_alphanumeric() && !"._".contains(character), "-");
+pub fn origin(lines: &[Line]) -> Option<String> {
+    let origin = lines.iter().filter_map(|line| line.origin.as_deref()).all_equal_value().ok()?;
+    let name = origin.replace(|character: char| !character.is_alphanumeric() && !"._".contains(character), "-");
     Some(name).filter(|name| !name.is_empty())
 }
 

@@ -25,17 +25,17 @@ pub struct Runs {
 }
 
 impl Runs {
-    /// Reads each run of a file with `read`, which also gets the run's first line that `is_own` holds for.
+    /// Reads each run of a file with `read`, which also gets the run's first line that `is_tool_output` holds for.
     pub fn read(
         lines: &[Line],
         length_of_run: fn(&[Line]) -> usize,
-        is_own: fn(&Line) -> bool,
+        is_tool_output: fn(&Line) -> bool,
         read: fn(&[Line], &Line) -> Result<Document, String>,
     ) -> Result<Self, String> {
         let mut runs = Self::default();
         for range in ranges(lines.len(), |start| length_of_run(&lines[start..])) {
             let run = &lines[range];
-            let first = run.iter().find(|line| is_own(line)).unwrap_or(&run[0]);
+            let first = run.iter().find(|line| is_tool_output(line)).unwrap_or(&run[0]);
             runs.push(first.number, read(run, first)?)?;
         }
         Ok(runs)

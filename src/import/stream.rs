@@ -47,7 +47,7 @@ pub fn read(path: &Path) -> Result<Contents, ReadError> {
         return log.map(|document| Contents::One(document.into()));
     }
     let text = text::read_raising_limit(path, MAX_FILE_BYTES, limit_for)?;
-    if is_plainly_one(&text) {
+    if is_single_result(&text) {
         return parse(&text).map(|document| Contents::One(document.into()));
     }
     let text = Arc::new(if let Cow::Owned(plain) = text::plain(&text) { plain } else { text });
@@ -62,9 +62,9 @@ pub fn read(path: &Path) -> Result<Contents, ReadError> {
 
 /// Whether the text holds at most one of our results, with no labels. This quick test spares most files the search for
 /// parts.
-fn is_plainly_one(text: &str) -> bool {
+fn is_single_result(text: &str) -> bool {
     let ends = last_fields(text).take(2).count();
-    match marks(text).take(2).collect_vec()[..] {
+    match format_keys(text).take(2).collect_vec()[..] {
         [] => ends == 0,
         [only] => ends < 2 && matches!(line_before(text, only).trim(), "" | "{"),
         _ => false,
@@ -78,11 +78,11 @@ fn line_before(text: &str, at: usize) -> &str {
 
 /// The size limit for a file that starts like this. Only a stream of several results may exceed the usual one.
 fn limit_for(start: &str) -> u64 {
-    if marks(start).nth(1).is_some() { MAX_STREAM_BYTES } else { MAX_FILE_BYTES }
+    if format_keys(start).nth(1).is_some() { MAX_STREAM_BYTES } else { MAX_FILE_BYTES }
 }
 
 /// The offset of each result's `format` key.
-fn marks(text: &str) -> impl Iterator<Item = usize> {
+fn format_keys(text: &str) -> impl Iterator<Item = usize> {
     pattern!(r#""format"\s*:\s*"p2pbench/"#).find_iter(text).map(|found| found.start())
 }
 
@@ -93,7 +93,7 @@ fn last_fields(text: &str) -> impl Iterator<Item = usize> {
 
 /// All the lines with one label, with the label removed.
 #[derive(Default)]
-struct Channel<'a> {
+struct LabelledLines<'a> {
     label: Option<&'a str>,
     text: String,
     /// Each line's number in the stream.
@@ -111,25 +111,25 @@ fn unlabelled(line: &str) -> (Option<&str>, &str) {
     (label, &rest[time.map_or(0, |time| time.end())..])
 }
 
-fn channels(text: &str, is_labelled: bool) -> Vec<Channel<'_>> {
+fn by_label(text: &str, is_labelled: bool) -> Vec<LabelledLines<'_>> {
     let mut places = HashMap::new();
-    let mut channels: Vec<Channel> = Vec::new();
+    let mut by_label: Vec<LabelledLines> = Vec::new();
     for (line, number) in text.lines().zip(1..) {
         let (label, rest) = match unlabelled(line) {
             (Some(_), _) if !is_labelled => (None, line),
             parts => parts,
         };
-        let place = *places.entry(label).or_insert(channels.len());
-        channels.resize_with(channels.len().max(place + 1), || Channel { label, ..Channel::default() });
-        channels[place].text.extend([rest, "\n"]);
-        channels[place].numbers.push(number);
+        let place = *places.entry(label).or_insert(by_label.len());
+        by_label.resize_with(by_label.len().max(place + 1), || LabelledLines { label, ..LabelledLines::default() });
+        by_label[place].text.extend([rest, "\n"]);
+        by_label[place].numbers.push(number);
     }
-    channels
+    by_label
 }
 
 /// Splits a stream into its results. Empty if it holds no part of a p2pbench result.
 fn split(text: &Arc<String>) -> Vec<Part> {
-    let Some(first) = marks(text).next().or_else(|| last_fields(text).next()) else { return Vec::new() };
+    let Some(first) = format_keys(text).next().or_else(|| last_fields(text).next()) else { return Vec::new() };
     let line = line_before(text, first);
     let (label, rest) = unlabelled(line);
     if rest == line {
@@ -137,7 +137,7 @@ fn split(text: &Arc<String>) -> Vec<Part> {
     }
     let mut found = Vec::new();
     let mut silent = Vec::new();
-    for Channel { label, text, numbers } in channels(text, label.is_some()) {
+    for LabelledLines { label, text, numbers } in by_label(text, label.is_some()) {
         let said = text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
         let cause = format!("it wrote no result; its last line is {:?}", format!("{said:.200}"));
         let own = parts(text.into(), label.map(node), |line| numbers[line]);
@@ -159,7 +159,7 @@ fn node(label: &str) -> &str {
 
 /// The results in text that has no labels. `number` gives a line's number in the stream, from its index here.
 fn parts(text: Arc<String>, label: Option<&str>, number: impl Fn(usize) -> usize) -> Vec<Part> {
-    const HEADLESS: &str = "the start of this result is missing; `kubectl logs` with a selector needs --tail=-1";
+    const START_MISSING: &str = "the start of this result is missing; `kubectl logs` with a selector needs --tail=-1";
     let opening = pattern!(
         r#"\{\s*"format"\s*:\s*"p2pbench/\d+"(?:\s*,\s*"interval"\s*:\s*\{\s*"number"\s*:\s*(\d+))?|(?m:^\{)"#
     );
@@ -176,14 +176,14 @@ fn parts(text: Arc<String>, label: Option<&str>, number: impl Fn(usize) -> usize
     };
     for (start, end) in [0].into_iter().chain(starts).chain([text.len()]).dedup().tuple_windows() {
         let piece = &text[start..end];
-        let is_result = marks(piece).next().is_some();
+        let is_result = format_keys(piece).next().is_some();
         if is_result {
             add(start, Ok((text.clone(), start..end)));
         }
         // Any further end of a result in this piece belongs to one whose start was cut off.
         let ends = pattern!(r"\n(?: {2}\]| {2}\x22findings\x22: \[\])\n\}").find_iter(piece);
         ends.skip(usize::from(is_result || piece.starts_with("{\n")))
-            .for_each(|found| add(start + found.end(), Err(HEADLESS.into())));
+            .for_each(|found| add(start + found.end(), Err(START_MISSING.into())));
     }
     parts
 }

@@ -21,15 +21,15 @@ pub fn remove(lines: &mut Vec<Line>) {
     if shapes.longest == 0 {
         return;
     }
-    let mut printers = HashMap::new();
+    let mut origins = HashMap::new();
     for tag in tags {
-        let next = printers.len();
-        printers.entry(Rc::<str>::from(without_time(tag))).or_insert(next);
+        let next = origins.len();
+        origins.entry(Rc::<str>::from(without_time(tag))).or_insert(next);
     }
     for (line, landmark) in lines.iter_mut().zip(landmarks).filter(|(_, landmark)| *landmark != Some(0)) {
         let Some(end) = shapes.tag_end(&line.text[..landmark.unwrap_or(line.text.len())]) else { continue };
-        if printers.len() > 1 {
-            line.printer = printers.get_key_value(&*without_time(&line.text[..end])).map(|(name, _)| name.clone());
+        if origins.len() > 1 {
+            line.origin = origins.get_key_value(&*without_time(&line.text[..end])).map(|(name, _)| name.clone());
         }
         // Open MPI repeats its tag at each flush, even inside a number.
         let inner = pattern!(
@@ -37,12 +37,12 @@ pub fn remove(lines: &mut Vec<Line>) {
         );
         line.text = inner.replace_all(&line.text[end..], "").trim().replace("  ", " ");
     }
-    if printers.len() > 1 {
+    if origins.len() > 1 {
         // A line without a tag, such as a command, stays with the next tagged line.
-        let mut place = printers.len();
+        let mut place = origins.len();
         let mut placed = Vec::new();
         for line in lines.drain(..).rev() {
-            place = line.printer.as_ref().map_or(place, |printer| printers[printer]);
+            place = line.origin.as_ref().map_or(place, |origin| origins[origin]);
             placed.push((place, line));
         }
         placed.sort_by_key(|(place, line)| (*place, line.number));

@@ -5,7 +5,7 @@ use super::timeline::Recorder;
 use super::verdict::conclude;
 use super::{health, noise};
 use crate::model::{
-    Document, Endurance, Finding, FindingKind, Interval, LatestInterval, Row, Stretch, WorstBecause, WorstInterval,
+    Document, Endurance, Finding, FindingKind, Interval, LatestInterval, Period, Row, WorstBecause, WorstInterval,
 };
 use std::collections::HashMap;
 
@@ -18,13 +18,13 @@ pub struct PassTotals {
     /// The first document, with the findings and counters of all and without results.
     document: Option<Document>,
     cases: CaseTotals,
-    stretch: Stretch,
+    period: Period,
 }
 
 impl PassTotals {
     /// `started` and `ended` are in RFC 3339.
     pub fn add_pass(&mut self, pass: Document, started: String, ended: String) {
-        let stretch = Stretch {
+        let period = Period {
             started,
             ended,
             passes: pass.complete.into(),
@@ -33,11 +33,11 @@ impl PassTotals {
             limits_missed: pass.findings.iter().filter(|finding| finding.kind() == FindingKind::LimitMissed).count()
                 as u64,
         };
-        self.add(&pass, &stretch, None);
+        self.add(&pass, &period, None);
     }
 
     /// Adds a pass or an interval. A recurring finding is kept once, with the `interval` in which it first appeared.
-    fn add(&mut self, part: &Document, stretch: &Stretch, interval: Option<u64>) {
+    fn add(&mut self, part: &Document, period: &Period, interval: Option<u64>) {
         let blank = || Document { results: Vec::new(), findings: Vec::new(), health: Vec::new(), ..part.clone() };
         let whole = self.document.get_or_insert_with(blank);
         for later in part.health.iter().cloned() {
@@ -59,16 +59,16 @@ impl PassTotals {
         let fresh: Vec<_> = findings.filter(|new| new.kind() != FindingKind::LimitMet && !is_known(new)).collect();
         whole.findings.extend(fresh.into_iter().map(|new| new.first_seen_in(interval)));
 
-        let own = &mut self.stretch;
+        let own = &mut self.period;
         if own.started.is_empty() {
-            own.started.clone_from(&stretch.started);
+            own.started.clone_from(&period.started);
         }
-        own.ended.clone_from(&stretch.ended);
+        own.ended.clone_from(&period.ended);
         for (total, more) in [
-            (&mut own.passes, stretch.passes),
-            (&mut own.bytes_verified, stretch.bytes_verified),
-            (&mut own.errors, stretch.errors),
-            (&mut own.limits_missed, stretch.limits_missed),
+            (&mut own.passes, period.passes),
+            (&mut own.bytes_verified, period.bytes_verified),
+            (&mut own.errors, period.errors),
+            (&mut own.limits_missed, period.limits_missed),
         ] {
             *total = total.saturating_add(more);
         }
@@ -76,7 +76,7 @@ impl PassTotals {
 
     /// The record of an interval. `complete` is false if its last pass was cut short.
     pub fn into_interval(self, number: u64, last: bool, complete: bool) -> Document {
-        let interval = Some(Interval { number, last, stretch: self.stretch });
+        let interval = Some(Interval { number, last, period: self.period });
         let mut document = Document {
             complete,
             interval,
@@ -110,7 +110,7 @@ impl RunTotals {
     pub fn add(&mut self, mut record: Document) -> Result<(), String> {
         let interval = record.interval.take().ok_or("it is not the record of an interval")?;
         let number = interval.number;
-        let stretch = &interval.stretch;
+        let period = &interval.period;
         if let Some(before) = self.latest.as_ref().filter(|before| before.last || before.number >= number) {
             return Err(format!(
                 "interval {number} cannot follow interval {}; give each run its own file",
@@ -119,24 +119,24 @@ impl RunTotals {
         }
         self.intervals += 1;
         self.has_gap |= !record.complete || number != self.intervals;
-        let faults = (stretch.errors, stretch.limits_missed);
+        let faults = (period.errors, period.limits_missed);
         if faults > self.most_faulty.as_ref().map_or((0, 0), |worst| worst.0) {
             self.most_faulty = Some((
                 faults,
                 WorstInterval {
                     number,
-                    started: stretch.started.clone(),
-                    why: WorstBecause::Faults { errors: stretch.errors, limits_missed: stretch.limits_missed },
+                    started: period.started.clone(),
+                    why: WorstBecause::Faults { errors: period.errors, limits_missed: period.limits_missed },
                 },
             ));
         }
-        self.sum.add(&record, stretch, (number > 1).then_some(number));
+        self.sum.add(&record, period, (number > 1).then_some(number));
         let whole = self.sum.document.as_ref().expect("one was just added");
-        self.recorder.add(&record, whole, &self.sum.stretch);
+        self.recorder.add(&record, whole, &self.sum.period);
         for (row, ns) in record.results.iter().filter_map(|row| Some((row, row.median_ns()?))) {
             let index = self.sum.cases.index_of(row);
             if self.slowest.get(&index).is_none_or(|known| ns > known.0) {
-                self.slowest.insert(index, (ns, number, stretch.started.clone()));
+                self.slowest.insert(index, (ns, number, period.started.clone()));
             }
         }
         self.latest_results = record.results;
@@ -148,7 +148,7 @@ impl RunTotals {
     /// there are no others.
     fn slowest_interval(&self, rows: &[Row]) -> Option<WorstInterval> {
         if let Some(only) = self.latest.as_ref().filter(|_| self.intervals == 1) {
-            let started = only.stretch.started.clone();
+            let started = only.period.started.clone();
             let why = WorstBecause::OnlyOne;
             return Some(WorstInterval { number: only.number, started, why });
         }
@@ -168,10 +168,10 @@ impl RunTotals {
         document.complete = !self.has_gap && self.latest.as_ref()?.last;
         let worst_interval = self.most_faulty.clone().map(|worst| worst.1).or(self.slowest_interval(&document.results));
         let latest =
-            LatestInterval { errors: self.latest.as_ref()?.stretch.errors, results: self.latest_results.clone() };
+            LatestInterval { errors: self.latest.as_ref()?.period.errors, results: self.latest_results.clone() };
         document.endurance = Some(Endurance {
             intervals: self.intervals,
-            stretch: self.sum.stretch.clone(),
+            period: self.sum.period.clone(),
             worst_interval,
             timeline: Some(self.recorder.timeline().clone()),
             latest: Some(latest),

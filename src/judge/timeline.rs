@@ -1,6 +1,6 @@
 //! A long run's figures and counters over time, in a bounded number of points.
 
-use crate::model::{Document, Stretch, Timeline, Trace, Traced};
+use crate::model::{Document, Period, Timeline, Trace, Traced};
 use std::collections::HashMap;
 
 /// When a run needs more points, every two become one. It must be even.
@@ -24,7 +24,7 @@ fn four_digits(figure: f64) -> f64 {
 }
 
 /// The figures and temperatures of the interval, and the counts since the run began.
-fn readings(interval: &Document, whole: &Document, so_far: &Stretch) -> Vec<(Traced, f64)> {
+fn readings(interval: &Document, whole: &Document, so_far: &Period) -> Vec<(Traced, f64)> {
     let mut readings = vec![(Traced::FailedResults, so_far.errors as f64)];
     for row in &interval.results {
         readings.extend(row.figure().map(|figure| (Traced::Case { case: row.key.clone() }, four_digits(figure))));
@@ -42,7 +42,7 @@ fn readings(interval: &Document, whole: &Document, so_far: &Stretch) -> Vec<(Tra
 
 impl Recorder {
     /// `whole` and `so_far` are the run up to the end of `interval`.
-    pub fn add(&mut self, interval: &Document, whole: &Document, so_far: &Stretch) {
+    pub fn add(&mut self, interval: &Document, whole: &Document, so_far: &Period) {
         if self.intervals / self.timeline.intervals_per_point == MOST_POINTS as u64 {
             self.halve();
         }

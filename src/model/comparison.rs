@@ -75,7 +75,8 @@ pub enum Judgement {
     Unclear,
     /// Measured in different ways or on different GPUs: shown side by side, and not judged.
     #[strum(to_string = "not comparable")]
-    Unlike,
+    #[serde(rename = "unlike")]
+    NotComparable,
 }
 
 /// Why a case is judged as it is, where its ratio does not say.
@@ -126,11 +127,11 @@ pub struct ComparisonSummary {
     pub only_before: usize,
     pub only_after: usize,
     /// What decided the verdict.
-    pub grounds: Vec<Ground>,
+    pub reasons: Vec<VerdictReason>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ground {
+pub enum VerdictReason {
     Slower {
         case: CaseKey,
         metric: Metric,

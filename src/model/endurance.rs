@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 /// What happened over some stretch of a long run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Stretch {
+pub struct Period {
     /// In RFC 3339, like `ended`.
     pub started: String,
     pub ended: String,
@@ -21,7 +21,7 @@ pub struct Stretch {
     pub limits_missed: u64,
 }
 
-impl Stretch {
+impl Period {
     pub fn end(&self) -> Option<SystemTime> {
         humantime::parse_rfc3339_weak(&self.ended).ok()
     }
@@ -39,7 +39,7 @@ pub struct Interval {
     /// Whether the run reached its end with this interval.
     pub last: bool,
     #[serde(flatten)]
-    pub stretch: Stretch,
+    pub period: Period,
 }
 
 /// Marks a document as the whole of a long run, with each case's samples merged.
@@ -47,7 +47,7 @@ pub struct Interval {
 pub struct Endurance {
     pub intervals: u64,
     #[serde(flatten)]
-    pub stretch: Stretch,
+    pub period: Period,
     pub worst_interval: Option<WorstInterval>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeline: Option<Timeline>,

@@ -126,7 +126,7 @@ pub struct FleetClass {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay)]
 pub struct ClassKey {
-    pub build: Build,
+    pub config: GpuConfig,
     pub case: ClassCase,
 }
 
@@ -150,7 +150,7 @@ pub enum ClassPath {
 
 /// A node's GPU models and count. Nodes are compared only where these are equal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Build {
+pub struct GpuConfig {
     /// The models of its GPUs, sorted.
     pub models: Vec<String>,
     pub gpus: usize,
@@ -225,9 +225,9 @@ pub enum Problem {
         test: Test,
         size_bytes: Option<u64>,
     },
-    OnlyOfItsBuild(Build),
+    NoOtherWithItsGpus(GpuConfig),
     NoSharedCase,
-    OnlyOfItsLinks {
+    NoOtherWithItsLinks {
         results: usize,
     },
     /// Its results together with these hosts have problems.
@@ -235,7 +235,7 @@ pub enum Problem {
         partners: Vec<String>,
         /// None of its results is good, while each partner has a good one with another host.
         is_culprit: bool,
-        gravest: Box<Problem>,
+        worst: Box<Problem>,
     },
     /// It ran only with these hosts, which are at fault themselves.
     OnlyWithCulprits(Vec<String>),
@@ -306,7 +306,7 @@ impl Problem {
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::OwnVerdict { verdict, .. } => *verdict,
-            Self::WithPartners { gravest, .. } => gravest.verdict(),
+            Self::WithPartners { worst, .. } => worst.verdict(),
             Self::Unreadable(_)
             | Self::Absent
             | Self::FewerGpus { .. }
@@ -320,10 +320,10 @@ impl Problem {
             | Self::Stale { .. }
             | Self::SameNodeAs { .. }
             | Self::LacksResults { .. }
-            | Self::OnlyOfItsBuild(_)
+            | Self::NoOtherWithItsGpus(_)
             | Self::NoSharedCase
             | Self::OnlyWithCulprits(_)
-            | Self::OnlyOfItsLinks { .. } => Verdict::Unmeasured,
+            | Self::NoOtherWithItsLinks { .. } => Verdict::Unmeasured,
         }
     }
 }

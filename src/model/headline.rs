@@ -1,6 +1,6 @@
 //! The few figures by which machines are set side by side. Types that serialize by `Display` are sentences in its JSON.
 
-use super::{LinkKind, Op, Pool, Setting, Source, Summary};
+use super::{LinkKind, MergedSamples, Op, Setting, Source, Summary};
 use serde::Serialize;
 use serde_with::SerializeDisplay;
 
@@ -64,7 +64,7 @@ pub struct HeadlineRow {
     pub measure: Measure,
     /// `None` for all the links of a machine together.
     #[serde(rename = "link")]
-    pub crossing: Option<Crossing>,
+    pub data_path: Option<DataPath>,
     /// A figure that was taken at another size has a caveat.
     pub size_bytes: Option<u64>,
     /// One for each column; `None` where it did not measure this.
@@ -95,7 +95,7 @@ impl Measure {
 
 /// What the data of a figure crossed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay)]
-pub enum Crossing {
+pub enum DataPath {
     Link(LinkKind),
     ViaHost,
     /// Between a GPU and host memory.
@@ -107,7 +107,7 @@ pub enum Crossing {
     Cores,
 }
 
-impl Crossing {
+impl DataPath {
     /// Figures that crossed no link are compared only with others of the same kind.
     pub fn is_link(self) -> bool {
         matches!(self, Self::Link(_) | Self::ViaHost | Self::HostLink { .. })
@@ -150,9 +150,9 @@ pub enum Caveat {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LatencySamples {
-    pub pool: Pool,
+    pub merged: MergedSamples,
     /// Where they crossed no link.
-    pub crossing: Option<Crossing>,
+    pub data_path: Option<DataPath>,
     pub caveats: Vec<Caveat>,
 }
 
@@ -183,6 +183,6 @@ pub struct SweepCurve {
     /// Rising in size.
     pub points: Vec<(u64, f64)>,
     /// Where it crossed no link.
-    pub crossing: Option<Crossing>,
+    pub data_path: Option<DataPath>,
     pub caveats: Vec<Caveat>,
 }

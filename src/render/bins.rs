@@ -22,17 +22,17 @@ impl Bins {
 
     /// With the same bars as every other of `all`.
     pub fn among(distribution: &Distribution, all: &[Distribution], most: usize) -> Self {
-        let low = all.iter().map(|one| one.pool.samples.quantile_ns(0.0)).fold(f64::INFINITY, f64::min);
-        let high = all.iter().map(|one| one.pool.samples.quantile_ns(0.99)).fold(0.0, f64::max);
+        let low = all.iter().map(|one| one.merged.samples.quantile_ns(0.0)).fold(f64::INFINITY, f64::min);
+        let high = all.iter().map(|one| one.merged.samples.quantile_ns(0.99)).fold(0.0, f64::max);
         // Bars narrower than the clock's tick, or than the three digits that are kept, would show false gaps.
-        let step = all.iter().map(|one| one.pool.resolution_ns).fold((high / 1000.0).max(0.001), f64::max);
+        let step = all.iter().map(|one| one.merged.resolution_ns).fold((high / 1000.0).max(0.001), f64::max);
         let steps = ((high - low) / step).round() + 1.0;
         let steps_per_bar = (steps / most as f64).ceil();
         let count = (steps / steps_per_bar).ceil();
         let low = low - step / 2.0;
         let counts = vec![0; (count as usize).clamp(1, most)];
         let mut bins = Self { counts, beyond: 0, low, high: low + count * steps_per_bar * step };
-        for (ns, count) in distribution.pool.samples.buckets() {
+        for (ns, count) in distribution.merged.samples.buckets() {
             match bins.position(ns) {
                 Some(bar) => bins.counts[bar] += count,
                 None => bins.beyond += count,
@@ -101,12 +101,12 @@ pub fn histogram(distribution: &Distribution, width: usize) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Pool;
-    use crate::render::page::Ink;
+    use crate::model::MergedSamples;
+    use crate::render::page::SeriesColor;
 
     fn bins(times: impl IntoIterator<Item = f64>, resolution_ns: f64, most: usize) -> Bins {
-        let pool = Pool { samples: times.into_iter().collect(), resolution_ns };
-        Bins::new(&Distribution { label: String::new(), ink: Ink::InTurn, pool }, most)
+        let merged = MergedSamples { samples: times.into_iter().collect(), resolution_ns };
+        Bins::new(&Distribution { label: String::new(), series_color: SeriesColor::Auto, merged }, most)
     }
 
     #[test]

@@ -111,7 +111,7 @@ pub fn side_by_side(sides: &SideBySide) -> String {
         |figure: &HeadlineFigure| [json!(figure.value), json!(figure.ratio), json!(figure.caveats.iter().join("; "))];
     let measured = |row: &HeadlineRow| {
         let cells = row.figures.iter().map(|cell| cell.as_ref().map(figure).unwrap_or_default());
-        line([json!(row.measure), json!(row.crossing), json!(row.size_bytes)], cells.collect())
+        line([json!(row.measure), json!(row.data_path), json!(row.size_bytes)], cells.collect())
     };
     let machines = [
         described("gpus", |column| [json!(headline::gpus(column)), Value::Null, json!(column.trouble)]),

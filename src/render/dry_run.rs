@@ -57,7 +57,7 @@ pub fn dry_run(
     }
     let limits = limits
         .iter()
-        .map(|limit| line("limit", format!("{limit} covers {}", counted(limit.reach(&document), "result"))));
+        .map(|limit| line("limit", format!("{limit} covers {}", counted(limit.covered_rows(&document), "result"))));
     let gpus = expected_gpus.map(|gpus| {
         line("limit", format!("{} expected, {} to be tested", counted(gpus, "GPU"), document.gpus().len()))
     });

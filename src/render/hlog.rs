@@ -1,6 +1,6 @@
 //! Every histogram as a tagged line of an HdrHistogram interval log.
 
-use super::text::{joined, printable, shown};
+use super::text::{joined, or_blank, printable};
 use crate::model::{Document, Row};
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
@@ -33,8 +33,8 @@ pub fn log(document: &Document) -> String {
 
 /// `latency/cuda:0/cuda:1/peer/8B/order=relaxed`, with nothing that a shell or the format would trip on.
 fn tag(row: &Row) -> String {
-    let size = shown(row.key.size_bytes.map(|size| format!("{size}B")));
-    let case = [row.test().to_string(), row.key.parties.iter().join("/"), shown(row.key.route), size];
+    let size = or_blank(row.key.size_bytes.map(|size| format!("{size}B")));
+    let case = [row.test().to_string(), row.key.parties.iter().join("/"), or_blank(row.key.route), size];
     let settings = row.key.settings().into_iter().map(|setting| format!("{}={setting}", setting.axis()));
     joined(case.into_iter().chain(settings), "/")
         .replace(|character: char| !character.is_ascii_alphanumeric() && !"/:=@.-".contains(character), "_")

@@ -1,6 +1,6 @@
 //! Collectives in the layout of nccl-tests, for scripts that read it. Everything else is a `#` comment.
 
-use super::text::{joined, printable, shown};
+use super::text::{joined, or_blank, printable};
 use super::view::facets::{FacetName, Facets};
 use super::view::paths;
 use crate::alike::{distinct, grouped};
@@ -105,7 +105,7 @@ impl ListedRank {
             hostname: host.into(),
             device: index,
             device_hex: device.and_then(|device| device.pci.as_ref()?.split('.').next()).unwrap_or(ABSENT).into(),
-            device_info: shown(device.map(|device| &device.name)),
+            device_info: or_blank(device.map(|device| &device.name)),
         }
     }
 }
@@ -178,7 +178,7 @@ fn number(value: Option<f64>, width: usize) -> String {
 fn footer(rows: &[&Row]) -> Vec<String> {
     let (measured, missing): (Vec<&Row>, Vec<_>) = rows.iter().partition(|row| row.result.is_ok());
     let reason =
-        |row: &&Row| format!("# {} at {} B: {}", row.status(), or_absent(row.key.size_bytes), shown(row.fault()));
+        |row: &&Row| format!("# {} at {} B: {}", row.status(), or_absent(row.key.size_bytes), or_blank(row.fault()));
     let outcome = match missing.iter().filter(|row| row.is_failure()).count() {
         0 if !measured.is_empty() && measured.iter().all(|row| row.is_verified()) => "0 OK".into(),
         0 => ABSENT.into(),

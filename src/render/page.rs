@@ -1,6 +1,6 @@
 //! What a report shows, before any format has drawn it. All of its text is raw: each format escapes it.
 
-use crate::model::{Pool, Verdict};
+use crate::model::{MergedSamples, Verdict};
 use std::ops::Range;
 
 pub struct Page {
@@ -56,14 +56,14 @@ pub enum Block {
 pub struct Curves {
     /// What the figure is, with its unit.
     pub title: String,
-    pub along: Along,
+    pub x_axis: XAxis,
     /// For figures that span orders of magnitude. Others are drawn from zero.
     pub logarithmic: bool,
     pub series: Vec<Curve>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Along {
+pub enum XAxis {
     Size,
     /// Seconds since the run began.
     Time,
@@ -73,30 +73,30 @@ impl Curves {
     /// Drops the points that the axes cannot show, and the curves that then have too few. `None` if no curve is left.
     pub fn drawable(mut self) -> Option<Block> {
         let least = |is_logarithmic| if is_logarithmic { 1e-9 } else { 0.0 };
-        let [x_range, y_range] = [self.along == Along::Size, self.logarithmic].map(|scale| least(scale)..1e15);
+        let [x_range, y_range] = [self.x_axis == XAxis::Size, self.logarithmic].map(|scale| least(scale)..1e15);
         for curve in &mut self.series {
             curve.points.retain(|(x, y)| x_range.contains(x) && y_range.contains(y));
         }
-        self.series.retain(|curve| curve.points.len() > usize::from(self.along == Along::Size));
+        self.series.retain(|curve| curve.points.len() > usize::from(self.x_axis == XAxis::Size));
         (!self.series.is_empty()).then_some(Block::Curves(self))
     }
 }
 
 pub struct Curve {
     pub label: String,
-    pub ink: Ink,
+    pub series_color: SeriesColor,
     /// From left to right.
     pub points: Vec<(f64, f64)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Ink {
+pub enum SeriesColor {
     /// The next colour of the palette.
-    InTurn,
+    Auto,
     /// This one of the palette, so that a machine has one colour in every chart.
-    Color(usize),
+    Fixed(usize),
     /// Grey, for one of many. The legend lists each label once.
-    Crowd,
+    Grey,
 }
 
 /// One bar for each of many things.
@@ -186,8 +186,8 @@ pub enum Drawing {
 
 pub struct Distribution {
     pub label: String,
-    pub ink: Ink,
-    pub pool: Pool,
+    pub series_color: SeriesColor,
+    pub merged: MergedSamples,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -256,7 +256,7 @@ pub struct Column {
     pub title: String,
     pub kind: Kind,
     /// A narrow screen drops the columns with the highest value first. It never drops those with 0.
-    pub spare: u8,
+    pub drop_order: u8,
     pub cells: Vec<Cell>,
 }
 
@@ -273,13 +273,13 @@ impl Table {
 }
 
 /// Builds a table a column at a time. A column with nothing in it is left out.
-pub struct TableOf<'a, Line> {
+pub struct TableBuilder<'a, Line> {
     rows: &'a [Line],
     table: Table,
     group: String,
 }
 
-impl<'a, Line> TableOf<'a, Line> {
+impl<'a, Line> TableBuilder<'a, Line> {
     pub fn new(rows: &'a [Line]) -> Self {
         Self { rows, table: Table::default(), group: String::new() }
     }
@@ -289,10 +289,10 @@ impl<'a, Line> TableOf<'a, Line> {
         self.group = group.into();
     }
 
-    pub fn add<C: Into<Cell>>(&mut self, kind: Kind, spare: u8, title: &str, cell: impl Fn(&'a Line) -> C) {
+    pub fn add<C: Into<Cell>>(&mut self, kind: Kind, drop_order: u8, title: &str, cell: impl Fn(&'a Line) -> C) {
         let cells: Vec<Cell> = self.rows.iter().map(|row| cell(row).into()).collect();
         if !cells.iter().all(Cell::is_empty) {
-            self.table.columns.push(Column { group: self.group.clone(), title: title.into(), kind, spare, cells });
+            self.table.columns.push(Column { group: self.group.clone(), title: title.into(), kind, drop_order, cells });
         }
     }
 
@@ -300,12 +300,12 @@ impl<'a, Line> TableOf<'a, Line> {
         self.add(Kind::Key, 0, title, cell);
     }
 
-    pub fn word<C: Into<Cell>>(&mut self, spare: u8, title: &str, cell: impl Fn(&'a Line) -> C) {
-        self.add(Kind::Word, spare, title, cell);
+    pub fn word<C: Into<Cell>>(&mut self, drop_order: u8, title: &str, cell: impl Fn(&'a Line) -> C) {
+        self.add(Kind::Word, drop_order, title, cell);
     }
 
-    pub fn figure<C: Into<Cell>>(&mut self, spare: u8, title: &str, cell: impl Fn(&'a Line) -> C) {
-        self.add(Kind::Figure, spare, title, cell);
+    pub fn figure<C: Into<Cell>>(&mut self, drop_order: u8, title: &str, cell: impl Fn(&'a Line) -> C) {
+        self.add(Kind::Figure, drop_order, title, cell);
     }
 
     pub fn captioned(self, caption: impl Into<String>) -> Block {

@@ -1,6 +1,6 @@
 //! Gauges in Prometheus's text format, in its base units of seconds and bytes.
 
-use super::text::{printable, shown};
+use super::text::{or_blank, printable};
 use crate::model::{Document, Row, Verdict};
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -53,7 +53,7 @@ fn add_run(gauges: &mut Gauges, document: &Document) {
     gauges.set("complete", "0 while the run is going, or if it was cut short.", "", Some(document.complete));
     let seconds = |time: Option<SystemTime>| Some(time?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64());
     gauges.set("start_time_seconds", "When the run began.", "", seconds(document.started()));
-    let updated = document.endurance.as_ref().and_then(|endurance| endurance.stretch.end()).or(document.started());
+    let updated = document.endurance.as_ref().and_then(|endurance| endurance.period.end()).or(document.started());
     let help = "When the latest interval of a long run ended, or else when the run began.";
     gauges.set("last_update_time_seconds", help, "", seconds(updated));
     for finding in &document.findings {
@@ -68,17 +68,17 @@ fn add_errors(gauges: &mut Gauges, document: &Document) {
     let mut set = |name, help, count: Option<u64>| gauges.set(name, help, "", count.map(|count| count as f64));
     let long = document.endurance.as_ref();
     let failed = document.results.iter().filter(|row| row.is_failure()).count() as u64;
-    let errors = long.map_or(failed, |long| long.stretch.errors);
+    let errors = long.map_or(failed, |long| long.period.errors);
     set("errors", "Results that were corrupt, timed out or failed, since the run began.", Some(errors));
     let latest = long.and_then(|long| long.latest.as_ref());
     set("interval_errors", "Such results in the latest interval.", latest.map(|latest| latest.errors));
     set("intervals", "Intervals of a long run that have ended.", long.map(|long| long.intervals));
-    set("limits_missed", "Limits that were missed, once for each pass.", long.map(|long| long.stretch.limits_missed));
-    set("verified_bytes", "What a long run has verified.", long.map(|long| long.stretch.bytes_verified));
+    set("limits_missed", "Limits that were missed, once for each pass.", long.map(|long| long.period.limits_missed));
+    set("verified_bytes", "What a long run has verified.", long.map(|long| long.period.bytes_verified));
     for gpu in &document.health {
         for (counter, count) in gpu.counts() {
             let name = serde_json::to_value(counter).expect("it is a plain name");
-            let labels = labels([("device", gpu.device.to_string()), ("counter", shown(name.as_str()))]);
+            let labels = labels([("device", gpu.device.to_string()), ("counter", or_blank(name.as_str()))]);
             gauges.set(
                 "gpu_errors",
                 "A GPU's error counter, since the driver was loaded.",
@@ -92,8 +92,8 @@ fn add_errors(gauges: &mut Gauges, document: &Document) {
 
 fn add_machine(gauges: &mut Gauges, document: &Document) {
     for device in &document.devices {
-        let pci = shown(device.pci.as_ref());
-        let uuid = shown(device.uuid.as_ref());
+        let pci = or_blank(device.pci.as_ref());
+        let uuid = or_blank(device.uuid.as_ref());
         let labels =
             labels([("device", device.id.to_string()), ("name", device.name.clone()), ("pci", pci), ("uuid", uuid)]);
         gauges.set("device_info", "1 for each device.", &labels, Some(1));
@@ -112,11 +112,14 @@ fn add_machine(gauges: &mut Gauges, document: &Document) {
 /// The labels of a row's case.
 fn case(document: &Document, row: &Row) -> String {
     let key = &row.key;
-    let mut pairs =
-        vec![("test", key.test().to_string()), ("route", shown(key.route)), ("size_bytes", shown(key.size_bytes))];
+    let mut pairs = vec![
+        ("test", key.test().to_string()),
+        ("route", or_blank(key.route)),
+        ("size_bytes", or_blank(key.size_bytes)),
+    ];
     match &key.parties[..] {
         [from, to] if !key.test().is_collective() => {
-            let class = shown(document.link(from, to).map(|link| link.class));
+            let class = or_blank(document.link(from, to).map(|link| link.class));
             pairs.extend([("from", from.to_string()), ("to", to.to_string()), ("link_class", class)]);
         }
         all => pairs.push(("devices", all.iter().join(" "))),

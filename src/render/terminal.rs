@@ -52,25 +52,25 @@ pub fn for_stderr(line: &str) -> String {
 }
 
 pub fn draw(page: &Page, screen: &Screen) -> String {
-    let mut pen = Pen { width: screen.width.clamp(NARROWEST, WIDEST), color: screen.color, out: String::new() };
-    pen.wrap("", "", &page.origin, Tone::Faint);
+    let mut printer = Printer { width: screen.width.clamp(NARROWEST, WIDEST), color: screen.color, out: String::new() };
+    printer.wrap("", "", &page.origin, Tone::Faint);
     let is_left_out = |block: &Block| block.is_picture() || matches!(block, Block::NotOnScreen(_));
     let sections = page.sections.iter().chain(&page.findings).filter(|section| section.is_shown(is_left_out));
-    sections.for_each(|section| pen.section(section));
-    let Some(verdict) = page.verdict else { return pen.out };
-    pen.line("");
+    sections.for_each(|section| printer.section(section));
+    let Some(verdict) = page.verdict else { return printer.out };
+    printer.line("");
     if !page.coverage.is_empty() {
-        pen.wrap("Coverage: ", INDENT, &page.coverage, Tone::Plain);
+        printer.wrap("Coverage: ", INDENT, &page.coverage, Tone::Plain);
     }
-    let word = pen.paint(&verdict.to_string().to_uppercase(), style(verdict.into()).bold());
+    let word = printer.paint(&verdict.to_string().to_uppercase(), style(verdict.into()).bold());
     let lead = word + if page.summary.is_empty() { "" } else { ": " };
     if screen.is_terminal {
-        pen.wrap(&lead, INDENT, &page.summary, Tone::Plain);
+        printer.wrap(&lead, INDENT, &page.summary, Tone::Plain);
     } else {
         // So that `tail -1` gets all of it.
-        pen.line(&(lead + &printable(&page.summary)));
+        printer.line(&(lead + &printable(&page.summary)));
     }
-    pen.out
+    printer.out
 }
 
 fn style(tone: Tone) -> Style {
@@ -83,20 +83,20 @@ fn style(tone: Tone) -> Style {
     }
 }
 
-struct Pen {
+struct Printer {
     width: usize,
     color: bool,
     out: String,
 }
 
 /// A column's finished cells, with its heading first.
-struct Drawn<'a> {
+struct DrawnColumn<'a> {
     column: &'a Column,
     cells: Vec<String>,
     width: usize,
 }
 
-impl Pen {
+impl Printer {
     fn line(&mut self, line: &str) {
         self.out += line.trim_end();
         self.out.push('\n');
@@ -176,13 +176,15 @@ impl Pen {
     }
 
     /// Draws the columns, and drops optional ones until the table fits.
-    fn columns<'a>(&self, table: &'a Table) -> Vec<Drawn<'a>> {
-        let mut columns: Vec<Drawn> = table.columns.iter().map(|column| self.column(column)).collect();
+    fn columns<'a>(&self, table: &'a Table) -> Vec<DrawnColumn<'a>> {
+        let mut columns: Vec<DrawnColumn> = table.columns.iter().map(|column| self.column(column)).collect();
         while span(&columns) > self.width {
-            let Some(spare) = columns.iter().map(|drawn| drawn.column.spare).filter(|&spare| spare > 0).max() else {
+            let Some(drop_order) =
+                columns.iter().map(|drawn| drawn.column.drop_order).filter(|&drop_order| drop_order > 0).max()
+            else {
                 break;
             };
-            columns.retain(|drawn| drawn.column.spare != spare);
+            columns.retain(|drawn| drawn.column.drop_order != drop_order);
         }
         columns
     }
@@ -193,7 +195,7 @@ impl Pen {
             self.wrap(INDENT, INDENT, &table.caption, Tone::Plain);
         }
         let columns = self.columns(table);
-        let mut piece: Vec<&Drawn> = Vec::new();
+        let mut piece: Vec<&DrawnColumn> = Vec::new();
         for drawn in &columns {
             let has_figures = piece.iter().any(|drawn| drawn.column.kind != Kind::Key);
             if has_figures && span(piece.iter().copied().chain([drawn])) > self.width {
@@ -206,7 +208,7 @@ impl Pen {
         self.grid(&piece, table);
     }
 
-    fn column<'a>(&self, column: &'a Column) -> Drawn<'a> {
+    fn column<'a>(&self, column: &'a Column) -> DrawnColumn<'a> {
         let aside_width = column.cells.iter().map(|cell| measure_text_width(&cell.aside)).max().unwrap_or(0);
         let draw = |cell: &Cell| {
             let text = self.paint(&cell.text, style(cell.tone));
@@ -223,10 +225,10 @@ impl Pen {
         let words = column.cells.iter().map(|cell| &cell.text).chain([&column.title]).map(|text| printable(text));
         let longest_word = words.filter_map(|text| text.split(' ').map(measure_text_width).max()).max().unwrap_or(0);
         let narrowest = if column.kind == Kind::Prose { NARROWEST_PROSE.max(longest_word) } else { width };
-        Drawn { column, cells, width: width.min(narrowest) }
+        DrawnColumn { column, cells, width: width.min(narrowest) }
     }
 
-    fn grid(&mut self, columns: &[&Drawn], table: &Table) {
+    fn grid(&mut self, columns: &[&DrawnColumn], table: &Table) {
         let mut grid = comfy_table::Table::new();
         grid.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
         grid.set_width(self.width as u16);
@@ -262,12 +264,12 @@ fn is_blank<'a>(columns: impl IntoIterator<Item = &'a Column>, row: usize) -> bo
     columns.into_iter().all(|column| column.kind == Kind::Key || column.cells[row].is_empty())
 }
 
-fn groups<'a>(columns: &'a [&'a Drawn<'a>]) -> impl Iterator<Item = &'a [&'a Drawn<'a>]> {
+fn groups<'a>(columns: &'a [&'a DrawnColumn<'a>]) -> impl Iterator<Item = &'a [&'a DrawnColumn<'a>]> {
     columns.chunk_by(|a, b| a.column.group == b.column.group)
 }
 
 /// The group's name, and a rule to the end of its columns.
-fn group_heading(group: &[&Drawn]) -> String {
+fn group_heading(group: &[&DrawnColumn]) -> String {
     let name = printable(&group[0].column.group);
     let (text, fill) = if name.is_empty() { (name, ' ') } else { (name + " ", '─') };
     let width = span(group.iter().copied()) - GAP;
@@ -275,12 +277,12 @@ fn group_heading(group: &[&Drawn]) -> String {
 }
 
 /// How much wider than its columns a group's name is.
-fn overhang(group: &[&Drawn]) -> usize {
+fn overhang(group: &[&DrawnColumn]) -> usize {
     let columns: usize = group.iter().map(|drawn| GAP + drawn.width).sum();
     (GAP + measure_text_width(&printable(&group[0].column.group))).saturating_sub(columns)
 }
 
-fn span<'a>(columns: impl IntoIterator<Item = &'a Drawn<'a>>) -> usize {
-    let columns: Vec<&Drawn> = columns.into_iter().collect();
+fn span<'a>(columns: impl IntoIterator<Item = &'a DrawnColumn<'a>>) -> usize {
+    let columns: Vec<&DrawnColumn> = columns.into_iter().collect();
     columns.iter().map(|drawn| GAP + drawn.width).sum::<usize>() + groups(&columns).map(overhang).sum::<usize>()
 }

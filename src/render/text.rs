@@ -15,6 +15,6 @@ pub fn joined<T: AsRef<str>>(parts: impl IntoIterator<Item = T>, separator: &str
 }
 
 /// Nothing for `None`.
-pub fn shown(value: Option<impl ToString>) -> String {
+pub fn or_blank(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }

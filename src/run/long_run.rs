@@ -4,7 +4,7 @@ use super::interval_log::IntervalLog;
 use super::{Report, Runner};
 use crate::error::Error;
 use crate::judge::endurance::{PassTotals, RunTotals};
-use crate::judge::steadiness::Steadiness;
+use crate::judge::slowdown::SlowdownDetector;
 use crate::machine::host_name;
 use crate::model::{Document, Verdict};
 use crate::units;
@@ -72,9 +72,9 @@ fn gather(runner: &mut Runner, end: Instant) -> (PassTotals, Result<(), Error>) 
 fn progress_line(record: &Document) -> String {
     let interval = record.interval.as_ref().expect("it is an interval's record");
     let cause = if record.verdict == Verdict::Pass { String::new() } else { format!("; {}", record.summary) };
-    let stretch = &interval.stretch;
+    let period = &interval.period;
     let verdict = record.verdict;
-    format!("{} interval {}: {verdict}; {}{cause}", stretch.ended, interval.number, stretch)
+    format!("{} interval {}: {verdict}; {}{cause}", period.ended, interval.number, period)
 }
 
 /// The other outputs hold the merged results so far, so each is rewritten at a size that does not grow.
@@ -99,7 +99,7 @@ pub fn run(
     let interval = interval.unwrap_or(LONGEST_DEFAULT_INTERVAL.min(duration / DEFAULT_INTERVALS));
     let end = Instant::now() + duration;
     let mut totals = RunTotals::default();
-    let mut steadiness = Steadiness::default();
+    let mut slowdowns = SlowdownDetector::default();
     let mut worst = Verdict::Pass;
     let mut number = 0;
     loop {
@@ -109,7 +109,7 @@ pub fn run(
         let last = is_over == Ok(true);
         let ended = is_over.map(drop);
         let mut record = sum.into_interval(number, last, ended.is_ok());
-        record.findings.extend(steadiness.judge(&record));
+        record.findings.extend(slowdowns.judge(&record));
         runner.conclude(&mut record);
         let ended = ended.and(log.iter_mut().try_for_each(|log| log.append(&record)).map_err(Error::Failed));
         runner.notify(&progress_line(&record));

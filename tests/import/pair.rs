@@ -146,7 +146,7 @@ fn another_tools_figure_stands_beside_ours_and_is_not_judged() {
     let case = &comparison.cases[0];
     assert_eq!(
         (code, case.outcome, case.before.size_bytes, case.after_figure),
-        (3, Judgement::Unlike, Some(COPY_BYTES), Some(30.0))
+        (3, Judgement::NotComparable, Some(COPY_BYTES), Some(30.0))
     );
     assert_eq!((case.note.as_deref(), comparison.only_before.len()), (Some("method: p2pbench against nvbandwidth"), 2));
     assert!(folder.run("compare a.json b.txt").stdout.contains("not comparable"));
@@ -164,7 +164,7 @@ fn changes_of_driver_and_settings_are_listed() {
     let changes =
         comparison.changes.iter().map(|it| (&*it.subject, it.before.as_deref().unwrap(), it.after.as_deref().unwrap()));
     assert_eq!(Vec::from_iter(changes), [("nvidia version", "570", "580"), ("latency order", "relaxed", "acq-rel")]);
-    assert_eq!(comparison.cases[0].outcome, Judgement::Unlike);
+    assert_eq!(comparison.cases[0].outcome, Judgement::NotComparable);
 }
 
 #[test]

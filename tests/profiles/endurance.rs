@@ -40,11 +40,11 @@ fn a_long_run_ends_with_its_totals_and_its_log_reads_back_as_the_same_result() {
     let logged = intervals(&env, "long.jsonl");
     let endurance = whole.endurance.clone().unwrap();
     assert!(logged.iter().map(|interval| interval.number).eq(1..=endurance.intervals));
-    assert!(logged.iter().all(|interval| humantime::parse_rfc3339(&interval.stretch.ended).is_ok()));
-    let bytes: u64 = logged.iter().map(|interval| interval.stretch.bytes_verified).sum();
-    assert!(bytes > 0 && bytes == endurance.stretch.bytes_verified);
+    assert!(logged.iter().all(|interval| humantime::parse_rfc3339(&interval.period.ended).is_ok()));
+    let bytes: u64 = logged.iter().map(|interval| interval.period.bytes_verified).sum();
+    assert!(bytes > 0 && bytes == endurance.period.bytes_verified);
     assert_eq!(whole.results.len(), 2);
-    assert_eq!(whole.results[0].time_ns.unwrap().samples, Some(3 * endurance.stretch.passes));
+    assert_eq!(whole.results[0].time_ns.unwrap().samples, Some(3 * endurance.period.passes));
     assert!(whole.summary.contains(" verified, 0 errors; the worst is interval "), "{}", whole.summary);
     assert_eq!(env.measure("show long.jsonl", 0), whole);
     assert_eq!(env.saved("long.json"), Some(whole));
@@ -83,7 +83,7 @@ fn one_corrupt_copy_fails_the_whole_run_which_goes_on_with_the_same_workers() {
     let env = machine.env();
     let ended = stopped_after(&env, PAIRS, 3, Signal::TERM).expect(143);
     let logged = intervals(&env, "long.jsonl");
-    assert!(logged[0].stretch.errors == 1 && logged[1].stretch.errors == 0 && logged[1].stretch.bytes_verified > 0);
+    assert!(logged[0].period.errors == 1 && logged[1].period.errors == 0 && logged[1].period.bytes_verified > 0);
     ended.says("FAIL: bandwidth of 64 KiB, cuda:0 to cuda:1: corrupt").says("1 error; the worst is interval 1,");
     assert_eq!(machine.calls("open").iter().map(|call| call.pid).unique().count(), 2);
 }
@@ -121,8 +121,8 @@ fn a_case_that_was_skipped_in_one_pass_keeps_the_run_from_passing() {
 fn every_pass_is_held_to_the_limits() {
     let profile = format!("{LATENCY}[[limit]]\ntest = 'latency'\nbetween = 'cores'\nmax-p50 = '1ns'");
     let whole = measure(&TestEnv::default(), &profile, "--duration 300ms", 1);
-    let stretch = whole.endurance.unwrap().stretch;
-    assert_eq!((stretch.limits_missed, stretch.errors), (stretch.passes, 0));
+    let period = whole.endurance.unwrap().period;
+    assert_eq!((period.limits_missed, period.errors), (period.passes, 0));
     assert_eq!(whole.findings.iter().filter(|finding| finding.kind == "limit-missed").count(), 1);
 }
 

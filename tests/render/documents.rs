@@ -222,10 +222,10 @@ pub fn interval_log(intervals: u64) -> String {
             rows[1] = rows[1].without_figures(Status::Corrupt, "4 wrong words");
         }
         let [started, ended] = [number - 1, number].map(|minutes| time(minutes).to_string());
-        let stretch = Stretch { started, ended, passes: 1, errors: (number == 7).into(), ..Stretch::default() };
+        let period = Period { started, ended, passes: 1, errors: (number == 7).into(), ..Period::default() };
         let mut health = Health { temperature_c: Some(60), seconds: 60.0, ..Health::unread(gpu(0), []) };
         health.counters.insert(Counter::NvlinkCrc, Some(Count { total: 1000 + 2 * number, rise: 2, by_link: vec![] }));
-        let interval = Some(Interval { number, last: number == intervals, stretch });
+        let interval = Some(Interval { number, last: number == intervals, period });
         serde_json::to_string(&Document { interval, health: vec![health], ..with_results(2, rows) }).unwrap() + "\n"
     };
     (1..=intervals).map(record).collect()

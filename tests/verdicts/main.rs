@@ -5,9 +5,9 @@ mod common;
 mod degraded;
 mod healthy;
 mod library;
+mod slowdown;
 #[path = "../standin/mod.rs"]
 mod standin;
-mod steadiness;
 mod unmeasured;
 
 use p2pbench::model::Severity;

@@ -24,7 +24,7 @@ pub enum RankCount {
     Between { least: usize, most: Option<usize> },
 }
 
-pub struct Reading {
+pub struct Inference {
     pub collective: Candidate,
     /// Other collectives that fit the table equally well, but are less often run.
     pub others: Vec<Op>,
@@ -35,7 +35,7 @@ pub fn named(program: Option<&str>) -> Option<Op> {
     Program::named(program?).map(Program::op)
 }
 
-impl Reading {
+impl Inference {
     /// The ratios of a row's columns depend on the collective and the count of ranks, and often tell both.
     pub fn of(run: &Run, rows: &[TableRow]) -> Result<Self, String> {
         let largest = rows.iter().max_by_key(|row| row.size).expect("there is a row");
@@ -57,11 +57,11 @@ impl Reading {
         };
         // An ellipsis after the rank list need not stand for more ranks. Accept the listed count if the rates allow
         // only counts close to it.
-        let settled = |reading: Self| match reading.ranks {
+        let settled = |inference: Self| match inference.ranks {
             RankCount::Between { least: low, most: Some(most) } if low == least && most - least <= least / 16 => {
-                Self { ranks: RankCount::Exactly(least), ..reading }
+                Self { ranks: RankCount::Exactly(least), ..inference }
             }
-            _ => reading,
+            _ => inference,
         };
         among(&mut listed.into_iter().filter(|count| count % per_process == 0))
             .or_else(|| among(&mut possible.filter(|count| count % per_process == 0)).map(settled))

@@ -17,7 +17,7 @@ use crate::model::{
     Program, Reduce, Row, Severity, Spec, Status, Timing, Vendor,
 };
 use clap::ValueEnum;
-use collective::{Candidate, RankCount, Reading};
+use collective::{Candidate, Inference, RankCount};
 use ranks::{RankList, Ranks};
 use table::{Cells, ErrorColumn, TableRow};
 
@@ -38,7 +38,7 @@ struct Run {
     gap_line: Option<usize>,
     has_footer: bool,
     /// Whether the footer says that every rounding error was within bounds.
-    is_cleared: bool,
+    is_within_bounds: bool,
     errors: Vec<String>,
     /// The library's last warning, which does not fail the run.
     warning: Option<String>,
@@ -140,24 +140,24 @@ impl Run {
     }
 
     fn add_rows(&self, document: &mut Document, runs: &Runs, vendor: Vendor) -> Result<(), String> {
-        let reading = Reading::of(self, &self.rows)?;
-        let count = if let RankCount::Exactly(count) = reading.ranks { Some(count) } else { None };
+        let inference = Inference::of(self, &self.rows)?;
+        let count = if let RankCount::Exactly(count) = inference.ranks { Some(count) } else { None };
         runs.check_room(self.first_line, count.unwrap_or(1).saturating_mul(2 * self.rows.len()))?;
         let ranks = self.ranks.of_count(count, vendor);
         ranks.add_to(document);
-        let method = self.method(&document.source.tool, &ranks, &reading.others);
+        let method = self.method(&document.source.tool, &ranks, &inference.others);
         for row in self.rows.iter().filter(|row| row.size > 0) {
             for cells in &row.figures {
-                let (spec, method) = self.spec(&method, reading.collective, row, cells);
+                let (spec, method) = self.spec(&method, inference.collective, row, cells);
                 let key = CaseKey::new(spec, ranks.ids.clone(), ranks.route, Some(row.size));
                 let key = CaseKey { method: Some(method), ..key };
-                document.results.push(self.result(key, reading.collective, row, cells));
+                document.results.push(self.result(key, inference.collective, row, cells));
             }
         }
-        if let Some((line, gap)) = self.gap(&reading) {
+        if let Some((line, gap)) = self.gap(&inference) {
             mark_incomplete(document, line, gap);
         }
-        if let RankCount::Between { least, most } = reading.ranks {
+        if let RankCount::Between { least, most } = inference.ranks {
             document.findings.push(incomplete(document, self.first_line, Gap::RankCount { least, most }));
             document.complete = false;
         }
@@ -165,12 +165,12 @@ impl Run {
             let facts = Facts::RanksUnlisted { ranks: ranks.ids.len(), unlisted: ranks.unlisted };
             document.findings.push(Finding::new(Severity::Note, facts));
         }
-        if !reading.others.is_empty() {
-            let facts = Facts::UnnamedCollective { test: reading.collective.0, others: reading.others };
+        if !inference.others.is_empty() {
+            let facts = Facts::UnnamedCollective { test: inference.collective.0, others: inference.others };
             document.findings.push(Finding::new(Severity::Suspicion, facts));
         }
         if document.results.is_empty() {
-            let facts = Facts::LeftOut { test: reading.collective.0.to_string(), why: LeftOutBecause::SizeZero };
+            let facts = Facts::LeftOut { test: inference.collective.0.to_string(), why: LeftOutBecause::SizeZero };
             document.findings.push(Finding::new(Severity::Unmeasured, facts));
         }
         Ok(())
@@ -178,13 +178,13 @@ impl Run {
 
     /// Finds where the run's output is incomplete. Only the footer proves that it ended, since more types, operations
     /// or cycles may follow the largest size.
-    fn gap(&self, reading: &Reading) -> Option<(usize, Gap)> {
+    fn gap(&self, inference: &Inference) -> Option<(usize, Gap)> {
         let sizes = self.options.as_ref().and_then(|options| options.sizes.as_ref()?.count_and_last());
         let last = self.rows.last()?;
         let lacks_rows = sizes.is_some_and(|(count, _)| !(self.rows.len() as u64).is_multiple_of(count));
         if !self.has_footer {
             let largest_bytes = sizes.map(|(_, last)| last);
-            Some((self.last_line, Gap::Footer { test: reading.collective.0, last_bytes: last.size, largest_bytes }))
+            Some((self.last_line, Gap::Footer { test: inference.collective.0, last_bytes: last.size, largest_bytes }))
         } else if self.options.is_none() {
             Some((self.first_line, Gap::Start))
         } else {
@@ -238,7 +238,7 @@ impl Run {
         let wrong = match cells.check {
             ErrorColumn::Wrong(count) if count > 0.0 => Some(format!("{count} wrong elements")),
             ErrorColumn::SomeWrong => Some("wrong elements".into()),
-            ErrorColumn::Deviation(by) if !self.is_cleared && by > allowed => {
+            ErrorColumn::Deviation(by) if !self.is_within_bounds && by > allowed => {
                 Some(format!("an element is off by {by:e}"))
             }
             ErrorColumn::Wrong(_) | ErrorColumn::Deviation(_) | ErrorColumn::Unchecked => None,

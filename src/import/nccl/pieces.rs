@@ -27,9 +27,9 @@ pub struct Pieces<'a> {
     pub line: &'a Line,
     pub cells: Vec<String>,
     /// Whether the file ends in the last cell.
-    pub is_open: bool,
+    pub may_be_cut: bool,
     /// How many cells there were at each interruption.
-    seams: Vec<usize>,
+    breaks: Vec<usize>,
 }
 
 pub fn starts_row(text: &str) -> bool {
@@ -49,15 +49,15 @@ pub fn gather<'a>(lines: &'a [Line], columns: &Columns, hosts: &BTreeSet<&str>) 
         }
         let is_new = starts_row(text);
         if is_new {
-            rows.push(Pieces { line, cells: Vec::new(), is_open: false, seams: Vec::new() });
+            rows.push(Pieces { line, cells: Vec::new(), may_be_cut: false, breaks: Vec::new() });
         }
         is_unfinished &= !line.is_ellipsis();
         let goes_on = || pattern!(r"^(-?[0-9.][0-9.e+]*|N/A)( [0-9N]|$)").is_match(text);
         let is_split_size = text.len() < line.text.len() && text.parse::<u64>().is_ok() && !is_unfinished;
         let first_digits = std::mem::replace(&mut digits, if is_split_size { text } else { "" });
         let Some(row) = rows.last_mut().filter(|_| is_new || is_unfinished && goes_on()) else { continue };
-        row.seams.extend((!is_new).then_some(row.cells.len()));
-        row.add(text, line.is_open && text == line.text, columns);
+        row.breaks.extend((!is_new).then_some(row.cells.len()));
+        row.add(text, line.may_be_cut && text == line.text, columns);
         row.cells[0].insert_str(0, first_digits);
         is_unfinished = row.cells.len() < columns.needed;
         if is_new && row.is_overfull(columns) {
@@ -69,10 +69,10 @@ pub fn gather<'a>(lines: &'a [Line], columns: &Columns, hosts: &BTreeSet<&str>) 
 
 impl Pieces<'_> {
     /// Appends a line's cells, and stops at any other output.
-    fn add(&mut self, text: &str, is_open: bool, columns: &Columns) {
+    fn add(&mut self, text: &str, may_be_cut: bool, columns: &Columns) {
         // MPICH and torchrun repeat their tags at each flush.
         let text = pattern!(r"\[[a-z]*[0-9]+\]:?").replace_all(text, "");
-        self.is_open = is_open;
+        self.may_be_cut = may_be_cut;
         for word in text.split_whitespace() {
             let is_figure = pattern!(r"^(N/A|-?nan|inf|-?\.?[0-9][0-9.,]*(e[+-]?[0-9]*)?\*?)$").is_match(word);
             let name = columns.names.get(self.cells.len()).copied();
@@ -88,15 +88,15 @@ impl Pieces<'_> {
             // -1, 0 or N/A.
             let cell = pattern!(r"^(N/A|-1|-$|[0-9]e[+-][0-9]{2}|0\.[0-9]+|0|[0-9][0-9.]*)").find(word);
             self.cells.extend(cell.filter(|_| name.is_some()).map(|cell| cell.as_str().into()));
-            self.is_open = false;
+            self.may_be_cut = false;
             break;
         }
         // Output through a pipe is also flushed when a buffer is full, which can be inside a number.
-        if let [seam] = self.seams[..]
+        if let [last_break] = self.breaks[..]
             && self.is_overfull(columns)
         {
-            let rest = self.cells.remove(seam);
-            self.cells[seam - 1] += &rest;
+            let rest = self.cells.remove(last_break);
+            self.cells[last_break - 1] += &rest;
         }
     }
 
@@ -106,8 +106,8 @@ impl Pieces<'_> {
 
     /// Whether each cell is known to be under its own column.
     pub fn is_aligned(&self, columns: &Columns) -> bool {
-        let is_between_pieces = |seam| columns.groups.contains(seam);
-        !self.is_overfull(columns) && (self.cells.len() >= columns.needed || self.seams.iter().all(is_between_pieces))
+        let is_between_pieces = |last_break| columns.groups.contains(last_break);
+        !self.is_overfull(columns) && (self.cells.len() >= columns.needed || self.breaks.iter().all(is_between_pieces))
     }
 }
 

@@ -105,14 +105,14 @@ fn read_row(pieces: &Pieces, columns: &Columns) -> Result<Option<TableRow>, Stri
     for (group, &at) in groups.iter().enumerate() {
         let Some((names, own)) = names.get(at..at + 4).zip(cells.get(at..at + 4)) else { break };
         let is_last = at + 4 == cells.len();
-        let Some(check) = read_check(line, names[3], &own[3], is_last && pieces.is_open)? else { break };
+        let Some(check) = read_check(line, names[3], &own[3], is_last && pieces.may_be_cut)? else { break };
         // With one group of figures, rccl-tests ran only in place.
         figures.push(read_figures(line, names[0], own, check, group + 1 == groups.len())?);
     }
     if figures.is_empty() {
         return Ok(None);
     }
-    let whole_cells = &cells[..cells.len() - usize::from(pieces.is_open)];
+    let whole_cells = &cells[..cells.len() - usize::from(pieces.may_be_cut)];
     let cell = |name| names.iter().position(|column| *column == name).and_then(|at| whole_cells.get(at));
     Ok(Some(TableRow {
         line: line.number,
@@ -127,10 +127,10 @@ fn read_row(pieces: &Pieces, columns: &Columns) -> Result<Option<TableRow>, Stri
 }
 
 /// Reads the `#wrong` or `error` cell. `None` if it is cut too short to tell what it said.
-fn read_check(line: &Line, name: &str, cell: &str, is_open: bool) -> Result<Option<ErrorColumn>, String> {
+fn read_check(line: &Line, name: &str, cell: &str, may_be_cut: bool) -> Result<Option<ErrorColumn>, String> {
     Ok(match cell {
         "N/A" => Some(ErrorColumn::Unchecked),
-        _ if name == "#wrong" && is_open && cell != "0" => Some(ErrorColumn::SomeWrong),
+        _ if name == "#wrong" && may_be_cut && cell != "0" => Some(ErrorColumn::SomeWrong),
         _ if name == "#wrong" => Some(ErrorColumn::Wrong(line.figure(cell)?)),
         _ if cell.ends_with('*') || cell.contains("nan") || cell == "inf" => {
             Some(ErrorColumn::Deviation(f64::INFINITY))

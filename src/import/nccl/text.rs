@@ -1,6 +1,6 @@
 //! The log that the programs print. One file may hold several runs, and any part of each.
 
-use super::collective::Reading;
+use super::collective::Inference;
 use super::ranks::ListedRank;
 use super::{Options, Run, Sizes, failure, is_amd_gpu, library_version, pieces, table};
 use crate::import::paste::Line;
@@ -49,12 +49,12 @@ fn part(line: &Line) -> Option<Part> {
 
 pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     let parts: Vec<_> = lines.iter().map(part).collect();
-    let is_telling = |(line, part): (&Line, &Option<Part>)| match part {
+    let identifies_tool = |(line, part): (&Line, &Option<Part>)| match part {
         Some(Part::Banner | Part::Options | Part::Header) => true,
         Some(Part::Row) => line.words().len() >= 11,
         _ => false,
     };
-    if !lines.iter().zip(&parts).any(is_telling) {
+    if !lines.iter().zip(&parts).any(identifies_tool) {
         return Ok(None);
     }
     if let Some(line) = lines.iter().find(|line| line.text.starts_with("# Measured by p2pbench")) {
@@ -107,7 +107,7 @@ fn read_run(lines: &[Line], parts: &[Option<Part>]) -> Result<Run, String> {
     let (above, below) = lines.split_at(from(Part::Header));
     let (body, footer) = below.split_at(from(Part::Bounds) - above.len());
     let own = || lines.iter().zip(parts).filter_map(|(line, part)| part.map(|part| (line, part)));
-    let conclusion = own().find(|(line, part)| *part == Part::Conclusion && !line.is_open).map(|(line, _)| line);
+    let conclusion = own().find(|(line, part)| *part == Part::Conclusion && !line.may_be_cut).map(|(line, _)| line);
     let mut run = Run {
         first_line: own().next().map_or(0, |(line, _)| line.number),
         last_line: own().next_back().map_or(0, |(line, _)| line.number),
@@ -118,7 +118,7 @@ fn read_run(lines: &[Line], parts: &[Option<Part>]) -> Result<Run, String> {
     };
     read_versions(&mut run, lines);
     for line in above {
-        if let Some(rank) = read_rank(line).filter(|_| !line.is_open) {
+        if let Some(rank) = read_rank(line).filter(|_| !line.may_be_cut) {
             run.ranks.push(rank).map_err(|cause| line.error(cause))?;
         }
         run.ranks.may_go_on |= line.is_ellipsis() || line.text.starts_with("# Rank") && line.text.ends_with("...");
@@ -139,7 +139,7 @@ fn read_run(lines: &[Line], parts: &[Option<Part>]) -> Result<Run, String> {
 /// it.
 fn drop_cut_first_row(run: &mut Run) {
     if run.rows.first().is_some_and(|row| row.line == 1)
-        && (run.rows.len() == 1 || Reading::of(run, &run.rows).is_err())
+        && (run.rows.len() == 1 || Inference::of(run, &run.rows).is_err())
     {
         run.rows.remove(0);
     }
@@ -148,7 +148,7 @@ fn drop_cut_first_row(run: &mut Run) {
 fn read_footer(run: &mut Run, footer: &[Line]) {
     for text in footer.iter().map(|line| line.text.trim_start_matches(['#', ' '])) {
         run.has_footer |= pattern!(r"^Avg bus bandwidth ?: ?\S").is_match(text);
-        run.is_cleared |= text.starts_with("Out of bounds values : 0 OK");
+        run.is_within_bounds |= text.starts_with("Out of bounds values : 0 OK");
         if pattern!(r"^(Out of bounds values ?: ?[1-9]|(Out of bounds values|Avg bus bandwidth).* F)").is_match(text) {
             run.errors.push(format!("{text:.200}"));
         }
@@ -198,7 +198,7 @@ fn read_options(above: &[Line]) -> Option<Options> {
 }
 
 fn read_versions(run: &mut Run, lines: &[Line]) {
-    let names_one = |line: &&Line| !line.is_open && pattern!("(?i-u)ccl(-tests:?)? version").is_match(&line.text);
+    let names_one = |line: &&Line| !line.may_be_cut && pattern!("(?i-u)ccl(-tests:?)? version").is_match(&line.text);
     for line in lines.iter().filter(names_one) {
         if let Some(found) = pattern!(r"(?:[nr]ccl-tests version|rccl-tests: Version) (\S+)").captures(&line.text) {
             run.version = Some(found[1].into());

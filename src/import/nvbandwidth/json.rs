@@ -1,7 +1,7 @@
 //! nvbandwidth's JSON.
 
 use super::testcase::Testcase;
-use super::{Grid, Part, Run, TestOutput, check_sum, described, put_together};
+use super::{Grid, Part, Run, TestOutput, check_sum, described, merge_runs};
 use crate::import::json::{Json, Parsed};
 use crate::import::runs::Runs;
 use crate::import::{paste, pattern};
@@ -43,7 +43,7 @@ pub fn read_json(json: Json) -> Result<Document, String> {
     for parsed in json.parse_each()? {
         runs.push(parsed.line, read_run(parsed)?)?;
     }
-    put_together(runs)
+    merge_runs(runs)
 }
 
 fn read_run(Parsed { value: Root { nvbandwidth: output }, line, cut_at }: Parsed<Root>) -> Result<Document, String> {

@@ -86,7 +86,7 @@ impl MatrixReader<'_> {
             return Err(last.error("the matrix's rows are out of order"));
         }
         let may_lack_rows = !has_header || testcase.is_some_and(|it| it.is_between_pairs()) && grid.len() < width;
-        let is_whole = match sum.filter(|(line, [_, sum])| !line.is_open || has_two_decimals(sum)) {
+        let is_whole = match sum.filter(|(line, [_, sum])| !line.may_be_cut || has_two_decimals(sum)) {
             Some((line, [_, sum])) => match check_sum(&grid, line.figure(sum)?, |_| 0.0051) {
                 Err(cause) if !may_lack_rows && !grid.is_empty() => return Err(line.error(cause)),
                 checked => checked.is_ok(),

@@ -71,7 +71,7 @@ fn described(index: usize, description: &str) -> Device {
 
 /// Merges the runs. If none gave a figure, the notes on skipped or waived tests are raised, so that the file does not
 /// pass.
-fn put_together(runs: Runs) -> Result<Document, String> {
+fn merge_runs(runs: Runs) -> Result<Document, String> {
     let mut document = runs.into_document()?;
     for finding in document.findings.iter_mut().filter(|_| document.results.is_empty()) {
         finding.severity = finding.severity.max(Severity::Unmeasured);

@@ -1,7 +1,7 @@
 //! nvbandwidth's plain output.
 
 use super::matrices::{self, running, sum};
-use super::{Run, described, put_together};
+use super::{Run, described, merge_runs};
 use crate::import::paste::{self, Line};
 use crate::import::runs::Runs;
 use crate::import::{gpus, pattern};
@@ -15,21 +15,21 @@ pub fn read_text(lines: &[Line]) -> Result<Option<Document>, String> {
     if !lines.iter().any(|line| version(line).is_some() || running(line).is_some() || sum(line).is_some()) {
         return Ok(None);
     }
-    put_together(Runs::read(lines, length_of_run, is_own, read_run)?).map(Some)
+    merge_runs(Runs::read(lines, length_of_run, is_tool_output, read_run)?).map(Some)
 }
 
 fn is_opening(line: &Line) -> bool {
     version(line).is_some() || line.is_cut_from(VERSION)
 }
 
-fn is_own(line: &Line) -> bool {
+fn is_tool_output(line: &Line) -> bool {
     is_opening(line) || running(line).is_some() || sum(line).is_some() || line.text.starts_with(CLOSING_NOTE)
 }
 
 /// How many lines belong to the first run. The next starts at a version line, or at a test that has already run.
 fn length_of_run(lines: &[Line]) -> usize {
     let mut names = HashSet::new();
-    let own = lines.iter().enumerate().filter(|(_, line)| is_own(line)).enumerate();
+    let own = lines.iter().enumerate().filter(|(_, line)| is_tool_output(line)).enumerate();
     let mut starts = own.filter(|(count, (_, line))| {
         running(line).is_some_and(|name| !names.insert(name)) || *count > 0 && is_opening(line)
     });
@@ -38,8 +38,8 @@ fn length_of_run(lines: &[Line]) -> usize {
 
 fn read_run(lines: &[Line], first: &Line) -> Result<Document, String> {
     let mut run = Run::default();
-    (0..lines.len()).try_for_each(|at| read_remark(&mut run, lines, at))?;
-    run.host = run.host.or(paste::printer(lines));
+    (0..lines.len()).try_for_each(|at| read_other_line(&mut run, lines, at))?;
+    run.host = run.host.or(paste::origin(lines));
     if !is_opening(first) {
         run.gap = Some((first.number, Gap::Start));
     }
@@ -47,7 +47,7 @@ fn read_run(lines: &[Line], first: &Line) -> Result<Document, String> {
     let last = &lines[lines.len() - 1];
     // Only since 0.6 is there a closing note.
     let is_closed = lines.iter().any(|line| line.text.starts_with(CLOSING_NOTE));
-    let is_cut = last.is_open && (last.text.starts_with("Running") || "Running".starts_with(&last.text));
+    let is_cut = last.may_be_cut && (last.text.starts_with("Running") || "Running".starts_with(&last.text));
     let has_tests = !run.cases.is_empty() || run.waived > 0;
     if !(is_closed || run.is_older_than(6) && !is_unfinished && !is_cut && has_tests) {
         run.gap = run.gap.filter(|(_, gap)| *gap == Gap::Start).or(Some((last.number, Gap::End)));
@@ -62,10 +62,10 @@ fn version(line: &Line) -> Option<&str> {
 }
 
 /// Reads a line that is not part of a matrix: a version, a device, a waiver or an error.
-fn read_remark(run: &mut Run, lines: &[Line], at: usize) -> Result<(), String> {
+fn read_other_line(run: &mut Run, lines: &[Line], at: usize) -> Result<(), String> {
     let line = &lines[at];
     let error = pattern!(r"^(ERROR|Error):|^\[(CUDA_ERROR|cudaError)|^Invalid value when checking|^ASSERT in");
-    if line.is_open && !error.is_match(&line.text) {
+    if line.may_be_cut && !error.is_match(&line.text) {
         return Ok(());
     }
     if let Some(version) = version(line) {

@@ -26,7 +26,7 @@ pub fn read(lines: &[Line]) -> Result<Option<Document>, String> {
     if !lines.iter().any(|line| line.text == BANNER || read_title(line).is_some() || read_device(line).is_some()) {
         return Ok(None);
     }
-    Runs::read(lines, length_of_run, is_own, read_run)?.into_document().map(Some)
+    Runs::read(lines, length_of_run, is_tool_output, read_run)?.into_document().map(Some)
 }
 
 fn is_opening(line: &Line) -> bool {
@@ -37,7 +37,7 @@ fn is_row(line: &Line) -> bool {
     pattern!(r"^[0-9]+( [0-9]+\.[0-9]{2})+$").is_match(&line.text)
 }
 
-fn is_own(line: &Line) -> bool {
+fn is_tool_output(line: &Line) -> bool {
     is_opening(line)
         || is_row(line)
         || read_title(line).is_some()
@@ -49,7 +49,7 @@ fn is_own(line: &Line) -> bool {
 fn length_of_run(lines: &[Line]) -> usize {
     let mut titles = Vec::new();
     let mut last_own: Option<usize> = None;
-    for (at, line) in lines.iter().enumerate().filter(|(_, line)| is_own(line)) {
+    for (at, line) in lines.iter().enumerate().filter(|(_, line)| is_tool_output(line)) {
         let title = read_title(line);
         let is_next = |last: usize| match title {
             Some(title) => titles.contains(&title),
@@ -71,10 +71,10 @@ fn failure(line: &Line) -> Option<&str> {
 
 fn read_run(lines: &[Line], first: &Line) -> Result<Document, String> {
     let mut document = document_from(TOOL);
-    document.host.name = paste::printer(lines);
+    document.host.name = paste::origin(lines);
     document.findings.extend(lines.iter().find_map(failure).map(|error| tool_error(&document, error)));
     let tables = read_tables(lines)?;
-    let listed: BTreeMap<_, _> = lines.iter().filter(|line| !line.is_open).filter_map(read_device).collect();
+    let listed: BTreeMap<_, _> = lines.iter().filter(|line| !line.may_be_cut).filter_map(read_device).collect();
     let last_listed = listed.keys().last().map_or(0, |last| last.saturating_add(1));
     let count = tables.first().map_or(last_listed, |table| table.figures.labels.len());
     if let Some(table) = tables.first().filter(|_| last_listed > count) {
@@ -103,7 +103,7 @@ fn read_run(lines: &[Line], first: &Line) -> Result<Document, String> {
 
 /// A whole run has six matrices, or eight with `--p2p_read`. Old releases print no `CPU` matrices.
 fn gap(lines: &[Line], first: usize, tables: &[TitledMatrix], has_start: bool) -> Option<(usize, Gap)> {
-    let last = lines.iter().rfind(|line| is_own(line)).map_or(first, |line| line.number);
+    let last = lines.iter().rfind(|line| is_tool_output(line)).map_or(first, |line| line.number);
     let reads = tables.iter().any(|table| table.title.reads);
     let has_queueing = tables.iter().any(|table| table.queueing.is_some());
     let is_final = |table: &TitledMatrix| {
@@ -122,7 +122,7 @@ fn gap(lines: &[Line], first: usize, tables: &[TitledMatrix], has_start: bool) -
 }
 
 fn read_flags(lines: &[Line]) -> Flags {
-    let above = lines.iter().take_while(|line| !is_own(line)).map(|line| &*line.text);
+    let above = lines.iter().take_while(|line| !is_tool_output(line)).map(|line| &*line.text);
     let command = above.filter(|text| text.contains(TOOL) || text.contains("-sm_copy")).last().unwrap_or_default();
     let elements = pattern!(r"-numElems=([0-9]+)").captures(command).and_then(|found| found[1].parse::<u32>().ok());
     Flags { sm_copy: command.contains("-sm_copy"), size_bytes: elements.map(|count| 4 * u64::from(count)) }

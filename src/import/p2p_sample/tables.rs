@@ -78,7 +78,7 @@ pub fn read_device(line: &Line) -> Option<(usize, Device)> {
 
 pub fn read_access(lines: &[Line]) -> Result<PeerAccess, String> {
     let mut access = PeerAccess::new();
-    for (at, line) in lines.iter().enumerate().filter(|(_, line)| !line.is_open) {
+    for (at, line) in lines.iter().enumerate().filter(|(_, line)| !line.may_be_cut) {
         if let Some(said) = pattern!(r"^Device=(\d+) (CAN|CANNOT) Access Peer Device=(\d+)$").captures(&line.text) {
             access.insert((line.integer(&said[1])?, line.integer(&said[3])?), &said[2] == "CAN");
         } else if line.text == CONNECTIVITY

@@ -89,12 +89,12 @@ fn gpu_changes(pairing: &Pairing, is_one_tool: bool) -> Vec<Change> {
     if before != after {
         changes.push(change("GPUs, paired by position".into(), Some(before), Some(after)));
     }
-    changes.extend(gathered(alike, "GPUs"));
+    changes.extend(merge_alike(alike, "GPUs"));
     changes
 }
 
 /// Merges identical changes of several GPUs or links into one.
-fn gathered(changes: Vec<(String, Change)>, plural: &str) -> impl Iterator<Item = Change> {
+fn merge_alike(changes: Vec<(String, Change)>, plural: &str) -> impl Iterator<Item = Change> {
     let mut groups: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for (owner, Change { subject, before, after, regression }) in changes {
         groups.entry((subject, before, after, regression)).or_default().push(owner);
@@ -122,7 +122,7 @@ fn link_changes(before: &Document, after: &Document, pairing: &Pairing) -> impl 
             changes.push((owner, Change { regression: had, ..change("peer access".into(), before, after) }));
         }
     }
-    gathered(changes, "links")
+    merge_alike(changes, "links")
 }
 
 /// Tools differ on which PCIe class a path has, so only a lost fabric or lost lanes count.
@@ -135,7 +135,7 @@ fn setting_changes(cases: &[MatchedCase]) -> Vec<Change> {
     let mut changes = BTreeSet::new();
     for case in cases.iter().filter(|case| case.before.key.method == case.after.key.method) {
         let [before, after] = [&case.before, &case.after].map(|row| {
-            let settings = if case.judgement == Judgement::Unlike { row.key.settings() } else { Vec::new() };
+            let settings = if case.judgement == Judgement::NotComparable { row.key.settings() } else { Vec::new() };
             let mut facts: Properties =
                 settings.iter().map(|setting| (setting.axis().to_string(), setting.to_string())).collect();
             facts.extend(known([("route", row.key.route.map(|route| route.to_string()))]));

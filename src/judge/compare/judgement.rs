@@ -18,9 +18,9 @@ pub fn judge(before: &Row, after: &Row, obstacle: Option<CaseNote>, tolerance: f
     let [before_figure, after_figure] = [before, after].map(Row::figure);
     let ratio = before_figure.zip(after_figure).map(|(before, after)| after / before).filter(|ratio| ratio.is_finite());
     let (judgement, note) = match (metric, ratio) {
-        _ if obstacle.is_some() => (Judgement::Unlike, obstacle),
+        _ if obstacle.is_some() => (Judgement::NotComparable, obstacle),
         _ if before.result.is_err() || after.result.is_err() => by_status(before, after),
-        _ if after.key.spec.is_emulated() => (Judgement::Unlike, Some(CaseNote::Emulated)),
+        _ if after.key.spec.is_emulated() => (Judgement::NotComparable, Some(CaseNote::Emulated)),
         (None, _) => (Judgement::Same, None),
         (Some(_), None) => (Judgement::Unclear, Some(CaseNote::NoRatio)),
         (Some(metric), Some(ratio)) => by_figures(before, after, metric, ratio, tolerance),

@@ -3,7 +3,7 @@
 
 use super::digest::{Digest, Figure, FleetCase};
 use crate::judge::noise;
-use crate::model::{Build, ClassKey, FleetClass, Lag, LinkKind, Metric, Problem};
+use crate::model::{ClassKey, FleetClass, GpuConfig, Lag, LinkKind, Metric, Problem};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// From this many nodes on, the fleet's own spread widens the tolerance.
@@ -13,7 +13,7 @@ const OUTLYING: f64 = 6.0;
 
 /// Which of all the results' figures is the usual one.
 #[derive(Clone, Copy)]
-pub enum Yardstick {
+pub enum Reference {
     Median,
     /// For results between pairs of hosts, where a few slow hosts make most results slow.
     UpperQuartile,
@@ -22,30 +22,30 @@ pub enum Yardstick {
 pub struct Baselines<'a> {
     cases: &'a [FleetCase],
     tolerance: f64,
-    usual: HashMap<(usize, Option<LinkKind>), Usual>,
+    usual: HashMap<(usize, Option<LinkKind>), Baseline>,
     /// How many nodes have each case.
-    holders: Vec<usize>,
+    nodes_with_case: Vec<usize>,
     /// For each build, the cases that at least half of its nodes have.
-    common: HashMap<&'a Build, Vec<usize>>,
-    builds: HashMap<&'a Build, usize>,
+    common: HashMap<&'a GpuConfig, Vec<usize>>,
+    configs: HashMap<&'a GpuConfig, usize>,
 }
 
-struct Usual {
+struct Baseline {
     value: f64,
     deviation: f64,
 }
 
 /// A figure that could be compared with other nodes' figures.
-pub struct Judged<'a> {
+pub struct ComparedFigure<'a> {
     pub case: &'a FleetCase,
     pub figure: &'a Figure,
-    /// The fleet's figure, by its [`Yardstick`].
+    /// The fleet's figure, by its [`Reference`].
     pub usual: f64,
     /// `None` where it is within bounds.
     pub lag: Option<Lag>,
 }
 
-impl Judged<'_> {
+impl ComparedFigure<'_> {
     /// Its speed as a fraction of the fleet's.
     pub fn share(&self) -> Option<f64> {
         let metric = self.case.key.test().metric()?;
@@ -54,34 +54,35 @@ impl Judged<'_> {
 }
 
 impl<'a> Baselines<'a> {
-    pub fn new(digests: &[&'a Digest], cases: &'a [FleetCase], tolerance: f64, yardstick: Yardstick) -> Self {
+    pub fn new(digests: &[&'a Digest], cases: &'a [FleetCase], tolerance: f64, reference: Reference) -> Self {
         let mut values: HashMap<_, Vec<f64>> = HashMap::new();
-        let mut holders = vec![0; cases.len()];
-        let mut builds = HashMap::new();
+        let mut nodes_with_case = vec![0; cases.len()];
+        let mut configs = HashMap::new();
         for digest in digests {
-            *builds.entry(&digest.build).or_insert(0) += 1;
+            *configs.entry(&digest.config).or_insert(0) += 1;
             for figure in &digest.figures {
-                holders[figure.case] += 1;
+                nodes_with_case[figure.case] += 1;
                 values.entry((figure.case, figure.link)).or_default().extend(figure.value);
             }
         }
         let mut common: HashMap<_, Vec<_>> = HashMap::new();
         // `cases` also has those of stale results, whose build no node in `digests` need have.
-        let is_common = |at: usize| builds.get(&cases[at].build).is_some_and(|&nodes| 2 * holders[at] >= nodes);
+        let is_common =
+            |at: usize| configs.get(&cases[at].config).is_some_and(|&nodes| 2 * nodes_with_case[at] >= nodes);
         for (number, case) in cases.iter().enumerate().filter(|&(at, _)| is_common(at)) {
-            common.entry(&case.build).or_default().push(number);
+            common.entry(&case.config).or_default().push(number);
         }
         let usual = values.into_iter().filter(|(_, values)| values.len() > 1);
         let metric = |case: usize| cases[case].key.test().metric();
-        let usual = usual.filter_map(|(key, values)| Some((key, Usual::of(values, metric(key.0)?, yardstick))));
-        Self { cases, tolerance, usual: usual.collect(), holders, common, builds }
+        let usual = usual.filter_map(|(key, values)| Some((key, Baseline::of(values, metric(key.0)?, reference))));
+        Self { cases, tolerance, usual: usual.collect(), nodes_with_case, common, configs }
     }
 
     pub fn case(&self, figure: &Figure) -> &'a FleetCase {
         &self.cases[figure.case]
     }
 
-    pub fn judge(&self, digest: &'a Digest) -> Vec<Judged<'a>> {
+    pub fn judge(&self, digest: &'a Digest) -> Vec<ComparedFigure<'a>> {
         let judge = |figure: &'a Figure| {
             let case = self.case(figure);
             let metric = case.key.test().metric()?;
@@ -91,7 +92,7 @@ impl<'a> Baselines<'a> {
             let noise = if case.is_steady { figure.drift.max(OUTLYING * usual.deviation / usual.value) } else { most };
             let allowed = (self.tolerance + 1e-9).max(noise.min(most - 1e-9)) * usual.value;
             let lag = (behind > allowed && usual.value > 0.0).then_some(Lag { own: figure.value?, usual: usual.value });
-            (case.is_steady || lag.is_some()).then_some(Judged { case, figure, usual: usual.value, lag })
+            (case.is_steady || lag.is_some()).then_some(ComparedFigure { case, figure, usual: usual.value, lag })
         };
         digest.figures.iter().filter_map(judge).collect()
     }
@@ -99,24 +100,24 @@ impl<'a> Baselines<'a> {
     /// Why the node cannot be fully compared: it lacks results, or no other node is like it.
     pub fn gap(&self, digest: &Digest) -> Option<Problem> {
         let own: HashSet<_> = digest.figures.iter().map(|figure| figure.case).collect();
-        let common = self.common.get(&digest.build).into_iter().flatten();
+        let common = self.common.get(&digest.config).into_iter().flatten();
         let lacking: Vec<_> = common.filter(|case| !own.contains(case)).map(|&case| &self.cases[case]).collect();
-        let has_others = self.builds.values().sum::<usize>() > 1;
+        let has_others = self.configs.values().sum::<usize>() > 1;
         if let Some(first) = lacking.iter().min_by_key(|case| (case.key.test(), case.key.size_bytes)) {
             Some(Problem::LacksResults {
                 count: lacking.len(),
                 test: first.key.test(),
                 size_bytes: first.key.size_bytes,
             })
-        } else if has_others && self.builds[&digest.build] == 1 {
-            Some(Problem::OnlyOfItsBuild(digest.build.clone()))
-        } else if has_others && !own.is_empty() && own.iter().all(|&case| self.holders[case] == 1) {
+        } else if has_others && self.configs[&digest.config] == 1 {
+            Some(Problem::NoOtherWithItsGpus(digest.config.clone()))
+        } else if has_others && !own.is_empty() && own.iter().all(|&case| self.nodes_with_case[case] == 1) {
             Some(Problem::NoSharedCase)
         } else {
-            let is_shared = |figure: &&Figure| figure.value.is_some() && self.holders[figure.case] > 1;
+            let is_shared = |figure: &&Figure| figure.value.is_some() && self.nodes_with_case[figure.case] > 1;
             let shared = digest.figures.iter().filter(is_shared);
             let alone = shared.filter(|figure| !self.usual.contains_key(&(figure.case, figure.link))).count();
-            (alone > 0).then_some(Problem::OnlyOfItsLinks { results: alone })
+            (alone > 0).then_some(Problem::NoOtherWithItsLinks { results: alone })
         }
     }
 
@@ -145,15 +146,15 @@ impl<'a> Baselines<'a> {
     }
 }
 
-impl Usual {
+impl Baseline {
     /// Of two middle values, takes the better. If exactly half of the nodes are slow, they are then measured against
     /// the good half.
-    fn of(mut values: Vec<f64>, metric: Metric, yardstick: Yardstick) -> Self {
+    fn of(mut values: Vec<f64>, metric: Metric, reference: Reference) -> Self {
         values.sort_by(|&one, &other| best_first(metric, one, other));
         // The quartile of the deviations is about half of their median, so it is doubled.
-        let (place, scale) = match yardstick {
-            Yardstick::Median => ((values.len() - 1) / 2, 1.0),
-            Yardstick::UpperQuartile => ((values.len() - 1) / 4, 2.0),
+        let (place, scale) = match reference {
+            Reference::Median => ((values.len() - 1) / 2, 1.0),
+            Reference::UpperQuartile => ((values.len() - 1) / 4, 2.0),
         };
         let usual = values[place];
         let mut deviations: Vec<_> = values.iter().map(|value| (value - usual).abs()).collect();

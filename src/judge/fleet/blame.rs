@@ -1,6 +1,6 @@
 //! Turns a node's many lagging figures into the few problems that name the GPU or the link at fault.
 
-use super::baseline::Judged;
+use super::baseline::ComparedFigure;
 use super::digest::Digest;
 use crate::model::{CaseSite, Lag, LinkSet, NodePosition, Parties, Problem, Route, Test};
 use std::cmp::Reverse;
@@ -12,7 +12,7 @@ const NAMED: usize = 3;
 /// For each direction between two GPUs that was judged, its worst lag.
 type LinkLags = BTreeMap<(usize, usize), Option<Lag>>;
 
-pub fn explain(digest: &Digest, judged: &[Judged]) -> Vec<Problem> {
+pub fn explain(digest: &Digest, judged: &[ComparedFigure]) -> Vec<Problem> {
     let lagging: BTreeSet<_> =
         judged.iter().filter(|figure| figure.lag.is_some()).map(|figure| figure.case.key.test()).collect();
     let mut tests = Vec::from_iter(lagging);
@@ -25,7 +25,7 @@ pub fn explain(digest: &Digest, judged: &[Judged]) -> Vec<Problem> {
     tests.into_iter().flat_map(of_test).collect()
 }
 
-fn ends(figure: &Judged) -> Option<(usize, usize)> {
+fn ends(figure: &ComparedFigure) -> Option<(usize, usize)> {
     match figure.case.key.parties {
         Parties::Pair([NodePosition::Gpu(from), NodePosition::Gpu(to)]) if from != to => Some((from, to)),
         _ => None,
@@ -34,8 +34,8 @@ fn ends(figure: &Judged) -> Option<(usize, usize)> {
 
 /// The worst lag of each direction. A sum of both directions does not show which one is slow, so sums are used only if
 /// no single direction lags.
-fn worst_lags(figures: &[&Judged]) -> LinkLags {
-    let is_sum = |figure: &Judged| figure.case.key.spec.is_sum();
+fn worst_lags(figures: &[&ComparedFigure]) -> LinkLags {
+    let is_sum = |figure: &ComparedFigure| figure.case.key.spec.is_sum();
     let by_sums = figures.iter().all(|figure| is_sum(figure) || figure.lag.is_none());
     let mut links = LinkLags::new();
     for figure in figures.iter().filter(|figure| is_sum(figure) == by_sums) {
@@ -48,7 +48,7 @@ fn worst_lags(figures: &[&Judged]) -> LinkLags {
     links
 }
 
-fn explain_links(digest: &Digest, test: Test, figures: &[&Judged]) -> Vec<Problem> {
+fn explain_links(digest: &Digest, test: Test, figures: &[&ComparedFigure]) -> Vec<Problem> {
     let links = worst_lags(figures);
 
     let mut left: BTreeMap<_, _> = links.iter().filter_map(|(&ends, lag)| Some((ends, (*lag)?))).collect();
@@ -81,12 +81,12 @@ fn explain_links(digest: &Digest, test: Test, figures: &[&Judged]) -> Vec<Proble
     problems
 }
 
-fn explain_others(digest: &Digest, test: Test, figures: &[&Judged]) -> Vec<Problem> {
+fn explain_others(digest: &Digest, test: Test, figures: &[&ComparedFigure]) -> Vec<Problem> {
     let name = |position: &NodePosition| match *position {
         NodePosition::Gpu(gpu) => Some(digest.gpus[gpu].clone()),
         NodePosition::Core(_) | NodePosition::Host => None,
     };
-    let explain = |figure: &&Judged| {
+    let explain = |figure: &&ComparedFigure| {
         let key = &figure.case.key;
         let among = match (&key.parties, key.parties.first()) {
             (_, Some(gpu)) if key.route == Some(Route::Local) => CaseSite::Within(name(gpu)),

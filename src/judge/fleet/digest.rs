@@ -3,8 +3,8 @@
 use crate::alike::in_all;
 use crate::judge::{noise, repeats};
 use crate::model::{
-    Build, CaseKey, ClassCase, ClassKey, ClassPath, Device, Document, Endpoint, Facts, Finding, FindingKind, LinkClass,
-    LinkKind, NodePosition, Parties, Row, Severity, Status, Summary, Vendor, Verdict,
+    CaseKey, ClassCase, ClassKey, ClassPath, Device, Document, Endpoint, Facts, Finding, FindingKind, GpuConfig,
+    LinkClass, LinkKind, NodePosition, Parties, Row, Severity, Status, Summary, Vendor, Verdict,
 };
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 
 pub struct FleetCase {
-    pub build: Build,
+    pub config: GpuConfig,
     pub key: CaseKey<NodePosition>,
     pub is_steady: bool,
 }
@@ -23,29 +23,29 @@ impl FleetCase {
         let key = &self.key;
         let path = ClassPath::of(key, link);
         let case = ClassCase { test: key.test(), settings: key.settings(), path, size_bytes: key.size_bytes };
-        ClassKey { build: self.build.clone(), case }
+        ClassKey { config: self.config.clone(), case }
     }
 }
 
 /// Gives each case one number for the whole fleet. The threads that read the files share it.
 #[derive(Default)]
-pub struct Catalogue(Mutex<Numbered>);
+pub struct CaseNumbers(Mutex<Numbered>);
 
 #[derive(Default)]
 struct Numbered {
     /// A case's number is its index here.
     cases: Vec<FleetCase>,
-    numbers: HashMap<Build, HashMap<CaseKey<NodePosition>, usize>>,
+    numbers: HashMap<GpuConfig, HashMap<CaseKey<NodePosition>, usize>>,
 }
 
-impl Catalogue {
+impl CaseNumbers {
     /// Each of the `cases` comes with its [`FleetCase::is_steady`].
-    fn numbers(&self, build: &Build, cases: Vec<(CaseKey<NodePosition>, bool)>) -> Vec<usize> {
+    fn numbers(&self, config: &GpuConfig, cases: Vec<(CaseKey<NodePosition>, bool)>) -> Vec<usize> {
         let Numbered { cases: known, numbers } = &mut *self.0.lock().expect("no thread panics while it holds the lock");
-        let numbers = numbers.entry(build.clone()).or_default();
+        let numbers = numbers.entry(config.clone()).or_default();
         let number = |(key, is_steady)| {
             *numbers.entry(key).or_insert_with_key(|key| {
-                known.push(FleetCase { build: build.clone(), key: key.clone(), is_steady });
+                known.push(FleetCase { config: config.clone(), key: key.clone(), is_steady });
                 known.len() - 1
             })
         };
@@ -58,7 +58,7 @@ impl Catalogue {
 }
 
 pub struct Figure {
-    /// Its number in the catalogue.
+    /// Its number in [`CaseNumbers`].
     pub case: usize,
     pub link: Option<LinkKind>,
     /// `None` for a check, which passes without one.
@@ -76,14 +76,14 @@ pub struct Digest {
     pub(super) complete: bool,
     pub(super) verdict: Verdict,
     pub(super) summary: Summary,
-    pub(super) build: Build,
+    pub(super) config: GpuConfig,
     /// What to call each GPU, in PCI order.
     pub(super) gpus: Vec<String>,
     pub(super) devices: Vec<Device>,
     /// The positions of the GPUs that its own run blames.
     pub(super) suspects: BTreeSet<usize>,
     /// The addresses of GPUs on its bus that the driver lacks.
-    pub(super) undriven: Vec<String>,
+    pub(super) gpus_without_driver: Vec<String>,
     pub(super) failed_pairs: BTreeMap<[usize; 2], Status>,
     pub(super) pcie_widths: Vec<Option<u32>>,
     pub(super) uuids: BTreeSet<String>,
@@ -96,10 +96,10 @@ pub struct Digest {
 }
 
 impl Digest {
-    pub fn new(document: &Document, catalogue: &Catalogue) -> Self {
+    pub fn new(document: &Document, case_numbers: &CaseNumbers) -> Self {
         let gpus = Device::in_pci_order(document.gpus());
         let models = gpus.iter().map(|gpu| gpu.name.clone()).sorted().dedup().collect();
-        let build = Build { models, gpus: gpus.len() };
+        let config = GpuConfig { models, gpus: gpus.len() };
         let cores = document.devices.iter().filter(|device| !device.id.is_gpu());
         let positions =
             gpus.iter().copied().zip((0..).map(NodePosition::Gpu)).chain(cores.zip((0..).map(NodePosition::Core)));
@@ -131,15 +131,15 @@ impl Digest {
             gpus: gpus.iter().map(|gpu| gpu.address_or_id()).collect(),
             devices: gpus.iter().copied().cloned().collect(),
             suspects: suspects(document).into_iter().filter_map(position).collect(),
-            undriven: document.findings.iter().flat_map(undriven).cloned().collect(),
+            gpus_without_driver: document.findings.iter().flat_map(gpus_without_driver).cloned().collect(),
             failed_pairs: document.results.iter().filter(|row| row.is_failure()).filter_map(failed_pair).collect(),
             pcie_widths: gpus.iter().map(|gpu| pcie_width(document, gpu)).collect(),
             uuids: gpus.iter().filter_map(|gpu| gpu.uuid.clone()).collect(),
             fabric,
             denied: access.map(|is_granted| usize::from(!is_granted)).reduce(|sum, one| sum + one),
             knows_links: document.links.iter().any(|link| link.class != LinkClass::Unknown),
-            figures: figures(document, &build, &positions, catalogue),
-            build,
+            figures: figures(document, &config, &positions, case_numbers),
+            config,
         }
     }
 }
@@ -154,7 +154,7 @@ fn suspects(document: &Document) -> Vec<&Endpoint> {
     named.chain(if common.iter().any(|end| end.is_gpu()) { common } else { pairs.flatten().collect() }).collect()
 }
 
-fn undriven(finding: &Finding) -> &[String] {
+fn gpus_without_driver(finding: &Finding) -> &[String] {
     if let Facts::MissingGpu { addresses, .. } = &finding.facts { addresses } else { &[] }
 }
 
@@ -171,15 +171,15 @@ fn pcie_width(document: &Document, gpu: &Device) -> Option<u32> {
 
 fn figures(
     document: &Document,
-    build: &Build,
+    config: &GpuConfig,
     positions: &HashMap<&Endpoint, NodePosition>,
-    catalogue: &Catalogue,
+    case_numbers: &CaseNumbers,
 ) -> Vec<Figure> {
     let mut rows = repeats::with_slowest_runs(&document.results);
     rows.retain(|row| row.result.is_ok());
     let position = |id: &Endpoint| positions.get(id).copied().unwrap_or(NodePosition::Host);
     let cases = rows.iter().map(|row| (row.key.renamed(position), noise::unsteady(&row.key).is_none()));
-    let numbers = catalogue.numbers(build, cases.collect());
+    let numbers = case_numbers.numbers(config, cases.collect());
     let figure = |(row, case): (&Row, usize)| {
         let link = match &row.key.parties[..] {
             [from, to] => document.link(from, to).filter(|link| link.class != LinkClass::Unknown),

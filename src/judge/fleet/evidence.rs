@@ -1,9 +1,9 @@
 //! What a vendor needs to know of a bad node: which GPUs are at fault, and their figures beside the fleet's.
 
-use super::baseline::{Baselines, Judged};
+use super::baseline::{Baselines, ComparedFigure};
 use super::digest::{Digest, Figure, FleetCase};
 use crate::model::{
-    Build, Evidence, FleetClass, NodeFigure, NodePosition, PairFigure, PairMatrix, Parties, Pattern, Problem, Test,
+    Evidence, FleetClass, GpuConfig, NodeFigure, NodePosition, PairFigure, PairMatrix, Parties, Pattern, Problem, Test,
 };
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 pub fn gather(
     digest: &Digest,
     problems: &[Problem],
-    judged: &[Judged],
+    judged: &[ComparedFigure],
     baselines: &Baselines,
     classes: &[FleetClass],
 ) -> Evidence {
@@ -26,7 +26,7 @@ pub fn gather(
         drivers: digest.drivers.clone(),
         gpus: digest.devices.clone(),
         suspects: (0..digest.gpus.len()).filter(is_suspect).map(|gpu| digest.devices[gpu].id.clone()).collect(),
-        missing_gpus: lacked.chain(&digest.undriven).unique().cloned().collect(),
+        missing_gpus: lacked.chain(&digest.gpus_without_driver).unique().cloned().collect(),
         figures: figures(digest, judged, baselines, classes),
         matrix: matrix(digest, judged, baselines),
     }
@@ -34,14 +34,19 @@ pub fn gather(
 
 /// The node's bandwidths and its other slow figures. A node that lacks a GPU is compared with the nodes that have all
 /// of theirs.
-fn figures(digest: &Digest, judged: &[Judged], baselines: &Baselines, classes: &[FleetClass]) -> Vec<NodeFigure> {
+fn figures(
+    digest: &Digest,
+    judged: &[ComparedFigure],
+    baselines: &Baselines,
+    classes: &[FleetClass],
+) -> Vec<NodeFigure> {
     let lagging = judged.iter().filter(|figure| figure.lag.is_some());
     let lagging: Vec<_> = lagging.map(|judged| judged.case.class(judged.figure.link)).collect();
     let figure = |own: FleetClass| {
         let lags = lagging.contains(&own.key);
         let is_alike = |class: &&FleetClass| {
-            let build = Build { gpus: own.key.build.gpus, ..class.key.build.clone() };
-            class.key.case == own.key.case && build == own.key.build && class.nodes > 1
+            let config = GpuConfig { gpus: own.key.config.gpus, ..class.key.config.clone() };
+            class.key.case == own.key.case && config == own.key.config && class.nodes > 1
         };
         (lags || own.key.case.test == Test::Bandwidth).then(|| {
             let alike = classes.iter().filter(is_alike).max_by_key(|class| (class.key == own.key, class.nodes));
@@ -69,7 +74,7 @@ fn pair(case: &FleetCase) -> Option<[usize; 2]> {
 
 /// The node's pair bandwidth matrix. Of several, takes the one with the most slow pairs, and then the one with the
 /// largest copies.
-fn matrix(digest: &Digest, judged: &[Judged], baselines: &Baselines) -> Option<PairMatrix> {
+fn matrix(digest: &Digest, judged: &[ComparedFigure], baselines: &Baselines) -> Option<PairMatrix> {
     let verdicts: HashMap<_, _> = judged.iter().map(|judged| (judged.figure.case, judged)).collect();
     let lags = |figure: &Figure| verdicts.get(&figure.case).is_some_and(|judged| judged.lag.is_some());
     let mut ways: BTreeMap<_, Vec<_>> = BTreeMap::new();

@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, HashMap};
 /// The hardware problems of each node, in the order of `digests`.
 pub fn problems(digests: &[&Digest]) -> Vec<Vec<Problem>> {
     let mut by_model: HashMap<&[String], Vec<&Digest>> = HashMap::new();
-    digests.iter().for_each(|digest| by_model.entry(&digest.build.models).or_default().push(digest));
+    digests.iter().for_each(|digest| by_model.entry(&digest.config.models).or_default().push(digest));
     let usual: HashMap<_, _> =
         by_model.iter().map(|(&models, by_model)| (models, UsualHardware::of(by_model))).collect();
     // A node with no GPUs has no model to be grouped by, so it is compared with the whole fleet.
     let whole_fleet = UsualHardware::of(digests);
     let problem = |digest: &&Digest| {
-        let usual = if digest.gpus.is_empty() { &whole_fleet } else { &usual[&*digest.build.models] };
+        let usual = if digest.gpus.is_empty() { &whole_fleet } else { &usual[&*digest.config.models] };
         usual.shortfalls(digest)
     };
     digests.iter().map(problem).collect()

@@ -25,7 +25,7 @@ impl Expected {
 
     /// The expected nodes that no file is from. Two files from one node count as one. With `by_host`, a file that
     /// spans several hosts stands for each of them.
-    pub(super) fn absentees(&self, entries: &[NodeFile], nodes: &mut [FleetNode], by_host: bool) -> Vec<String> {
+    pub(super) fn absent_nodes(&self, entries: &[NodeFile], nodes: &mut [FleetNode], by_host: bool) -> Vec<String> {
         let is_group = |entry: &NodeFile| by_host && !entry.hosts().is_empty();
         let in_groups = entries.iter().filter(|entry| is_group(entry)).flat_map(NodeFile::hosts).unique().collect_vec();
         let mut first_of_node = HashMap::new();

@@ -9,11 +9,11 @@ pub mod hostlist;
 mod members;
 mod partners;
 
-pub use digest::{Catalogue, Digest};
+pub use digest::{CaseNumbers, Digest};
 pub use members::Expected;
 
 use crate::model::{FLEET_FORMAT, Fleet, FleetNode, FleetSummary, Problem, Verdict};
-use baseline::{Judged, Yardstick};
+use baseline::{ComparedFigure, Reference};
 use itertools::{Either, Itertools, izip};
 use std::cmp::Reverse;
 
@@ -46,15 +46,15 @@ impl NodeFile {
     }
 }
 
-pub fn judge(entries: &[NodeFile], catalogue: Catalogue, expected: Option<&Expected>, tolerance: f64) -> Fleet {
+pub fn judge(entries: &[NodeFile], case_numbers: CaseNumbers, expected: Option<&Expected>, tolerance: f64) -> Fleet {
     let names = members::names(entries);
     let readable = || entries.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.digest.as_ref().ok()?)));
     let staleness = members::staleness(entries);
     let (indices, digests): (Vec<_>, Vec<_>) = readable().filter(|&(at, _)| staleness[at].is_none()).unzip();
-    let cases = catalogue.into_cases();
+    let cases = case_numbers.into_cases();
     let hosts_recur = partners::overlap(digests.iter().map(|digest| &digest.hosts[..]));
-    let yardstick = if hosts_recur { Yardstick::UpperQuartile } else { Yardstick::Median };
-    let baselines = baseline::Baselines::new(&digests, &cases, tolerance, yardstick);
+    let reference = if hosts_recur { Reference::UpperQuartile } else { Reference::Median };
+    let baselines = baseline::Baselines::new(&digests, &cases, tolerance, reference);
 
     let counted: Vec<_> = indices.iter().map(|&at| &*names[at]).collect();
     let classes = baselines.classes(&digests, &counted);
@@ -70,11 +70,12 @@ pub fn judge(entries: &[NodeFile], catalogue: Catalogue, expected: Option<&Expec
         let node = &mut nodes[at];
         let judged = baselines.judge(digest);
         node.problems.extend(hardware.into_iter().chain(blame::explain(digest, &judged)).chain(baselines.gap(digest)));
-        node.least_share = judged.iter().filter_map(Judged::share).reduce(f64::min);
-        let is_bad = node.problems.iter().any(|it| it.verdict() == Verdict::Fail) || !digest.undriven.is_empty();
+        node.least_share = judged.iter().filter_map(ComparedFigure::share).reduce(f64::min);
+        let is_bad =
+            node.problems.iter().any(|it| it.verdict() == Verdict::Fail) || !digest.gpus_without_driver.is_empty();
         node.evidence = is_bad.then(|| evidence::gather(digest, &node.problems, &judged, &baselines, &classes));
     }
-    let absent = expected.map(|expected| expected.absentees(entries, &mut nodes, hosts_recur)).unwrap_or_default();
+    let absent = expected.map(|expected| expected.absent_nodes(entries, &mut nodes, hosts_recur)).unwrap_or_default();
     if hosts_recur {
         nodes = by_host(entries, nodes);
     }
@@ -141,11 +142,11 @@ fn node(name: String, problems: Vec<Problem>) -> FleetNode {
 
 /// `nodes` has the worst first.
 fn summary(nodes: &[FleetNode], digests: &[&Digest]) -> FleetSummary {
-    let gravest = |node: &FleetNode| Some((node.name.clone(), node.problems.first()?.clone()));
+    let worst = |node: &FleetNode| Some((node.name.clone(), node.problems.first()?.clone()));
     FleetSummary {
         passing: nodes.iter().filter(|node| node.verdict == Verdict::Pass).count(),
         nodes: nodes.len(),
-        worst: nodes.iter().take(NAMED_NODES).filter_map(gravest).collect(),
-        are_all_different: digests.len() > 1 && digests.iter().map(|digest| &digest.build).all_unique(),
+        worst: nodes.iter().take(NAMED_NODES).filter_map(worst).collect(),
+        are_all_different: digests.len() > 1 && digests.iter().map(|digest| &digest.config).all_unique(),
     }
 }

@@ -12,7 +12,7 @@ pub struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    fn is_sound(&self) -> bool {
+    fn is_good(&self) -> bool {
         self.judged.problems.is_empty()
     }
 
@@ -33,26 +33,26 @@ pub fn by_host(trials: &[Trial]) -> Vec<FleetNode> {
     for trial in trials {
         trial.hosts.iter().for_each(|host| of_host.entry(host).or_default().push(trial));
     }
-    let standings = Standings::of(&trials.iter().map(|trial| (trial.hosts, trial.is_sound())).collect_vec());
+    let standings = Standings::of(&trials.iter().map(|trial| (trial.hosts, trial.is_good())).collect_vec());
     let culprits = &standings.culprits;
 
     let node = |(&host, own): (&&String, &Vec<&Trial>)| {
         let is_its_fault = |trial: &&Trial| culprits.contains(host) || !standings.has_culprit(trial.hosts);
         let counted: Vec<_> = own.iter().copied().filter(is_its_fault).collect();
-        let bad: Vec<_> = counted.iter().copied().filter(|trial| !trial.is_sound()).collect();
+        let bad: Vec<_> = counted.iter().copied().filter(|trial| !trial.is_good()).collect();
         let partners =
             |trials: &[&Trial]| trials.iter().flat_map(|it| it.partners_of(host)).unique().cloned().collect();
-        let gravest = bad.iter().rev().max_by_key(|trial| trial.judged.verdict);
-        let problem = match gravest {
+        let worst = bad.iter().rev().max_by_key(|trial| trial.judged.verdict);
+        let problem = match worst {
             Some(trial) => Some(Problem::WithPartners {
                 partners: partners(&bad),
                 is_culprit: culprits.contains(host),
-                gravest: trial.judged.problems[0].clone().into(),
+                worst: trial.judged.problems[0].clone().into(),
             }),
             None => counted.is_empty().then(|| Problem::OnlyWithCulprits(partners(own))),
         };
         FleetNode {
-            file: gravest.or(counted.first()).unwrap_or(&own[0]).judged.file.clone(),
+            file: worst.or(counted.first()).unwrap_or(&own[0]).judged.file.clone(),
             least_share: counted.iter().filter_map(|trial| trial.judged.least_share).reduce(f64::min),
             ..super::node(host.clone(), problem.into_iter().collect())
         }

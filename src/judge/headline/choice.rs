@@ -1,7 +1,7 @@
 //! Which of a result's rows stand for a headline figure: those measured most like the other results' rows.
 
 use crate::model::{
-    Access, Algo, Axis, Caveat, Crossing, Document, Dtype, Endpoint, Engine, Launch, LinkClass, LinkKind, Memory,
+    Access, Algo, Axis, Caveat, DataPath, Document, Dtype, Endpoint, Engine, Launch, LinkClass, LinkKind, Memory,
     Order, Pattern, Reduce, Route, Row, Setting, Spec, Subject,
 };
 use itertools::Itertools;
@@ -46,20 +46,20 @@ pub fn subject(row: &Row) -> Option<Subject> {
     }
 }
 
-pub fn crossing(document: &Document, row: &Row) -> Crossing {
+pub fn data_path(document: &Document, row: &Row) -> DataPath {
     let parties = &row.key.parties;
     let unknown = LinkKind { class: LinkClass::Unknown, lanes: None };
     match &parties[..] {
-        _ if parties.known_count().is_none() => Crossing::Link(unknown),
-        _ if !parties.iter().any(Endpoint::is_gpu) => Crossing::Cores,
-        _ if row.key.involves_a_core() => Crossing::GpuAndCore,
-        _ if row.key.route == Some(Route::Local) || parties.iter().all_equal() => Crossing::SameGpu,
+        _ if parties.known_count().is_none() => DataPath::Link(unknown),
+        _ if !parties.iter().any(Endpoint::is_gpu) => DataPath::Cores,
+        _ if row.key.involves_a_core() => DataPath::GpuAndCore,
+        _ if row.key.route == Some(Route::Local) || parties.iter().all_equal() => DataPath::SameGpu,
         _ if parties.contains(&Endpoint::HostMemory) => {
-            Crossing::HostLink { nominal_gb_per_s: row.details.nominal_gb_per_s.map(|rate| rate.round() as u32) }
+            DataPath::HostLink { nominal_gb_per_s: row.details.nominal_gb_per_s.map(|rate| rate.round() as u32) }
         }
-        _ if row.key.route == Some(Route::Host) => Crossing::ViaHost,
-        [from, to] => Crossing::Link(document.link(from, to).map_or(unknown, |link| link.kind())),
-        _ => Crossing::Link(unknown),
+        _ if row.key.route == Some(Route::Host) => DataPath::ViaHost,
+        [from, to] => DataPath::Link(document.link(from, to).map_or(unknown, |link| link.kind())),
+        _ => DataPath::Link(unknown),
     }
 }
 

@@ -7,13 +7,13 @@ use crate::model::{UnmeasuredLimit, Untested};
 use itertools::Itertools;
 
 /// The first and any second try of one case, each as the row's index and its figure.
-pub struct Tried<'a> {
+pub struct Tries<'a> {
     pub row: &'a Row,
     pub first: (usize, f64),
     pub second: Option<(usize, f64)>,
 }
 
-impl Tried<'_> {
+impl Tries<'_> {
     fn first_figure(&self) -> f64 {
         self.first.1
     }
@@ -28,11 +28,11 @@ pub struct Evaluation<'a> {
     pub scope: &'a Scope,
     pub bound: Bound,
     pub document: &'a Document,
-    pub tried: Vec<Tried<'a>>,
+    pub tried: Vec<Tries<'a>>,
     pub untested: Vec<(&'a Row, Untested)>,
 }
 
-fn devices<'a>(rows: &[&Tried<'a>]) -> impl Iterator<Item = &'a Endpoint> {
+fn devices<'a>(rows: &[&Tries<'a>]) -> impl Iterator<Item = &'a Endpoint> {
     rows.iter().flat_map(|tried| tried.row.key.parties.iter()).unique().sorted()
 }
 
@@ -48,11 +48,11 @@ impl<'a> Evaluation<'a> {
         let at_second_try: Vec<_> =
             met.iter().copied().filter(|tried| !self.bound.allows(tried.first_figure())).collect();
         let mut findings = Vec::new();
-        if let Some(results) = self.results(&missed, Tried::last_figure) {
+        if let Some(results) = self.results(&missed, Tries::last_figure) {
             let facts = Facts::LimitMissed(MissedLimit::Bound(results.into()));
             findings.push(Finding::new(Severity::Fail, facts).about(devices(&missed)));
         }
-        if let Some(results) = self.results(&at_second_try, Tried::first_figure) {
+        if let Some(results) = self.results(&at_second_try, Tries::first_figure) {
             let facts = Facts::LimitMetAtSecondTry(results);
             findings.push(Finding::new(Severity::Suspicion, facts).about(devices(&at_second_try)));
         }
@@ -61,7 +61,7 @@ impl<'a> Evaluation<'a> {
         // A run that was cut short has not met the limit, even if all of its rows so far have.
         if findings.is_empty()
             && self.document.complete
-            && let Some(results) = self.results(&met, Tried::first_figure)
+            && let Some(results) = self.results(&met, Tries::first_figure)
         {
             findings.push(Finding::new(Severity::Note, Facts::LimitMet(LimitResults { common_gpu: None, ..results })));
         }
@@ -77,8 +77,8 @@ impl<'a> Evaluation<'a> {
     }
 
     /// `None` if there are no rows. `figure` is the one by which the worst is picked.
-    fn results(&self, rows: &[&Tried<'a>], figure: fn(&Tried<'a>) -> f64) -> Option<LimitResults> {
-        let badness = |tried: &Tried<'a>| self.bound.kind.badness(figure(tried));
+    fn results(&self, rows: &[&Tries<'a>], figure: fn(&Tries<'a>) -> f64) -> Option<LimitResults> {
+        let badness = |tried: &Tries<'a>| self.bound.kind.badness(figure(tried));
         let worst = rows.iter().max_by(|one, other| badness(one).total_cmp(&badness(other)))?;
         Some(LimitResults {
             limit: self.id(),
@@ -91,7 +91,7 @@ impl<'a> Evaluation<'a> {
         })
     }
 
-    fn common_gpu(&self, rows: &[&Tried]) -> Option<(Endpoint, String)> {
+    fn common_gpu(&self, rows: &[&Tries]) -> Option<(Endpoint, String)> {
         let common = in_all(rows.iter().map(|tried| &tried.row.key.parties[..]));
         let gpu = common.into_iter().filter(|id| !id.is_host_memory()).exactly_one().ok()?;
         let address = self.document.device(gpu)?.pci.clone().filter(|_| rows.len() > 1)?;

@@ -12,7 +12,7 @@ use super::speed;
 use crate::model::{Between, Bound, BoundKind, Document, Endpoint, Finding, Severity, Untested};
 use bound::Bounds;
 use clap::Args;
-use evaluation::{Evaluation, Tried};
+use evaluation::{Evaluation, Tries};
 use itertools::Itertools;
 use scope::{Fit, Scope};
 use std::collections::{BTreeSet, HashMap};
@@ -45,7 +45,7 @@ impl Limit {
     }
 
     /// How many of a document's rows it covers, measured or not.
-    pub fn reach(&self, document: &Document) -> usize {
+    pub fn covered_rows(&self, document: &Document) -> usize {
         let by_peer = PeerRouteRows::among(&document.results);
         document
             .results
@@ -62,7 +62,7 @@ impl fmt::Display for Limit {
 }
 
 /// A document, with what every limit needs to know about it.
-struct Evidence<'a> {
+struct Context<'a> {
     document: &'a Document,
     by_peer: PeerRouteRows<'a>,
     lags: HashMap<usize, f64>,
@@ -70,7 +70,7 @@ struct Evidence<'a> {
     second_tries: HashMap<usize, usize>,
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> Context<'a> {
     fn of(document: &'a Document) -> Self {
         let rows = document.results.iter().enumerate();
         let second_tries = rows.filter_map(|(index, row)| Some((row.details.second_try_of?, index))).collect();
@@ -104,7 +104,7 @@ impl<'a> Evidence<'a> {
                 }
                 (Fit::Inside, Some(first)) => {
                     let second = self.second_tries.get(&index).and_then(|&second| figure(second));
-                    evaluation.tried.push(Tried { row, first, second });
+                    evaluation.tried.push(Tries { row, first, second });
                 }
             }
         }
@@ -121,7 +121,7 @@ pub fn missed(limits: &[Limit], document: &Document) -> BTreeSet<usize> {
     if limits.is_empty() {
         return BTreeSet::new();
     }
-    Evidence::of(document).evaluations(limits).flat_map(|evaluation| evaluation.rows_past_bound()).collect()
+    Context::of(document).evaluations(limits).flat_map(|evaluation| evaluation.rows_past_bound()).collect()
 }
 
 /// Marks each row that is past a bound, and adds a finding on each bound. A second try stands in place of the first.
@@ -131,7 +131,7 @@ pub fn judge(limits: &[Limit], document: &mut Document) {
     }
     let mut findings = Vec::<Finding>::new();
     let mut marks = Vec::new();
-    for evaluation in Evidence::of(document).evaluations(limits) {
+    for evaluation in Context::of(document).evaluations(limits) {
         marks.extend(evaluation.rows_past_bound().into_iter().map(|index| (index, evaluation.bound)));
         findings.extend(evaluation.findings());
     }

@@ -1,6 +1,6 @@
 //! Finds links below half of their nominal rate. This needs no other link to compare with.
 
-use super::equals::{Group, Medium, Reading};
+use super::comparable::{Group, Medium, Reading};
 use crate::judge::nominal::Nominal;
 use crate::model::{Access, Document, Endpoint, LinkClass, Route, Vendor};
 use itertools::Itertools;

@@ -3,7 +3,7 @@
 //! A virtual machine hides sockets and switches, so PCIe pairs that look alike fall into a faster and a slower set.
 //! That gives every GPU the same mix of fast and slow links, which a fault does not.
 
-use super::equals::{Group, Medium, Reading, against_the_rest, upper_quartile};
+use super::comparable::{Group, Medium, Reading, against_the_rest, upper_quartile};
 use crate::model::Endpoint;
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -20,14 +20,14 @@ pub struct Laggard<'a> {
 }
 
 /// For the GPUs at one side of some links, each GPU's links from the fastest down.
-struct Profiles<'a, 'b>(BTreeMap<&'b Endpoint, Vec<&'b Reading<'a>>>);
+struct LinksByGpu<'a, 'b>(BTreeMap<&'b Endpoint, Vec<&'b Reading<'a>>>);
 
-impl<'a, 'b> Profiles<'a, 'b> {
+impl<'a, 'b> LinksByGpu<'a, 'b> {
     fn of(readings: &[&'b Reading<'a>], side: usize) -> Self {
         let fastest_first = readings.iter().sorted_by(|one, other| other.speed.total_cmp(&one.speed));
-        let mut profiles: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        fastest_first.for_each(|&reading| profiles.entry(reading.end(side)).or_default().push(reading));
-        Self(profiles)
+        let mut by_gpu: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        fastest_first.for_each(|&reading| by_gpu.entry(reading.end(side)).or_default().push(reading));
+        Self(by_gpu)
     }
 
     /// The usual speed of a GPU's fastest link (`place` 0), second fastest, and so on.
@@ -51,21 +51,21 @@ impl<'a, 'b> Profiles<'a, 'b> {
 }
 
 fn between_gpus<'a>(readings: &[&Reading<'a>], may_split: bool) -> Vec<Laggard<'a>> {
-    let profiles = [0, 1].map(|side| Profiles::of(readings, side));
-    let slow_gpus = profiles.each_ref().map(Profiles::all_slow);
+    let by_gpu = [0, 1].map(|side| LinksByGpu::of(readings, side));
+    let slow_gpus = by_gpu.each_ref().map(LinksByGpu::all_slow);
     let whole_gpu = |reading: &Reading| [0, 1].map(|side| slow_gpus[side].contains(&reading.end(side)));
     let (of_slow_gpus, rest): (Vec<&Reading>, Vec<_>) = readings.iter().partition(|link| whole_gpu(link) != [false; 2]);
 
-    let irregular = [0, 1].map(|side| Profiles::of(&rest, side).irregular());
+    let irregular = [0, 1].map(|side| LinksByGpu::of(&rest, side).irregular());
     let is_odd = |reading: &Reading| (0..2).all(|side| irregular[side].contains(&reading.end(side)));
     let single =
         against_the_rest(&rest).into_iter().filter(|&(link, usual)| link.lags(usual) && (!may_split || is_odd(link)));
-    let usual = profiles[0].usual(0).max(profiles[1].usual(0));
+    let usual = by_gpu[0].usual(0).max(by_gpu[1].usual(0));
     let all = of_slow_gpus.into_iter().map(|reading| (reading, usual)).chain(single);
     all.map(|(reading, usual)| Laggard { reading: reading.clone(), usual, whole_gpu: whole_gpu(reading) }).collect()
 }
 
-fn with_the_host<'a>(readings: &[&Reading<'a>]) -> Vec<Laggard<'a>> {
+fn host_links<'a>(readings: &[&Reading<'a>]) -> Vec<Laggard<'a>> {
     let sorted = against_the_rest(readings);
     let slower_half = sorted.get((sorted.len() / 2).saturating_sub(1)).filter(|_| sorted.len() >= 4);
     let is_remote = |reading: &Reading, usual: f64| {
@@ -80,6 +80,6 @@ pub fn laggards<'a>(group: &Group<'a>) -> Vec<Laggard<'a>> {
     let readings: Vec<_> = group.readings.iter().collect();
     match group.medium {
         Medium::Link(class) => between_gpus(&readings, !class.is_fabric()),
-        Medium::FromHost | Medium::ToHost => with_the_host(&readings),
+        Medium::FromHost | Medium::ToHost => host_links(&readings),
     }
 }

@@ -1,17 +1,17 @@
 //! Finds slow links: against comparable links of the same machine, and against their nominal rate.
 
-mod equals;
+mod comparable;
 mod explanation;
 mod floor;
 mod lagging;
 
-pub use equals::{shortfalls, upper_quartile};
+pub use comparable::{shortfalls, upper_quartile};
 pub use explanation::explain;
 
 use crate::model::{
     Document, Endpoint, Explanation, Facts, Finding, FindingKind, Link, LinkSpan, Severity, SlowLinks, Test,
 };
-use equals::Reading;
+use comparable::Reading;
 use floor::BelowFloor;
 use itertools::Itertools;
 use lagging::Laggard;
@@ -29,28 +29,28 @@ struct Slow<'a> {
 /// What one finding is about: its span, and its GPU or pair.
 type Subject = (LinkSpan, Vec<Endpoint>);
 
-fn look(document: &Document) -> (Vec<Laggard<'_>>, Vec<BelowFloor<'_>>) {
-    let groups = equals::groups(document);
+fn find_slow_links(document: &Document) -> (Vec<Laggard<'_>>, Vec<BelowFloor<'_>>) {
+    let groups = comparable::groups(document);
     (groups.iter().flat_map(lagging::laggards).collect(), floor::below(document, &groups))
 }
 
 /// The indices of the rows that are slow enough to fail the run.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Doubts {
+pub struct Retries {
     /// Each gets a second try.
     pub rows: BTreeSet<usize>,
     /// Those that also get a try with the other engine (copy engine or kernel).
-    pub of_one_engine: BTreeSet<usize>,
+    pub with_other_engine: BTreeSet<usize>,
 }
 
-pub fn doubts(document: &Document) -> Doubts {
-    let (laggards, below) = look(document);
-    let mut doubts = Doubts::default();
+pub fn retries(document: &Document) -> Retries {
+    let (laggards, below) = find_slow_links(document);
+    let mut retries = Retries::default();
     let large = laggards.iter().map(|laggard| &laggard.reading).filter(|reading| reading.is_large_copy());
-    doubts.rows.extend(large.chain(below.iter().map(|link| &link.readings[0])).map(|reading| reading.rows[0]));
+    retries.rows.extend(large.chain(below.iter().map(|link| &link.readings[0])).map(|reading| reading.rows[0]));
     let by_one = below.iter().filter(|link| !link.has_both_engines() && !lags(&laggards, &link.readings[0]));
-    doubts.of_one_engine.extend(by_one.map(|link| link.readings[0].rows[0]));
-    doubts
+    retries.with_other_engine.extend(by_one.map(|link| link.readings[0].rows[0]));
+    retries
 }
 
 fn lags(laggards: &[Laggard], reading: &Reading) -> bool {
@@ -159,7 +159,7 @@ fn of_floor<'a>(document: &Document, below: &[BelowFloor<'a>]) -> Vec<Finding> {
 /// Replaces the findings on slow links with those that the results so far call for, and marks their figures.
 pub fn update_findings(document: &mut Document) {
     document.findings.retain(|finding| !matches!(finding.kind(), FindingKind::LaggingLink | FindingKind::SlowLink));
-    let (laggards, mut below) = look(document);
+    let (laggards, mut below) = find_slow_links(document);
     below.retain(|link| !lags(&laggards, &link.readings[0]));
     let findings = [of_laggards(document, &laggards), of_floor(document, &below)].concat();
     let readings = laggards.iter().map(|laggard| &laggard.reading).chain(below.iter().flat_map(|link| &link.readings));
@@ -178,8 +178,8 @@ pub(super) fn mark_rows_of_bare_findings(document: &mut Document) {
         return;
     }
     let mut marked = Vec::new();
-    for group in equals::groups(document) {
-        let judged = equals::against_the_rest(&group.readings.iter().collect_vec());
+    for group in comparable::groups(document) {
+        let judged = comparable::against_the_rest(&group.readings.iter().collect_vec());
         let slow = judged.into_iter().filter(|(link, usual)| link.lags(*usual) && links.contains(&&*link.key.parties));
         marked.extend(slow.flat_map(|(link, _)| link.rows.clone()));
     }

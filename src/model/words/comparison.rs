@@ -13,11 +13,11 @@ impl Display for ComparisonSummary {
         let counts = judged.chain(one_sided).filter(|(count, _)| *count > 0);
         let counts =
             Some(counts.map(|(count, words)| format!("{count} {words}")).join(", ")).filter(|all| !all.is_empty());
-        out.write_str(&counts.into_iter().chain(self.grounds.iter().map(Ground::to_string)).join("; "))
+        out.write_str(&counts.into_iter().chain(self.reasons.iter().map(VerdictReason::to_string)).join("; "))
     }
 }
 
-impl Display for Ground {
+impl Display for VerdictReason {
     fn fmt(&self, out: &mut Formatter) -> Result {
         match self {
             Self::Slower { case, metric, before, after } => {

@@ -57,16 +57,16 @@ impl Display for Problem {
             Self::LacksResults { count, test, size_bytes } => {
                 write!(out, "it lacks {count} of the results that others have, such as {}", test.of_size(*size_bytes))
             }
-            Self::OnlyOfItsBuild(build) => write!(out, "no other node has {build} to set it against"),
-            Self::WithPartners { partners, is_culprit: true, gravest } if partners.len() > 1 => {
-                write!(out, "with all {} of its partners, {gravest}", partners.len())
+            Self::NoOtherWithItsGpus(config) => write!(out, "no other node has {config} to set it against"),
+            Self::WithPartners { partners, is_culprit: true, worst } if partners.len() > 1 => {
+                write!(out, "with all {} of its partners, {worst}", partners.len())
             }
-            Self::WithPartners { partners, gravest, .. } => write!(out, "with {}, {gravest}", some_of(partners, 2)),
+            Self::WithPartners { partners, worst, .. } => write!(out, "with {}, {worst}", some_of(partners, 2)),
             Self::OnlyWithCulprits(partners) => {
                 write!(out, "its only results are with {}, where the fault lies", some_of(partners, 2))
             }
             Self::NoSharedCase => out.write_str("no other node measured the same cases"),
-            Self::OnlyOfItsLinks { results } => {
+            Self::NoOtherWithItsLinks { results } => {
                 write!(out, "{results} of its results are over a kind of link that no other node has there")
             }
         }
@@ -110,7 +110,7 @@ impl Display for CaseSite {
     }
 }
 
-impl Display for Build {
+impl Display for GpuConfig {
     fn fmt(&self, out: &mut Formatter) -> Result {
         let models = self.models.join(" and ");
         write!(out, "{} x {}", self.gpus, if models.is_empty() { "GPU" } else { &models })
@@ -132,7 +132,7 @@ impl Display for ClassPath {
 
 impl Display for ClassKey {
     fn fmt(&self, out: &mut Formatter) -> Result {
-        write!(out, "{}, {}", self.case, self.build)
+        write!(out, "{}, {}", self.case, self.config)
     }
 }
 

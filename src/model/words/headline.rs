@@ -40,7 +40,7 @@ impl Display for Trouble {
     }
 }
 
-impl Display for Crossing {
+impl Display for DataPath {
     fn fmt(&self, out: &mut Formatter) -> Result {
         match self {
             Self::Link(LinkKind { class: LinkClass::Unknown, .. }) | Self::HostLink { nominal_gb_per_s: None } => {

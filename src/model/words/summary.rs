@@ -44,7 +44,7 @@ impl Display for Summary {
             Self::LongRun { endurance, problem } => {
                 problem.iter().try_for_each(|problem| write!(out, "{problem}; "))?;
                 let worst = clause("; the worst is ", endurance.worst_interval.as_ref());
-                write!(out, "{}, {}{worst}", counted(endurance.intervals, "interval"), endurance.stretch)
+                write!(out, "{}, {}{worst}", counted(endurance.intervals, "interval"), endurance.period)
             }
         }
     }
@@ -156,7 +156,7 @@ fn as_suspect(kind: FindingKind) -> String {
 }
 
 /// Such as "1.2 TiB verified, 0 errors".
-impl Display for Stretch {
+impl Display for Period {
     fn fmt(&self, out: &mut Formatter) -> Result {
         write!(out, "{} verified, {}", units::size(self.bytes_verified), faults(self.errors, self.limits_missed))
     }

@@ -2,7 +2,7 @@
 
 use super::tone;
 use crate::render::bins::Bins;
-use crate::render::page::{Along, Bars, Curve, Curves, Distribution, Distributions, Drawing, Ink};
+use crate::render::page::{Bars, Curve, Curves, Distribution, Distributions, Drawing, SeriesColor, XAxis};
 use crate::render::text::printable;
 use crate::units;
 use itertools::Itertools;
@@ -24,7 +24,7 @@ const PALETTE: [RGBColor; 8] = [
     RGBColor(93, 58, 155),
     RGBColor(153, 153, 51),
 ];
-const CROWD: RGBColor = RGBColor(176, 184, 196);
+const GREY: RGBColor = RGBColor(176, 184, 196);
 /// Keeps the file small; the tables and the JSON have the rest.
 const MOST_SERIES: usize = 3 * PALETTE.len();
 
@@ -55,7 +55,7 @@ pub fn distributions(all: &Distributions) -> Markup {
 }
 
 pub fn curves(all: &Curves) -> Markup {
-    if all.along == Along::Time {
+    if all.x_axis == XAxis::Time {
         return against_time(all);
     }
     let series = &all.series[..all.series.len().min(MOST_SERIES)];
@@ -92,8 +92,11 @@ fn histogram(series: &[Distribution], first_color: usize) -> Markup {
         let tops = bins.counts.iter().enumerate().flat_map(top);
         [(bins.ns_at(0.0), 0.0)].into_iter().chain(tops).chain([(bins.ns_at(bins.counts.len() as f64), 0.0)]).collect()
     };
-    let line =
-        |(one, bins): (&Distribution, _)| Curve { label: one.label.clone(), ink: one.ink, points: outline(bins) };
+    let line = |(one, bins): (&Distribution, _)| Curve {
+        label: one.label.clone(),
+        series_color: one.series_color,
+        points: outline(bins),
+    };
     let lines: Vec<Curve> = series.iter().zip(&all).map(line).collect();
     let x = Axis::linear(extent(&lines, |point| point.0), time_label);
     let y = Axis::linear(0.0..extent(&lines, |point| point.1).end * 1.05, |share| format!("{}%", plain(share)));
@@ -103,12 +106,12 @@ fn histogram(series: &[Distribution], first_color: usize) -> Markup {
 /// Each step to the right is ten times rarer. A curve ends where its samples run out.
 fn tails(series: &[Distribution]) -> Markup {
     let curve = |one: &Distribution| {
-        let last = (one.pool.samples.count() as f64).log10();
+        let last = (one.merged.samples.count() as f64).log10();
         let nines = (0..=100).map(|step| last * f64::from(step) / 100.0);
         let mut points: Vec<_> =
-            nines.map(|nines| (nines, one.pool.samples.quantile_ns(1.0 - 10f64.powf(-nines)))).collect();
-        points.push((last, one.pool.samples.quantile_ns(1.0)));
-        Curve { label: one.label.clone(), ink: one.ink, points }
+            nines.map(|nines| (nines, one.merged.samples.quantile_ns(1.0 - 10f64.powf(-nines)))).collect();
+        points.push((last, one.merged.samples.quantile_ns(1.0)));
+        Curve { label: one.label.clone(), series_color: one.series_color, points }
     };
     let lines: Vec<Curve> = series.iter().map(curve).collect();
     let most = extent(&lines, |point| point.0).end.max(1.0);
@@ -228,18 +231,18 @@ enum Mark {
 }
 
 fn figure(title: &str, lines: &[Curve], axes: [Axis; 2], mark: Mark, first_color: usize) -> Markup {
-    let ink = |(index, line): (usize, &Curve)| match line.ink {
-        Ink::InTurn => PALETTE[(first_color + index) % PALETTE.len()],
-        Ink::Color(index) => PALETTE[index % PALETTE.len()],
-        Ink::Crowd => CROWD,
+    let series_color = |(index, line): (usize, &Curve)| match line.series_color {
+        SeriesColor::Auto => PALETTE[(first_color + index) % PALETTE.len()],
+        SeriesColor::Fixed(index) => PALETTE[index % PALETTE.len()],
+        SeriesColor::Grey => GREY,
     };
-    let inked: Vec<(&Curve, RGBColor)> = lines.iter().zip(lines.iter().enumerate().map(ink)).collect();
+    let colored: Vec<(&Curve, RGBColor)> = lines.iter().zip(lines.iter().enumerate().map(series_color)).collect();
     let mut svg = String::new();
-    plot(&mut svg, &inked, axes, mark).expect("drawing in memory cannot fail");
+    plot(&mut svg, &colored, axes, mark).expect("drawing in memory cannot fail");
     let key = |&(line, color): &(&Curve, RGBColor)| {
         (html! { line x2="26" y1="4" y2="4" stroke=(css(color)) stroke-width="3" {} }, line.label.clone())
     };
-    let keys = inked.iter().unique_by(|(line, color)| (&line.label, color.rgb())).map(key);
+    let keys = colored.iter().unique_by(|(line, color)| (&line.label, color.rgb())).map(key);
     html! { figure { figcaption { (printable(title)) } (PreEscaped(svg)) (legend(keys)) } }
 }
 
@@ -264,7 +267,8 @@ fn plot(
         .x_label_formatter(&|value| x_label(*value))
         .y_label_formatter(&|value| y_label(*value))
         .draw()?;
-    for (Curve { points, .. }, color) in lines.iter().sorted_by_key(|(line, _)| line.ink != Ink::Crowd) {
+    for (Curve { points, .. }, color) in lines.iter().sorted_by_key(|(line, _)| line.series_color != SeriesColor::Grey)
+    {
         if mark == Mark::Area {
             chart.draw_series([Polygon::new(points.clone(), color.mix(0.25))])?;
         }

@@ -37,25 +37,25 @@ fn bottom(part: &Part) -> usize {
 }
 
 /// An edge's SVG path, and its lowest point.
-struct Course {
+struct EdgePath {
     path: String,
     lowest: usize,
     label_at: (usize, usize),
 }
 
 /// Straight down between levels, across between processors, and in an arc below two GPUs.
-fn course(graph: &Graph, edge: &Edge) -> Course {
+fn edge_path(graph: &Graph, edge: &Edge) -> EdgePath {
     let mut ends = edge.ends.map(|end| &graph.parts[end]);
     ends.sort_by_key(|part| (part.level, part.slots.start));
     let [one, other] = ends;
     if one.level < other.level {
         let x = middle(if one.slots.len() < other.slots.len() { one } else { other });
         let path = format!("M{x} {}V{}", bottom(one), top(other));
-        return Course { path, lowest: top(other), label_at: (x + 5, top(other) - 13) };
+        return EdgePath { path, lowest: top(other), label_at: (x + 5, top(other) - 13) };
     }
     if one.kind != PartKind::Gpu {
         let y = top(one) + BOX_HEIGHT / 2;
-        return Course { path: format!("M{} {y}H{}", right(one), left(other)), lowest: y, label_at: (0, 0) };
+        return EdgePath { path: format!("M{} {y}H{}", right(one), left(other)), lowest: y, label_at: (0, 0) };
     }
     // Longer arcs start nearer the middle of their boxes, so that no two cross there.
     let span = other.slots.start - one.slots.start;
@@ -65,7 +65,7 @@ fn course(graph: &Graph, edge: &Edge) -> Course {
     let has_switch_below = graph.parts.iter().any(|part| part.kind == PartKind::Nvswitch);
     let reach = (10 + 18 * span).min(if has_switch_below { LEVEL - BOX_HEIGHT } else { usize::MAX });
     let dip = y + reach;
-    Course {
+    EdgePath {
         path: format!("M{from} {y}C{from} {dip} {to} {dip} {to} {y}"),
         lowest: y + reach * 3 / 4,
         label_at: (0, 0),
@@ -74,7 +74,7 @@ fn course(graph: &Graph, edge: &Edge) -> Course {
 
 pub fn draw(graph: &Graph) -> Markup {
     let width = graph.parts.iter().map(|part| part.slots.end).max().unwrap_or(1) * SLOT;
-    let lowest = graph.edges.iter().map(|edge| course(graph, edge).lowest).chain(graph.parts.iter().map(bottom));
+    let lowest = graph.edges.iter().map(|edge| edge_path(graph, edge).lowest).chain(graph.parts.iter().map(bottom));
     let height = lowest.max().unwrap_or(0) + 4;
     let fabrics = distinct(graph.edges.iter().filter(|edge| edge.fabric).map(|edge| &edge.kind));
     let mut edges: Vec<&Edge> = graph.edges.iter().collect();
@@ -91,7 +91,7 @@ pub fn draw(graph: &Graph) -> Markup {
             svg viewBox=(format!("0 0 {width} {height}"))
                 style=(format!("width:{width}px")) role="img" aria-label="topology" {
                 @for edge in &edges {
-                    @let Course { path, label_at: (x, y), .. } = course(graph, edge);
+                    @let EdgePath { path, label_at: (x, y), .. } = edge_path(graph, edge);
                     (stroke(edge, &path))
                     @if !edge.label.is_empty() { text.label x=(x) y=(y) { (printable(&edge.label)) } }
                 }

@@ -5,11 +5,11 @@ mod graph;
 mod table;
 
 use super::page::{Block, Item, Page, Section, Tone};
-use super::text::{joined, printable, shown};
+use super::text::{joined, or_blank, printable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub fn draw(page: &Page) -> String {
-    let verdict = shown(page.verdict).to_uppercase();
+    let verdict = or_blank(page.verdict).to_uppercase();
     let markup = html! {
         (DOCTYPE)
         html lang="en" {

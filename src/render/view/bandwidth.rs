@@ -5,14 +5,14 @@ use super::failures::{self, figure_or_status};
 use super::matrix::{self, Arrangement};
 use super::{RowSet, distinct, grouped, paths, rounds};
 use crate::model::{Axis, Document, Row};
-use crate::render::page::{Block, Cell, Section, TableOf};
-use crate::render::text::{counted, joined, shown};
+use crate::render::page::{Block, Cell, Section, TableBuilder};
+use crate::render::text::{counted, joined, or_blank};
 use crate::units::three_digits;
 use itertools::Itertools;
 use std::cmp::Reverse;
 
 fn rate(row: &Row) -> String {
-    shown(row.gb_per_s().map(three_digits))
+    or_blank(row.gb_per_s().map(three_digits))
 }
 
 fn marked(row: &Row) -> Cell {
@@ -46,7 +46,7 @@ fn ranges(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     for line in &mut lines {
         line.sort_by(|a, b| a.gb_per_s().unwrap_or(0.0).total_cmp(&b.gb_per_s().unwrap_or(0.0)));
     }
-    let mut table = TableOf::new(&lines);
+    let mut table = TableBuilder::new(&lines);
     table.key("", |line| counted(line.len(), "pair"));
     facets.add_columns(&mut table, |line| line[0]);
     table.figure(0, "median GB/s", |line| rate(line[(line.len() - 1) / 2]));
@@ -77,13 +77,13 @@ fn transfer(who: String, row: &Row) -> String {
 /// A line for each case, and a column for each device that it was run on.
 fn by_device(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     let facets = Facets::of(document, rows).within(section).without(Axis::Summed);
-    let shape = |row: &Row| transfer(shown(paths::each(row)), row);
+    let shape = |row: &Row| transfer(or_blank(paths::each(row)), row);
     let numbered = rounds(rows);
     let lines = grouped(&numbered, |&(row, round)| {
         (shape(row), row.key.settings(), row.key.size_bytes, paths::path(document, row), round)
     });
     let layout = |has_shares: bool| {
-        let mut table = TableOf::new(&lines);
+        let mut table = TableBuilder::new(&lines);
         table.key("", |line| shape(line[0].0) + if line[0].1 > 0 { ", again" } else { "" });
         facets.add_columns(&mut table, |line| line[0].0);
         for device in distinct(rows.iter().filter_map(|row| paths::subject(row))) {
@@ -108,11 +108,11 @@ fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
         let timing = row.time_ns()?;
         Some(three_digits(row.gb_per_s()? * timing.p50? / timing.p99.filter(|&ns| ns > 0.0)?))
     };
-    let mut table = TableOf::new(rows);
+    let mut table = TableBuilder::new(rows);
     table.key("", |row| transfer(paths::who_and_try(row), row));
     facets.add_columns(&mut table, |row| row);
     table.figure(0, "GB/s", |row| figure_or_status(row, marked(row)));
     table.figure(0, "of nominal", |row| matrix::share(row));
-    table.figure(1, "at p99", |row| shown(tail(row)));
+    table.figure(1, "at p99", |row| or_blank(tail(row)));
     table.captioned(facets.shared())
 }

@@ -3,8 +3,8 @@
 use super::failures::{self, brief_cell, status_cell};
 use super::{RowSet, distinct, grouped, matrix, paths};
 use crate::model::{CclCheck, Document, Mechanism, Row, Spec, Status};
-use crate::render::page::{Block, Kind, Section, TableOf};
-use crate::render::text::{counted, joined, shown};
+use crate::render::page::{Block, Kind, Section, TableBuilder};
+use crate::render::text::{counted, joined, or_blank};
 
 /// More pairs than this with the same outcome share one line.
 const MOST_LISTED: usize = 2;
@@ -23,11 +23,12 @@ fn ccl_check(row: &Row) -> Option<CclCheck> {
 }
 
 fn ccl_checks(document: &Document, rows: &RowSet) -> Section {
-    let mut table = TableOf::new(rows);
-    table.key("contract", |row| shown(ccl_check(row)));
+    let mut table = TableBuilder::new(rows);
+    table.key("contract", |row| or_blank(ccl_check(row)));
     table.word(0, "status", |row| status_cell(row.status()));
-    table
-        .add(Kind::Prose, 0, "seen", |row| shown(row.fault().map(|fault| &fault.reason).or(row.details.note.as_ref())));
+    table.add(Kind::Prose, 0, "seen", |row| {
+        or_blank(row.fault().map(|fault| &fault.reason).or(row.details.note.as_ref()))
+    });
     let libraries = distinct(rows.iter().filter_map(|row| row.details.algorithm.clone()));
     let ranks = joined([counted(rows[0].key.parties.len(), "rank"), paths::who(rows[0])], " on ");
     let about = joined(libraries.into_iter().chain([ranks, paths::path(document, rows[0])]), " · ");
@@ -86,7 +87,7 @@ fn mechanisms(document: &Document, rows: &RowSet) -> Section {
         }
     }
     let crossed = distinct(each.iter().map(|line| line.path.as_str()));
-    let mut table = TableOf::new(&lines);
+    let mut table = TableBuilder::new(&lines);
     table.key("", |(who, _)| who.clone());
     if crossed.len() > 1 {
         table.key("path", |(_, line)| line.path.clone());

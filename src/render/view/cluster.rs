@@ -4,8 +4,8 @@ use super::failures::{brief_cell, reasons};
 use super::matrix::{LAG_MARK, marked};
 use super::{distinct, grouped};
 use crate::model::{Cluster, Document, Route, Row, Scope, Stage, Trial};
-use crate::render::page::{Block, Cell, Section, TableOf, Tone};
-use crate::render::text::{counted, joined, shown};
+use crate::render::page::{Block, Cell, Section, TableBuilder, Tone};
+use crate::render::text::{counted, joined, or_blank};
 use crate::units::three_digits;
 use itertools::Itertools;
 use std::cmp::Reverse;
@@ -25,7 +25,7 @@ pub fn sections(document: &Document, cluster: &Cluster) -> Vec<Section> {
     let about = joined(
         [
             &*format!("bus GB/s of {}", first.test().of_size(first.key.size_bytes)),
-            &shown(document.results.iter().find_map(|row| row.details.algorithm.as_ref())),
+            &or_blank(document.results.iter().find_map(|row| row.details.algorithm.as_ref())),
             if is_one_gpu { "ranks share a GPU, so these are no link's figures" } else { "" },
         ],
         " · ",
@@ -84,7 +84,7 @@ fn nodes(cluster: &Cluster, tried: &[Tried]) -> Vec<Block> {
     let rows: HashMap<_, Vec<_>> = of_nodes.into_group_map();
     let scopes = tried.iter().map(|(trial, _)| trial.scope).sorted().dedup().collect_vec();
     let table = |nodes: &[usize], caption: &str| {
-        let mut table = TableOf::new(nodes);
+        let mut table = TableBuilder::new(nodes);
         table.key("", |&node| cluster.nodes[node].clone());
         for &scope in &scopes {
             table.under(if scope.stage == Stage::Pairs { "with its best partner" } else { "" });
@@ -108,12 +108,12 @@ fn ranges(tried: &[Tried], scopes: &[Scope]) -> Block {
         (*scope, rates.sorted_by(f64::total_cmp).collect_vec())
     };
     let lines = scopes.iter().map(rates).collect_vec();
-    let mut table = TableOf::new(&lines);
+    let mut table = TableBuilder::new(&lines);
     table.key("", |(scope, _)| scope.to_string());
     table.figure(0, "trials", |(_, rates)| rates.len().to_string());
     for (halves, name) in ["worst", "median", "best"].into_iter().enumerate() {
         let rate = |rates: &[f64]| rates.get(rates.len().saturating_sub(1) * halves / 2).copied().map(three_digits);
-        table.figure(0, name, |(_, rates)| shown(rate(rates)));
+        table.figure(0, name, |(_, rates)| or_blank(rate(rates)));
     }
     table.captioned("")
 }
@@ -133,7 +133,7 @@ fn matrix(cluster: &Cluster, tried: &[Tried]) -> Option<Block> {
     let stem = |name: &'_ String| name.trim_end_matches(|last: char| last.is_ascii_digit()).len();
     let are_numbered = cluster.nodes.iter().all(|name| stem(name) < name.len())
         && cluster.nodes.iter().map(|name| &name[..stem(name)]).all_equal();
-    let mut table = TableOf::new(&nodes);
+    let mut table = TableBuilder::new(&nodes);
     table.key("", |&node| cluster.nodes[node].clone());
     for &other in &nodes {
         let name = &cluster.nodes[other];
@@ -144,7 +144,7 @@ fn matrix(cluster: &Cluster, tried: &[Tried]) -> Option<Block> {
 
 fn all_together(tried: &[Tried]) -> Block {
     let lines = grouped(tried, |(trial, _)| trial.scope);
-    let mut table = TableOf::new(&lines);
+    let mut table = TableBuilder::new(&lines);
     table.key("", |tries| title(tries[0].0.scope));
     table.figure(0, "nodes", |tries| tries[tries.len() - 1].0.nodes.len().to_string());
     table.figure(0, "bus GB/s", |tries| best(Some(&tries.iter().map(|(_, row)| *row).collect())));

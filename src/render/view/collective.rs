@@ -3,11 +3,11 @@
 use super::curve;
 use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
-use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
+use super::spread::{self, SPARKLINE_TITLE, TimeUnit, TimingLine};
 use super::{RowSet, distinct, grouped, paths, rounds};
 use crate::model::{CurveSummary, Document, Endpoint, Hop, Op, Route, Row, Test, Timing};
-use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
-use crate::render::text::{counted, joined, shown, times};
+use crate::render::page::{Block, Cell, Kind, Section, TableBuilder, Tone};
+use crate::render::text::{counted, joined, or_blank, times};
 use crate::units::{self, three_digits};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap};
@@ -22,19 +22,20 @@ type SizeAndRound = (Option<u64>, u32);
 struct Variant<'a> {
     name: String,
     rows: Vec<&'a Row>,
-    steps: BTreeMap<SizeAndRound, Spread<'a>>,
+    steps: BTreeMap<SizeAndRound, TimingLine<'a>>,
 }
 
 impl<'a> Variant<'a> {
     fn new(name: String, rows: Vec<&'a Row>) -> Self {
-        let step =
-            |(row, round): (&'a Row, u32)| ((row.key.size_bytes, round), Spread::of(row, String::new(), String::new()));
+        let step = |(row, round): (&'a Row, u32)| {
+            ((row.key.size_bytes, round), TimingLine::of(row, String::new(), String::new()))
+        };
         Self { name, steps: rounds(&rows).into_iter().map(step).collect(), rows }
     }
 
     /// A cell that is blank unless this step was measured.
-    fn cell(&self, step: &SizeAndRound, text: impl Fn(&Spread) -> String) -> String {
-        shown(self.steps.get(step).filter(|line| line.row.result.is_ok()).map(text))
+    fn cell(&self, step: &SizeAndRound, text: impl Fn(&TimingLine) -> String) -> String {
+        or_blank(self.steps.get(step).filter(|line| line.row.result.is_ok()).map(text))
     }
 
     /// Its time for comparison with other variants. An emulated one has none.
@@ -43,16 +44,16 @@ impl<'a> Variant<'a> {
     }
 
     /// The tail of single operations, which the mean of a batch hides.
-    fn add_singles(&self, table: &mut TableOf<SizeAndRound>, spare: u8) {
+    fn add_singles(&self, table: &mut TableBuilder<SizeAndRound>, drop_order: u8) {
         let single = |step, pick: fn(Timing) -> Option<f64>| {
             self.cell(step, |line| UNIT.show(line.row.single_ns().and_then(pick)))
         };
-        table.figure(spare, "one p99", |step| single(step, |timing| timing.p99));
-        table.figure(spare, "one p99.9", |step| single(step, |timing| timing.p999));
+        table.figure(drop_order, "one p99", |step| single(step, |timing| timing.p99));
+        table.figure(drop_order, "one p99.9", |step| single(step, |timing| timing.p999));
     }
 
     /// `to_beat` has, for each step that several variants ran, the second best time. A better one is marked.
-    fn add_time(&self, table: &mut TableOf<SizeAndRound>, to_beat: &BTreeMap<SizeAndRound, f64>) {
+    fn add_time(&self, table: &mut TableBuilder<SizeAndRound>, to_beat: &BTreeMap<SizeAndRound, f64>) {
         let title = format!("{} {}", spread::typical_name(&self.rows), UNIT.name);
         let cell = |step: &SizeAndRound| {
             let line = self.steps.get(step)?;
@@ -76,15 +77,15 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     let facets = Facets::of(document, rows).without(FacetName::Size).without(FacetName::Path);
     let two_routes = distinct(rows.iter().filter_map(|row| row.key.route)).len() > 1;
     let name = |row: &Row| {
-        let route = shown(row.key.route.filter(|_| two_routes).map(|route| format!("{route} route")));
+        let route = or_blank(row.key.route.filter(|_| two_routes).map(|route| format!("{route} route")));
         Some(joined([route, facets.label(row)], ", ")).filter(|name| !name.is_empty()).unwrap_or("default".into())
     };
     let alike = grouped(rows.iter().copied(), |row| (row.key.settings(), row.key.route));
     let variants: Vec<Variant> = alike.into_iter().map(|rows| Variant::new(name(rows[0]), rows)).collect();
     let mut steps = distinct(variants.iter().flat_map(|variant| variant.steps.keys().copied()));
     steps.sort_unstable();
-    let mut table = TableOf::new(&steps);
-    table.key("size", |(size, round)| shown(size.map(units::size)) + if *round > 0 { " again" } else { "" });
+    let mut table = TableBuilder::new(&steps);
+    table.key("size", |(size, round)| or_blank(size.map(units::size)) + if *round > 0 { " again" } else { "" });
     match variants.as_slice() {
         [only] => in_full(&mut table, only),
         several => side_by_side(&mut table, several),
@@ -124,7 +125,7 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     let singles = if has_singles { "“one” is of single operations" } else { "" };
     let mark = if variants.len() > 1 { format!("{FASTEST} marks the fastest") } else { String::new() };
     let algorithm = match &variants[..] {
-        [only] => shown(algorithms(only).into_iter().exactly_one().ok()),
+        [only] => or_blank(algorithms(only).into_iter().exactly_one().ok()),
         _ => String::new(),
     };
     let rates = "rates in GB/s".into();
@@ -133,18 +134,18 @@ fn section(document: &Document, rows: &RowSet) -> Section {
 }
 
 fn rate(gb_per_s: Option<f64>) -> String {
-    shown(gb_per_s.map(three_digits))
+    or_blank(gb_per_s.map(three_digits))
 }
 
-fn algorithm(line: &Spread) -> String {
-    shown(line.row.details.algorithm.as_ref())
+fn algorithm(line: &TimingLine) -> String {
+    or_blank(line.row.details.algorithm.as_ref())
 }
 
-fn in_full(table: &mut TableOf<SizeAndRound>, variant: &Variant) {
-    let slowest = |line: &Spread| {
+fn in_full(table: &mut TableBuilder<SizeAndRound>, variant: &Variant) {
+    let slowest = |line: &TimingLine| {
         let details = &line.row.details;
-        let lag = shown(details.slowest_lag_ns.map(|ns| format!("(+{})", units::time(ns))));
-        joined([shown(details.slowest_rank), lag], " ")
+        let lag = or_blank(details.slowest_lag_ns.map(|ns| format!("(+{})", units::time(ns))));
+        joined([or_blank(details.slowest_rank), lag], " ")
     };
     table.figure(9, "min", |step| variant.cell(step, |line| UNIT.show(line.timing.min)));
     variant.add_time(table, &BTreeMap::new());
@@ -166,11 +167,11 @@ fn in_full(table: &mut TableOf<SizeAndRound>, variant: &Variant) {
     table.figure(4, "enqueue µs", |step| variant.cell(step, |line| UNIT.show(line.row.details.enqueue_ns)));
     table.word(5, "slowest rank", |step| variant.cell(step, slowest));
     if !variant.steps.values().filter_map(|line| line.timing.batch).all_equal() {
-        table.figure(10, "batch", |step| variant.cell(step, |line| shown(line.timing.batch)));
+        table.figure(10, "batch", |step| variant.cell(step, |line| or_blank(line.timing.batch)));
     }
 }
 
-fn side_by_side(table: &mut TableOf<SizeAndRound>, variants: &[Variant]) {
+fn side_by_side(table: &mut TableBuilder<SizeAndRound>, variants: &[Variant]) {
     let first = &variants[0];
     let all = variants.iter().flat_map(|it| it.steps.keys().filter_map(|step| Some((*step, it.typical_ns(step)?))));
     let second_best = |(step, times): (_, Vec<f64>)| Some((step, times.into_iter().sorted_by(f64::total_cmp).nth(1)?));
@@ -187,7 +188,7 @@ fn side_by_side(table: &mut TableOf<SizeAndRound>, variants: &[Variant]) {
             table.word(3, "algorithm", |step| variant.cell(step, algorithm));
         }
         if index > 0 {
-            table.figure(0, "ratio", |step| shown(ratio(variant, first, step).map(times)));
+            table.figure(0, "ratio", |step| or_blank(ratio(variant, first, step).map(times)));
         }
     }
 }
@@ -196,7 +197,7 @@ fn side_by_side(table: &mut TableOf<SizeAndRound>, variants: &[Variant]) {
 fn rings(rows: &RowSet) -> Vec<Block> {
     let describe = |row: &&Row| {
         let hops = row.details.hops.as_ref()?;
-        let name = |rank: usize| shown(row.key.parties.get(rank));
+        let name = |rank: usize| or_blank(row.key.parties.get(rank));
         let arrow = |hop: &Hop| if hop.route == Route::Host { "→ host →" } else { "→" };
         let path = hops.iter().map(|hop| format!(" {} {}", arrow(hop), name(hop.to)));
         Some(name(hops.first()?.from) + &path.collect::<String>())

@@ -4,8 +4,8 @@ use super::facets::{FacetName, Facets};
 use super::failures::{self, RowNamer, figure_or_status};
 use super::{RowSet, curve, distinct, grouped, heading, headline, matrix, paths, percent, spread};
 use crate::model::{CaseNote, ComparedFile, Comparison, Document, Endpoint, Judgement, MatchedCase, Route, Row, Test};
-use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableOf, Tone};
-use crate::render::text::{counted, joined, shown, times};
+use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableBuilder, Tone};
+use crate::render::text::{counted, joined, or_blank, times};
 use itertools::Itertools;
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
@@ -49,12 +49,12 @@ pub fn page(comparison: &Comparison) -> Page {
 
 fn files(comparison: &Comparison) -> Section {
     let sides: [(&str, &ComparedFile); 2] = [("before", &comparison.before), ("after", &comparison.after)];
-    let mut table = TableOf::new(&sides);
+    let mut table = TableBuilder::new(&sides);
     table.key("", |(name, _)| name.to_string());
     table.add(Kind::Prose, 0, "file", |(_, side)| side.file.clone());
     table.word(1, "measured by", |(_, side)| side.source.to_string());
-    table.word(2, "host", |(_, side)| shown(side.host.as_ref()));
-    table.word(3, "started", |(_, side)| shown(side.started.as_ref()));
+    table.word(2, "host", |(_, side)| or_blank(side.host.as_ref()));
+    table.word(3, "started", |(_, side)| or_blank(side.started.as_ref()));
     table.word(0, "its verdict", |(_, side)| {
         Cell::toned(format!("{}{}", side.verdict, if side.complete { "" } else { ", unfinished" }), side.verdict.into())
     });
@@ -63,7 +63,7 @@ fn files(comparison: &Comparison) -> Section {
 
 fn changes(comparison: &Comparison) -> Section {
     let value = |value: &Option<String>| value.clone().map_or(Cell::toned("absent", Tone::Faint), Cell::from);
-    let mut table = TableOf::new(&comparison.changes);
+    let mut table = TableBuilder::new(&comparison.changes);
     table.add(Kind::Prose, 0, "", |change| change.subject.clone());
     table.add(Kind::Prose, 0, "before", |change| value(&change.before));
     table.add(Kind::Prose, 0, "after", |change| value(&change.after));
@@ -76,12 +76,12 @@ fn tone(outcome: Judgement) -> Tone {
         Judgement::Worse => Tone::Bad,
         Judgement::Better => Tone::Good,
         Judgement::Same => Tone::Plain,
-        Judgement::Unclear | Judgement::Unlike => Tone::Doubtful,
+        Judgement::Unclear | Judgement::NotComparable => Tone::Doubtful,
     }
 }
 
 fn ratio(case: &MatchedCase) -> String {
-    shown(case.ratio.map(times))
+    or_blank(case.ratio.map(times))
 }
 
 fn method(case: &MatchedCase) -> impl Ord + use<> {
@@ -123,7 +123,7 @@ fn test(document: &Document, groups: &[&Vec<&MatchedCase>]) -> Section {
     let meaning = distinct(latencies.map(|row| super::latency::meaning(row))).join(", or ");
     let one_party = after.iter().all(|row| row.key.parties == after[0].key.parties);
     let who = if one_party { paths::who(after[0]) } else { String::new() };
-    super::measured(heading(after[0].test()), &[shown(direction), meaning, who], &[facets.shared()], blocks)
+    super::measured(heading(after[0].test()), &[or_blank(direction), meaning, who], &[facets.shared()], blocks)
 }
 
 /// One line for each case. A large group gets a single line, which shows the case with the median ratio.
@@ -135,7 +135,7 @@ fn table(facets: &Facets, groups: &[&Vec<&MatchedCase>]) -> Vec<Block> {
             let unremarkable = group[0].metric.is_none() && group[0].judgement == Judgement::Same;
             if group.len() > if unremarkable { 1 } else { MOST_LISTED } {
                 let by_ratio = group.iter().sorted_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
-                lines.push((paths::crowd(&afters(group)), by_ratio.as_slice()[group.len() / 2]));
+                lines.push((paths::name_of_many(&afters(group)), by_ratio.as_slice()[group.len() / 2]));
                 abridged |= group[0].ratio.is_some();
             } else {
                 lines.extend(group.iter().map(|case| (paths::who(&case.after), *case)));
@@ -151,7 +151,7 @@ fn table(facets: &Facets, groups: &[&Vec<&MatchedCase>]) -> Vec<Block> {
     let has_parties = !groups.iter().copied().flatten().map(|case| &case.after.key.parties).all_equal();
     let layout = |is_brief: bool| {
         let who = |who: &String| if has_parties { who.clone() } else { String::new() };
-        let mut table = TableOf::new(&lines);
+        let mut table = TableBuilder::new(&lines);
         if is_brief {
             table.add(Kind::Prose, 0, "", |(name, case)| joined([who(name), facets.label(&case.after)], ", "));
         } else {
@@ -191,7 +191,7 @@ fn notes(document: &Document, all: &RowSet, cases: &Cases) -> Vec<Block> {
         let which = if same.len() == cases.len() { String::new() } else { namer.name(&afters(same)) };
         Block::item(
             Cell::toned(same[0].judgement, tone(same[0].judgement)),
-            joined([which, shown(same[0].note.as_ref())], ": "),
+            joined([which, or_blank(same[0].note.as_ref())], ": "),
         )
     };
     failures::abridged(noted.iter().map(item), noted.len())

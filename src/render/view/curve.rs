@@ -3,7 +3,7 @@
 use super::facets::{FacetName, Facets};
 use super::{RowSet, grouped, paths, spread};
 use crate::model::{Document, Row, Test};
-use crate::render::page::{Along, Block, Curve, Curves, Ink};
+use crate::render::page::{Block, Curve, Curves, SeriesColor, XAxis};
 use crate::render::text::{counted, joined};
 
 /// The charts that suit the rows' test, with the curves of each named side laid over one another.
@@ -11,7 +11,7 @@ pub fn charts(document: &Document, sides: &[(&str, &RowSet)]) -> Vec<Block> {
     let all: Vec<&Row> = sides.iter().flat_map(|(_, rows)| rows.iter().copied()).collect();
     let chart = |title: &str, logarithmic, figure: fn(&Row) -> Option<f64>| {
         let series: Vec<Curve> = sides.iter().flat_map(|(side, rows)| curves(document, side, rows, figure)).collect();
-        Curves { title: title.into(), along: Along::Size, logarithmic, series }.drawable()
+        Curves { title: title.into(), x_axis: XAxis::Size, logarithmic, series }.drawable()
     };
     let time = || {
         chart(&format!("{} time in µs", spread::typical_name(&all)), true, |row| Some(spread::typical_ns(row)? / 1e3))
@@ -42,7 +42,11 @@ fn curves(document: &Document, side: &str, rows: &RowSet, figure: fn(&Row) -> Op
                 None => format!("median of {}", counted(many.len(), "pair")),
             },
         };
-        Curve { label: joined([side, &who, &facets.label(parties[0][0])], ", "), ink: Ink::InTurn, points }
+        Curve {
+            label: joined([side, &who, &facets.label(parties[0][0])], ", "),
+            series_color: SeriesColor::Auto,
+            points,
+        }
     };
     let measured = rows.iter().copied().filter(|row| row.result.is_ok());
 

@@ -2,8 +2,8 @@
 
 use super::{RowSet, distinct, paths};
 use crate::model::{Access, Algo, Axis, ClassCase, Document, Engine, Packet, Pattern, Row, Setting, Test};
-use crate::render::page::TableOf;
-use crate::render::text::{joined, shown};
+use crate::render::page::TableBuilder;
+use crate::render::text::{joined, or_blank};
 use crate::units;
 use itertools::Itertools;
 
@@ -116,7 +116,7 @@ pub fn phrases(test: Test, settings: &[Setting]) -> Vec<String> {
 /// What some cases of one test share, and for each what tells it from the others.
 pub fn class_labels(cases: &[&ClassCase]) -> (String, Vec<String>) {
     let words = |case: &&ClassCase| {
-        let start = [case.test.to_string(), case.path.to_string(), shown(case.size_bytes.map(units::size))];
+        let start = [case.test.to_string(), case.path.to_string(), or_blank(case.size_bytes.map(units::size))];
         start.into_iter().chain(phrases(case.test, &case.settings)).collect_vec()
     };
     let all = cases.iter().map(words).collect_vec();
@@ -129,7 +129,7 @@ fn facets(document: &Document, row: &Row) -> Vec<Facet> {
     let plain = |name, value: String| Facet { name, phrase: value.clone(), value };
     let mut facets = vec![
         plain(FacetName::Path, paths::path(document, row)),
-        plain(FacetName::Size, shown(row.key.size_bytes.map(units::size))),
+        plain(FacetName::Size, or_blank(row.key.size_bytes.map(units::size))),
     ];
     facets.extend(row.key.settings().iter().map(|setting| of_setting(row.test(), setting)));
     facets.retain(|facet| !facet.phrase.is_empty());
@@ -193,7 +193,7 @@ impl<'a> Facets<'a> {
         joined(self.varying.iter().filter_map(find).map(|facet| &facet.phrase), ", ")
     }
 
-    pub fn add_columns<'r, Line>(&self, table: &mut TableOf<'r, Line>, row: impl Fn(&'r Line) -> &'r Row) {
+    pub fn add_columns<'r, Line>(&self, table: &mut TableBuilder<'r, Line>, row: impl Fn(&'r Line) -> &'r Row) {
         for &name in &self.varying {
             let value = |line| facets(self.document, row(line)).into_iter().find(|facet| facet.name == name);
             let is_off_when_absent =

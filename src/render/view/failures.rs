@@ -4,7 +4,7 @@ use super::facets::{FacetName, Facets};
 use super::{RowSet, distinct, grouped, paths};
 use crate::model::{Document, Endpoint, Route, Row, Status, Test};
 use crate::render::page::{Block, Cell, Tone};
-use crate::render::text::{joined, shown, some_of};
+use crate::render::text::{joined, or_blank, some_of};
 use crate::units;
 use itertools::Itertools;
 use std::cell::LazyCell;
@@ -47,7 +47,7 @@ pub fn reasons(document: &Document, rows: &RowSet) -> Vec<Block> {
     let mut groups = grouped(failed, |row| (row.status(), row.fault().map(|fault| &fault.reason)));
     groups.sort_by_key(|group| !group[0].is_failure());
     let item = |group: &Vec<&Row>| {
-        let text = joined([namer.name(group), shown(group[0].fault())], ": ");
+        let text = joined([namer.name(group), or_blank(group[0].fault())], ": ");
         Block::item(status_cell(group[0].status()), text)
     };
     let mut blocks = abridged(groups.iter().map(item), groups.len());
@@ -61,7 +61,7 @@ pub fn reasons(document: &Document, rows: &RowSet) -> Vec<Block> {
     let noted = grouped(noted.filter(|row| row.details.note.is_some()), |row| &row.details.note);
     let note = |group: &Vec<&Row>| {
         let which = if group.len() == rows.len() { String::new() } else { namer.name(group) };
-        Block::item(Cell::toned("note", Tone::Faint), joined([which, shown(group[0].details.note.as_ref())], ": "))
+        Block::item(Cell::toned("note", Tone::Faint), joined([which, or_blank(group[0].details.note.as_ref())], ": "))
     };
     blocks.extend(abridged(noted.iter().map(note), noted.len()));
     blocks

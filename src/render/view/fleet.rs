@@ -3,7 +3,7 @@
 use super::facets::class_labels;
 use super::{bad_node, grouped};
 use crate::model::{Fleet, FleetClass, FleetNode, OddDriver, Problem, Verdict};
-use crate::render::page::{Bar, Bars, Block, Cell, Kind, Page, Section, TableOf, Tone};
+use crate::render::page::{Bar, Bars, Block, Cell, Kind, Page, Section, TableBuilder, Tone};
 use crate::render::text::{counted, joined, some_of};
 use itertools::Itertools;
 
@@ -44,18 +44,18 @@ fn classes(fleet: &Fleet) -> Section {
     let table = |classes: Vec<&FleetClass>| {
         let (shared, labels) = class_labels(&classes.iter().map(|class| &class.key.case).collect_vec());
         let lines = labels.into_iter().zip(classes.iter().copied()).collect_vec();
-        let mut table = TableOf::new(&lines);
+        let mut table = TableBuilder::new(&lines);
         table.add(Kind::Prose, 0, "", |(label, _)| label.clone());
         table.figure(2, "results", |(_, class)| class.nodes.to_string());
         table.figure(0, "median", |(_, class)| class.metric.text(class.median));
         table.figure(1, "best", |(_, class)| class.metric.text(class.best));
         table.figure(0, "worst", |(_, class)| class.metric.text(class.worst));
         table.word(0, "worst in", |(_, class)| class.worst_node.clone());
-        table.captioned(joined([classes[0].key.build.to_string(), shared], " · "))
+        table.captioned(joined([classes[0].key.config.to_string(), shared], " · "))
     };
     // A class of one node is no fleet, unless that is all there is.
     let is_shown = |class: &&FleetClass| class.nodes > 1 || !has_a_fleet;
-    let tables = grouped(fleet.classes.iter().filter(is_shown), |class| (&class.key.build, class.key.case.test));
+    let tables = grouped(fleet.classes.iter().filter(is_shown), |class| (&class.key.config, class.key.case.test));
     Section::new("Fleet", "each case, on each kind of GPU and link", tables.into_iter().map(table).collect())
 }
 

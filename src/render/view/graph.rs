@@ -3,7 +3,7 @@
 use super::paths;
 use crate::model::{Branch, Device, Document, Endpoint, LinkClass, Root, RootPlace, Row, Wiring};
 use crate::render::page::{Block, Cell, Edge, Graph, Part, PartKind, Tone};
-use crate::render::text::{joined, shown};
+use crate::render::text::{joined, or_blank};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,16 +20,16 @@ pub fn of(document: &Document, caption: &str) -> Option<Block> {
         return None;
     }
     let wiring = Wiring::of(document);
-    let mut sketch = Sketch { troubles: Troubles::of(document), ..Sketch::default() };
-    sketch.add_roots(&wiring.roots);
-    sketch.add_fabric(&wiring);
+    let mut builder = GraphBuilder { troubles: Troubles::of(document), ..GraphBuilder::default() };
+    builder.add_roots(&wiring.roots);
+    builder.add_fabric(&wiring);
     let denied = document.links.iter().filter(|link| link.peer_access == Some(false)).count();
     let note = match denied {
         0 => String::new(),
         _ if denied == document.links.len() => "no peer access".into(),
         _ => format!("no peer access for {denied} of {} ordered pairs", document.links.len()),
     };
-    Some(Block::Graph(Graph { caption: joined([caption, &note], " · "), parts: sketch.parts, edges: sketch.edges }))
+    Some(Block::Graph(Graph { caption: joined([caption, &note], " · "), parts: builder.parts, edges: builder.edges }))
 }
 
 fn trouble(rows: &[&Row]) -> Option<Cell> {
@@ -72,7 +72,7 @@ impl<'a> Troubles<'a> {
 }
 
 #[derive(Default)]
-struct Sketch<'a> {
+struct GraphBuilder<'a> {
     troubles: Troubles<'a>,
     parts: Vec<Part>,
     edges: Vec<Edge>,
@@ -90,14 +90,14 @@ fn depth(branches: &[Branch]) -> usize {
 fn pcie_label(gpu: &Device) -> String {
     let pcie = gpu.pcie.unwrap_or_default();
     let generation = pcie.best_generation().map(|generation| format!("gen{generation}"));
-    joined([shown(generation), shown(pcie.width.map(|width| format!("x{width}")))], " ")
+    joined([or_blank(generation), or_blank(pcie.width.map(|width| format!("x{width}")))], " ")
 }
 
 fn edge(ends: [usize; 2], kind: &str) -> Edge {
     Edge { ends, kind: kind.into(), label: String::new(), fabric: false, trouble: None }
 }
 
-impl<'a> Sketch<'a> {
+impl<'a> GraphBuilder<'a> {
     /// Adds a part in the next free GPU slot, and gives its index.
     fn add(&mut self, kind: PartKind, level: usize, title: String, detail: String) -> usize {
         let slot = self.gpus.len();
@@ -115,7 +115,7 @@ impl<'a> Sketch<'a> {
                 RootPlace::SomeSocket(_) => "socket".into(),
                 RootPlace::Unknown => "host".into(),
             };
-            let part = self.add(PartKind::Processor, 0, title, shown(root.node));
+            let part = self.add(PartKind::Processor, 0, title, or_blank(root.node));
             self.add_branches(part, &root.branches);
             if let Some((neighbour, _)) = previous.replace((part, root.node)).filter(|&(_, node)| node == root.node) {
                 self.edges.push(edge([neighbour, part], "between processors"));
@@ -127,7 +127,7 @@ impl<'a> Sketch<'a> {
         for branch in branches {
             match *branch {
                 Branch::Gpu(gpu) => {
-                    let part = self.add(PartKind::Gpu, self.gpu_level, gpu.id.to_string(), shown(gpu.pci.as_ref()));
+                    let part = self.add(PartKind::Gpu, self.gpu_level, gpu.id.to_string(), or_blank(gpu.pci.as_ref()));
                     self.gpus.insert(&gpu.id, part);
                     self.parts[part].trouble = self.troubles.gpus.get(&gpu.id).cloned();
                     let trouble = self.troubles.host_links.get(&gpu.id).cloned();
@@ -135,7 +135,7 @@ impl<'a> Sketch<'a> {
                 }
                 Branch::Switch { address, ref branches } => {
                     let level = self.parts[parent].level + 1;
-                    let part = self.add(PartKind::Switch, level, "PCIe switch".into(), shown(address));
+                    let part = self.add(PartKind::Switch, level, "PCIe switch".into(), or_blank(address));
                     self.edges.push(edge([parent, part], PCIE));
                     self.add_branches(part, branches);
                 }
@@ -155,7 +155,7 @@ impl<'a> Sketch<'a> {
             let switch = self.add(PartKind::Nvswitch, level, "NVSwitch".into(), String::new());
             self.parts[switch].slots = first..last + 1;
             for (gpu, lanes) in members {
-                let label = shown(lanes.map(|lanes| format!("x{lanes}")));
+                let label = or_blank(lanes.map(|lanes| format!("x{lanes}")));
                 let trouble = self.troubles.gpus.get(&gpu.id).cloned();
                 self.edges.push(Edge { label, fabric: true, trouble, ..edge([self.gpus[&gpu.id], switch], "nvlink") });
             }

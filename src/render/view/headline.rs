@@ -3,8 +3,8 @@
 use super::distinct;
 use super::spread::TimeUnit;
 use crate::model::{Caveat, Headline, HeadlineColumn, HeadlineFigure, HeadlineRow, Measure};
-use crate::render::page::{Block, Cell, Kind, TableOf, Tone};
-use crate::render::text::{joined, shown, times};
+use crate::render::page::{Block, Cell, Kind, TableBuilder, Tone};
+use crate::render::text::{joined, or_blank, times};
 use crate::units::{self, three_digits};
 use itertools::Itertools;
 
@@ -43,7 +43,7 @@ fn label(row: &HeadlineRow) -> String {
     };
     let is_latency = matches!(row.measure, Measure::LatencyP50Ns | Measure::LatencyP99Ns);
     let size = row.size_bytes.filter(|&size| size > FLAG_BYTES || !is_latency);
-    joined([name, &shown(size.map(units::size))], " ")
+    joined([name, &or_blank(size.map(units::size))], " ")
 }
 
 fn superscript(number: usize) -> String {
@@ -53,7 +53,7 @@ fn superscript(number: usize) -> String {
 
 fn cell(figure: &HeadlineFigure, divisor: f64, footnotes: &[&Vec<Caveat>]) -> Cell {
     let mark = footnotes.iter().position(|caveats| **caveats == figure.caveats).map(|at| superscript(at + 1));
-    let aside = shown(figure.ratio.map(times)) + &shown(mark);
+    let aside = or_blank(figure.ratio.map(times)) + &or_blank(mark);
     let text = figure.value.map(|value| three_digits(value / divisor));
     Cell { aside, ..text.map_or(Cell::toned("failed", Tone::Bad), Cell::from) }
 }
@@ -68,18 +68,18 @@ fn lines(rows: &[HeadlineRow], footnotes: &[&Vec<Caveat>]) -> Vec<Line> {
     let (unit, divisor) = time.map_or(("GB/s", 1.0), |unit| (unit.name, unit.ns));
     let is_of_a_pair = rows[0].measure == Measure::AllToAllPairGbPerS;
     let line = |row: &HeadlineRow| {
-        let absent = Cell::toned(if row.crossing.is_none() { "–" } else { "" }, Tone::Faint);
+        let absent = Cell::toned(if row.data_path.is_none() { "–" } else { "" }, Tone::Faint);
         let cell = |figure: &Option<_>| figure.as_ref().map_or(absent.clone(), |it| cell(it, divisor, footnotes));
-        let class = row.crossing.map(|class| format!("↳ {class}{}", if is_of_a_pair { ", a pair" } else { "" }));
+        let class = row.data_path.map(|class| format!("↳ {class}{}", if is_of_a_pair { ", a pair" } else { "" }));
         Line { label: class.unwrap_or_else(|| label(row)), unit, cells: row.figures.iter().map(cell).collect() }
     };
-    let lacks_a_heading = rows[0].crossing.is_some() && !is_of_a_pair;
+    let lacks_a_heading = rows[0].data_path.is_some() && !is_of_a_pair;
     let heading = lacks_a_heading.then(|| Line { label: label(&rows[0]), unit: "", cells: Vec::new() });
     heading.into_iter().chain(rows.iter().map(line)).collect()
 }
 
 fn table(headline: &Headline, lines: &[Line]) -> Block {
-    let mut table = TableOf::new(lines);
+    let mut table = TableBuilder::new(lines);
     table.key("", |line| line.label.clone());
     table.key("", |line| Cell::toned(line.unit, Tone::Faint));
     for (at, column) in headline.columns.iter().enumerate() {
@@ -90,7 +90,7 @@ fn table(headline: &Headline, lines: &[Line]) -> Block {
 
 /// A line for each machine, for a screen on which their GPUs and links do not fit above the figures.
 fn machines(headline: &Headline) -> Block {
-    let mut table = TableOf::new(&headline.columns);
+    let mut table = TableBuilder::new(&headline.columns);
     table.key("", |column| column.name.clone());
     table.add(Kind::Prose, 0, "", gpus);
     table.add(Kind::Prose, 0, "", links);

@@ -2,8 +2,8 @@
 
 use super::{distinct, paths};
 use crate::model::{Counter, Document, FabricState, Health};
-use crate::render::page::{Block, Kind, Section, TableOf};
-use crate::render::text::{joined, shown};
+use crate::render::page::{Block, Kind, Section, TableBuilder};
+use crate::render::text::{joined, or_blank};
 use itertools::Itertools;
 
 fn risen(health: &Health) -> String {
@@ -30,9 +30,9 @@ pub fn section(document: &Document) -> Option<Section> {
     let mut blocks = Vec::new();
     let eventful: Vec<_> = all.iter().filter(|gpu| !risen(gpu).is_empty() || !throttling(gpu).is_empty()).collect();
     if !eventful.is_empty() {
-        let mut table = TableOf::new(&eventful);
+        let mut table = TableBuilder::new(&eventful);
         table.key("", |gpu| gpu.device.to_string());
-        table.figure(1, "°C", |gpu| shown(gpu.temperature_c));
+        table.figure(1, "°C", |gpu| or_blank(gpu.temperature_c));
         table.word(0, "throttled by", |gpu| throttling(gpu));
         table.add(Kind::Prose, 0, "during the run", |gpu| risen(gpu));
         blocks.push(table.captioned(""));
@@ -51,6 +51,6 @@ pub fn section(document: &Document) -> Option<Section> {
     let fabric = all.iter().filter_map(|gpu| gpu.fabric).max().filter(|&state| state != FabricState::Unused);
     let slowest = all.iter().filter_map(|gpu| gpu.pcie_generation_under_load).minmax().into_option();
     let pcie = slowest.map(|(least, most)| format!("PCIe gen{} under load", [least, most].iter().dedup().join(" to ")));
-    let about = [shown(hottest), shown(pcie), shown(fabric.map(|state| format!("fabric {state}")))];
+    let about = [or_blank(hottest), or_blank(pcie), or_blank(fabric.map(|state| format!("fabric {state}")))];
     (!all.is_empty()).then(|| Section::new("Health", joined(about, " · "), blocks))
 }

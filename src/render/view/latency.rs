@@ -2,11 +2,11 @@
 
 use super::facets::{self, Facets};
 use super::matrix::Arrangement;
-use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
+use super::spread::{self, SPARKLINE_TITLE, TimeUnit, TimingLine};
 use super::{RowSet, failures, grouped, paths};
 use crate::model::{Document, Row};
-use crate::render::page::{Block, Distributions, Drawing, Kind, Section, TableOf};
-use crate::render::text::{counted, joined, shown};
+use crate::render::page::{Block, Distributions, Drawing, Kind, Section, TableBuilder};
+use crate::render::text::{counted, joined, or_blank};
 use crate::units;
 
 /// Up to this many rows each get a full histogram; more get a small one in the table.
@@ -53,7 +53,7 @@ fn tails(document: &Document, section: &Facets, layout: &Arrangement, unit: Time
         let measured = matrix.rows.iter().copied().filter(|row| row.result.is_ok());
         for rows in grouped(measured, |row| paths::path(document, row)) {
             let who = counted(rows.len(), "pair");
-            lines.extend(Spread::merged(&rows, who.clone(), joined([who, facets.label(rows[0])], ", ")));
+            lines.extend(TimingLine::merged(&rows, who.clone(), joined([who, facets.label(rows[0])], ", ")));
         }
     }
     let mut blocks = table(&facets, lines, unit, false);
@@ -70,22 +70,22 @@ fn list(document: &Document, section: &Facets, layout: &Arrangement, unit: TimeU
     let facets = Facets::of(document, &layout.listed).within(section);
     let by_pair = grouped(layout.listed.iter().copied(), |row| &row.key.parties).concat();
     let line =
-        |row| Spread::of(row, paths::who_and_try(row), joined([paths::who_and_try(row), facets.label(row)], ", "));
+        |row| TimingLine::of(row, paths::who_and_try(row), joined([paths::who_and_try(row), facets.label(row)], ", "));
     let few = layout.matrices.is_empty() && by_pair.len() <= MOST_HISTOGRAMS;
     table(&facets, by_pair.into_iter().map(line).collect(), unit, few)
 }
 
-fn table(facets: &Facets, lines: Vec<Spread>, unit: TimeUnit, full_histograms: bool) -> Vec<Block> {
+fn table(facets: &Facets, lines: Vec<TimingLine>, unit: TimeUnit, full_histograms: bool) -> Vec<Block> {
     if lines.is_empty() {
         return Vec::new();
     }
-    let mut table = TableOf::new(&lines);
+    let mut table = TableBuilder::new(&lines);
     table.key("", |line| line.who.clone());
     facets.add_columns(&mut table, |line| line.row);
     spread::add_percentiles(&mut table, &lines.iter().map(|line| line.row).collect::<Vec<_>>(), unit);
-    table.figure(6, "samples", |line| shown(line.timing.samples));
+    table.figure(6, "samples", |line| or_blank(line.timing.samples));
     if !full_histograms {
-        table.add(Kind::Bars, 5, SPARKLINE_TITLE, Spread::sparkline);
+        table.add(Kind::Bars, 5, SPARKLINE_TITLE, TimingLine::sparkline);
     }
     let table = table.captioned(facets.shared());
     let series = lines.into_iter().filter_map(|line| line.distribution).collect();

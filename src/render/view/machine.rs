@@ -2,8 +2,8 @@
 
 use super::{matrix, paths};
 use crate::model::{Device, Document, Link, LinkClass, Nic, Pcie, PortState};
-use crate::render::page::{Block, Cell, Kind, Section, TableOf, Tone};
-use crate::render::text::{joined, shown};
+use crate::render::page::{Block, Cell, Kind, Section, TableBuilder, Tone};
+use crate::render::text::{joined, or_blank};
 use crate::units::{self, GIB};
 use itertools::Itertools;
 
@@ -23,34 +23,34 @@ type Fact = (u8, &'static str, Kind, fn(&Device) -> String);
 
 const FACTS: [Fact; 9] = [
     (0, "name", Kind::Prose, |device| device.name.clone()),
-    (0, "PCI address", Kind::Word, |device| shown(device.pci.as_ref())),
-    (5, "arch", Kind::Word, |device| shown(device.architecture.as_ref())),
-    (3, "memory", Kind::Figure, |device| shown(device.memory_bytes.map(capacity))),
-    (6, "BAR", Kind::Figure, |device| shown(device.bar_bytes.map(capacity))),
-    (2, "NUMA", Kind::Figure, |device| shown(device.numa_node)),
-    (4, "PCIe", Kind::Word, |device| shown(device.pcie.map(pcie))),
-    (0, "partition", Kind::Word, |device| shown(device.partition.as_ref())),
-    (1, "other processes", Kind::Figure, |device| shown(device.other_processes.filter(|&count| count > 0))),
+    (0, "PCI address", Kind::Word, |device| or_blank(device.pci.as_ref())),
+    (5, "arch", Kind::Word, |device| or_blank(device.architecture.as_ref())),
+    (3, "memory", Kind::Figure, |device| or_blank(device.memory_bytes.map(capacity))),
+    (6, "BAR", Kind::Figure, |device| or_blank(device.bar_bytes.map(capacity))),
+    (2, "NUMA", Kind::Figure, |device| or_blank(device.numa_node)),
+    (4, "PCIe", Kind::Word, |device| or_blank(device.pcie.map(pcie))),
+    (0, "partition", Kind::Word, |device| or_blank(device.partition.as_ref())),
+    (1, "other processes", Kind::Figure, |device| or_blank(device.other_processes.filter(|&count| count > 0))),
 ];
 /// Only where the devices themselves were asked for.
 const IDENTITY: [Fact; 3] = [
-    (0, "UUID", Kind::Word, |device| shown(device.uuid.as_ref())),
-    (0, "serial number", Kind::Word, |device| shown(device.serial.as_ref())),
-    (0, "VBIOS", Kind::Word, |device| shown(device.vbios.as_ref())),
+    (0, "UUID", Kind::Word, |device| or_blank(device.uuid.as_ref())),
+    (0, "serial number", Kind::Word, |device| or_blank(device.serial.as_ref())),
+    (0, "VBIOS", Kind::Word, |device| or_blank(device.vbios.as_ref())),
 ];
 
 fn devices(document: &Document, in_full: bool) -> Section {
     let all = &document.devices;
-    let mut table = TableOf::new(all);
+    let mut table = TableBuilder::new(all);
     let mut common = Vec::new();
     table.key("", |device| device.id.to_string());
-    for &(spare, title, kind, entry) in FACTS.iter().chain(IDENTITY.iter().filter(|_| in_full)) {
+    for &(drop_order, title, kind, entry) in FACTS.iter().chain(IDENTITY.iter().filter(|_| in_full)) {
         match all.iter().map(entry).all_equal_value() {
             Ok(same) if same.is_empty() => {}
             Ok(same) if all.len() > 1 && kind == Kind::Prose => common.push(format!("{} × {same}", all.len())),
             Ok(same) if all.len() > 1 => common.push(format!("{title} {same}")),
             // In full, a narrow screen cuts the table in pieces and drops nothing.
-            _ => table.add(kind, if in_full { 0 } else { spare }, title, entry),
+            _ => table.add(kind, if in_full { 0 } else { drop_order }, title, entry),
         }
     }
     let table = table.captioned(joined(common, " · "));
@@ -74,7 +74,7 @@ fn capacity(bytes: u64) -> String {
 /// `gen5 x16`, or `gen1 x8 (max gen5 x16)`.
 fn pcie(link: Pcie) -> String {
     let name = |generation: Option<u32>, width: Option<u32>| {
-        joined([shown(generation.map(|n| format!("gen{n}"))), shown(width.map(|n| format!("x{n}")))], " ")
+        joined([or_blank(generation.map(|n| format!("gen{n}"))), or_blank(width.map(|n| format!("x{n}")))], " ")
     };
     let now = name(link.generation, link.width);
     let most = name(link.max_generation, link.max_width);
@@ -89,14 +89,14 @@ fn nics(document: &Document) -> Section {
         by_path.into_iter().sorted().map(|(path, gpus)| format!("{} ({path})", paths::device_list(gpus))).join(", ")
     };
     let tone = |nic: &Nic| if nic.state == PortState::Active { Tone::Plain } else { Tone::Doubtful };
-    let mut table = TableOf::new(&document.host.nics);
+    let mut table = TableBuilder::new(&document.host.nics);
     table.key("", Nic::label);
     table.word(0, "state", |nic| Cell::toned(nic.state, tone(nic)));
-    table.figure(0, "rate", |nic| shown(nic.gbit_per_s.map(|rate| format!("{rate} Gb/s"))));
-    table.word(0, "link layer", |nic| shown(nic.link_layer.as_ref()));
-    table.word(0, "PCI address", |nic| shown(nic.pci.as_ref()));
-    table.figure(0, "NUMA", |nic| shown(nic.numa_node));
-    table.word(0, "PCIe", |nic| shown(nic.pcie.map(pcie)));
+    table.figure(0, "rate", |nic| or_blank(nic.gbit_per_s.map(|rate| format!("{rate} Gb/s"))));
+    table.word(0, "link layer", |nic| or_blank(nic.link_layer.as_ref()));
+    table.word(0, "PCI address", |nic| or_blank(nic.pci.as_ref()));
+    table.figure(0, "NUMA", |nic| or_blank(nic.numa_node));
+    table.word(0, "PCIe", |nic| or_blank(nic.pcie.map(pcie)));
     table.word(0, "nearest to", nearest_to);
     Section::new("RDMA NICs", "as the system reports them; not measured", vec![table.captioned("")])
 }

@@ -4,8 +4,8 @@ use super::facets::{FacetName, Facets};
 use super::failures::brief_cell;
 use super::{RowSet, distinct, grouped, paths, rounds};
 use crate::model::{Device, Document, Endpoint, Pattern, Row, Status};
-use crate::render::page::{Block, Cell, TableOf, Tone};
-use crate::render::text::{joined, shown};
+use crate::render::page::{Block, Cell, TableBuilder, Tone};
+use crate::render::text::{joined, or_blank};
 use crate::units::three_digits;
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -74,7 +74,7 @@ impl<'a> Arrangement<'a> {
 }
 
 impl Matrix<'_> {
-    fn occasion(&self) -> &'static str {
+    fn repeat_note(&self) -> &'static str {
         let spec = &self.rows[0].key.spec;
         // In these patterns each pair runs twice, once with either end as the hub.
         let two_hubs = spec.is_both_ways() && matches!(spec.pattern(), Some(Pattern::OneToAll | Pattern::AllToOne));
@@ -95,7 +95,7 @@ impl Matrix<'_> {
         figure: impl Fn(&Row) -> String,
     ) -> Vec<Block> {
         let facets = Facets::of(document, &self.rows).within(section).without(FacetName::Path).shared();
-        let caption = joined([what, &facets, self.occasion()], " · ");
+        let caption = joined([what, &facets, self.repeat_note()], " · ");
         if self.rows.iter().map(|row| row.status()).all_equal_value().is_ok_and(|status| status != Status::Ok) {
             // The section's list of reasons names these pairs.
             return Vec::new();
@@ -117,7 +117,7 @@ impl Matrix<'_> {
         let pick =
             |(halves, name): (usize, _)| Some((name, sorted.get(sorted.len().saturating_sub(1) * halves / 2)?.1));
         let lines = ["slowest", "median", "fastest"].into_iter().enumerate().filter_map(pick).collect_vec();
-        let mut table = TableOf::new(&lines);
+        let mut table = TableBuilder::new(&lines);
         table.key("", |(name, _)| name.to_string());
         table.word(0, "pair", |(_, row)| paths::who(row));
         table.figure(0, "figure", |(_, row)| marked(row.details.lagging, figure(row)));
@@ -153,7 +153,7 @@ impl Matrix<'_> {
                 cells.extend(paths::ends(row).map(|ends| (ends, cell)));
             }
             let path = (!section.shares(FacetName::Path)).then(|| paths::path(document, rows[0]));
-            let meaning = joined([shown(path), shares(rows)], ", ");
+            let meaning = joined([or_blank(path), shares(rows)], ", ");
             let is_of_all = kinds.len() == 1 && !meaning.is_empty();
             meanings.push((code, if is_of_all { format!("all: {meaning}") } else { meaning }));
         }
@@ -172,12 +172,12 @@ pub fn shares(rows: &RowSet) -> String {
     let all = rows.iter().filter_map(|row| row.share_of_nominal()).map(|share| (100.0 * share).round() as u64);
     let range = all.minmax().into_option().map(|(least, most)| [least, most].iter().dedup().join(" to "));
     let nominals = rows.iter().filter_map(|row| nominal(row)).unique().join(" or ");
-    shown(range.map(|range| format!("{range}% of the nominal {nominals} GB/s")))
+    or_blank(range.map(|range| format!("{range}% of the nominal {nominals} GB/s")))
 }
 
 /// A bandwidth's share of its nominal rate, such as `82%`.
 pub fn share(row: &Row) -> String {
-    shown(row.share_of_nominal().map(|share| format!("{:.0}%", 100.0 * share)))
+    or_blank(row.share_of_nominal().map(|share| format!("{:.0}%", 100.0 * share)))
 }
 
 /// The figure, with a mark if its link lags.
@@ -193,7 +193,7 @@ pub fn grid(devices: &[Device], caption: String, cells: &Cells) -> Block {
         ids
     };
     let sources = ordered(distinct(cells.keys().map(|ends| ends.0)));
-    let mut table = TableOf::new(&sources);
+    let mut table = TableBuilder::new(&sources);
     table.key("from ↓", |from| from.to_string());
     for to in ordered(distinct(cells.keys().map(|ends| ends.1))) {
         table.figure(0, &to.to_string(), |&from| {

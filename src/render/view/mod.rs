@@ -25,7 +25,7 @@ mod subsets;
 mod timeline;
 
 use super::page::{Block, Cell, Item, Page, Section, Tone};
-use super::text::{joined, shown};
+use super::text::{joined, or_blank};
 use crate::alike::{distinct, grouped};
 use crate::model::{Document, Finding, Row, Severity, Test, Wording};
 use std::collections::BTreeMap;
@@ -94,8 +94,11 @@ fn origin(document: &Document) -> String {
     let tool = document.source.to_string();
     let host = &document.host;
     let drivers = host.drivers.iter().map(|(name, version)| format!("{name} {version}"));
-    let profile = shown(document.profile.as_ref());
-    joined([tool, profile, shown(host.name.as_ref()), shown(host.started.as_ref())].into_iter().chain(drivers), " · ")
+    let profile = or_blank(document.profile.as_ref());
+    joined(
+        [tool, profile, or_blank(host.name.as_ref()), or_blank(host.started.as_ref())].into_iter().chain(drivers),
+        " · ",
+    )
 }
 
 fn findings(findings: &[Finding]) -> Option<Section> {

@@ -3,7 +3,7 @@
 use super::{RowSet, distinct};
 use crate::alike::in_all;
 use crate::model::{Document, Endpoint, Link, LinkClass, Parties, Pattern, Route, Row};
-use crate::render::text::{counted, joined, shown, some_of};
+use crate::render::text::{counted, joined, or_blank, some_of};
 use itertools::Itertools;
 
 /// `cuda:0 → cuda:1`, or the like for more devices.
@@ -78,7 +78,7 @@ pub fn pair_list(rows: &RowSet) -> String {
 }
 
 /// A short name for many rows that differ only in their devices.
-pub fn crowd(rows: &RowSet) -> String {
+pub fn name_of_many(rows: &RowSet) -> String {
     let subjects = rows.iter().map(|row| subject(row)).collect::<Option<Vec<_>>>();
     let by_subject = subjects.map(|all| {
         let name = |end: &Endpoint| if end == all[0] { device_list(all.iter().copied()) } else { end.to_string() };
@@ -144,7 +144,7 @@ pub fn path(document: &Document, row: &Row) -> String {
                 None => document.links.among(parties),
             };
             if links.iter().all(|link| link.class == LinkClass::Unknown) {
-                shown(row.key.route)
+                or_blank(row.key.route)
             } else {
                 links
                     .into_iter()
@@ -162,7 +162,10 @@ pub fn path(document: &Document, row: &Row) -> String {
 /// `nvlink x18`.
 pub fn link_name(link: &Link) -> String {
     let class = if link.class == LinkClass::Unknown { "unknown link".into() } else { link.class.to_string() };
-    joined([class, shown(link.lanes.map(|lanes| format!("x{lanes}"))), shown(link.indirect.then_some("indirect"))], " ")
+    joined(
+        [class, or_blank(link.lanes.map(|lanes| format!("x{lanes}"))), or_blank(link.indirect.then_some("indirect"))],
+        " ",
+    )
 }
 
 /// `NV18`: short enough to stand beside every figure of a matrix.
@@ -175,7 +178,7 @@ pub fn link_code(link: &Link) -> String {
         LinkClass::CrossSocket => "SYS",
         LinkClass::Unknown => "?",
     };
-    format!("{class}{}{}", shown(link.lanes), if link.indirect { "~" } else { "" })
+    format!("{class}{}{}", or_blank(link.lanes), if link.indirect { "~" } else { "" })
 }
 
 pub fn path_code(document: &Document, row: &Row) -> String {
@@ -184,7 +187,7 @@ pub fn path_code(document: &Document, row: &Row) -> String {
         _ if row.key.route == Some(Route::Host) => "HOST".into(),
         ends => {
             let link = ends.and_then(|(from, to)| document.link(from, to));
-            shown(link.filter(|link| link.class != LinkClass::Unknown).map(link_code))
+            or_blank(link.filter(|link| link.class != LinkClass::Unknown).map(link_code))
         }
     }
 }

@@ -1,15 +1,15 @@
 //! An execution plan that passed validation.
 
 use crate::model::{PlanSummary, Verdict};
-use crate::render::page::{Block, Kind, Page, Section, TableOf};
-use crate::render::text::{counted, joined, shown};
+use crate::render::page::{Block, Kind, Page, Section, TableBuilder};
+use crate::render::text::{counted, joined, or_blank};
 use crate::units;
 
 pub fn page(plan: &PlanSummary) -> Page {
     let about = [
         plan.collective.to_string(),
         counted(plan.ranks.len(), "rank"),
-        shown(plan.reduce),
+        or_blank(plan.reduce),
         (if plan.in_place { "in place" } else { "out of place" }).into(),
         (if plan.packets { "packets" } else { "" }).into(),
         format!("{} to a block", counted(plan.threads_per_block as usize, "thread")),
@@ -24,7 +24,7 @@ pub fn page(plan: &PlanSummary) -> Page {
             "sizes: multiples of {} B, from {} B{}",
             plan.size_step_bytes,
             plan.min_size_bytes,
-            shown(up_to)
+            or_blank(up_to)
         )),
     ];
     let checked = joined(plan.checked_sizes_bytes.iter().map(|&bytes| units::size(bytes)), " and ");
@@ -40,7 +40,7 @@ pub fn page(plan: &PlanSummary) -> Page {
 
 fn ranks(plan: &PlanSummary) -> Block {
     let times = |multiple: f64| format!("{}×", (multiple * 1000.0).round() / 1000.0);
-    let mut table = TableOf::new(&plan.ranks);
+    let mut table = TableBuilder::new(&plan.ranks);
     table.key("rank", |rank| rank.rank.to_string());
     table.figure(0, "blocks", |rank| rank.blocks.to_string());
     table.figure(0, "operations", |rank| rank.operations.to_string());

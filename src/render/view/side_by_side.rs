@@ -1,12 +1,12 @@
 //! Several results: the headline table, and then their curves, distributions and topologies as pictures.
 
 use super::{graph, headline};
-use crate::model::{Caveat, Crossing, Document, Headline, SideBySide, Subject, Sweep};
+use crate::model::{Caveat, DataPath, Document, Headline, SideBySide, Subject, Sweep};
 use crate::render::page::Tone;
 use crate::render::page::{
-    Along, Block, Cell, Curve, Curves, Distribution, Distributions, Drawing, Ink, Page, Section,
+    Block, Cell, Curve, Curves, Distribution, Distributions, Drawing, Page, Section, SeriesColor, XAxis,
 };
-use crate::render::text::{joined, shown};
+use crate::render::text::{joined, or_blank};
 use itertools::{Itertools, izip};
 
 /// `documents` are those of its columns.
@@ -38,8 +38,8 @@ pub fn page(sides: &SideBySide, documents: &[Document]) -> Page {
     }
 }
 
-fn label(name: &str, crossing: Option<Crossing>, caveats: &[Caveat]) -> String {
-    joined([name, &joined([shown(crossing), caveats.iter().join("; ")], "; ")], ": ")
+fn label(name: &str, data_path: Option<DataPath>, caveats: &[Caveat]) -> String {
+    joined([name, &joined([or_blank(data_path), caveats.iter().join("; ")], "; ")], ": ")
 }
 
 fn curves(headline: &Headline, sweep: &Sweep) -> Option<Block> {
@@ -59,17 +59,21 @@ fn curves(headline: &Headline, sweep: &Sweep) -> Option<Block> {
     let series = izip!(0.., &headline.columns, &sweep.curves).filter_map(|(at, column, curve)| {
         let curve = curve.as_ref()?;
         let points = curve.points.iter().map(|&(size, figure)| (size as f64, figure / divisor)).collect();
-        Some(Curve { label: label(&column.name, curve.crossing, &curve.caveats), ink: Ink::Color(at), points })
+        Some(Curve {
+            label: label(&column.name, curve.data_path, &curve.caveats),
+            series_color: SeriesColor::Fixed(at),
+            points,
+        })
     });
     let title = format!("{subject}: {figure}");
-    Curves { title, along: Along::Size, logarithmic: sweep.is_time, series: series.collect() }.drawable()
+    Curves { title, x_axis: XAxis::Size, logarithmic: sweep.is_time, series: series.collect() }.drawable()
 }
 
 fn latencies(sides: &SideBySide) -> Option<Block> {
     let series = izip!(0.., &sides.headline.columns, &sides.latencies).filter_map(|(at, column, latency)| {
         let latency = latency.as_ref()?;
-        let label = label(&column.name, latency.crossing, &latency.caveats);
-        Some(Distribution { label, ink: Ink::Color(at), pool: latency.pool.clone() })
+        let label = label(&column.name, latency.data_path, &latency.caveats);
+        Some(Distribution { label, series_color: SeriesColor::Fixed(at), merged: latency.merged.clone() })
     });
     let series = series.collect_vec();
     (!series.is_empty()).then_some(Block::Distributions(Distributions { series, drawing: Drawing::Overlaid }))

@@ -3,17 +3,17 @@
 use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
 use super::matrix::Arrangement;
-use super::spread::{self, SPARKLINE_TITLE, Spread, TimeUnit};
+use super::spread::{self, SPARKLINE_TITLE, TimeUnit, TimingLine};
 use super::{RowSet, paths};
 use crate::model::{Document, Row};
-use crate::render::page::{Block, Kind, Section, TableOf};
-use crate::render::text::shown;
+use crate::render::page::{Block, Kind, Section, TableBuilder};
+use crate::render::text::or_blank;
 use crate::units::three_digits;
 
 const RATE: &str = "M signals/s";
 
 fn millions(row: &Row) -> String {
-    shown(row.signals_per_s().map(|rate| three_digits(rate / 1e6)))
+    or_blank(row.signals_per_s().map(|rate| three_digits(rate / 1e6)))
 }
 
 pub fn section(document: &Document, rows: &RowSet) -> Section {
@@ -34,9 +34,10 @@ pub fn section(document: &Document, rows: &RowSet) -> Section {
 
 fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     let facets = Facets::of(document, rows).within(section).without(FacetName::Size);
-    let lines: Vec<Spread> = rows.iter().map(|row| Spread::of(row, paths::who_and_try(row), String::new())).collect();
+    let lines: Vec<TimingLine> =
+        rows.iter().map(|row| TimingLine::of(row, paths::who_and_try(row), String::new())).collect();
     let unit = TimeUnit::fitting(rows);
-    let mut table = TableOf::new(&lines);
+    let mut table = TableBuilder::new(&lines);
     table.key("", |line| line.who.clone());
     facets.add_columns(&mut table, |line| line.row);
     table.figure(0, RATE, |line| figure_or_status(line.row, millions(line.row)));
@@ -44,6 +45,6 @@ fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     table.figure(2, &typical, |line| unit.show(line.timing.typical()));
     table.figure(3, "p99", |line| unit.show(line.timing.p99));
     table.figure(4, "max", |line| unit.show(line.timing.max));
-    table.add(Kind::Bars, 1, SPARKLINE_TITLE, Spread::sparkline);
+    table.add(Kind::Bars, 1, SPARKLINE_TITLE, TimingLine::sparkline);
     table.captioned(facets.shared())
 }

@@ -2,10 +2,10 @@
 
 use super::RowSet;
 use super::failures::figure_or_status;
-use crate::model::{Pool, Row, Timing};
+use crate::model::{MergedSamples, Row, Timing};
 use crate::render::bins::sparkline;
-use crate::render::page::{Distribution, Ink, TableOf};
-use crate::render::text::shown;
+use crate::render::page::{Distribution, SeriesColor, TableBuilder};
+use crate::render::text::or_blank;
 use crate::units::three_digits;
 
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ impl TimeUnit {
     }
 
     pub fn show(self, ns: Option<f64>) -> String {
-        shown(ns.map(|ns| three_digits(ns / self.ns)))
+        or_blank(ns.map(|ns| three_digits(ns / self.ns)))
     }
 }
 
@@ -50,10 +50,10 @@ pub fn typical_name(rows: &RowSet) -> &'static str {
 }
 
 pub fn distribution(rows: &RowSet, label: String) -> Option<Distribution> {
-    Some(Distribution { label, ink: Ink::InTurn, pool: Pool::of(rows)? })
+    Some(Distribution { label, series_color: SeriesColor::Auto, merged: MergedSamples::of(rows)? })
 }
 
-pub struct Spread<'a> {
+pub struct TimingLine<'a> {
     /// The first row, which stands for the others in all but devices and figures.
     pub row: &'a Row,
     pub who: String,
@@ -61,7 +61,7 @@ pub struct Spread<'a> {
     pub distribution: Option<Distribution>,
 }
 
-impl<'a> Spread<'a> {
+impl<'a> TimingLine<'a> {
     pub fn of(row: &'a Row, who: String, label: String) -> Self {
         Self { row, who, timing: timing(row), distribution: distribution(&[row], label) }
     }
@@ -69,17 +69,22 @@ impl<'a> Spread<'a> {
     /// Percentiles of the merged histograms; percentiles themselves cannot be merged.
     pub fn merged(rows: &RowSet<'a>, who: String, label: String) -> Option<Self> {
         let distribution = distribution(rows, label)?;
-        Some(Self { row: rows[0], who, timing: distribution.pool.samples.timing(1), distribution: Some(distribution) })
+        Some(Self {
+            row: rows[0],
+            who,
+            timing: distribution.merged.samples.timing(1),
+            distribution: Some(distribution),
+        })
     }
 
     pub fn sparkline(&self) -> String {
-        shown(self.distribution.as_ref().map(sparkline))
+        or_blank(self.distribution.as_ref().map(sparkline))
     }
 }
 
 pub const SPARKLINE_TITLE: &str = "min to p99";
 
-pub fn add_percentiles(table: &mut TableOf<Spread>, rows: &RowSet, unit: TimeUnit) {
+pub fn add_percentiles(table: &mut TableBuilder<TimingLine>, rows: &RowSet, unit: TimeUnit) {
     table.figure(3, "min", |line| unit.show(line.timing.min));
     let typical = format!("{} {}", typical_name(rows), unit.name);
     table.figure(0, &typical, |line| figure_or_status(line.row, unit.show(line.timing.typical())));

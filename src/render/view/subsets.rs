@@ -4,8 +4,8 @@ use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
 use super::{RowSet, grouped, paths};
 use crate::model::{Axis, Document, Row};
-use crate::render::page::{Block, Section, TableOf};
-use crate::render::text::{joined, shown};
+use crate::render::page::{Block, Section, TableBuilder};
+use crate::render::text::{joined, or_blank};
 use crate::units::{self, three_digits};
 use itertools::Itertools;
 
@@ -33,11 +33,11 @@ fn ranking(document: &Document, facets: &Facets, rows: &RowSet) -> Option<Block>
     let count = ranked.len();
     let lines: Vec<_> =
         ranked.into_iter().enumerate().filter(|&(place, _)| place < BEST_SHOWN || place + 1 == count).collect();
-    let mut table = TableOf::new(&lines);
+    let mut table = TableBuilder::new(&lines);
     table.figure(0, "place", |(place, _)| (place + 1).to_string());
     table.key("GPUs", |(_, (_, row))| row.key.parties.iter().join(" "));
     table.figure(0, "p50", |(_, (ns, row))| figure_or_status(row, units::time(*ns)));
-    table.figure(0, "busbw GB/s", |(_, (_, row))| shown(row.bus_gb_per_s().map(three_digits)));
+    table.figure(0, "busbw GB/s", |(_, (_, row))| or_blank(row.bus_gb_per_s().map(three_digits)));
     table.word(1, "path", |(_, (_, row))| paths::path(document, row));
     Some(table.captioned(joined(
         [format!("{} on {} GPUs", first.test(), first.key.parties.len()), facets.label(first)],

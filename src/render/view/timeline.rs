@@ -4,14 +4,14 @@ use super::facets::Facets;
 use super::spread::TimeUnit;
 use super::{grouped, heading, paths};
 use crate::model::{Document, Endpoint, Metric, Row, Timeline, Trace, Traced};
-use crate::render::page::{Along, Block, Curve, Curves, Ink, Section};
+use crate::render::page::{Block, Curve, Curves, Section, SeriesColor, XAxis};
 use crate::render::text::{counted, joined};
 use itertools::Itertools;
 use std::collections::HashMap;
 
 /// In a chart with more curves than this, only those that varied most have a colour and a name.
 const MOST_NAMED: usize = 8;
-const NAMED_IN_A_CROWD: usize = 3;
+const NAMED_AMONG_MANY: usize = 3;
 
 pub fn section(document: &Document) -> Option<Section> {
     let timeline = document.endurance.as_ref()?.timeline.as_ref()?;
@@ -25,7 +25,7 @@ pub fn section(document: &Document) -> Option<Section> {
 
 fn curve(timeline: &Timeline, trace: &Trace, label: String, divisor: f64) -> Curve {
     let points = timeline.seconds.iter().zip(&trace.values).filter_map(|(&at, &value)| Some((at, value? / divisor)));
-    Curve { label, ink: Ink::InTurn, points: points.collect() }
+    Curve { label, series_color: SeriesColor::Auto, points: points.collect() }
 }
 
 /// How far a curve's figures lie apart, as a share of the greatest.
@@ -37,13 +37,13 @@ fn variation(curve: &Curve) -> f64 {
 fn chart(title: String, logarithmic: bool, mut series: Vec<Curve>) -> Option<Block> {
     if series.len() > MOST_NAMED {
         series.sort_by(|one, other| variation(other).total_cmp(&variation(one)));
-        let rest = format!("{} that varied less", counted(series.len() - NAMED_IN_A_CROWD, "other"));
-        for curve in &mut series[NAMED_IN_A_CROWD..] {
-            curve.ink = Ink::Crowd;
+        let rest = format!("{} that varied less", counted(series.len() - NAMED_AMONG_MANY, "other"));
+        for curve in &mut series[NAMED_AMONG_MANY..] {
+            curve.series_color = SeriesColor::Grey;
             curve.label.clone_from(&rest);
         }
     }
-    Curves { title, along: Along::Time, logarithmic, series }.drawable()
+    Curves { title, x_axis: XAxis::Time, logarithmic, series }.drawable()
 }
 
 /// The pairs of one case share a chart, as do some sizes of one collective.
@@ -113,12 +113,13 @@ fn counters(timeline: &Timeline) -> Vec<Block> {
         };
         chart(alike[0].name.clone(), false, grouped(alike.iter().copied(), values).into_iter().map(line).collect())
     };
-    let flat = level
-        .iter()
-        .map(|alike| Curve { ink: Ink::Crowd, ..curve(timeline, alike[0].trace, alike[0].name.clone(), 1.0) });
+    let flat = level.iter().map(|alike| Curve {
+        series_color: SeriesColor::Grey,
+        ..curve(timeline, alike[0].trace, alike[0].name.clone(), 1.0)
+    });
     let flat = Curves {
         title: "Counts that stayed at zero".into(),
-        along: Along::Time,
+        x_axis: XAxis::Time,
         logarithmic: false,
         series: flat.collect(),
     };

@@ -3,7 +3,7 @@
 use super::Runner;
 use crate::error::Error;
 use crate::judge::limits;
-use crate::judge::speed::{self, Doubts};
+use crate::judge::speed::{self, Retries};
 use crate::model::Document;
 use crate::suite::Case;
 use crate::text::printable;
@@ -18,9 +18,9 @@ impl Runner<'_> {
         document: &mut Document,
         rows_by_case: Vec<Range<usize>>,
     ) -> Result<(), Error> {
-        let mut doubts = speed::doubts(document);
+        let mut doubts = speed::retries(document);
         doubts.rows.extend(limits::missed(&self.criteria.limits, document));
-        let doubts: Doubts = self.agree(doubts)?;
+        let doubts: Retries = self.agree(doubts)?;
         let job = self.job;
         let is_among = |rows: &BTreeSet<usize>, case: usize| rows.range(rows_by_case[case].clone()).next().is_some();
         for round in &job.rounds {
@@ -39,8 +39,8 @@ impl Runner<'_> {
             })?;
             let by_other_engine =
                 |case: &Case| Some(Case { task: case.task.by_other_engine()?, optional: true, ..case.clone() });
-            let of_one_engine = doubted.iter().filter(|&&case| is_among(&doubts.of_one_engine, case));
-            let others = of_one_engine.filter_map(|&case| by_other_engine(&job.cases[case])).collect_vec();
+            let with_other_engine = doubted.iter().filter(|&&case| is_among(&doubts.with_other_engine, case));
+            let others = with_other_engine.filter_map(|&case| by_other_engine(&job.cases[case])).collect_vec();
             let mut rows = Vec::new();
             self.run_round(&others.iter().collect_vec(), &mut |_, row| rows.push(row))?;
             rows.retain(|new| new.is_failure() || document.results.iter().all(|old| old.key != new.key));

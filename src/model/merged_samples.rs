@@ -3,13 +3,13 @@
 use super::{Row, Samples};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pool {
+pub struct MergedSamples {
     pub samples: Samples,
     /// The step between the times that the coarsest clock can report.
     pub resolution_ns: f64,
 }
 
-impl Pool {
+impl MergedSamples {
     /// Every sample of the rows, unless one of them that has figures has no histogram.
     pub fn of(rows: &[&Row]) -> Option<Self> {
         let mut all = Self::default();

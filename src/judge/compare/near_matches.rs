@@ -14,14 +14,14 @@ const MOST_CANDIDATES: usize = 100_000;
 pub fn add_partners(old: &[PairedKey], new: &[PairedKey], partners: &mut [Option<usize>]) {
     let mut is_taken = vec![false; new.len()];
     partners.iter().flatten().for_each(|&partner| is_taken[partner] = true);
-    let mut questions: HashMap<_, [Vec<usize>; 2]> = HashMap::new();
+    let mut by_quantity: HashMap<_, [Vec<usize>; 2]> = HashMap::new();
     for (side, cases) in [old, new].into_iter().enumerate() {
         let is_free = |&at: &usize| if side == 0 { partners[at].is_none() } else { !is_taken[at] };
         for at in (0..cases.len()).filter(is_free) {
-            questions.entry(question(&cases[at])).or_default()[side].push(at);
+            by_quantity.entry(quantity(&cases[at])).or_default()[side].push(at);
         }
     }
-    for [olds, news] in questions.values().filter(|[olds, news]| olds.len() * news.len() <= MOST_CANDIDATES) {
+    for [olds, news] in by_quantity.values().filter(|[olds, news]| olds.len() * news.len() <= MOST_CANDIDATES) {
         let pairs = olds.iter().flat_map(|&before| news.iter().map(move |&after| (before, after)));
         let mut candidates: Vec<_> =
             pairs.filter_map(|(before, after)| Some((distance(&old[before], &new[after])?, before, after))).collect();
@@ -36,7 +36,7 @@ pub fn add_partners(old: &[PairedKey], new: &[PairedKey], partners: &mut [Option
 
 /// What two cases must share to be shown side by side: a sum never stands beside one direction, nor a lone transfer
 /// beside a contended one.
-fn question(key: &PairedKey) -> impl std::hash::Hash + Eq + use<'_> {
+fn quantity(key: &PairedKey) -> impl std::hash::Hash + Eq + use<'_> {
     let spec = &key.spec;
     let size = key.size_bytes.filter(|_| key.test().is_collective());
     let ccl_check = if let Spec::CclCheck(spec) = spec { Some(spec.check) } else { None };

@@ -23,7 +23,7 @@ pub enum Medium {
 
 /// Rows are compared only where all of this is equal.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Likeness<'a> {
+struct GroupKey<'a> {
     case: CaseKey<AnyDevice>,
     medium: Medium,
     /// The nominal rate, which does not change when a link degrades. If it is unknown, the lanes.
@@ -69,7 +69,7 @@ impl Reading<'_> {
 
 /// `None` unless the row had a link of a known kind to itself. Contended transfers share unevenly even on healthy
 /// links.
-fn likeness<'a>(document: &'a Document, nominal: &Nominal, row: &Row) -> Option<Likeness<'a>> {
+fn group_key<'a>(document: &'a Document, nominal: &Nominal, row: &Row) -> Option<GroupKey<'a>> {
     let key = &row.key;
     let Parties::Pair([from, to]) = &key.parties else { return None };
     if !key.spec.has_link_to_itself() || key.route == Some(Route::Local) || key.involves_a_core() {
@@ -91,25 +91,25 @@ fn likeness<'a>(document: &'a Document, nominal: &Nominal, row: &Row) -> Option<
     };
     let is_plausible = rate.zip(row.gb_per_s()).is_none_or(|(nominal, seen)| seen <= OVER_NOMINAL * nominal);
     let capacity = rate.map(f64::to_bits).ok_or(lanes);
-    (is_known && is_plausible).then(|| Likeness { case: key.anonymous(), medium, capacity, models })
+    (is_known && is_plausible).then(|| GroupKey { case: key.anonymous(), medium, capacity, models })
 }
 
 pub fn groups(document: &Document) -> Vec<Group<'_>> {
     let nominal = Nominal::of(document);
-    let mut groups: BTreeMap<Likeness, BTreeMap<&Parties, Reading>> = BTreeMap::new();
+    let mut groups: BTreeMap<GroupKey, BTreeMap<&Parties, Reading>> = BTreeMap::new();
     for (index, row) in document.results.iter().enumerate() {
-        let Some((speed, likeness)) = row.speed().and_then(|speed| Some((speed, likeness(document, &nominal, row)?)))
+        let Some((speed, group_key)) = row.speed().and_then(|speed| Some((speed, group_key(document, &nominal, row)?)))
         else {
             continue;
         };
         let first = Reading { key: &row.key, rows: Vec::new(), speed: 0.0, best: 0.0 };
-        let reading = groups.entry(likeness).or_default().entry(&row.key.parties).or_insert(first);
+        let reading = groups.entry(group_key).or_default().entry(&row.key.parties).or_insert(first);
         reading.rows.push(index);
         reading.speed = reading.speed.max(speed);
         reading.best = reading.best.max(noise::undisturbed_speed(row, speed));
     }
-    let group = |(likeness, readings): (Likeness, BTreeMap<_, _>)| Group {
-        medium: likeness.medium,
+    let group = |(group_key, readings): (GroupKey, BTreeMap<_, _>)| Group {
+        medium: group_key.medium,
         readings: readings.into_values().collect(),
     };
     groups.into_iter().map(group).collect()

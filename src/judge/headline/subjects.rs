@@ -1,18 +1,18 @@
 //! A result's rows by subject, and their medians and caveats.
 
-use super::choice::{self, Choice, crossing};
-use crate::model::{Caveat, Crossing, Document, Row, Subject};
+use super::choice::{self, Choice, data_path};
+use crate::model::{Caveat, DataPath, Document, Row, Subject};
 use itertools::Itertools;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 /// A result's rows that were tried, with repeats merged.
-pub struct Tried<'a> {
+pub struct RowsBySubject<'a> {
     pub document: &'a Document,
     rows: BTreeMap<Subject, Vec<&'a Row>>,
 }
 
-impl<'a> Tried<'a> {
+impl<'a> RowsBySubject<'a> {
     /// `merged` are the document's rows as `repeats::merged` gives them.
     pub fn new(document: &'a Document, merged: &'a [Cow<Row>]) -> Self {
         let mut rows: BTreeMap<_, Vec<&Row>> = BTreeMap::new();
@@ -32,12 +32,12 @@ impl<'a> Tried<'a> {
     pub fn rows(&self, subject: Subject, sizes: impl std::ops::RangeBounds<u64>) -> Vec<&Row> {
         let rows = self.rows.get(&subject).into_iter().flatten().copied();
         let rows = rows.filter(|row| row.key.size_bytes.is_none_or(|size| sizes.contains(&size)));
-        rows.min_set_by_key(|row| self.off_link(row))
+        rows.min_set_by_key(|row| self.non_link_path(row))
     }
 
     /// What a row crossed, if that is no link.
-    pub fn off_link(&self, row: &Row) -> Option<Crossing> {
-        Some(crossing(self.document, row)).filter(|crossing| !crossing.is_link())
+    pub fn non_link_path(&self, row: &Row) -> Option<DataPath> {
+        Some(data_path(self.document, row)).filter(|data_path| !data_path.is_link())
     }
 }
 
@@ -60,14 +60,14 @@ pub fn gb_per_s(rows: &[&Row]) -> Option<f64> {
 }
 
 /// The caveats of each column's chosen rows. Those about size and failed rows are added later.
-pub fn caveats(tried: &[Tried], choices: &[Option<Choice>]) -> Vec<Vec<Caveat>> {
+pub fn caveats(by_subject: &[RowsBySubject], choices: &[Option<Choice>]) -> Vec<Vec<Caveat>> {
     let first = choices.iter().flatten().next();
-    let of = |(tried, choice): (&Tried, &Option<Choice>)| {
+    let of = |(by_subject, choice): (&RowsBySubject, &Option<Choice>)| {
         let (Choice { method, rows }, first) = choice.as_ref().zip(first)?;
-        let is_via_host = rows.iter().all(|row| crossing(tried.document, row) == Crossing::ViaHost);
-        let usual_ranks = match tried.off_link(rows[0]) {
+        let is_via_host = rows.iter().all(|row| data_path(by_subject.document, row) == DataPath::ViaHost);
+        let usual_ranks = match by_subject.non_link_path(rows[0]) {
             Some(_) => first.method.ranks,
-            None => Some(tried.document.gpus().len()),
+            None => Some(by_subject.document.gpus().len()),
         };
         let runs = rows.iter().map(|row| row.key.run).unique().count();
         let more = [
@@ -78,5 +78,5 @@ pub fn caveats(tried: &[Tried], choices: &[Option<Choice>]) -> Vec<Vec<Caveat>> 
         ];
         Some(method.caveats(&first.method).into_iter().chain(more.into_iter().flatten()).collect())
     };
-    tried.iter().zip(choices).map(|column| of(column).unwrap_or_default()).collect()
+    by_subject.iter().zip(choices).map(|column| of(column).unwrap_or_default()).collect()
 }

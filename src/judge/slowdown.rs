@@ -15,9 +15,9 @@ struct History {
 }
 
 #[derive(Default)]
-pub struct Steadiness(HashMap<CaseKey, History>);
+pub struct SlowdownDetector(HashMap<CaseKey, History>);
 
-impl Steadiness {
+impl SlowdownDetector {
     /// Takes the next interval's record, and gives a finding on the case that has slowed most, if any has.
     pub fn judge(&mut self, record: &Document) -> Option<Finding> {
         let interval = record.interval.as_ref()?;
@@ -48,7 +48,7 @@ impl Steadiness {
             first: metric.speed(first_speed),
             figure: row.figure()?,
             since_interval: since.number,
-            since: since.stretch.started,
+            since: since.period.started,
             cause,
         };
         Some(Finding::new(if is_void { Severity::Unmeasured } else { Severity::Fail }, facts).about(gpus))
