@@ -102,9 +102,13 @@ fn closed(text: &str) -> String {
             "{" => open.push('}'),
             "]" | "}" => {
                 open.pop();
-                (end, depth) = (token.end(), open.len());
+                end = token.end();
+                depth = open.len();
             }
-            "," => (end, depth) = (token.start(), open.len()),
+            "," => {
+                end = token.start();
+                depth = open.len();
+            }
             _ => {}
         }
     }

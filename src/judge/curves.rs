@@ -5,7 +5,7 @@ use crate::units::KIB;
 use itertools::Itertools;
 
 /// Above this a message's time is no longer mostly latency.
-const SMALL: u64 = 64 * KIB;
+pub const SMALL: u64 = 64 * KIB;
 /// A rise of more than this over the last doubling means that the curve has not levelled off.
 const RISE: f64 = 0.05;
 const FALL: f64 = 0.10;

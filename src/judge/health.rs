@@ -2,7 +2,6 @@
 //!
 //! The limits are the defaults of NVIDIA's DCGM, and AMD's counters are held to those of their nearest equivalents.
 
-use super::nominal::Nominal;
 use crate::alike::in_all;
 use crate::model::*;
 use crate::units::MIB;
@@ -39,11 +38,10 @@ fn of_counter(device: &Device, health: &Health, counter: Counter, count: &Count)
 
 /// The rates of the large copies that crossed a GPU's PCIe link.
 fn rates_over_pcie<'a>(document: &'a Document, gpu: &'a Endpoint) -> Vec<f64> {
-    let nominal = Nominal::of(document);
     let crossed = |row: &&Row| match (&row.key.parties, row.key.route) {
         (Parties::Pair(ends), _) if !ends.contains(gpu) || row.key.spec.is_sum() => false,
         (Parties::Pair([from, to]), Some(Route::Peer)) => {
-            nominal.link(from, to).is_some_and(|link| !link.class.is_fabric())
+            document.link(from, to).is_some_and(|link| !link.class.is_fabric())
         }
         (Parties::Pair(_), route) => route == Some(Route::Host),
         _ => false,

@@ -1,6 +1,6 @@
 //! The nominal rate of the hardware that a transfer crosses.
 
-use crate::model::{CaseKey, Document, Endpoint, Link, LinkClass, Parties, Pattern, Pcie, Route};
+use crate::model::{CaseKey, Document, Endpoint, LinkClass, Parties, Pattern, Pcie, Route};
 use itertools::Itertools;
 
 pub struct Nominal<'a> {
@@ -10,10 +10,6 @@ pub struct Nominal<'a> {
 impl<'a> Nominal<'a> {
     pub fn of(document: &'a Document) -> Self {
         Self { document }
-    }
-
-    pub fn link(&self, from: &Endpoint, to: &Endpoint) -> Option<&'a Link> {
-        self.document.link(from, to)
     }
 
     /// Caps a PCIe rate at the link's speed under load. Where the port is hidden, as in a virtual machine, nothing else
@@ -40,7 +36,7 @@ impl<'a> Nominal<'a> {
             (.., Route::Local) => None,
             (.., Route::Host) => Some(self.host_link(from)?.min(self.host_link(to)?)),
             (.., Route::Peer) => {
-                let link = self.link(from, to)?;
+                let link = self.document.link(from, to)?;
                 let rate = link.nominal_gb_per_s?;
                 Some(if link.class.is_fabric() { rate } else { self.capped(self.capped(rate, from), to) })
             }
@@ -54,7 +50,7 @@ impl<'a> Nominal<'a> {
         let mut pcie = 0.0_f64;
         for peer in peers.iter().filter(|&peer| peer != hub) {
             let rate = self.between(hub, peer, route)?;
-            match self.link(hub, peer).filter(|_| route == Some(Route::Peer)).map(|link| link.class) {
+            match self.document.link(hub, peer).filter(|_| route == Some(Route::Peer)).map(|link| link.class) {
                 Some(LinkClass::Nvlink) => nvlink += rate,
                 Some(LinkClass::Xgmi) => xgmi += rate,
                 _ => pcie = pcie.max(rate),

@@ -1,8 +1,10 @@
 //! What a case and a result are. `wire` alone knows the flat JSON, and `words` alone the sentences.
 
+mod advice;
 mod case_key;
 mod cluster;
 mod comparison;
+mod coverage;
 mod curve;
 mod document;
 mod element;
@@ -33,9 +35,11 @@ pub mod wire;
 mod wiring;
 mod words;
 
+pub use advice::*;
 pub use case_key::*;
 pub use cluster::*;
 pub use comparison::*;
+pub use coverage::*;
 pub use curve::*;
 pub use document::*;
 pub use element::*;

@@ -28,7 +28,8 @@ pub fn add_partners(old: &[PairedKey], new: &[PairedKey], partners: &mut [Option
         candidates.sort_unstable();
         for (_, before, after) in candidates {
             if partners[before].is_none() && !is_taken[after] {
-                (partners[before], is_taken[after]) = (Some(after), true);
+                partners[before] = Some(after);
+                is_taken[after] = true;
             }
         }
     }

@@ -2,16 +2,15 @@
 
 use super::choice::{Choice, Sizes, choose, data_path};
 use super::subjects::{RowsBySubject, caveats, gb_per_s, typical_ns};
+use crate::judge::curves::SMALL;
 use crate::model::{
     Caveat, DataPath, HeadlineFigure, HeadlineRow, LatencySamples, Measure, MergedSamples, Op, Row, Subject,
 };
-use crate::units::{KIB, MIB};
+use crate::units::MIB;
 use itertools::{Itertools, izip};
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Up to this size, a collective's time is mostly latency.
-const SMALL: u64 = 64 * KIB;
 /// From this size on, a transfer's time is mostly bandwidth.
 const LARGE: u64 = MIB;
 

@@ -81,7 +81,7 @@ fn group_key<'a>(document: &'a Document, nominal: &Nominal, row: &Row) -> Option
     let (medium, lanes) = match (from, to) {
         (Endpoint::HostMemory, _) => (Medium::FromHost, None),
         (_, Endpoint::HostMemory) => (Medium::ToHost, None),
-        _ => nominal.link(from, to).map(|link| (Medium::Link(link.class), link.lanes))?,
+        _ => document.link(from, to).map(|link| (Medium::Link(link.class), link.lanes))?,
     };
     let rate = nominal.between(from, to, key.route);
     let is_known = match medium {

@@ -1,8 +1,10 @@
 //! The sentences for everything in the model. They are only ever printed or saved, and never read back to decide.
 
+mod advice;
 mod case;
 mod cluster;
 mod comparison;
+mod coverage;
 mod curve;
 mod finding;
 mod fleet;

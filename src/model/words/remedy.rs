@@ -1,6 +1,6 @@
 //! What to set for NCCL or RCCL.
 
-use super::finding::gains_in_words;
+use super::advice::gains_in_words;
 use crate::model::*;
 use itertools::Itertools;
 use std::fmt::{Display, Formatter, Result};

@@ -1,5 +1,6 @@
 //! Histograms, tail curves and figures against size or time, as inline SVG. Labels from files stay outside it, in HTML.
 
+use super::axis::Axis;
 use super::tone;
 use crate::render::bins::Bins;
 use crate::render::page::{Bars, Curve, Curves, Distribution, Distributions, Drawing, SeriesColor, XAxis};
@@ -7,7 +8,6 @@ use crate::render::text::printable;
 use crate::units;
 use itertools::Itertools;
 use maud::{Markup, PreEscaped, html};
-use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint};
 use plotters::prelude::*;
 use std::ops::Range;
 
@@ -174,53 +174,6 @@ fn plain(value: f64) -> String {
 fn time_label(ns: f64) -> String {
     let (scale, unit) = [(1e6, "ms"), (1e3, "µs")].into_iter().find(|&(scale, _)| ns >= scale).unwrap_or((1.0, "ns"));
     format!("{} {unit}", plain(ns / scale))
-}
-
-/// One type for every kind of axis, so that one function draws all the charts.
-struct Axis {
-    range: Range<f64>,
-    ticks: Vec<f64>,
-    logarithmic: bool,
-    label: fn(f64) -> String,
-}
-
-impl Axis {
-    fn linear(range: Range<f64>, label: fn(f64) -> String) -> Self {
-        let range = range.start..range.end.max(range.start * 1.001 + 1e-3);
-        let ticks = plotters::coord::types::RangedCoordf64::from(range.clone()).key_points(7usize);
-        Self { range, ticks, logarithmic: false, label }
-    }
-
-    /// Between round values, with ticks at 1, 2 and 5 where there is room.
-    fn logarithmic(range: Range<f64>, label: fn(f64) -> String) -> Self {
-        let first = range.start.log10().floor() as i32;
-        let last = range.end.log10().floor() as i32 + 1;
-        let steps: &[f64] = if last - first > 3 { &[1.0] } else { &[1.0, 2.0, 5.0] };
-        let round = || (first..=last).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
-        let low = round().rfind(|&value| value <= range.start).unwrap_or(range.start);
-        let high = round().find(|&value| value > range.end).unwrap_or(range.end);
-        let ticks = round().filter(|value| (low..=high).contains(value)).collect();
-        Self { range: low..high, ticks, logarithmic: true, label }
-    }
-}
-
-impl Ranged for Axis {
-    type FormatOption = DefaultFormatting;
-    type ValueType = f64;
-
-    fn map(&self, value: &f64, (first, last): (i32, i32)) -> i32 {
-        let [value, start, end] =
-            [*value, self.range.start, self.range.end].map(|at| if self.logarithmic { at.ln() } else { at });
-        first + (((value - start) / (end - start)).clamp(0.0, 1.0) * f64::from(last - first)).round() as i32
-    }
-
-    fn key_points<Hint: KeyPointHint>(&self, _: Hint) -> Vec<f64> {
-        self.ticks.clone()
-    }
-
-    fn range(&self) -> Range<f64> {
-        self.range.clone()
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

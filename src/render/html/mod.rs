@@ -1,5 +1,6 @@
 //! A page as one HTML file with no scripts and nothing to fetch, the verdict first.
 
+mod axis;
 mod charts;
 mod graph;
 mod table;

@@ -3,7 +3,7 @@
 use super::facets::{self, Facets};
 use super::failures::{self, figure_or_status};
 use super::matrix::{self, Arrangement};
-use super::{RowSet, distinct, grouped, paths, rounds};
+use super::{RowSet, distinct, grouped, parties, paths, rounds};
 use crate::model::{Axis, Document, Row};
 use crate::render::page::{Block, Cell, Section, TableBuilder};
 use crate::render::text::{counted, joined, or_blank};
@@ -53,13 +53,13 @@ fn ranges(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     table.figure(0, "of nominal", |line| matrix::share(line[(line.len() - 1) / 2]));
     table.figure(2, "fastest", |line| rate(line[line.len() - 1]));
     table.figure(0, "slowest", |line| rate(line[0]));
-    table.word(1, "slowest pair", |line| paths::who(line[0]));
+    table.word(1, "slowest pair", |line| parties::who(line[0]));
     table.captioned(facets.shared())
 }
 
 fn lists(document: &Document, section: &Facets, rows: &RowSet) -> Vec<Block> {
-    let many = distinct(rows.iter().filter_map(|row| paths::subject(row))).len() > 2;
-    let has_column = |row: &Row| many && paths::subject(row).is_some();
+    let many = distinct(rows.iter().filter_map(|row| parties::subject(row))).len() > 2;
+    let has_column = |row: &Row| many && parties::subject(row).is_some();
     let tables = grouped(rows.iter().copied(), |row| {
         (has_column(row).then_some(row.key.parties.len() > 2), row.key.spec.is_both_ways(), &row.key.method)
     });
@@ -77,7 +77,7 @@ fn transfer(who: String, row: &Row) -> String {
 /// A line for each case, and a column for each device that it was run on.
 fn by_device(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     let facets = Facets::of(document, rows).within(section).without(Axis::Summed);
-    let shape = |row: &Row| transfer(or_blank(paths::each(row)), row);
+    let shape = |row: &Row| transfer(or_blank(parties::each(row)), row);
     let numbered = rounds(rows);
     let lines = grouped(&numbered, |&(row, round)| {
         (shape(row), row.key.settings(), row.key.size_bytes, paths::path(document, row), round)
@@ -86,9 +86,9 @@ fn by_device(document: &Document, section: &Facets, rows: &RowSet) -> Block {
         let mut table = TableBuilder::new(&lines);
         table.key("", |line| shape(line[0].0) + if line[0].1 > 0 { ", again" } else { "" });
         facets.add_columns(&mut table, |line| line[0].0);
-        for device in distinct(rows.iter().filter_map(|row| paths::subject(row))) {
+        for device in distinct(rows.iter().filter_map(|row| parties::subject(row))) {
             table.figure(0, &device.to_string(), |line| {
-                let row = line.iter().map(|(row, _)| row).find(|row| paths::subject(row) == Some(device));
+                let row = line.iter().map(|(row, _)| row).find(|row| parties::subject(row) == Some(device));
                 let aside = |row| if has_shares { matrix::share(row) } else { String::new() };
                 row.map(|row| figure_or_status(row, Cell { aside: aside(row), ..marked(row) })).unwrap_or_default()
             });
@@ -109,7 +109,7 @@ fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
         Some(three_digits(row.gb_per_s()? * timing.p50? / timing.p99.filter(|&ns| ns > 0.0)?))
     };
     let mut table = TableBuilder::new(rows);
-    table.key("", |row| transfer(paths::who_and_try(row), row));
+    table.key("", |row| transfer(parties::who_and_try(row), row));
     facets.add_columns(&mut table, |row| row);
     table.figure(0, "GB/s", |row| figure_or_status(row, marked(row)));
     table.figure(0, "of nominal", |row| matrix::share(row));

@@ -1,7 +1,7 @@
 //! Whether data arrives intact: pairs by mechanism, and the checks of NCCL or RCCL.
 
 use super::failures::{self, brief_cell, status_cell};
-use super::{RowSet, distinct, grouped, matrix, paths};
+use super::{RowSet, distinct, grouped, matrix, parties, paths};
 use crate::model::{CclCheck, Document, Mechanism, Row, Spec, Status};
 use crate::render::page::{Block, Kind, Section, TableBuilder};
 use crate::render::text::{counted, joined, or_blank};
@@ -30,7 +30,7 @@ fn ccl_checks(document: &Document, rows: &RowSet) -> Section {
         or_blank(row.fault().map(|fault| &fault.reason).or(row.details.note.as_ref()))
     });
     let libraries = distinct(rows.iter().filter_map(|row| row.details.algorithm.clone()));
-    let ranks = joined([counted(rows[0].key.parties.len(), "rank"), paths::who(rows[0])], " on ");
+    let ranks = joined([counted(rows[0].key.parties.len(), "rank"), parties::who(rows[0])], " on ");
     let about = joined(libraries.into_iter().chain([ranks, paths::path(document, rows[0])]), " · ");
     Section::new("Library check", about, vec![table.captioned("")])
 }
@@ -72,7 +72,7 @@ fn mechanisms(document: &Document, rows: &RowSet) -> Section {
         let outcome =
             |mechanism: &Option<Mechanism>| worst(pair.iter().filter(|row| row.key.spec.mechanism() == *mechanism));
         PairLine {
-            who: paths::who(direct),
+            who: parties::who(direct),
             path: paths::path(document, direct),
             outcomes: mechanisms.iter().map(outcome).collect(),
         }
@@ -108,6 +108,6 @@ fn mechanisms(document: &Document, rows: &RowSet) -> Section {
 }
 
 fn worst_by_pair(document: &Document, pairs: &[Vec<&Row>]) -> Block {
-    let cells = pairs.iter().filter_map(|pair| Some((paths::ends(pair[0])?, brief_cell(worst(pair.iter())?))));
+    let cells = pairs.iter().filter_map(|pair| Some((parties::ends(pair[0])?, brief_cell(worst(pair.iter())?))));
     matrix::grid(&document.devices, "the worst outcome of each pair".into(), &cells.collect())
 }

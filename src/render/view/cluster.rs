@@ -38,10 +38,12 @@ pub fn sections(document: &Document, cluster: &Cluster) -> Vec<Section> {
     blocks.extend(reasons(document, &document.results.iter().collect_vec()));
     let models = distinct(document.devices.iter().map(|device| &*device.name)).join(", ");
     let machines = format!("{}, {}", counted(cluster.nodes.len(), "node"), counted(document.devices.len(), "GPU"));
-    let environment = document.host.environment.iter().map(|(name, value)| format!("{name}={value}")).join(" ");
-    let environment = (!environment.is_empty()).then(|| Block::Note(format!("environment: {environment}")));
     vec![
-        Section::new("Cluster", joined([machines, models], " · "), environment.into_iter().collect()),
+        Section::new(
+            "Cluster",
+            joined([machines, models], " · "),
+            super::machine::environment(document).into_iter().collect(),
+        ),
         Section::new("Trials", about, blocks),
     ]
 }

@@ -4,7 +4,7 @@ use super::curve;
 use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
 use super::spread::{self, SPARKLINE_TITLE, TimeUnit, TimingLine};
-use super::{RowSet, distinct, grouped, paths, rounds};
+use super::{RowSet, distinct, grouped, parties, paths, rounds};
 use crate::model::{CurveSummary, Document, Endpoint, Hop, Op, Route, Row, Test, Timing};
 use crate::render::page::{Block, Cell, Kind, Section, TableBuilder, Tone};
 use crate::render::text::{counted, joined, or_blank, times};
@@ -116,7 +116,7 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     blocks.extend(failures::reasons(document, rows));
     blocks.extend(curve::charts(document, &[("", rows)]));
     let ranks = match rows[0].key.parties.known_count() {
-        Some(count) => joined([counted(count, "rank"), paths::who(rows[0])], " on "),
+        Some(count) => joined([counted(count, "rank"), parties::who(rows[0])], " on "),
         None => "an unknown number of ranks".into(),
     };
     let crossed = joined(distinct(rows.iter().map(|row| paths::path(document, row))), " or ");

@@ -2,7 +2,7 @@
 
 use super::facets::{FacetName, Facets};
 use super::failures::{self, RowNamer, figure_or_status};
-use super::{RowSet, curve, distinct, grouped, heading, headline, matrix, paths, percent, spread};
+use super::{RowSet, curve, distinct, grouped, heading, headline, matrix, parties, percent, spread};
 use crate::model::{CaseNote, ComparedFile, Comparison, Document, Endpoint, Judgement, MatchedCase, Route, Row, Test};
 use crate::render::page::{Block, Cell, Distributions, Drawing, Kind, Page, Section, TableBuilder, Tone};
 use crate::render::text::{counted, joined, or_blank, times};
@@ -122,7 +122,7 @@ fn test(document: &Document, groups: &[&Vec<&MatchedCase>]) -> Section {
     let latencies = after.iter().filter(|row| row.test() == Test::Latency);
     let meaning = distinct(latencies.map(|row| super::latency::meaning(row))).join(", or ");
     let one_party = after.iter().all(|row| row.key.parties == after[0].key.parties);
-    let who = if one_party { paths::who(after[0]) } else { String::new() };
+    let who = if one_party { parties::who(after[0]) } else { String::new() };
     super::measured(heading(after[0].test()), &[or_blank(direction), meaning, who], &[facets.shared()], blocks)
 }
 
@@ -135,10 +135,10 @@ fn table(facets: &Facets, groups: &[&Vec<&MatchedCase>]) -> Vec<Block> {
             let unremarkable = group[0].metric.is_none() && group[0].judgement == Judgement::Same;
             if group.len() > if unremarkable { 1 } else { MOST_LISTED } {
                 let by_ratio = group.iter().sorted_by(|a, b| a.ratio.unwrap_or(0.0).total_cmp(&b.ratio.unwrap_or(0.0)));
-                lines.push((paths::name_of_many(&afters(group)), by_ratio.as_slice()[group.len() / 2]));
+                lines.push((parties::name_of_many(&afters(group)), by_ratio.as_slice()[group.len() / 2]));
                 abridged |= group[0].ratio.is_some();
             } else {
-                lines.extend(group.iter().map(|case| (paths::who(&case.after), *case)));
+                lines.extend(group.iter().map(|case| (parties::who(&case.after), *case)));
             }
         }
     }
@@ -173,7 +173,8 @@ fn ratios(facets: &Facets, cases: &Cases) -> Option<Block> {
         let text = if case.ratio.is_some() { ratio(case) } else { case.judgement.to_string() };
         Cell::toned(text, tone(case.judgement))
     };
-    let cells: BTreeMap<_, _> = cases.iter().filter_map(|case| Some((paths::ends(&case.after)?, cell(case)))).collect();
+    let cells: BTreeMap<_, _> =
+        cases.iter().filter_map(|case| Some((parties::ends(&case.after)?, cell(case)))).collect();
     let caption = joined(["ratios", &facets.label(&cases[0].after)], " · ");
     (!cells.is_empty()).then(|| matrix::grid(&[], caption, &cells))
 }
@@ -206,7 +207,7 @@ fn overlays(facets: &Facets, alike: &[Vec<&MatchedCase>]) -> Vec<Block> {
     groups.sort_by_key(|cases| cases[0].judgement);
     let overlay = |cases: &Cases| {
         let who = if let [only] = cases {
-            paths::who(&only.after)
+            parties::who(&only.after)
         } else {
             format!("{} judged {}", counted(cases.len(), "pair"), cases[0].judgement)
         };
@@ -227,7 +228,7 @@ fn unmatched(document: &Document, title: &str, rows: &[Row]) -> Option<Section> 
         let sizes = failures::sizes(rows);
         let facets = Facets::of(document, rows).without(FacetName::Size).shared();
         let text = joined(
-            [counted(rows.len(), "case"), paths::pair_list(rows), failures::size_list(&sizes, &sizes), facets],
+            [counted(rows.len(), "case"), parties::pair_list(rows), failures::size_list(&sizes, &sizes), facets],
             " · ",
         );
         Block::item(rows[0].test().to_string().into(), text)

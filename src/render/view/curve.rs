@@ -1,7 +1,7 @@
 //! Figures against size, as charts.
 
 use super::facets::{FacetName, Facets};
-use super::{RowSet, grouped, paths, spread};
+use super::{RowSet, grouped, parties, paths, spread};
 use crate::model::{Document, Row, Test};
 use crate::render::page::{Block, Curve, Curves, SeriesColor, XAxis};
 use crate::render::text::{counted, joined};
@@ -36,8 +36,8 @@ fn curves(document: &Document, side: &str, rows: &RowSet, figure: fn(&Row) -> Op
         let points = points.chunk_by(|a, b| a.0 == b.0).map(|same| same[(same.len() - 1) / 2]).collect();
         let who = match parties {
             _ if one_party => String::new(),
-            [only] => paths::who(only[0]),
-            many => match paths::each(many[0][0]) {
+            [only] => parties::who(only[0]),
+            many => match parties::each(many[0][0]) {
                 Some(each) => format!("{each}, median of {}", many.len()),
                 None => format!("median of {}", counted(many.len(), "pair")),
             },
@@ -51,10 +51,10 @@ fn curves(document: &Document, side: &str, rows: &RowSet, figure: fn(&Row) -> Op
     let measured = rows.iter().copied().filter(|row| row.result.is_ok());
 
     let mut curves = Vec::new();
-    for alike in grouped(measured, |row| (row.key.settings(), paths::path(document, row), paths::each(row))) {
+    for alike in grouped(measured, |row| (row.key.settings(), paths::path(document, row), parties::each(row))) {
         let parties = grouped(alike.iter().copied(), |row| &row.key.parties);
         let merge =
-            parties.len() > 2 && alike.iter().all(|row| row.key.parties.len() == 2 || paths::subject(row).is_some());
+            parties.len() > 2 && alike.iter().all(|row| row.key.parties.len() == 2 || parties::subject(row).is_some());
         curves.extend(parties.chunks(if merge { parties.len() } else { 1 }).map(curve));
     }
     curves

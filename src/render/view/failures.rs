@@ -1,7 +1,7 @@
 //! Rows that have no figure: their status, and each reason once.
 
 use super::facets::{FacetName, Facets};
-use super::{RowSet, distinct, grouped, paths};
+use super::{RowSet, distinct, grouped, parties};
 use crate::model::{Document, Endpoint, Route, Row, Status, Test};
 use crate::render::page::{Block, Cell, Tone};
 use crate::render::text::{joined, or_blank, some_of};
@@ -35,7 +35,7 @@ pub fn figure_or_status(row: &Row, figure: impl Into<Cell>) -> Cell {
 /// Whether it could not be measured because its two GPUs have no peer access.
 fn lacks_peer_access(document: &Document, row: &Row) -> bool {
     let is_denied = |from, to| document.link(from, to).is_some_and(|link| link.peer_access == Some(false));
-    let is_of_a_denied_pair = paths::ends(row).is_some_and(|(from, to)| is_denied(from, to) || is_denied(to, from));
+    let is_of_a_denied_pair = parties::ends(row).is_some_and(|(from, to)| is_denied(from, to) || is_denied(to, from));
     row.status() == Status::Unsupported && row.key.route != Some(Route::Host) && is_of_a_denied_pair
 }
 
@@ -54,7 +54,7 @@ pub fn reasons(document: &Document, rows: &RowSet) -> Vec<Block> {
     for alike in grouped(denied, |row| row.key.parties.iter().map(Endpoint::vendor).all_equal()) {
         let is_one_vendor = alike[0].key.parties.iter().map(Endpoint::vendor).all_equal();
         let why = if is_one_vendor { "no peer access" } else { "different vendors" };
-        blocks.push(Block::item(status_cell(Status::Unsupported), format!("{}: {why}", paths::pair_list(&alike))));
+        blocks.push(Block::item(status_cell(Status::Unsupported), format!("{}: {why}", parties::pair_list(&alike))));
     }
     // The notes of `check` are routine, so they are left out.
     let noted = rows.iter().copied().filter(|row| row.result.is_ok() && row.test() != Test::Check);
@@ -85,7 +85,7 @@ impl<'a> RowNamer<'a> {
 
     pub fn name(&self, some: &RowSet) -> String {
         let Self { facets, has_one_party, every_size } = self;
-        let who = if *has_one_party { String::new() } else { paths::pair_list(some) };
+        let who = if *has_one_party { String::new() } else { parties::pair_list(some) };
         let case = |rows: &Vec<&Row>| {
             let sizes = if every_size.len() > 1 { size_list(&sizes(rows), every_size) } else { String::new() };
             joined([facets.label(rows[0]), sizes], ", ")

@@ -1,6 +1,6 @@
 //! A machine as it is built: processors, PCIe switches, GPUs, NVSwitches and bridges, with trouble marked.
 
-use super::paths;
+use super::{parties, paths};
 use crate::model::{Branch, Device, Document, Endpoint, LinkClass, Root, RootPlace, Row, Wiring};
 use crate::render::page::{Block, Cell, Edge, Graph, Part, PartKind, Tone};
 use crate::render::text::{joined, or_blank};
@@ -53,7 +53,7 @@ impl<'a> Troubles<'a> {
         let between_gpus = document.results.iter().filter(|row| row.key.parties.iter().all(Endpoint::is_gpu));
         let by_pair = between_gpus
             .filter(|row| !row.test().is_collective())
-            .filter_map(|row| paths::ends(row).map(|(from, to)| ([from.min(to), from.max(to)], row)))
+            .filter_map(|row| parties::ends(row).map(|(from, to)| ([from.min(to), from.max(to)], row)))
             .into_group_map();
         let troubled = by_pair.iter().filter_map(|(&ends, rows)| Some((ends, trouble(rows)?)));
         let mut pairs: BTreeMap<_, _> = troubled.collect();
@@ -65,7 +65,7 @@ impl<'a> Troubles<'a> {
         let gpus: HashMap<_, _> = document.gpus().into_iter().filter_map(at_fault).collect();
         pairs.retain(|ends, _| !ends.iter().any(|end| gpus.contains_key(end)));
         let with_host = document.results.iter().filter(|row| row.key.parties.contains(&Endpoint::HostMemory));
-        let by_gpu = with_host.filter_map(|row| Some((paths::subject(row)?, row))).into_group_map();
+        let by_gpu = with_host.filter_map(|row| Some((parties::subject(row)?, row))).into_group_map();
         let host_links = by_gpu.into_iter().filter_map(|(gpu, rows)| Some((gpu, trouble(&rows)?))).collect();
         Self { gpus, pairs, host_links }
     }
@@ -89,8 +89,7 @@ fn depth(branches: &[Branch]) -> usize {
 /// Such as `gen5 x16`. An idle link's own generation is lower.
 fn pcie_label(gpu: &Device) -> String {
     let pcie = gpu.pcie.unwrap_or_default();
-    let generation = pcie.best_generation().map(|generation| format!("gen{generation}"));
-    joined([or_blank(generation), or_blank(pcie.width.map(|width| format!("x{width}")))], " ")
+    super::machine::pcie_name(pcie.best_generation(), pcie.width)
 }
 
 fn edge(ends: [usize; 2], kind: &str) -> Edge {

@@ -1,6 +1,6 @@
 //! Error counters and sensors: what rose, and what could not be read.
 
-use super::{distinct, paths};
+use super::{distinct, parties};
 use crate::model::{Counter, Document, FabricState, Health};
 use crate::render::page::{Block, Kind, Section, TableBuilder};
 use crate::render::text::{joined, or_blank};
@@ -44,7 +44,7 @@ pub fn section(document: &Document) -> Option<Section> {
     blocks.extend((!level.is_empty()).then(|| Block::Note(format!("no new {level}"))));
     let gaps = all.iter().map(|gpu| (unread(gpu).join(", "), &gpu.device)).filter(|(what, _)| !what.is_empty());
     for (what, gpus) in gaps.into_group_map().into_iter().sorted() {
-        let on = if gpus.len() < all.len() { format!(" on {}", paths::device_list(gpus)) } else { String::new() };
+        let on = if gpus.len() < all.len() { format!(" on {}", parties::device_list(gpus)) } else { String::new() };
         blocks.push(Block::Note(format!("could not be read{on}: {what}")));
     }
     let hottest = all.iter().filter_map(|gpu| gpu.temperature_c).max().map(|degrees| format!("at most {degrees} °C"));

@@ -3,7 +3,7 @@
 use super::facets::{self, Facets};
 use super::matrix::Arrangement;
 use super::spread::{self, SPARKLINE_TITLE, TimeUnit, TimingLine};
-use super::{RowSet, failures, grouped, paths};
+use super::{RowSet, failures, grouped, parties, paths};
 use crate::model::{Document, Row};
 use crate::render::page::{Block, Distributions, Drawing, Kind, Section, TableBuilder};
 use crate::render::text::{counted, joined, or_blank};
@@ -60,7 +60,7 @@ fn tails(document: &Document, section: &Facets, layout: &Arrangement, unit: Time
     let p99 = |row: &Row| row.time_ns().and_then(|timing| timing.p99);
     let worst = measured.iter().filter_map(|row| Some((row, p99(row)?))).max_by(|a, b| a.1.total_cmp(&b.1));
     blocks.extend(worst.map(|(row, ns)| {
-        let which = joined([paths::who(row), facets.label(row)], ", ");
+        let which = joined([parties::who(row), facets.label(row)], ", ");
         Block::Note(format!("longest tail: {which}, with a p99 of {}", units::time(ns)))
     }));
     blocks
@@ -69,8 +69,9 @@ fn tails(document: &Document, section: &Facets, layout: &Arrangement, unit: Time
 fn list(document: &Document, section: &Facets, layout: &Arrangement, unit: TimeUnit) -> Vec<Block> {
     let facets = Facets::of(document, &layout.listed).within(section);
     let by_pair = grouped(layout.listed.iter().copied(), |row| &row.key.parties).concat();
-    let line =
-        |row| TimingLine::of(row, paths::who_and_try(row), joined([paths::who_and_try(row), facets.label(row)], ", "));
+    let line = |row| {
+        TimingLine::of(row, parties::who_and_try(row), joined([parties::who_and_try(row), facets.label(row)], ", "))
+    };
     let few = layout.matrices.is_empty() && by_pair.len() <= MOST_HISTOGRAMS;
     table(&facets, by_pair.into_iter().map(line).collect(), unit, few)
 }

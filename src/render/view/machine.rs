@@ -1,6 +1,6 @@
 //! The devices, and the links between them, and the NICs.
 
-use super::{matrix, paths};
+use super::{matrix, parties, paths};
 use crate::model::{Device, Document, Link, LinkClass, Nic, Pcie, PortState};
 use crate::render::page::{Block, Cell, Kind, Section, TableBuilder, Tone};
 use crate::render::text::{joined, or_blank};
@@ -55,10 +55,7 @@ fn devices(document: &Document, in_full: bool) -> Section {
     }
     let table = table.captioned(joined(common, " · "));
     let mut blocks: Vec<Block> = super::graph::of(document, "").into_iter().chain([table]).collect();
-    let environment = document.host.environment.iter().map(|(name, value)| format!("{name}={value}"));
-    if !document.host.environment.is_empty() {
-        blocks.push(Block::Note(format!("environment: {}", joined(environment, " "))));
-    }
+    blocks.extend(environment(document));
     let about = if document.devices.iter().any(|device| device.id.is_gpu()) {
         ""
     } else {
@@ -67,17 +64,25 @@ fn devices(document: &Document, in_full: bool) -> Section {
     Section::new("Devices", about, blocks)
 }
 
+/// The recorded environment variables, if any were set.
+pub fn environment(document: &Document) -> Option<Block> {
+    let variables = document.host.environment.iter().map(|(name, value)| format!("{name}={value}")).join(" ");
+    (!variables.is_empty()).then(|| Block::Note(format!("environment: {variables}")))
+}
+
+/// `gen5 x16`, or as much of that as is known.
+pub fn pcie_name(generation: Option<u32>, width: Option<u32>) -> String {
+    generation.map(|number| format!("gen{number}")).into_iter().chain(width.map(|lanes| format!("x{lanes}"))).join(" ")
+}
+
 fn capacity(bytes: u64) -> String {
     if bytes >= 10 * GIB { format!("{:.0} GiB", bytes as f64 / GIB as f64) } else { units::size(bytes) }
 }
 
 /// `gen5 x16`, or `gen1 x8 (max gen5 x16)`.
 fn pcie(link: Pcie) -> String {
-    let name = |generation: Option<u32>, width: Option<u32>| {
-        joined([or_blank(generation.map(|n| format!("gen{n}"))), or_blank(width.map(|n| format!("x{n}")))], " ")
-    };
-    let now = name(link.generation, link.width);
-    let most = name(link.max_generation, link.max_width);
+    let now = pcie_name(link.generation, link.width);
+    let most = pcie_name(link.max_generation, link.max_width);
     if most.is_empty() || most == now { now } else { joined([now, format!("(max {most})")], " ") }
 }
 
@@ -86,7 +91,7 @@ fn nics(document: &Document) -> Section {
         let path_of =
             |gpu: &Device| gpu.nic.as_ref().filter(|nearest| nearest.label() == nic.label()).map(|it| it.path);
         let by_path = document.devices.iter().filter_map(|gpu| Some((path_of(gpu)?, &gpu.id))).into_group_map();
-        by_path.into_iter().sorted().map(|(path, gpus)| format!("{} ({path})", paths::device_list(gpus))).join(", ")
+        by_path.into_iter().sorted().map(|(path, gpus)| format!("{} ({path})", parties::device_list(gpus))).join(", ")
     };
     let tone = |nic: &Nic| if nic.state == PortState::Active { Tone::Plain } else { Tone::Doubtful };
     let mut table = TableBuilder::new(&document.host.nics);

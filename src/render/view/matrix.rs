@@ -2,7 +2,7 @@
 
 use super::facets::{FacetName, Facets};
 use super::failures::brief_cell;
-use super::{RowSet, distinct, grouped, paths, rounds};
+use super::{RowSet, distinct, grouped, parties, paths, rounds};
 use crate::model::{Device, Document, Endpoint, Pattern, Row, Status};
 use crate::render::page::{Block, Cell, TableBuilder, Tone};
 use crate::render::text::{joined, or_blank};
@@ -38,7 +38,7 @@ impl<'a> Arrangement<'a> {
         let mut listed = std::collections::BTreeSet::new();
         for group in grouped(&numbered, |&(row, round)| {
             (
-                paths::ends(row).is_some(),
+                parties::ends(row).is_some(),
                 row.key.settings(),
                 row.key.size_bytes,
                 row.key.route.filter(|_| two_routes),
@@ -46,7 +46,7 @@ impl<'a> Arrangement<'a> {
             )
         }) {
             let rows: Vec<&Row> = group.iter().map(|(row, _)| *row).collect();
-            if rows.len() > 2 && paths::ends(rows[0]).is_some() {
+            if rows.len() > 2 && parties::ends(rows[0]).is_some() {
                 layout.matrices.push(Matrix { rows, repeated: group[0].1 > 0 });
             } else {
                 listed.extend(rows.into_iter().map(std::ptr::from_ref));
@@ -119,7 +119,7 @@ impl Matrix<'_> {
         let lines = ["slowest", "median", "fastest"].into_iter().enumerate().filter_map(pick).collect_vec();
         let mut table = TableBuilder::new(&lines);
         table.key("", |(name, _)| name.to_string());
-        table.word(0, "pair", |(_, row)| paths::who(row));
+        table.word(0, "pair", |(_, row)| parties::who(row));
         table.figure(0, "figure", |(_, row)| marked(row.details.lagging, figure(row)));
         table.captioned(format!("{caption} · of {} pairs; HTML and Markdown have the matrix", self.rows.len()))
     }
@@ -136,7 +136,7 @@ impl Matrix<'_> {
         let best = self.rows.iter().filter_map(|row| row.speed()).fold(0.0, f64::max);
         let (measured, failed): (Vec<&Row>, Vec<_>) = self.rows.iter().partition(|row| row.result.is_ok());
         let mut cells: Cells =
-            failed.iter().filter_map(|row| Some((paths::ends(row)?, brief_cell(row.status())))).collect();
+            failed.iter().filter_map(|row| Some((parties::ends(row)?, brief_cell(row.status())))).collect();
         let mut meanings = Vec::new();
         let kinds = grouped(measured, |row| (paths::path(document, row), nominal(row)));
         for (rows, letter) in kinds.iter().zip(('a'..='z').cycle()) {
@@ -150,7 +150,7 @@ impl Matrix<'_> {
                 let aside = joined([if has_shares { share(row) } else { String::new() }, code.clone()], " ");
                 let heat = row.speed().map(|speed| speed / best);
                 let cell = Cell { aside, heat, ..marked(row.details.lagging, figure(row)) };
-                cells.extend(paths::ends(row).map(|ends| (ends, cell)));
+                cells.extend(parties::ends(row).map(|ends| (ends, cell)));
             }
             let path = (!section.shares(FacetName::Path)).then(|| paths::path(document, rows[0]));
             let meaning = joined([or_blank(path), shares(rows)], ", ");

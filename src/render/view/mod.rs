@@ -16,6 +16,7 @@ mod health;
 mod latency;
 mod machine;
 mod matrix;
+mod parties;
 pub mod paths;
 pub mod plan;
 pub mod side_by_side;
@@ -112,7 +113,7 @@ fn findings(findings: &[Finding]) -> Option<Section> {
         };
         let Wording { message, advice } = finding.wording();
         let devices =
-            if finding.message_omits_devices() { paths::device_list(&finding.devices) } else { String::new() };
+            if finding.message_omits_devices() { parties::device_list(&finding.devices) } else { String::new() };
         let text = joined([devices, message], ": ");
         // Findings of one kind in a row give their advice once, at the end.
         let is_repeated = worst_first

@@ -4,7 +4,7 @@ use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
 use super::matrix::Arrangement;
 use super::spread::{self, SPARKLINE_TITLE, TimeUnit, TimingLine};
-use super::{RowSet, paths};
+use super::{RowSet, parties};
 use crate::model::{Document, Row};
 use crate::render::page::{Block, Kind, Section, TableBuilder};
 use crate::render::text::or_blank;
@@ -35,7 +35,7 @@ pub fn section(document: &Document, rows: &RowSet) -> Section {
 fn list(document: &Document, section: &Facets, rows: &RowSet) -> Block {
     let facets = Facets::of(document, rows).within(section).without(FacetName::Size);
     let lines: Vec<TimingLine> =
-        rows.iter().map(|row| TimingLine::of(row, paths::who_and_try(row), String::new())).collect();
+        rows.iter().map(|row| TimingLine::of(row, parties::who_and_try(row), String::new())).collect();
     let unit = TimeUnit::fitting(rows);
     let mut table = TableBuilder::new(&lines);
     table.key("", |line| line.who.clone());

@@ -2,18 +2,15 @@
 
 use super::facets::{self, FacetName, Facets};
 use super::failures::{self, figure_or_status};
+use super::spread::typical_ns;
 use super::{RowSet, grouped, paths};
-use crate::model::{Axis, Document, Row};
+use crate::model::{Axis, Document};
 use crate::render::page::{Block, Section, TableBuilder};
 use crate::render::text::{joined, or_blank};
 use crate::units::{self, three_digits};
 use itertools::Itertools;
 
 const BEST_SHOWN: usize = 4;
-
-fn median_ns(row: &Row) -> Option<f64> {
-    row.time_ns()?.typical()
-}
 
 pub fn section(document: &Document, rows: &RowSet) -> Section {
     let facets = Facets::of(document, rows).without(FacetName::Path).without(Axis::Subset);
@@ -27,7 +24,7 @@ pub fn section(document: &Document, rows: &RowSet) -> Section {
 
 /// The best few and the worst.
 fn ranking(document: &Document, facets: &Facets, rows: &RowSet) -> Option<Block> {
-    let mut ranked: Vec<_> = rows.iter().filter_map(|&row| Some((median_ns(row)?, row))).collect();
+    let mut ranked: Vec<_> = rows.iter().filter_map(|&row| Some((typical_ns(row)?, row))).collect();
     ranked.sort_by(|one, other| one.0.total_cmp(&other.0));
     let first = ranked.first()?.1;
     let count = ranked.len();

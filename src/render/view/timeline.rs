@@ -2,7 +2,7 @@
 
 use super::facets::Facets;
 use super::spread::TimeUnit;
-use super::{grouped, heading, paths};
+use super::{grouped, heading, parties};
 use crate::model::{Document, Endpoint, Metric, Row, Timeline, Trace, Traced};
 use crate::render::page::{Block, Curve, Curves, Section, SeriesColor, XAxis};
 use crate::render::text::{counted, joined};
@@ -68,7 +68,7 @@ fn cases(document: &Document, timeline: &Timeline) -> Vec<Block> {
             Metric::SignalsPerS => ("M signals/s", 1e6),
         };
         let facets = Facets::of(document, &rows);
-        let who = |row| if test.is_collective() { String::new() } else { paths::who(row) };
+        let who = |row| if test.is_collective() { String::new() } else { parties::who(row) };
         let line = |&&(row, trace): &_| curve(timeline, trace, joined([who(row), facets.label(row)], ", "), divisor);
         let title = joined([format!("{} in {unit}", heading(test)), facets.shared()], " · ");
         chart(title, test.is_collective(), some.iter().map(line).collect())
@@ -109,7 +109,7 @@ fn counters(timeline: &Timeline) -> Vec<Block> {
         // GPUs whose curves would hide each other share one.
         let values = |it: &Reading| it.trace.values.iter().map(|value| value.map(f64::to_bits)).collect_vec();
         let line = |same: Vec<&Reading>| {
-            curve(timeline, same[0].trace, paths::device_list(same.iter().filter_map(|it| it.gpu)), 1.0)
+            curve(timeline, same[0].trace, parties::device_list(same.iter().filter_map(|it| it.gpu)), 1.0)
         };
         chart(alike[0].name.clone(), false, grouped(alike.iter().copied(), values).into_iter().map(line).collect())
     };
