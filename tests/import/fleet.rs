@@ -116,7 +116,7 @@ fn a_node_that_cannot_be_judged_never_passes() {
     assert_odd_node(&unlinked, 3, "12 of its results are over a kind of link that no other node has there");
     let mut other = healthy();
     other.devices.iter_mut().for_each(|gpu| gpu.name = "Other GPU".into());
-    assert_odd_node(&other, 3, "no other node has 4 x Other GPU to set it against");
+    assert_odd_node(&other, 3, "no other node has 4 x Other GPU to compare it with");
     let folder = fleet_with(&healthy());
     assert_eq!(verdict(folder.write("5.json", ""), "."), (1, "4 of 5 pass; 5: ./5.json: it is empty".into()));
     folder.refuses("compare 1.json 2.json absent.json", "absent.json");

@@ -26,7 +26,7 @@ fn a_set_up_that_hangs_is_cured_and_the_machine_is_not_blamed() {
     let machine = on_pcie(2).with(Fault::call("ncclCommInitRank", Effect::Hang).unless("NCCL_CUMEM_ENABLE", "0"));
     machine.sysfs().iommu("0a:00.0", "DMA");
     let document = default_run(&machine, "--timeout 1s", 1);
-    let expected = "NCCL ran again and was right with NCCL_CUMEM_ENABLE=0; no cure: NCCL_NVLS_ENABLE=0";
+    let expected = "NCCL ran again and was right with NCCL_CUMEM_ENABLE=0; did not help: NCCL_NVLS_ENABLE=0";
     assert_eq!((finding(&document, "remedy").0, crate::raised(&document)), (expected.into(), vec!["remedy"]));
 }
 
@@ -37,7 +37,7 @@ fn a_library_that_nothing_cures_says_what_was_tried() {
     let tried = "NCCL_PROTO=Simple, NCCL_P2P_DISABLE=1, NCCL_P2P_DISABLE=1 NCCL_PROTO=Simple";
     assert_eq!(
         finding(&document, "remedy"),
-        (format!("RCCL failed under all 3 settings that were tried; no cure: {tried}"), None)
+        (format!("RCCL failed under all 3 settings that were tried; did not help: {tried}"), None)
     );
     assert_eq!(document.host.environment["HSA_NO_SCRATCH_RECLAIM"], "1");
 }

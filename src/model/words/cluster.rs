@@ -78,7 +78,7 @@ pub(super) fn of_node(node: &str, problem: &NodeProblem) -> Wording {
             "look at its kernel log for links that flap, and at its NICs' error counters",
         ),
         NodeProblem::Unjudged => (
-            format!("{node} had no good partner to be tried with"),
+            format!("{node} had no good partner to be tested with"),
             "run it again beside nodes that are known to be good",
         ),
     };
@@ -121,7 +121,7 @@ pub(super) fn of_rail(slow: &SlowRail) -> Wording {
         ),
         RailYardstick::Nominal => (
             format!("most pairs of nodes are far below the NICs' rate on {rails}: {figures}"),
-            "NCCL_DEBUG=INFO shows whether the library uses RDMA and GPUDirect; if it is meant, use --allow slow-rail",
+            "NCCL_DEBUG=INFO shows whether the library uses RDMA and GPUDirect; if that is intended, use --allow slow-rail",
         ),
     };
     Wording { message, advice: Some(advice.into()) }

@@ -106,7 +106,7 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
         Facts::SlowPcie { address, port, generation, max_generation } => {
             let link = with_address(&devices, address.as_ref()) + &clause(" to port ", port.as_ref());
             say(format!("the PCIe link of {link} stays at Gen{generation} of Gen{max_generation} under load")).advising(
-                "look at the slot's speed in the firmware and at the riser; if it is meant, use --allow slow-pcie",
+                "look at the slot's speed in the firmware and at the riser; if that is intended, use --allow slow-pcie",
             )
         }
         Facts::MissingNvlink { up, most, on_switch: true, all_gpus: true } => {
@@ -200,12 +200,14 @@ fn wording(facts: &Facts, endpoints: &[Endpoint]) -> Wording {
         }
         Facts::MissingGpu { vendor, addresses } => {
             say(format!("the PCI bus has {} GPUs that the driver lacks: {}", vendor.maker(), addresses.join(", ")))
-                .advising("see the driver's errors in `dmesg`; if that is meant, use --devices or --allow missing-gpu")
+                .advising(
+                    "see the driver's errors in `dmesg`; if that is intended, use --devices or --allow missing-gpu",
+                )
         }
         Facts::GpusUntested { tested, gpus } => untested_gpus(*tested, *gpus),
 
         Facts::CpuPartner { gpu, core } => {
-            say(format!("there is one GPU and no MPS, so {gpu} faces a CPU core, {core}"))
+            say(format!("there is one GPU and no MPS, so {gpu} is paired with a CPU core, {core}"))
         }
         Facts::SidesDiffer { gpus, variables } => {
             let gpus = gpus.map(|GpusSeen { ping, pong, both }| {

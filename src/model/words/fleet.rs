@@ -16,7 +16,9 @@ impl Display for FleetSummary {
             more => write!(out, "; and {more} more")?,
         }
         if self.are_all_different {
-            out.write_str("; no two are built alike, and `p2pbench show` with the same files sets them side by side")?;
+            out.write_str(
+                "; no two have the same GPUs, and `p2pbench show` with the same files sets them side by side",
+            )?;
         }
         Ok(())
     }
@@ -53,11 +55,11 @@ impl Display for Problem {
             Self::SlowCase { test, size_bytes, among, lag } => {
                 write!(out, "{} {among} is {}", test.of_size(*size_bytes), behind(*test, *lag))
             }
-            Self::MoreSlowCases { test, count } => write!(out, "{test} lags in {count} more"),
+            Self::MoreSlowCases { test, count } => write!(out, "{test} is slow in {count} more"),
             Self::LacksResults { count, test, size_bytes } => {
                 write!(out, "it lacks {count} of the results that others have, such as {}", test.of_size(*size_bytes))
             }
-            Self::NoOtherWithItsGpus(config) => write!(out, "no other node has {config} to set it against"),
+            Self::NoOtherWithItsGpus(config) => write!(out, "no other node has {config} to compare it with"),
             Self::WithPartners { partners, is_culprit: true, worst } if partners.len() > 1 => {
                 write!(out, "with all {} of its partners, {worst}", partners.len())
             }

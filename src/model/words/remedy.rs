@@ -36,7 +36,7 @@ impl Remedy {
         let failed = self.tried.iter().filter(|&setting| Some(setting) != self.setting.as_ref());
         let mut message = self.to_string();
         if let Some(failed) = Some(failed.map(assignments).join(", ")).filter(|all| !all.is_empty()) {
-            message += &format!("; no cure: {failed}");
+            message += &format!("; did not help: {failed}");
         }
         if !self.broken_pairs.is_empty() {
             let pairs = self.broken_pairs.iter().map(|pair| pair.iter().join(" with ")).join(", ");

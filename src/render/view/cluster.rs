@@ -34,7 +34,7 @@ pub fn sections(document: &Document, cluster: &Cluster) -> Vec<Section> {
     blocks.extend(matrix(cluster, &apart));
     blocks.extend((!together.is_empty()).then(|| all_together(&together)));
     let lags = document.results.iter().any(|row| row.details.lagging);
-    blocks.extend(lags.then(|| Block::Note(format!("{LAG_MARK} = slower than its equals"))));
+    blocks.extend(lags.then(|| Block::Note(format!("{LAG_MARK} = slower than comparable trials"))));
     blocks.extend(reasons(document, &document.results.iter().collect_vec()));
     let models = distinct(document.devices.iter().map(|device| &*device.name)).join(", ");
     let machines = format!("{}, {}", counted(cluster.nodes.len(), "node"), counted(document.devices.len(), "GPU"));

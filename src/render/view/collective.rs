@@ -122,7 +122,7 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     let crossed = joined(distinct(rows.iter().map(|row| paths::path(document, row))), " or ");
     let batching = facets::batching(rows, "operations");
     let has_singles = rows.iter().any(|row| row.single_ns().is_some());
-    let singles = if has_singles { "“one” is of single operations" } else { "" };
+    let singles = if has_singles { "“one” columns time single operations" } else { "" };
     let mark = if variants.len() > 1 { format!("{FASTEST} marks the fastest") } else { String::new() };
     let algorithm = match &variants[..] {
         [only] => or_blank(algorithms(only).into_iter().exactly_one().ok()),

@@ -59,7 +59,7 @@ fn devices(document: &Document, in_full: bool) -> Section {
     let about = if document.devices.iter().any(|device| device.id.is_gpu()) {
         ""
     } else {
-        "CPU cores only; no figure here is a GPU's"
+        "CPU cores only; no GPU was measured"
     };
     Section::new("Devices", about, blocks)
 }

@@ -79,8 +79,8 @@ impl Matrix<'_> {
         // In these patterns each pair runs twice, once with either end as the hub.
         let two_hubs = spec.is_both_ways() && matches!(spec.pattern(), Some(Pattern::OneToAll | Pattern::AllToOne));
         match (two_hubs, self.repeated) {
-            (true, false) => "the one is the earlier device of each pair",
-            (true, true) => "the one is the later device of each pair",
+            (true, false) => "the hub is the first device of each pair",
+            (true, true) => "the hub is the second device of each pair",
             (false, true) => "measured again",
             (false, false) => "",
         }

@@ -34,7 +34,7 @@ pub fn page(plan: &PlanSummary) -> Page {
         findings: None,
         coverage: "nothing ran; sweep --plan verifies what the plan computes".into(),
         verdict: Some(Verdict::Pass),
-        summary: format!("the plan is valid: its ids and bounds hold, and every wait is served at {checked}"),
+        summary: format!("the plan is valid: its ids and bounds hold, and no wait can block forever at {checked}"),
     }
 }
 
