@@ -3,9 +3,14 @@
 
 #[path = "../tests/common/mod.rs"]
 mod common;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/import/machines.rs"]
+mod machines;
 
 use common::TestEnv;
+use common::invented::{Edit, gpu, passed_check};
 use itertools::Itertools;
+use p2pbench::model::{Interval, Mechanism, Period, Sharing, Status, Verdict};
 use p2pbench::units;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -46,7 +51,34 @@ fn fleet(env: &TestEnv, files: u64) -> String {
     "compare fleet".into()
 }
 
-fn axes() -> [Axis; 10] {
+/// The log of a long run on eight GPUs.
+fn log(env: &TestEnv, intervals: u64) -> String {
+    let mut record = machines::measured("node", 8, |_, _| 370.0);
+    let line = |number| {
+        record.interval = Some(Interval { number, last: number == intervals, period: Period::default() });
+        serde_json::to_string(&record).expect("it is plain data") + "\n"
+    };
+    env.write("in.jsonl", (1..=intervals).map(line).collect::<String>());
+    "show in.jsonl".into()
+}
+
+/// About this many pairs of GPUs, which can all share memory by IPC and not by VMM.
+fn failed_pairs(env: &TestEnv, pairs: u64) -> String {
+    let gpus = pairs.isqrt() as usize + 1;
+    let mut document = machines::machine("rack", gpus);
+    for (from, to) in machines::pairs(gpus) {
+        let check = |mechanism| passed_check(&[gpu(from), gpu(to)], mechanism);
+        let mut failed = check(Mechanism::Vmm).without_figures(Status::Failed, "it cannot be opened");
+        failed.key.sharing = Sharing::Vmm;
+        document.results.extend([check(Mechanism::Ipc), failed]);
+    }
+    // The file claims to pass, so that `show` has to work out the summary.
+    document.verdict = Verdict::Pass;
+    env.write("in.json", serde_json::to_vec(&document).expect("it is plain data"));
+    "show in.json".into()
+}
+
+fn axes() -> [Axis; 12] {
     let axis = |name, usual, command| Axis { name, usual, command };
     [
         axis("latency samples", 100_000, |_, count| format!("latency --samples {count}")),
@@ -59,6 +91,8 @@ fn axes() -> [Axis; 10] {
             format!("latency --samples 20 --sizes {} {EVERY_FORMAT}", list(count / 2, |size| (16 * size).to_string()))
         }),
         axis("show rows", 200, |env, rows| format!("show {} {EVERY_FORMAT}", saved(env, rows))),
+        axis("show intervals", 100, log),
+        axis("show failed pairs", 500, failed_pairs),
         axis("compare rows", 200, |env, rows| format!("compare {0} {0} --output r.html", saved(env, rows))),
         axis("compare files", 100, fleet),
     ]
