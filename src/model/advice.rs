@@ -44,6 +44,6 @@ pub struct BestSet {
 }
 
 impl BestSet {
-    /// Sets this close to the best are its equals.
+    /// Sets within this factor of the best count as equally fast.
     pub const EQUAL: f64 = 1.03;
 }

@@ -103,7 +103,7 @@ pub struct BadPairs {
     pub rail: Option<usize>,
     /// The worst first, whose symptom is given.
     pub pairs: Vec<[String; 2]>,
-    /// No pair was sound.
+    /// No pair was good.
     pub are_all: bool,
     /// They failed, or were slow again while nothing else ran.
     pub are_confirmed: bool,

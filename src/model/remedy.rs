@@ -15,7 +15,7 @@ pub struct Remedy {
     pub setting: Option<Variables>,
     /// Every setting that the library ran under, in order.
     pub tried: Vec<Variables>,
-    /// Where the library failed on sound links and could not be run again, what is worth trying.
+    /// Where the library failed on good links and could not be run again, what is worth trying.
     pub untried: Vec<Variables>,
     /// Whether NVLink joins several nodes, which takes the IMEX service.
     pub across_nodes: bool,

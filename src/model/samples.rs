@@ -135,7 +135,7 @@ fn inflate(encoded: &[u8]) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
-/// The highest value that the header allows, and the encoded counts. `None` unless its other fields are as we write them.
+/// The highest value that the header allows, and the encoded counts. `None` unless the rest is as we write it.
 fn split_header(bytes: &[u8]) -> Option<(u64, &[u8])> {
     const COOKIE: u64 = 0x1c84_9313;
     let (header, counts) = bytes.split_first_chunk::<40>()?;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 /// Healthy links reach 60 to 90%.
 const FLOOR: f64 = 0.5;
-/// For one direction of a host link whose other direction is sound. Some processors take writes much more slowly.
+/// For one direction of a host link whose other direction is good. Some processors take writes much more slowly.
 const FLOOR_OF_ONE_DIRECTION: f64 = 0.25;
 
 pub struct BelowFloor<'a> {

@@ -121,7 +121,8 @@ pub(super) fn of_rail(slow: &SlowRail) -> Wording {
         ),
         RailYardstick::Nominal => (
             format!("most pairs of nodes are far below the NICs' rate on {rails}: {figures}"),
-            "NCCL_DEBUG=INFO shows whether the library uses RDMA and GPUDirect; if that is intended, use --allow slow-rail",
+            "NCCL_DEBUG=INFO shows whether the library uses RDMA and GPUDirect; \
+             if that is intended, use --allow slow-rail",
         ),
     };
     Wording { message, advice: Some(advice.into()) }
