@@ -5,10 +5,15 @@ use super::{RowSet, grouped, parties, paths, spread};
 use crate::model::{Document, Row, Test};
 use crate::render::page::{Block, Curve, Curves, SeriesColor, XAxis};
 use crate::render::text::{counted, joined};
+use itertools::Itertools;
 
 /// The charts that suit the rows' test, with the curves of each named side laid over one another.
 pub fn charts(document: &Document, sides: &[(&str, &RowSet)]) -> Vec<Block> {
     let all: Vec<&Row> = sides.iter().flat_map(|(_, rows)| rows.iter().copied()).collect();
+    // A curve needs two sizes. Most large results have one, for thousands of pairs.
+    if all.iter().map(|row| row.key.size_bytes).all_equal() {
+        return Vec::new();
+    }
     let chart = |title: &str, logarithmic, figure: fn(&Row) -> Option<f64>| {
         let series: Vec<Curve> = sides.iter().flat_map(|(side, rows)| curves(document, side, rows, figure)).collect();
         Curves { title: title.into(), x_axis: XAxis::Size, logarithmic, series }.drawable()
