@@ -1,9 +1,9 @@
 //! `--join`: being one rank of a job that a launcher started.
 
 use crate::error::Error;
-use crate::group::JoinTarget;
 use crate::group::launcher::Launched;
-use crate::group::session::{JoinSpec, PeerSession};
+use crate::group::session::PeerSession;
+use crate::group::{JoinSpec, JoinTarget};
 use crate::machine::Machine;
 use crate::model::Verdict;
 use crate::run::joined::Member;

@@ -98,7 +98,7 @@ impl CommonOptions {
         Report::open(report, inputs)?.around(|report| {
             let job = self.plan_here(make_job)?;
             let dirs = RunDirs::private(rendezvous.as_deref())?;
-            run(&mut Runner::new(&job, &dirs.folders, None, timeout, criteria, &mut report.claims)?, report)
+            run(&mut Runner::new(&job, &dirs.workspace, None, timeout, criteria, &mut report.claims)?, report)
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use super::ProcessOptions;
 use crate::error::Error;
-use crate::group::Meeting;
-use crate::group::session::{JoinSpec, OnLoss, PeerSession};
+use crate::group::session::PeerSession;
+use crate::group::{JoinSpec, OnLoss, Rendezvous};
 use crate::judge::allowances::Allowances;
 use crate::machine::Machine;
 use crate::model::Verdict;
@@ -91,7 +91,7 @@ fn command_for(role: &str, side: &SideOptions) -> String {
 
 fn join(rank: usize, side: &SideOptions) -> Result<PeerSession, Error> {
     let spec = JoinSpec {
-        meeting: Meeting::Directory {
+        rendezvous: Rendezvous::Directory {
             parent: side.processes.rendezvous.clone(),
             name: format!("session-{}", side.session),
         },

@@ -6,13 +6,13 @@
 
 use super::dirs::{boot_id, fresh_nonce};
 use super::files;
-use super::rendezvous::SHARED_MEMORY;
+use super::private_dir::SHARED_MEMORY;
 use crate::error::Error;
 use crate::interrupt;
 use crate::poll::poll;
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Raised whenever two builds could misunderstand each other.
@@ -20,11 +20,15 @@ const PROTOCOL: u32 = 4;
 /// What the scheduler calls this node: Slurm sets the first, and a Kubernetes pod can be given the second.
 const NODE_NAME_VARIABLES: [&str; 2] = ["SLURMD_NODENAME", "NODE_NAME"];
 
+const INVITE_FILE: &str = "call";
+const MEMBERS_FILE: &str = "roster";
+
 #[derive(Serialize, Deserialize)]
 struct Invite {
     nonce: String,
 }
 
+/// What each rank says about itself.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Hello {
     pub nonce: String,
@@ -38,6 +42,10 @@ pub struct Hello {
     /// The scheduler's name for the node. It is sent first of all, so that a node whose task then fails is still named
     /// as `--exclude` needs it.
     pub node_name: Option<String>,
+}
+
+fn answer_path(folder: &Path, rank: usize) -> PathBuf {
+    folder.join(format!("answer.{rank}"))
 }
 
 pub fn host_name() -> String {
@@ -62,7 +70,7 @@ impl Hello {
         let own = Self::new(ranks);
         let shared_memory = std::fs::metadata(SHARED_MEMORY).map_or(0, |folder| folder.dev());
         let node = format!("{} {} {shared_memory}", own.node, own.host);
-        // Every rank is sent every hello, and random digits do not compress.
+        // Leave out the random digits that TCP does not need. They do not compress, and every rank gets every hello.
         Self { node, token: String::new(), nonce: if rank == 0 { own.nonce } else { String::new() }, ..own }
     }
 
@@ -78,26 +86,26 @@ impl Hello {
 /// Each rank's answer, or `None` for one that did not come.
 pub type Members = Vec<Option<Hello>>;
 
+/// Rank 0's side. Calls `waiting` at every poll.
 pub fn lead(folder: &Path, own: &Hello, wait: Duration, waiting: &dyn Fn()) -> Result<Members, Error> {
-    files::publish(&folder.join("call"), &Invite { nonce: own.nonce.clone() })?;
+    files::publish(&folder.join(INVITE_FILE), &Invite { nonce: own.nonce.clone() })?;
     let mut members = vec![None; own.ranks];
     members[0] = Some(own.clone());
     let met = poll(wait, || {
         files::refresh(folder);
-        for (rank, lock) in members.iter_mut().enumerate().filter(|(_, lock)| lock.is_none()) {
-            *lock =
-                files::read(&folder.join(format!("answer.{rank}"))).filter(|answer: &Hello| answer.nonce == own.nonce);
+        for (rank, member) in members.iter_mut().enumerate().filter(|(_, member)| member.is_none()) {
+            *member = files::read(&answer_path(folder, rank)).filter(|answer: &Hello| answer.nonce == own.nonce);
         }
         waiting();
         interrupt::check().map(|()| members.iter().all(Option::is_some).then_some(()))
     });
-    std::fs::remove_file(folder.join("call")).ok();
+    std::fs::remove_file(folder.join(INVITE_FILE)).ok();
     met?;
-    files::publish(&folder.join("roster"), &members)?;
+    files::publish(&folder.join(MEMBERS_FILE), &members)?;
     Ok(members)
 }
 
-/// `None` if rank 0 never listed this rank.
+/// The other ranks' side. `None` if rank 0 never listed this rank.
 pub fn follow(
     folder: &Path,
     rank: usize,
@@ -105,18 +113,19 @@ pub fn follow(
     wait: Duration,
     waiting: &dyn Fn(),
 ) -> Result<Option<Members>, Error> {
-    let path = folder.join(format!("answer.{rank}"));
+    let path = answer_path(folder, rank);
     let mut answered = String::new();
     let lists_us = |members: &Members| matches!(members.get(rank), Some(Some(answer)) if answer.token == own.token);
     let members = poll(wait, || {
         files::refresh(folder);
-        if let Some(Invite { nonce }) = files::read(&folder.join("call")).filter(|call: &Invite| call.nonce != answered)
+        if let Some(Invite { nonce }) =
+            files::read(&folder.join(INVITE_FILE)).filter(|invite: &Invite| invite.nonce != answered)
         {
             files::publish(&path, &Hello { nonce: nonce.clone(), ..own.clone() })?;
             answered = nonce;
         }
         waiting();
-        interrupt::check().map(|()| files::read(&folder.join("roster")).filter(lists_us))
+        interrupt::check().map(|()| files::read(&folder.join(MEMBERS_FILE)).filter(lists_us))
     });
     std::fs::remove_file(path).ok();
     members

@@ -3,8 +3,7 @@
 //! A dropped lock or a closed connection shows death at once, across PID namespaces too. Heartbeats show the rest.
 //! Rank 0 watches everyone and they watch it, so that the cost grows no faster than the job.
 
-use super::Board;
-use super::session::{JoinSpec, OnLoss};
+use super::{JoinSpec, OnLoss, Store};
 use crate::error::{Fault, Outcome};
 use crate::model::Cause;
 use crate::poll::Stopwatch;
@@ -17,7 +16,7 @@ use std::time::Duration;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// Rank 0 reads every beat, so a large job beats more slowly.
 const INTERVAL_PER_RANK: Duration = Duration::from_micros(100);
-/// Where rank 0 lists the lost ranks.
+/// The key under which rank 0 lists the lost ranks.
 const LOSSES: &str = "lost";
 
 /// The ranks that a session goes on without, and what happened to each.
@@ -41,7 +40,7 @@ struct WatchedPeer {
 }
 
 pub struct Heartbeat {
-    board: Board,
+    store: Store,
     rank: usize,
     name: String,
     on_loss: OnLoss,
@@ -55,14 +54,14 @@ pub struct Heartbeat {
     timeout: Duration,
 }
 
-/// Rank 0 has a subject to itself, so that those who watch it are not sent everyone's beats.
-fn beat_subject(rank: usize) -> &'static str {
+/// Rank 0 has a key to itself, so that those who watch it are not sent everyone's beats.
+fn beat_key(rank: usize) -> &'static str {
     if rank == 0 { "lead-beat" } else { "beat" }
 }
 
 impl Heartbeat {
     /// `absent` are the ranks that never came.
-    pub(super) fn new(board: Board, spec: &JoinSpec, has_ended: HasEnded, absent: Losses) -> Self {
+    pub(super) fn new(store: Store, spec: &JoinSpec, has_ended: HasEnded, absent: Losses) -> Self {
         let JoinSpec { rank, ref roles, timeout, on_loss, .. } = *spec;
         let watched = (0..roles.len()).filter(|&other| (other == 0) != (rank == 0)).map(|other| WatchedPeer {
             rank: other,
@@ -72,7 +71,7 @@ impl Heartbeat {
         });
         let interval = (INTERVAL_PER_RANK * roles.len() as u32).max(SHORTEST_INTERVAL);
         Self {
-            board,
+            store,
             rank,
             name: roles[rank].clone(),
             on_loss,
@@ -91,7 +90,7 @@ impl Heartbeat {
         self.losses.borrow()
     }
 
-    /// Posts this process's beat when it is due. Fails once the session as a whole cannot go on.
+    /// Sets this process's beat when it is due. Fails once the session as a whole cannot go on.
     pub fn check(&self) -> Outcome {
         if interrupt::check().is_err() {
             return Err(self.quit(Fault::failed(format!("{} was interrupted", self.name))));
@@ -100,20 +99,20 @@ impl Heartbeat {
         if now - self.last_beat.get() >= self.interval {
             self.last_beat.set(now);
             self.beat()?;
-            self.board.check()?;
-            self.watch(now).map_err(|fault| self.board.abort(fault))?;
+            self.store.check()?;
+            self.watch(now).map_err(|fault| self.store.abort(fault))?;
         }
-        self.board.receive();
-        self.board.fault().map_or(Ok(()), Err)
+        self.store.receive();
+        self.store.fault().map_or(Ok(()), Err)
     }
 
     /// Tells the others that this process cannot go on. Gives the fault to report, which may be another's.
     pub(super) fn quit(&self, fault: Fault) -> Fault {
         if self.is_needed(self.rank) {
-            return self.board.abort(fault);
+            return self.store.abort(fault);
         }
         let first = self.losses.borrow_mut().entry(self.rank).or_insert(fault).clone();
-        self.board.post(beat_subject(self.rank), self.rank, &Beat::Quit(first.clone())).ok();
+        self.store.set(beat_key(self.rank), self.rank, &Beat::Quit(first.clone())).ok();
         first
     }
 
@@ -126,7 +125,7 @@ impl Heartbeat {
             return Ok(());
         }
         self.beats.set(self.beats.get() + 1);
-        match self.board.post(beat_subject(self.rank), self.rank, &Beat::Alive(self.beats.get())) {
+        match self.store.set(beat_key(self.rank), self.rank, &Beat::Alive(self.beats.get())) {
             // On a full file system no process can write its beat. Report that, rather than a stall.
             Err(no_room) if !no_room.status.is_failure() => Err(self.quit(no_room)),
             _ => Ok(()),
@@ -148,16 +147,16 @@ impl Heartbeat {
             }
         }
         if losses.len() > known {
-            self.board.post(LOSSES, 0, &*losses)?;
+            self.store.set(LOSSES, 0, &*losses)?;
         } else if !self.is_needed(self.rank) {
-            losses.extend(self.board.read::<Losses>(LOSSES, 0).unwrap_or_default());
+            losses.extend(self.store.get::<Losses>(LOSSES, 0).unwrap_or_default());
         }
         Ok(())
     }
 
     fn check_peer(&self, peer: &WatchedPeer, now: Duration) -> Outcome {
         let has_ended = (self.has_ended)(peer.rank);
-        match self.board.read(beat_subject(peer.rank), peer.rank) {
+        match self.store.get(beat_key(peer.rank), peer.rank) {
             Some(Beat::Quit(fault)) => return Err(fault),
             Some(Beat::Alive(beat)) if peer.last_beat.replace(beat) != beat => peer.last_heard.set(now),
             _ => {}

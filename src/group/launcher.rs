@@ -3,7 +3,7 @@
 use crate::error::Error;
 use std::collections::HashMap;
 
-/// Rank 0 hears from every other rank at each step.
+/// Bounded because rank 0 hears from every other rank at each step.
 pub const MAX_RANKS: usize = 16_384;
 pub(super) const POD_INDEX: &str = "JOB_COMPLETION_INDEX";
 
@@ -39,6 +39,7 @@ pub(super) fn own_variables() -> Variables {
     std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
 }
 
+/// This process's place in a launcher's job.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launched {
     pub rank: usize,
@@ -48,7 +49,7 @@ pub struct Launched {
     pub shares_node: bool,
     /// Whether this may be a Slurm batch script, which has the variables of a first task though no other was started.
     pub is_batch_script: bool,
-    /// Whether it says that all tasks are on this node.
+    /// Whether the launcher says that all tasks are on this node.
     pub(super) is_one_node: bool,
     pub(super) launcher: Launcher,
 }
@@ -117,7 +118,7 @@ impl Launched {
     }
 }
 
-/// Separate runs on one node would disturb each other.
+/// Refuses to be one of several separate runs on a node, since they would disturb each other.
 pub fn refuse_shared_node() -> Result<(), Error> {
     if Launched::detect()?.is_some_and(|place| place.shares_node) {
         let advice = "try: start one task on each node, or make them one job with --join";

@@ -1,26 +1,29 @@
-//! How ranks find and talk to each other: small posts on a board, which a transport carries.
+//! How ranks find and talk to each other: through a key-value store, in a directory or over TCP.
 
-mod board;
+mod directory;
 mod dirs;
 mod files;
 mod handshake;
 mod heartbeat;
+mod join_spec;
 pub mod launcher;
-mod meeting;
+mod membership;
 mod placement;
+mod private_dir;
 mod rendezvous;
-mod seat;
 pub mod session;
+mod store;
 mod tcp;
 #[cfg(test)]
 mod tests;
 
-pub use board::Board;
-pub use dirs::{Folders, RunDirs};
+pub use dirs::{RunDirs, Workspace};
 pub use files::free_bytes;
 pub use handshake::host_name;
-pub use meeting::{JoinTarget, Meeting};
+pub use join_spec::{JoinSpec, OnLoss};
 pub use placement::Placement;
+pub use rendezvous::{JoinTarget, Rendezvous};
+pub use store::Store;
 
 use crate::error::{Error, Fault, Outcome};
 use crate::poll::poll;
@@ -51,9 +54,10 @@ pub fn raise_file_limit(needed: u64) -> Result<(), Error> {
 
 /// The ranks of one case. Every one of them must make the same calls in the same order.
 pub struct Group {
-    board: Board,
+    store: Store,
     rank: usize,
     names: Vec<String>,
+    /// How many exchanges there have been.
     round: Cell<u64>,
     timeout: Cell<Duration>,
     keep_alive: KeepAlive,
@@ -62,15 +66,15 @@ pub struct Group {
 
 impl Group {
     pub fn new(
-        board: Board,
+        store: Store,
         rank: usize,
         names: Vec<String>,
         timeout: Duration,
         keep_alive: KeepAlive,
     ) -> Outcome<Self> {
-        board.open()?;
+        store.open()?;
         let last_keep_alive = Cell::new(Instant::now());
-        Ok(Self { board, rank, names, round: Cell::new(0), timeout: Cell::new(timeout), keep_alive, last_keep_alive })
+        Ok(Self { store, rank, names, round: Cell::new(0), timeout: Cell::new(timeout), keep_alive, last_keep_alive })
     }
 
     pub fn rank(&self) -> usize {
@@ -101,19 +105,19 @@ impl Group {
         }
         self.last_keep_alive.set(Instant::now());
         (self.keep_alive)(self.timeout())?;
-        self.board.check()
+        self.store.check()
     }
 
     pub fn abort(&self, fault: Fault) -> Fault {
-        self.board.abort(fault)
+        self.store.abort(fault)
     }
 
-    /// What `look` finds for each of the first `count` ranks.
+    /// Waits for what `look` finds for each of the first `count` ranks.
     fn await_each<T>(&self, count: usize, grace: Duration, look: impl Fn(usize) -> Option<T>) -> Outcome<Vec<T>> {
         self.check_peers()?;
         let mut all = Vec::new();
         let complete = poll(self.timeout() + grace, || {
-            self.board.receive();
+            self.store.receive();
             loop {
                 let found = look(all.len());
                 let is_waiting = found.is_none();
@@ -144,10 +148,10 @@ impl Group {
         Own: Serialize + DeserializeOwned,
         All: Serialize + DeserializeOwned,
     {
-        self.exchange(mine, |sent, rank| self.board.read(sent, rank), combine)
+        self.exchange(mine, |sent, rank| self.store.get(sent, rank), combine)
     }
 
-    /// The same, with a fault in place of the value of each rank for which `loss_of` gives one.
+    /// Like `reduce`, with a fault in place of the value of each rank for which `loss_of` gives one.
     fn reduce_past_losses<Own, All>(
         &self,
         mine: &Own,
@@ -158,14 +162,10 @@ impl Group {
         Own: Serialize + DeserializeOwned,
         All: Serialize + DeserializeOwned,
     {
-        self.exchange(
-            mine,
-            |sent, rank| loss_of(rank).map(Err).or_else(|| self.board.read(sent, rank).map(Ok)),
-            combine,
-        )
+        self.exchange(mine, |sent, rank| loss_of(rank).map(Err).or_else(|| self.store.get(sent, rank).map(Ok)), combine)
     }
 
-    /// One post and one read for each rank. `collect` looks for a rank's part under the given subject.
+    /// Each rank sets one value and gets one. `collect` looks for a rank's value under the given key.
     fn exchange<Part, All: Serialize + DeserializeOwned>(
         &self,
         mine: &impl Serialize,
@@ -175,18 +175,18 @@ impl Group {
         let round = self.round.replace(self.round.get() + 1);
         let sent = format!("{round}");
         let result = format!("all-{round}");
-        self.board.post(&sent, self.rank, mine)?;
+        self.store.set(&sent, self.rank, mine)?;
         if self.rank == 0 {
             let parts = self.await_each(self.size(), GRACE, |rank| collect(&sent, rank))?;
-            self.board.post(&result, 0, &combine(parts))?;
-            self.board.unfollow(&sent);
-            // Everyone has posted this round, so everyone has read the one before.
-            self.board.withdraw(&format!("all-{}", round.wrapping_sub(1)), 0);
+            self.store.set(&result, 0, &combine(parts))?;
+            self.store.unsubscribe(&sent);
+            // Everyone has reached this round, so everyone has read the result of the one before.
+            self.store.delete(&format!("all-{}", round.wrapping_sub(1)), 0);
         }
         // Longer than rank 0 waits, since only it can tell who is late.
-        let all = self.await_each(1, 2 * GRACE, |lead| self.board.read(&result, lead))?.remove(0);
-        self.board.unfollow(&result);
-        self.board.withdraw(&sent, self.rank);
+        let all = self.await_each(1, 2 * GRACE, |lead| self.store.get(&result, lead))?.remove(0);
+        self.store.unsubscribe(&result);
+        self.store.delete(&sent, self.rank);
         Ok(all)
     }
 
@@ -206,10 +206,10 @@ impl Group {
 
     /// A barrier that works after a fault too. False if some rank did not reach `stage` within `timeout`.
     pub fn exit_barrier(&self, stage: &str, timeout: Duration) -> bool {
-        self.board.post(stage, self.rank, &()).ok();
+        self.store.set(stage, self.rank, &()).ok();
         let everyone = poll(timeout, || {
-            let reachable = self.board.refresh();
-            if self.board.is_complete(stage, self.size()) {
+            let reachable = self.store.refresh();
+            if self.store.is_complete(stage, self.size()) {
                 return Ok(Some(()));
             }
             reachable.and_then(|()| (self.keep_alive)(self.timeout())).map(|()| None)

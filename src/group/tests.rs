@@ -1,8 +1,8 @@
 //! Sessions of threads, over each transport.
 
-use super::Meeting;
-use super::session::{JoinSpec, OnLoss, PeerSession};
+use super::session::PeerSession;
 use super::tcp::{Address, TcpRendezvous, Token};
+use super::{JoinSpec, OnLoss, Rendezvous};
 use crate::error::Error;
 use crate::model::Cause;
 use std::net::TcpListener;
@@ -17,16 +17,16 @@ fn job(ranks: usize, present: &[usize], timeout: Duration, work: impl Fn(PeerSes
     let host = format!("127.{}.{}.1", fastrand::u8(1..), fastrand::u8(..));
     let port = TcpListener::bind((&*host, 0)).unwrap().local_addr().unwrap().port();
     let token = || Token::new("a token for this test", String::new()).ok();
-    let meetings: [&(dyn Fn() -> Meeting + Sync); 2] =
-        [&|| Meeting::Directory { parent: Some(folder.path().into()), name: "job".into() }, &|| {
-            Meeting::Tcp(TcpRendezvous::new(Address { hosts: vec![host.clone()], port }, token(), ""))
+    let transports: [&(dyn Fn() -> Rendezvous + Sync); 2] =
+        [&|| Rendezvous::Directory { parent: Some(folder.path().into()), name: "job".into() }, &|| {
+            Rendezvous::Tcp(TcpRendezvous::new(Address { hosts: vec![host.clone()], port }, token(), ""))
         }];
-    for meeting in meetings {
+    for rendezvous in transports {
         let take_part = |rank| {
             let roles = (0..ranks).map(|rank| format!("rank {rank}")).collect();
             let wait = if present.len() < ranks && rank == 0 { timeout } else { LONG };
             let spec = JoinSpec {
-                meeting: meeting(),
+                rendezvous: rendezvous(),
                 rank,
                 roles,
                 may_span_hosts: true,

@@ -113,11 +113,11 @@ fn the_token_is_neither_sent_nor_logged() {
     };
     relay.set_nonblocking(true).unwrap();
     let mut copies = Vec::new();
-    // Rank 1's supervisor calls, and then its worker.
+    // Rank 1's supervisor connects, and then its worker.
     for _ in 0..2 {
-        let (caller, _) = eventually("rank 1 calls", || relay.accept().ok());
-        let hub = connect(address);
-        copies.extend([copy(caller.try_clone().unwrap(), hub.try_clone().unwrap()), copy(hub, caller)]);
+        let (client, _) = eventually("rank 1 connects", || relay.accept().ok());
+        let server = connect(address);
+        copies.extend([copy(client.try_clone().unwrap(), server.try_clone().unwrap()), copy(server, client)]);
     }
     let printed = assert_pass(ranks).map(|rank| rank.stdout + &rank.stderr);
     for text in copies.into_iter().map(|copy| copy.join().unwrap()).chain(printed) {
@@ -134,9 +134,9 @@ fn a_rank_does_not_trust_a_listener_that_cannot_prove_the_token() {
     let listener = TcpListener::bind(free_address()).unwrap();
     let env = TestEnv::default().with("P2PBENCH_TOKEN", TOKEN);
     let rank = Running::start(&mut task(&env, SWEEP, listener.local_addr().unwrap(), 1, 2));
-    let (mut caller, _) = listener.accept().unwrap();
+    let (mut client, _) = listener.accept().unwrap();
     for header in [format!("{{\"p2pbench\":{:?}}}", [0; 16]), format!("{{\"Ok\":{:?}}}", [0; 32])] {
-        caller.write_all(&[&(header.len() as u32).to_be_bytes(), &[0; 4], header.as_bytes()].concat()).unwrap();
+        client.write_all(&[&(header.len() as u32).to_be_bytes(), &[0; 4], header.as_bytes()].concat()).unwrap();
     }
     rank.finish().expect(2).says("another token");
 }
@@ -151,9 +151,9 @@ fn a_taken_port_a_taken_rank_and_a_missing_rank_are_named() {
     let address = free_address();
     let ranks = [0, 2, 2].map(|rank| Running::start(&mut task(&env, &format!("{SWEEP} --wait 3s"), address, rank, 3)));
     let [first, one, other] = ranks.map(Running::finish);
-    let (seated, refused) = if one.code == Some(2) { (other, one) } else { (one, other) };
+    let (admitted, refused) = if one.code == Some(2) { (other, one) } else { (one, other) };
     refused.expect(2).says("another rank 2 is already running");
-    for present in [first, seated] {
+    for present in [first, admitted] {
         present.expect(1).says(&format!("rank 1 did not come to {address}"));
     }
     alone.finish().expect(1).says("rank 0 did not come").says("refused");

@@ -12,8 +12,8 @@ pub use variables::Split;
 
 use crate::error::Error;
 use crate::group::launcher::Launched;
-use crate::group::session::{JoinSpec, PeerSession};
-use crate::group::{Folders, Placement, RunDirs};
+use crate::group::session::PeerSession;
+use crate::group::{JoinSpec, Placement, RunDirs, Workspace};
 use crate::interrupt;
 use crate::model::{Cause, Fault, Op, Program, Status, Variables};
 use crate::run::joined;
@@ -78,7 +78,7 @@ impl Invocation {
         let Some(launched) = Launched::detect()?.filter(is_in_job) else {
             let member = Member::here(&self.flags, 0)?;
             let plan = Plan::new(self, &[member], &Placement::alone())?;
-            return self.follow(&plan, &RunDirs::private(None)?.folders, None);
+            return self.follow(&plan, &RunDirs::private(None)?.workspace, None);
         };
         let spec = JoinSpec::for_job(&launched, &self.flags.join, WAIT_FOR_TASKS, TIMEOUT)?;
         // A task without its GPUs still joins, so that every task learns of its error.
@@ -88,15 +88,15 @@ impl Invocation {
             let members = joined::named(&session, members).into_iter().collect::<Result<Vec<_>, _>>()?;
             Plan::new(self, &members, &session.placement)
         });
-        let ended = plan.and_then(|plan| self.follow(&plan, &session.folders, Some(&session)));
+        let ended = plan.and_then(|plan| self.follow(&plan, &session.workspace, Some(&session)));
         session.leave();
         ended
     }
 
     /// Every task gets every row, and so ends with the same code. The first prints them as they come.
-    fn follow(&self, plan: &Plan, folders: &Folders, session: Option<&PeerSession>) -> Result<Exit, Error> {
+    fn follow(&self, plan: &Plan, workspace: &Workspace, session: Option<&PeerSession>) -> Result<Exit, Error> {
         let mut log = Log::begin(self, plan, session.is_none_or(|session| session.group.rank() == 0));
-        let mut supervisor = Supervisor::new(std::slice::from_ref(&plan.case), folders, session, TIMEOUT, None);
+        let mut supervisor = Supervisor::new(std::slice::from_ref(&plan.case), workspace, session, TIMEOUT, None);
         supervisor.restart_with(self.library_settings());
         let ran = supervisor.run(&[&plan.case], &mut |_, row| log.add(row));
         log.end(ran)

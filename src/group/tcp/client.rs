@@ -1,13 +1,12 @@
-//! A process's connection to rank 0, as a transport.
+//! A process's connection to rank 0, as the transport of a store.
 //!
-//! Rank 0 sends each post to those who follow its subject. Waiting is therefore a look at a local copy, and costs rank
-//! 0 nothing.
+//! Rank 0 sends each value to the subscribers of its key. A wait therefore polls a local copy, and costs rank 0 nothing.
 
-use super::ADMISSION_TIMEOUT;
-use super::admission::{Challenge, Ends, Key, Refusal};
-use super::wire::{self, FRAME_LIMIT, Inbox, Notice, Request, STRANGERS_LIMIT};
+use super::HANDSHAKE_TIMEOUT;
+use super::auth::{AuthKey, Challenge, Ends, Refusal};
+use super::wire::{self, FRAME_LIMIT, HANDSHAKE_LIMIT, Inbox, Notification, Request};
 use crate::error::{Fault, Outcome};
-use crate::group::board::Transport;
+use crate::group::store::Transport;
 use crate::model::Cause;
 use crate::poll::poll;
 use crate::units;
@@ -21,17 +20,17 @@ use std::time::Duration;
 
 /// Long enough for a lost SYN to be sent again twice.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
-/// How long it waits for rank 0 where it can also do without: to hear whose fault was first, and to hang up.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// A flood of stray calls can push a worker's out before it has answered.
-const WORKER_CALLS: usize = 3;
+/// For answers that a client can do without: whose fault was first, and the end of the connection.
+const BRIEF_TIMEOUT: Duration = Duration::from_secs(1);
+/// A flood of stray connections can push out a worker's before it has authenticated.
+const WORKER_CONNECT_TRIES: usize = 3;
 
-pub enum CallError {
+pub enum ConnectError {
     Refused(Refusal),
     Unanswered(io::Error),
 }
 
-impl From<io::Error> for CallError {
+impl From<io::Error> for ConnectError {
     fn from(error: io::Error) -> Self {
         Self::Unanswered(error)
     }
@@ -41,22 +40,22 @@ struct Connection {
     socket: TcpStream,
     timeout: Duration,
     inbox: Inbox,
-    /// Requests that can wait for the next that cannot.
+    /// Requests that are not urgent, and go out with the next one that is.
     unsent: Vec<u8>,
-    /// The posts on each followed subject, by author.
-    followed: HashMap<String, HashMap<usize, Vec<u8>>>,
-    /// Whether each counted subject is complete.
+    /// The values of each subscribed key, by writer.
+    subscriptions: HashMap<String, HashMap<usize, Vec<u8>>>,
+    /// Whether each key whose writers are being counted has them all.
     counted: HashMap<String, bool>,
     /// Why nothing more can be sent or received.
     ended: Option<Fault>,
 }
 
-/// Its clones share one connection. One that is sent to a worker makes another there.
+/// Clones share one connection. A copy that is sent to a worker connects anew at its first use.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Client {
     address: SocketAddr,
-    /// The one that workers use.
-    key: Key,
+    /// The key with which workers authenticate.
+    auth_key: AuthKey,
     timeout: Duration,
     #[serde(skip)]
     connection: Arc<Mutex<Option<Outcome<Connection>>>>,
@@ -68,10 +67,15 @@ fn lost(error: &io::Error) -> Fault {
 
 impl Connection {
     /// Also gives the key for this process's workers.
-    fn call(address: SocketAddr, key: &Key, seat: Option<usize>, timeout: Duration) -> Result<(Self, Key), CallError> {
+    fn connect(
+        address: SocketAddr,
+        key: &AuthKey,
+        rank: Option<usize>,
+        timeout: Duration,
+    ) -> Result<(Self, AuthKey), ConnectError> {
         let socket = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)?;
         let ends = Ends { own: socket.local_addr()?, peer: address };
-        // Calling a free local port connects to itself, if the kernel happens to call from that port.
+        // A socket connects to itself if nobody listens and the kernel happens to give it the same port.
         if ends.own == ends.peer {
             return Err(io::Error::from(ErrorKind::ConnectionRefused).into());
         }
@@ -79,14 +83,14 @@ impl Connection {
         socket.set_nonblocking(true)?;
         let mut inbox = Inbox::default();
         let (challenge, _): (Challenge, _) = await_frame(&mut inbox, &socket)?;
-        let answer = key.answer(&challenge, seat)?;
+        let answer = key.answer(&challenge, rank)?;
         (&socket).write_all(&wire::frame(&answer, &[]))?;
-        let (reply, gift) = await_frame(&mut inbox, &socket)?;
-        key.accept(&challenge, &answer, reply, ends).map_err(CallError::Refused)?;
-        let followed = HashMap::new();
+        let (reply, worker_secret) = await_frame(&mut inbox, &socket)?;
+        key.accept(&challenge, &answer, reply, ends).map_err(ConnectError::Refused)?;
+        let subscriptions = HashMap::new();
         let connection =
-            Self { socket, timeout, inbox, unsent: Vec::new(), followed, counted: HashMap::new(), ended: None };
-        Ok((connection, key.of_workers(&gift)))
+            Self { socket, timeout, inbox, unsent: Vec::new(), subscriptions, counted: HashMap::new(), ended: None };
+        Ok((connection, key.of_workers(&worker_secret)))
     }
 
     fn status(&self) -> Outcome {
@@ -118,7 +122,7 @@ impl Connection {
                     self.ended = Some(Fault::waited_for(Some(0), reason));
                 }
                 Err(error) => {
-                    // Its last notices may say why it left.
+                    // Rank 0's last notifications may say why it left.
                     self.receive();
                     self.ended.get_or_insert(lost(&error));
                 }
@@ -130,27 +134,27 @@ impl Connection {
     fn receive(&mut self) {
         while self.ended.is_none() {
             match self.inbox.next(&self.socket, FRAME_LIMIT) {
-                Ok(Some((Notice::Posted { subject, author }, body))) => {
-                    self.followed.get_mut(&subject).map(|posts| posts.insert(author, body));
+                Ok(Some((Notification::Value { key, writer }, body))) => {
+                    self.subscriptions.get_mut(&key).map(|values| values.insert(writer, body));
                 }
-                Ok(Some((Notice::Complete { subject }, _))) => _ = self.counted.insert(subject, true),
+                Ok(Some((Notification::Complete { key }, _))) => _ = self.counted.insert(key, true),
                 Ok(None) => return,
                 Err(error) => self.ended = Some(lost(&error)),
             }
         }
     }
 
-    fn read(&mut self, subject: &str, author: usize) -> Option<Vec<u8>> {
-        if !self.followed.contains_key(subject) {
-            self.followed.insert(subject.into(), HashMap::new());
-            self.send(&Request::Follow { subject: subject.into() }, &[]).ok();
+    fn get(&mut self, key: &str, writer: usize) -> Option<Vec<u8>> {
+        if !self.subscriptions.contains_key(key) {
+            self.subscriptions.insert(key.into(), HashMap::new());
+            self.send(&Request::Subscribe { key: key.into() }, &[]).ok();
         }
-        wire::unpack(self.followed[subject].get(&author)?)
+        wire::unpack(self.subscriptions[key].get(&writer)?)
     }
 
-    /// Waits a little for what `look` wants from rank 0.
-    fn briefly<T>(&mut self, look: impl Fn(&mut Self) -> Option<T>) -> Option<T> {
-        let found = poll(PATIENCE, || {
+    /// Waits await_briefly for what `look` wants from rank 0.
+    fn await_briefly<T>(&mut self, look: impl Fn(&mut Self) -> Option<T>) -> Option<T> {
+        let found = poll(BRIEF_TIMEOUT, || {
             self.receive();
             look(self).map_or(self.status().map(|()| None), |found| Ok(Some(found)))
         });
@@ -159,16 +163,16 @@ impl Connection {
 }
 
 impl Drop for Connection {
-    /// Closing a socket with notices unread would reset it, and lose the posts that are still on their way.
+    /// Reads until rank 0 closes its end. Closing with data unread would reset the connection, and lose our last values.
     fn drop(&mut self) {
         self.flush().ok();
         self.socket.shutdown(Shutdown::Write).ok();
-        self.briefly(|_| None::<()>);
+        self.await_briefly(|_| None::<()>);
     }
 }
 
 fn await_frame<H: DeserializeOwned>(inbox: &mut Inbox, socket: &TcpStream) -> io::Result<(H, Vec<u8>)> {
-    let frame = poll(ADMISSION_TIMEOUT, || inbox.next(socket, STRANGERS_LIMIT))?;
+    let frame = poll(HANDSHAKE_TIMEOUT, || inbox.next(socket, HANDSHAKE_LIMIT))?;
     frame.ok_or_else(|| io::Error::new(ErrorKind::TimedOut, "it does not answer"))
 }
 
@@ -177,96 +181,104 @@ fn pack(value: &[u8]) -> Outcome<Vec<u8>> {
     wire::pack(value).ok_or_else(|| Fault::no_resource(too_large()))
 }
 
-pub fn path(board: &str, subject: &str) -> String {
-    format!("{board}/{subject}")
+pub fn full_key(prefix: &str, key: &str) -> String {
+    format!("{prefix}/{key}")
 }
 
 impl Client {
     /// For the supervisor of `rank`.
-    pub fn take_seat(address: SocketAddr, key: &Key, rank: usize, timeout: Duration) -> Result<Self, CallError> {
-        let (connection, key) = Connection::call(address, key, Some(rank), timeout)?;
-        Ok(Self { address, key, timeout, connection: Arc::new(Mutex::new(Some(Ok(connection)))) })
+    pub fn connect_as_supervisor(
+        address: SocketAddr,
+        key: &AuthKey,
+        rank: usize,
+        timeout: Duration,
+    ) -> Result<Self, ConnectError> {
+        let (connection, key) = Connection::connect(address, key, Some(rank), timeout)?;
+        Ok(Self { address, auth_key: key, timeout, connection: Arc::new(Mutex::new(Some(Ok(connection)))) })
     }
 
-    fn call_as_worker(&self) -> Outcome<Connection> {
-        let call = || Connection::call(self.address, &self.key, None, self.timeout).map(|(connection, _)| connection);
-        (1..WORKER_CALLS).fold(call(), |called, _| called.or_else(|_| call())).map_err(|error| match error {
-            CallError::Refused(refusal) => Fault::failed(format!("rank 0 refused a worker: {refusal:?}")),
-            CallError::Unanswered(error) => lost(&error),
+    fn connect_as_worker(&self) -> Outcome<Connection> {
+        let connect =
+            || Connection::connect(self.address, &self.auth_key, None, self.timeout).map(|(connection, _)| connection);
+        (1..WORKER_CONNECT_TRIES).fold(connect(), |connected, _| connected.or_else(|_| connect())).map_err(|error| {
+            match error {
+                ConnectError::Refused(refusal) => Fault::failed(format!("rank 0 refused a worker: {refusal:?}")),
+                ConnectError::Unanswered(error) => lost(&error),
+            }
         })
     }
 
+    /// Connects first, if this is a worker's first use.
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> T) -> Outcome<T> {
         let mut connection = self.connection.lock().unwrap();
-        connection.get_or_insert_with(|| self.call_as_worker()).as_mut().map(work).map_err(|fault| fault.clone())
+        connection.get_or_insert_with(|| self.connect_as_worker()).as_mut().map(work).map_err(|fault| fault.clone())
     }
 }
 
 impl Transport for Client {
-    fn open(&self, _board: &str) -> Outcome {
+    fn open(&self, _prefix: &str) -> Outcome {
         self.with(|_| ())
     }
 
-    fn clear(&self, board: &str) {
-        self.with(|connection| connection.send(&Request::Clear { board: board.into() }, &[])).ok();
+    fn clear(&self, prefix: &str) {
+        self.with(|connection| connection.send(&Request::Clear { prefix: prefix.into() }, &[])).ok();
     }
 
     fn receive(&self) {
         self.with(Connection::receive).ok();
     }
 
-    fn refresh(&self, _board: &str) -> Outcome {
+    fn refresh(&self, _prefix: &str) -> Outcome {
         self.with(|connection| {
             connection.receive();
             connection.status()
         })?
     }
 
-    fn post(&self, board: &str, subject: &str, author: usize, value: &[u8]) -> Outcome {
+    fn set(&self, prefix: &str, key: &str, writer: usize, value: &[u8]) -> Outcome {
         let body = pack(value)?;
-        self.with(|connection| connection.send(&Request::Post { subject: path(board, subject), author }, &body))?
+        self.with(|connection| connection.send(&Request::Set { key: full_key(prefix, key), writer }, &body))?
     }
 
-    fn post_first(&self, board: &str, subject: &str, value: &[u8]) -> Option<Vec<u8>> {
-        let subject = path(board, subject);
+    fn set_if_absent(&self, prefix: &str, key: &str, value: &[u8]) -> Option<Vec<u8>> {
+        let key = full_key(prefix, key);
         let body = pack(value).ok()?;
         let first = self.with(|connection| {
-            connection.send(&Request::PostFirst { subject: subject.clone() }, &body).ok();
-            connection.briefly(|connection| connection.read(&subject, 0)).or_else(|| {
+            connection.send(&Request::SetIfAbsent { key: key.clone() }, &body).ok();
+            connection.await_briefly(|connection| connection.get(&key, 0)).or_else(|| {
                 // Rank 0 does not answer, so as far as this process will know, its own was first.
-                connection.followed.get_mut(&subject)?.insert(0, body);
+                connection.subscriptions.get_mut(&key)?.insert(0, body);
                 Some(value.into())
             })
         });
         first.ok()?
     }
 
-    fn withdraw(&self, board: &str, subject: &str, author: usize) {
-        self.with(|connection| connection.queue(&Request::Withdraw { subject: path(board, subject), author }, &[]))
-            .ok();
+    fn delete(&self, prefix: &str, key: &str, writer: usize) {
+        self.with(|connection| connection.queue(&Request::Delete { key: full_key(prefix, key), writer }, &[])).ok();
     }
 
-    fn read(&self, board: &str, subject: &str, author: usize) -> Option<Vec<u8>> {
-        self.with(|connection| connection.read(&path(board, subject), author)).ok()?
+    fn get(&self, prefix: &str, key: &str, writer: usize) -> Option<Vec<u8>> {
+        self.with(|connection| connection.get(&full_key(prefix, key), writer)).ok()?
     }
 
-    fn unfollow(&self, board: &str, subject: &str) {
-        let subject = path(board, subject);
-        let unfollow = |connection: &mut Connection| {
-            connection.followed.remove(&subject);
-            connection.queue(&Request::Unfollow { subject }, &[]);
+    fn unsubscribe(&self, prefix: &str, key: &str) {
+        let key = full_key(prefix, key);
+        let unsubscribe = |connection: &mut Connection| {
+            connection.subscriptions.remove(&key);
+            connection.queue(&Request::Unsubscribe { key }, &[]);
         };
-        self.with(unfollow).ok();
+        self.with(unsubscribe).ok();
     }
 
-    fn is_complete(&self, board: &str, subject: &str, authors: usize) -> bool {
-        let subject = path(board, subject);
+    fn is_complete(&self, prefix: &str, key: &str, writers: usize) -> bool {
+        let key = full_key(prefix, key);
         let is_complete = self.with(|connection| {
-            if !connection.counted.contains_key(&subject) {
-                connection.counted.insert(subject.clone(), false);
-                connection.send(&Request::Count { subject: subject.clone(), authors }, &[]).ok();
+            if !connection.counted.contains_key(&key) {
+                connection.counted.insert(key.clone(), false);
+                connection.send(&Request::Count { key: key.clone(), writers }, &[]).ok();
             }
-            connection.counted[&subject]
+            connection.counted[&key]
         });
         is_complete == Ok(true)
     }

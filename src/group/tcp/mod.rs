@@ -1,28 +1,27 @@
-//! Meeting over TCP. Rank 0 listens, and every supervisor and worker of the job calls it. Only control messages pass.
+//! A store over TCP. Rank 0 listens, and every supervisor and worker of the job connects to it. Only control messages pass.
 
-mod admission;
+mod auth;
 mod client;
-mod hub;
-mod posts;
+mod entries;
+mod server;
 mod token;
 mod wire;
 
 pub use client::Client;
 pub use token::Token;
 
-use super::board::{Board, Medium};
 use super::handshake::{Hello, Members};
 use super::heartbeat::HasEnded;
-use super::seat::Seat;
-use super::session::JoinSpec;
-use super::{RunDirs, raise_file_limit};
+use super::membership::Membership;
+use super::store::{AnyTransport, Store};
+use super::{JoinSpec, RunDirs, raise_file_limit};
 use crate::error::Error;
 use crate::interrupt;
 use crate::poll::poll;
-use admission::{Key, Refusal};
-use client::CallError;
-use hub::Hub;
+use auth::{AuthKey, Refusal};
+use client::ConnectError;
 use itertools::Itertools;
+use server::Server;
 use std::fmt;
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
@@ -30,21 +29,21 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 /// How long each side of a new connection waits for the other to prove itself.
-const ADMISSION_TIMEOUT: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Rank 0 of the job before may hold the port for a moment longer.
 const PORT_TIMEOUT: Duration = Duration::from_secs(3);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// What a supervisor needs besides the hub's sockets.
+/// What a supervisor needs besides the server's sockets.
 const OTHER_FILES: u64 = 128;
 
 const HELLO: &str = "hello";
 const MEMBERS: &str = "members";
-/// The hub posts here for each rank whose supervisor has hung up.
+/// The server sets this key for each rank whose supervisor has disconnected.
 const GONE: &str = "gone";
 
-fn on_top_board(subject: &str) -> String {
-    client::path(Board::TOP, subject)
+fn root_key(key: &str) -> String {
+    client::full_key(Store::ROOT, key)
 }
 
 /// Where rank 0 listens.
@@ -68,11 +67,11 @@ impl fmt::Display for Address {
 #[derive(Clone)]
 pub struct TcpRendezvous {
     address: Address,
-    key: Key,
+    key: AuthKey,
     token_source: Option<String>,
 }
 
-/// Why one try at meeting came to nothing.
+/// Why one try at joining failed.
 enum TryError {
     /// It may yet work.
     Transient(String),
@@ -121,10 +120,10 @@ fn keep_trying<T: Send + 'static>(
 impl TcpRendezvous {
     /// `job` tells jobs apart that have the same token and might get the same port.
     pub fn new(address: Address, token: Option<Token>, job: &str) -> Self {
-        Self { address, key: Key::new(token.as_ref(), job), token_source: token.map(|token| token.source) }
+        Self { address, key: AuthKey::new(token.as_ref(), job), token_source: token.map(|token| token.source) }
     }
 
-    /// Without a token, only those on loopback.
+    /// The socket addresses of rank 0. Without a token, only those on loopback.
     fn resolve(&self) -> Result<Vec<SocketAddr>, TryError> {
         let Address { hosts, port } = &self.address;
         let look_up = |host: &String| (&**host, *port).to_socket_addrs().map_err(|error| format!("{host}: {error}"));
@@ -138,7 +137,7 @@ impl TcpRendezvous {
         Ok(allowed)
     }
 
-    /// On each of the address's meanings that is this machine's.
+    /// Listens on each resolved address that belongs to this machine.
     fn listen(&self, began: Instant) -> Result<Vec<TcpListener>, TryError> {
         let (listeners, errors): (Vec<_>, Vec<_>) =
             self.resolve()?.into_iter().map(TcpListener::bind).partition_result();
@@ -153,14 +152,14 @@ impl TcpRendezvous {
         }
     }
 
-    /// The first of `addresses` that admits this rank.
-    fn call(&self, addresses: &[SocketAddr], rank: usize, timeout: Duration) -> Result<Board, TryError> {
+    /// Connects to the first of `addresses` that admits this rank.
+    fn connect(&self, addresses: &[SocketAddr], rank: usize, timeout: Duration) -> Result<Store, TryError> {
         let mut reasons = Vec::new();
         for &address in addresses {
-            match Client::take_seat(address, &self.key, rank, timeout) {
-                Ok(client) => return Ok(Board::new(Medium::Tcp(client))),
-                Err(CallError::Refused(refusal)) => return Err(self.refused(refusal, rank)),
-                Err(CallError::Unanswered(error)) => reasons.push(error.to_string()),
+            match Client::connect_as_supervisor(address, &self.key, rank, timeout) {
+                Ok(client) => return Ok(Store::new(AnyTransport::Tcp(client))),
+                Err(ConnectError::Refused(refusal)) => return Err(self.refused(refusal, rank)),
+                Err(ConnectError::Unanswered(error)) => reasons.push(error.to_string()),
             }
         }
         Err(TryError::Transient(reasons.into_iter().unique().join("; ")))
@@ -181,17 +180,17 @@ impl TcpRendezvous {
                 "without a token all ranks must be one user's, and rank 0 at {address} is not known to be yours\n{}",
                 token::HOW_TO_GIVE_ONE
             ),
-            Refusal::SeatTaken => format!("another rank {rank} is already running at {address}\n{own_port}"),
+            Refusal::RankTaken => format!("another rank {rank} is already running at {address}\n{own_port}"),
             Refusal::NoSuchRank { ranks } => {
                 format!("the job at {address} has {ranks} ranks, so no rank {rank}\n{own_port}")
             }
         }))
     }
 
-    /// Listens, waits for every rank's hello, and posts who came.
-    fn lead(&self, spec: &JoinSpec, own: &Hello) -> Result<(Hub, Board, Members), Error> {
+    /// Listens, waits for every rank's hello, and tells all who came.
+    fn lead(&self, spec: &JoinSpec, own: &Hello) -> Result<(Server, Store, Members), Error> {
         let ranks = spec.roles.len();
-        raise_file_limit(Hub::files_needed(ranks) + OTHER_FILES)?;
+        raise_file_limit(Server::files_needed(ranks) + OTHER_FILES)?;
         let rendezvous = self.clone();
         let began = Instant::now();
         let cannot = |cause: String| Error::Usage(format!("rank 0 cannot listen on {}: {cause}", self.address));
@@ -200,8 +199,8 @@ impl TcpRendezvous {
             listeners.map_err(|reason| cannot(reason.unwrap_or("its name was not resolved in time".into())))?;
         let addresses: Vec<_> = listeners.iter().filter_map(|listener| listener.local_addr().ok()).collect();
         log::debug!("listening on {addresses:?}");
-        let hub = Hub::start(listeners, self.key.clone(), ranks).map_err(|error| cannot(error.to_string()))?;
-        let board = self.call(&addresses, 0, spec.timeout).map_err(|error| match error {
+        let server = Server::start(listeners, self.key.clone(), ranks).map_err(|error| cannot(error.to_string()))?;
+        let store = self.connect(&addresses, 0, spec.timeout).map_err(|error| match error {
             TryError::Transient(reason) => cannot(reason),
             TryError::Final(error) => error,
         })?;
@@ -210,33 +209,33 @@ impl TcpRendezvous {
         members[0] = Some(own.clone());
         poll(spec.wait.saturating_sub(began.elapsed()), || {
             interrupt::check()?;
-            board.refresh()?;
+            store.refresh()?;
             for (rank, member) in members.iter_mut().enumerate().filter(|(_, member)| member.is_none()) {
-                *member = board.read(HELLO, rank);
+                *member = store.get(HELLO, rank);
             }
             Ok::<_, Error>(members.iter().all(Option::is_some).then_some(()))
         })?;
-        board.unfollow(HELLO);
-        board.post(MEMBERS, 0, &members)?;
+        store.unsubscribe(HELLO);
+        store.set(MEMBERS, 0, &members)?;
         if members.iter().any(Option::is_none) && addresses.iter().all(|address| address.ip().is_loopback()) {
             log::info!("{} is a loopback address on rank 0's host, which no other host can reach", self.address);
         }
-        Ok((hub, board, members))
+        Ok((server, store, members))
     }
 
-    fn follow(&self, spec: &JoinSpec, own: &Hello) -> Result<(Board, Members), Error> {
+    fn follow(&self, spec: &JoinSpec, own: &Hello) -> Result<(Store, Members), Error> {
         let JoinSpec { rank, timeout, .. } = *spec;
         let wait = spec.own_wait();
         let rendezvous = self.clone();
         let own = own.clone();
         let met = keep_trying(wait, move || {
-            let board = rendezvous.call(&rendezvous.resolve()?, rank, timeout)?;
+            let store = rendezvous.connect(&rendezvous.resolve()?, rank, timeout)?;
             let look = || {
-                let reachable = board.refresh();
-                board.read(MEMBERS, 0).map_or(reachable.map(|()| None), |members| Ok(Some(members)))
+                let reachable = store.refresh();
+                store.get(MEMBERS, 0).map_or(reachable.map(|()| None), |members| Ok(Some(members)))
             };
-            match board.post(HELLO, rank, &own).and_then(|()| poll(wait, look)) {
-                Ok(Some(members)) => Ok((board, members)),
+            match store.set(HELLO, rank, &own).and_then(|()| poll(wait, look)) {
+                Ok(Some(members)) => Ok((store, members)),
                 Ok(None) => Err(TryError::Transient("it waits for other ranks".into())),
                 Err(lost) => Err(TryError::Transient(lost.reason)),
             }
@@ -247,17 +246,17 @@ impl TcpRendezvous {
         })
     }
 
-    pub(super) fn take_seat(&self, spec: &JoinSpec) -> Result<(Seat, HasEnded), Error> {
+    pub(super) fn join(&self, spec: &JoinSpec) -> Result<(Membership, HasEnded), Error> {
         let own = Hello::over_tcp(spec.roles.len(), spec.rank);
-        let (hub, board, members) = match spec.rank {
-            0 => self.lead(spec, &own).map(|(hub, board, members)| (Some(hub), board, members))?,
-            _ => self.follow(spec, &own).map(|(board, members)| (None, board, members))?,
+        let (server, store, members) = match spec.rank {
+            0 => self.lead(spec, &own).map(|(server, store, members)| (Some(server), store, members))?,
+            _ => self.follow(spec, &own).map(|(store, members)| (None, store, members))?,
         };
         let place = self.address.to_string();
         let nonce = spec.admit(&members, &own, &place)?;
-        let dirs = RunDirs::beside(board.clone(), &nonce)?;
+        let dirs = RunDirs::over_tcp(store.clone(), &nonce)?;
         // The others learn of rank 0's end from their own connection.
-        let has_ended = Box::new(move |rank| rank > 0 && board.read::<()>(GONE, rank).is_some());
-        Ok((Seat { members, place, dirs, _presence: Box::new(hub) }, has_ended))
+        let has_ended = Box::new(move |rank| rank > 0 && store.get::<()>(GONE, rank).is_some());
+        Ok((Membership { members, place, dirs, _guard: Box::new(server) }, has_ended))
     }
 }

@@ -5,50 +5,68 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, ErrorKind, Read};
 
-/// The longest frame that is taken from a peer before it is admitted, and the longest after.
-pub const STRANGERS_LIMIT: usize = KIB as usize;
+/// The longest frame that is taken from a peer before it has authenticated.
+pub const HANDSHAKE_LIMIT: usize = KIB as usize;
+/// The longest frame after that.
 pub const FRAME_LIMIT: usize = 64 * MIB as usize;
 /// The most that a body may unpack to.
 const VALUE_LIMIT: u64 = GIB;
-/// A job's description repeats itself for each rank, and is sent to each rank.
+/// Larger values are compressed: a job's description repeats itself for each rank, and is sent to each rank.
 const COMPRESSED_FROM: usize = 4 * KIB as usize;
+/// The bytes of the two lengths that begin a frame.
 const LENGTHS: usize = 8;
 
-/// A subject here includes its board's path.
+/// A key here includes its store's prefix.
+///
+/// Ranks join by `Set`, `Subscribe` and `Value`. Those keep their spelling on the wire in every version, so that two
+/// different versions can report the mismatch.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    Post {
-        subject: String,
-        author: usize,
+    #[serde(rename = "Post")]
+    Set {
+        #[serde(rename = "subject")]
+        key: String,
+        #[serde(rename = "author")]
+        writer: usize,
     },
-    PostFirst {
-        subject: String,
+    SetIfAbsent {
+        key: String,
     },
-    Withdraw {
-        subject: String,
-        author: usize,
+    Delete {
+        key: String,
+        writer: usize,
     },
-    /// Asks for the subject's posts, and for each later one.
-    Follow {
-        subject: String,
+    /// Asks for the key's values, and for each later one.
+    #[serde(rename = "Follow")]
+    Subscribe {
+        #[serde(rename = "subject")]
+        key: String,
     },
-    Unfollow {
-        subject: String,
+    Unsubscribe {
+        key: String,
     },
-    /// Asks for one notice, once the subject has this many authors.
+    /// Asks for one notification, once the key has this many writers.
     Count {
-        subject: String,
-        authors: usize,
+        key: String,
+        writers: usize,
     },
     Clear {
-        board: String,
+        prefix: String,
     },
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Notice {
-    Posted { subject: String, author: usize },
-    Complete { subject: String },
+pub enum Notification {
+    #[serde(rename = "Posted")]
+    Value {
+        #[serde(rename = "subject")]
+        key: String,
+        #[serde(rename = "author")]
+        writer: usize,
+    },
+    Complete {
+        key: String,
+    },
 }
 
 pub fn frame(header: &impl Serialize, body: &[u8]) -> Vec<u8> {
@@ -63,7 +81,7 @@ pub fn pack(value: &[u8]) -> Option<Vec<u8>> {
         bytes if bytes as u64 > VALUE_LIMIT => return None,
         _ => [vec![1], zstd::encode_all(value, 1).ok()?].concat(),
     };
-    (body.len() + STRANGERS_LIMIT <= FRAME_LIMIT).then_some(body)
+    (body.len() + HANDSHAKE_LIMIT <= FRAME_LIMIT).then_some(body)
 }
 
 pub fn unpack(body: &[u8]) -> Option<Vec<u8>> {
@@ -103,7 +121,7 @@ impl Inbox {
                 Ok(count) => self.bytes.extend(&chunk[..count]),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    // Rank 0 has thousands of these.
+                    // Give back the room of a large frame, since rank 0 has thousands of inboxes.
                     self.bytes.shrink_to(2 * self.bytes.len());
                     return Ok(None);
                 }
@@ -150,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_long_frame_is_refused_by_its_length_alone() {
-        let start = &frame(&(), &[0; STRANGERS_LIMIT])[..LENGTHS];
-        assert_eq!(Inbox::default().next::<()>(start, STRANGERS_LIMIT).unwrap_err().kind(), ErrorKind::InvalidData);
+        let start = &frame(&(), &[0; HANDSHAKE_LIMIT])[..LENGTHS];
+        assert_eq!(Inbox::default().next::<()>(start, HANDSHAKE_LIMIT).unwrap_err().kind(), ErrorKind::InvalidData);
     }
 }

@@ -104,7 +104,7 @@ fn run_rounds(
     // The supervisor must know the most ranks that can share this rank's GPU.
     let on_own_gpu = |own: &RankSlot| inputs.allreduce_on(slots().filter(|slot| slot.device.is(&own.device)));
     let most_shared = slots().find(|slot| is_own(slot)).map(on_own_gpu);
-    let mut supervisor = Supervisor::new(most_shared.as_slice(), &session.folders, Some(session), timeout, None);
+    let mut supervisor = Supervisor::new(most_shared.as_slice(), &session.workspace, Some(session), timeout, None);
     let mut variables = Variables::new();
     loop {
         let trials = match next {

@@ -8,7 +8,7 @@ use super::workers::Supervisor;
 use super::{Claims, Job, Outputs, Report, task_files};
 use crate::error::{Error, Outcome};
 use crate::group::session::PeerSession;
-use crate::group::{self, Folders};
+use crate::group::{self, Workspace};
 use crate::judge::limits::{self, Limit};
 use crate::judge::{advice, health, verdict};
 use crate::logging;
@@ -79,7 +79,7 @@ fn raise_file_limit(job: &Job) -> Result<(), Error> {
 impl<'a> Runner<'a> {
     pub fn new(
         job: &'a Job,
-        folders: &'a Folders,
+        workspace: &'a Workspace,
         session: Option<&'a PeerSession>,
         timeout: Duration,
         criteria: &'a Criteria,
@@ -87,7 +87,7 @@ impl<'a> Runner<'a> {
     ) -> Result<Self, Error> {
         raise_file_limit(job)?;
         task_files::begin(&job.cases, session.map(|session| session.group.rank()), claims)?;
-        let supervisor = Supervisor::new(&job.cases, folders, session, timeout, job.flag_memory);
+        let supervisor = Supervisor::new(&job.cases, workspace, session, timeout, job.flag_memory);
         let slots = job.cases.iter().flat_map(|case| &case.slots);
         let own_rank = session.map(|session| session.group.rank());
         let own = slots.filter(|slot| Some(slot.number) == own_rank).map(|slot| slot.device.endpoint());
@@ -117,7 +117,7 @@ impl<'a> Runner<'a> {
         report: &mut Report,
         run: impl FnOnce(&mut Self, &mut Report) -> Result<Verdict, Error>,
     ) -> Result<Verdict, Error> {
-        let runner = Self::new(job, &session.folders, Some(session), timeout, criteria, &mut report.claims);
+        let runner = Self::new(job, &session.workspace, Some(session), timeout, criteria, &mut report.claims);
         runner.and_then(|mut runner| run(&mut runner, report)).inspect_err(|error| session.abandon(error))
     }
 

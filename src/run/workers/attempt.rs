@@ -3,7 +3,7 @@
 use super::pool::{WorkerEvent, WorkerId, WorkerPool};
 use super::worker::RankEvent;
 use crate::error::{Fault, Outcome};
-use crate::group::Board;
+use crate::group::Store;
 use crate::model::{CaseKey, Cause, Row, Status};
 use crate::poll::Stopwatch;
 use crate::units;
@@ -45,7 +45,7 @@ impl Ending {
 
 pub struct Attempt<'a> {
     pub pool: &'a mut WorkerPool,
-    pub board: Board,
+    pub store: Store,
     pub running: Vec<WatchedRank>,
     pub deliver: &'a mut dyn FnMut(Row),
     pub undelivered: Vec<CaseKey>,
@@ -58,7 +58,7 @@ impl Attempt<'_> {
     pub fn fail(&mut self, fault: Fault) {
         if self.ending.fault.is_none() {
             log::debug!("the case ends with status {}: {fault}", fault.status);
-            self.ending.fault = Some(self.board.abort(fault));
+            self.ending.fault = Some(self.store.abort(fault));
         }
     }
 

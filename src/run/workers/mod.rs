@@ -9,7 +9,7 @@ pub mod worker;
 pub use round::RoundEnd;
 
 use crate::error::{Error, Fault, Outcome};
-use crate::group::Folders;
+use crate::group::Workspace;
 use crate::group::session::{Losses, PeerSession};
 use crate::interrupt;
 use crate::model::{Cause, Endpoint, FlagMemory, Row, Status, Variables};
@@ -25,7 +25,7 @@ use worker::Assignment;
 
 pub struct Supervisor<'a> {
     pool: WorkerPool,
-    folders: &'a Folders,
+    workspace: &'a Workspace,
     /// Set where processes were started apart, so that each runs only its own rank.
     session: Option<&'a PeerSession>,
     timeout: Duration,
@@ -60,7 +60,7 @@ impl<'a> Supervisor<'a> {
     /// `cases` are all that it may be asked to run.
     pub fn new(
         cases: &[Case],
-        folders: &'a Folders,
+        workspace: &'a Workspace,
         session: Option<&'a PeerSession>,
         timeout: Duration,
         flag_memory: Option<FlagMemory>,
@@ -72,7 +72,7 @@ impl<'a> Supervisor<'a> {
         }
         let pool = WorkerPool::new(Variables::new());
         let history = History::default();
-        Self { pool, folders, session, timeout, flag_memory, sharing, cases_run: 0, history, losses: Losses::new() }
+        Self { pool, workspace, session, timeout, flag_memory, sharing, cases_run: 0, history, losses: Losses::new() }
     }
 
     /// Later cases run in new workers, which get these variables, and try every path again.
@@ -115,7 +115,7 @@ impl<'a> Supervisor<'a> {
     fn run_alone(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> Result<(), Error> {
         let (ending, rows) = self.attempt_past_stops(case, deliver);
         interrupt::check()?;
-        self.folders.of_case(self.cases_run).clear();
+        self.workspace.store_of_case(self.cases_run).clear();
         self.conclude(case, &rows, &ending, deliver)
     }
 
@@ -168,16 +168,16 @@ impl<'a> Supervisor<'a> {
 
     /// In a session, `subset` holds the processes of the case.
     fn attempt(&mut self, case: &Case, subset: Option<&PeerSession>, deliver: &mut dyn FnMut(Row)) -> Ending {
-        let folders = subset.map_or(self.folders, |subset| &subset.folders);
+        let workspace = subset.map_or(self.workspace, |subset| &subset.workspace);
         log::debug!("case {}: {}, {:?}", self.cases_run, case.title(), case.template.route);
-        let board = folders.of_case(self.cases_run);
-        board.open().ok();
+        let store = workspace.store_of_case(self.cases_run);
+        store.open().ok();
         let mut running = Vec::new();
-        let started = check_session(subset).and_then(|()| self.start(case, folders, &mut running));
+        let started = check_session(subset).and_then(|()| self.start(case, workspace, &mut running));
         let deliver = &mut |row: Row| deliver(Row { optional: row.optional || case.optional, ..row });
         let mut attempt = Attempt {
             pool: &mut self.pool,
-            board,
+            store,
             running,
             deliver,
             undelivered: case.keys(),
@@ -191,7 +191,7 @@ impl<'a> Supervisor<'a> {
         attempt.ending
     }
 
-    fn start(&mut self, case: &Case, folders: &Folders, running: &mut Vec<WatchedRank>) -> Outcome {
+    fn start(&mut self, case: &Case, workspace: &Workspace, running: &mut Vec<WatchedRank>) -> Outcome {
         let names = case.names();
         let own =
             case.slots.iter().filter(|slot| self.session.is_none_or(|session| session.group.rank() == slot.number));
@@ -201,11 +201,11 @@ impl<'a> Supervisor<'a> {
             if ranks.is_empty() {
                 continue;
             }
-            let folders = folders.clone();
+            let workspace = workspace.clone();
             let timeout = self.timeout;
             let flag_memory = self.flag_memory;
             let assignment =
-                Assignment { case: case.clone(), number: self.cases_run, ranks, folders, timeout, flag_memory };
+                Assignment { case: case.clone(), number: self.cases_run, ranks, workspace, timeout, flag_memory };
             let worker =
                 self.pool.assign(slot, self.sharing[slot.device.endpoint()], self.sharing.len(), &assignment)?;
             running.extend(assignment.ranks.iter().map(|&rank| WatchedRank {

@@ -3,7 +3,7 @@
 use crate::backend;
 use crate::child::Parent;
 use crate::error::{Fault, Outcome};
-use crate::group::{Folders, Group};
+use crate::group::{Group, Workspace};
 use crate::machine::cores;
 use crate::model::{FlagMemory, Row};
 use crate::rank::Rows;
@@ -21,7 +21,7 @@ pub(super) struct Assignment {
     pub number: u64,
     /// The ranks that this process runs, each in a thread.
     pub ranks: Vec<usize>,
-    pub folders: Folders,
+    pub workspace: Workspace,
     pub timeout: Duration,
     pub flag_memory: Option<FlagMemory>,
 }
@@ -81,7 +81,7 @@ fn run(
     });
     let set_up_timeout = assignment.timeout * SET_UP_TIMEOUTS;
     let group = match Group::new(
-        assignment.folders.of_case(assignment.number),
+        assignment.workspace.store_of_case(assignment.number),
         index,
         case.names(),
         set_up_timeout,
@@ -94,7 +94,7 @@ fn run(
     let context = RankContext {
         group: &group,
         devices: &devices,
-        memory_folder: &assignment.folders.memory,
+        memory_folder: &assignment.workspace.memory_dir,
         spans_nodes: span_nodes(&case.slots),
         sharing: case.template.sharing,
         timeout: assignment.timeout,

@@ -1,9 +1,9 @@
-//! A rank's seat in a session, and taking one in a directory.
+//! What a process holds while it is in a session, and joining one through a directory.
 
+use super::JoinSpec;
 use super::handshake::{self, Hello, Members};
 use super::heartbeat::HasEnded;
-use super::rendezvous::Rendezvous;
-use super::session::JoinSpec;
+use super::private_dir::PrivateDir;
 use super::{RunDirs, files};
 use crate::error::Error;
 use crate::interrupt;
@@ -13,17 +13,17 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub struct Seat {
+pub struct Membership {
     pub members: Members,
     /// Where the session meets, in words.
     pub place: String,
-    /// What the others need of this process until it leaves: its lock, or rank 0's hub.
-    pub _presence: Box<dyn Any>,
+    /// Kept until this process leaves, since the others depend on it: its lock, or rank 0's server.
+    pub _guard: Box<dyn Any>,
     pub dirs: RunDirs,
 }
 
 fn lock_path(folder: &Path, rank: usize) -> PathBuf {
-    folder.join(format!("seat.{rank}"))
+    folder.join(format!("lock.{rank}"))
 }
 
 /// Locks this rank's file, which keeps a second process from taking the rank and shows the others that this one is
@@ -43,7 +43,7 @@ fn lock_rank(folder: &Path, spec: &JoinSpec) -> Result<(File, bool), Error> {
     Ok((lock, locked.ok_or_else(|| Error::Usage(taken()))?))
 }
 
-impl Seat {
+impl Membership {
     /// Calls `waiting` with the directory at every poll, until all ranks have come.
     pub fn in_directory(
         parent: Option<&Path>,
@@ -51,9 +51,9 @@ impl Seat {
         spec: &JoinSpec,
         waiting: &dyn Fn(&Path),
     ) -> Result<(Self, HasEnded), Error> {
-        let mut rendezvous = Rendezvous::enter(parent, name)?;
-        rendezvous.all_on_this_host = parent.is_none() || !spec.may_span_hosts;
-        let folder = rendezvous.path.clone();
+        let mut dir = PrivateDir::enter(parent, name)?;
+        dir.all_on_this_host = parent.is_none() || !spec.may_span_hosts;
+        let folder = dir.path.clone();
         let place = folder.display().to_string();
         let (lock, locks_work) = lock_rank(&folder, spec)?;
         let own = Hello::new(spec.roles.len());
@@ -67,11 +67,11 @@ impl Seat {
 
         let is_here = |member: &Option<Hello>| locks_work && member.as_ref().is_some_and(|it| it.node == own.node);
         let has_trusted_lock: Vec<_> = members.iter().map(is_here).collect();
-        rendezvous.all_on_this_host = !has_trusted_lock.contains(&false);
+        dir.all_on_this_host = !has_trusted_lock.contains(&false);
         let has_ended = Box::new(move |rank: usize| {
             has_trusted_lock[rank] && File::open(lock_path(&folder, rank)).is_ok_and(|it| it.try_lock_shared().is_ok())
         });
-        let dirs = RunDirs::within(rendezvous, &nonce)?;
-        Ok((Self { members, place, _presence: Box::new(lock), dirs }, has_ended))
+        let dirs = RunDirs::in_directory(dir, &nonce)?;
+        Ok((Self { members, place, _guard: Box::new(lock), dirs }, has_ended))
     }
 }

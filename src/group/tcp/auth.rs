@@ -1,8 +1,8 @@
-//! How rank 0 and a caller show each other that they hold the job's token, without sending it.
+//! Mutual authentication: rank 0 and a client show each other that they hold the job's token, without sending it.
 //!
-//! Rank 0 sends a random challenge. The caller answers with one of its own and an HMAC of both, and only then does rank
-//! 0 send its HMAC, so a stranger learns nothing to guess the token from. These messages keep their shape in every
-//! version.
+//! Rank 0 sends a random challenge. The client answers with one of its own and an HMAC of both. Only then does rank 0
+//! send its HMAC, so a client without the token learns nothing to guess it from. These messages keep their shape in
+//! every version.
 
 use super::token::Token;
 use hmac::{Hmac, KeyInit, Mac};
@@ -20,8 +20,9 @@ pub struct Challenge {
 
 #[derive(Serialize, Deserialize)]
 pub struct Answer {
-    /// The rank whose supervisor is calling. A worker has no seat.
-    pub seat: Option<usize>,
+    /// The rank, if the client is a supervisor and not a worker.
+    #[serde(rename = "rank")]
+    pub rank: Option<usize>,
     nonce: Nonce,
     proof: Vec<u8>,
 }
@@ -30,7 +31,8 @@ pub struct Answer {
 pub enum Refusal {
     WrongToken,
     OtherUser,
-    SeatTaken,
+    #[serde(rename = "SeatTaken")]
+    RankTaken,
     NoSuchRank {
         ranks: usize,
     },
@@ -38,20 +40,20 @@ pub enum Refusal {
     Begun,
 }
 
-/// Rank 0's proof, or why the caller is not admitted.
+/// Rank 0's proof, or why the client is refused.
 pub type Reply = Result<Vec<u8>, Refusal>;
 
 #[derive(Clone, Copy)]
 enum Prover {
-    Caller,
-    Hub,
+    Client,
+    Server,
 }
 
 /// Derived from the token and the job's name, so that two jobs of one user do not mix.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Key {
+pub struct AuthKey {
     bytes: Vec<u8>,
-    /// Without a token anyone can derive it.
+    /// False without a token, since anyone can then derive it.
     pub is_secret: bool,
 }
 
@@ -71,42 +73,43 @@ impl Challenge {
     }
 }
 
-impl Key {
+impl AuthKey {
     pub fn new(token: Option<&Token>, job: &str) -> Self {
         let derived = keyed(token.map_or(&[], Token::bytes)).chain_update(job).finalize();
         Self { bytes: derived.into_bytes().to_vec(), is_secret: token.is_some() }
     }
 
-    /// Workers call once for each case, and looking up a socket's owner is slow. So in a job without a token they use a
-    /// random key, which rank 0 gives to each supervisor that it admits. No other user can read it on loopback.
-    pub fn gift_for_workers(&self) -> io::Result<Vec<u8>> {
+    /// A random key for the workers of a job without a token, which rank 0 gives to each supervisor that it admits.
+    /// Workers connect once for each case, and looking up a socket's owner would be slow. On loopback no other user
+    /// can read it.
+    pub fn new_worker_secret(&self) -> io::Result<Vec<u8>> {
         Ok(if self.is_secret { Vec::new() } else { random()?.into() })
     }
 
-    pub fn of_workers(&self, gift: &[u8]) -> Self {
-        if gift.is_empty() { self.clone() } else { Self { bytes: gift.into(), is_secret: true } }
+    pub fn of_workers(&self, worker_secret: &[u8]) -> Self {
+        if worker_secret.is_empty() { self.clone() } else { Self { bytes: worker_secret.into(), is_secret: true } }
     }
 
     fn mac(&self, prover: Prover, challenge: &Challenge, answer: &Answer) -> Hmac<Sha256> {
-        let seat = answer.seat.map_or(u64::MAX, |rank| rank as u64).to_be_bytes();
-        keyed(&self.bytes).chain_update([&[prover as u8][..], &challenge.p2pbench, &answer.nonce, &seat].concat())
+        let rank = answer.rank.map_or(u64::MAX, |rank| rank as u64).to_be_bytes();
+        keyed(&self.bytes).chain_update([&[prover as u8][..], &challenge.p2pbench, &answer.nonce, &rank].concat())
     }
 
-    pub fn answer(&self, challenge: &Challenge, seat: Option<usize>) -> io::Result<Answer> {
-        let mut answer = Answer { seat, nonce: random()?, proof: Vec::new() };
-        answer.proof = self.mac(Prover::Caller, challenge, &answer).finalize().into_bytes().to_vec();
+    pub fn answer(&self, challenge: &Challenge, rank: Option<usize>) -> io::Result<Answer> {
+        let mut answer = Answer { rank, nonce: random()?, proof: Vec::new() };
+        answer.proof = self.mac(Prover::Client, challenge, &answer).finalize().into_bytes().to_vec();
         Ok(answer)
     }
 
     /// Rank 0's side.
     pub fn reply(&self, challenge: &Challenge, answer: &Answer, ends: Ends) -> Reply {
-        self.check(Prover::Caller, challenge, answer, &answer.proof, ends)?;
-        Ok(self.mac(Prover::Hub, challenge, answer).finalize().into_bytes().to_vec())
+        self.check(Prover::Client, challenge, answer, &answer.proof, ends)?;
+        Ok(self.mac(Prover::Server, challenge, answer).finalize().into_bytes().to_vec())
     }
 
-    /// The caller's side: whoever listens could otherwise give it a job to run.
+    /// The client's side. Without it, whoever listens could give the client a job to run.
     pub fn accept(&self, challenge: &Challenge, answer: &Answer, reply: Reply, ends: Ends) -> Result<(), Refusal> {
-        self.check(Prover::Hub, challenge, answer, &reply?, ends)
+        self.check(Prover::Server, challenge, answer, &reply?, ends)
     }
 
     fn check(
@@ -130,7 +133,7 @@ pub struct Ends {
 }
 
 impl Ends {
-    /// Over loopback, the kernel's table of sockets has the peer's too, with its owner.
+    /// Looks up the owner of the peer's socket, which over loopback is in this kernel's table.
     fn peer_is_this_user(self) -> bool {
         const ESTABLISHED: &str = "01";
         let table = if self.own.is_ipv4() { "/proc/net/tcp" } else { "/proc/net/tcp6" };
