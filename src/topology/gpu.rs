@@ -1,42 +1,42 @@
 //! One GPU, with what each source says of it.
 
 use super::address::Address;
-use super::nvml::{Card, Port};
+use super::nvml::{NvlinkPort, NvmlGpu};
 use super::pci::{self, BusPosition, Hop};
 use super::{kfd, sysfs};
 use crate::model::{Device, Endpoint, Pcie, Vendor};
 use std::path::Path;
 
-pub struct Gpu {
+pub struct GpuSources {
     pub device: Device,
     pub address: Option<Address>,
-    pub place: Option<BusPosition>,
-    pub node: Option<kfd::Node>,
-    pub card: Option<Card>,
+    pub position: Option<BusPosition>,
+    pub kfd: Option<kfd::Node>,
+    pub nvml: Option<NvmlGpu>,
     pub iommu_mode: Option<String>,
 }
 
-impl Gpu {
-    pub fn gather(root: &Path, device: &Device, nodes: &[kfd::Node], card: Option<Card>) -> Self {
+impl GpuSources {
+    pub fn gather(root: &Path, device: &Device, nodes: &[kfd::Node], card: Option<NvmlGpu>) -> Self {
         let stated = device.pci.as_deref().and_then(Address::parse);
         let node = node_of(device, stated, nodes).cloned();
         let address = stated.or(node.as_ref().map(|node| node.address));
-        let place = address.and_then(|address| BusPosition::find(root, address));
-        let iommu_mode = place.as_ref().and_then(|place| place.function.iommu_mode(root));
-        let mut gpu = Self { device: device.clone(), address, place, node, card, iommu_mode };
+        let position = address.and_then(|address| BusPosition::find(root, address));
+        let iommu_mode = position.as_ref().and_then(|position| position.function.iommu_mode(root));
+        let mut gpu = Self { device: device.clone(), address, position, kfd: node, nvml: card, iommu_mode };
         gpu.device = gpu.described(nodes);
         gpu.device.socket = gpu.device.numa_node.and_then(|node| pci::socket(root, node));
         gpu
     }
 
-    /// What the runtime reported is kept; the rest is filled in from whichever source has it.
+    /// The device as results describe it: what the runtime reported, and the rest from whichever source has it.
     fn described(&self, nodes: &[kfd::Node]) -> Device {
         let device = self.device.clone();
-        let node = self.node.as_ref();
-        let card = self.card.as_ref();
-        let function = self.place.as_ref().map(|place| &place.function);
+        let node = self.kfd.as_ref();
+        let card = self.nvml.as_ref();
+        let function = self.position.as_ref().map(|position| &position.function);
         let video_memory = || sysfs::number(function?.folder.join("mem_info_vram_total"));
-        let to_switch = self.ports().iter().filter(|&&port| port == Port::Switch).count();
+        let to_switch = self.ports().iter().filter(|&&port| port == NvlinkPort::Switch).count();
         Device {
             pci: self.address.map(|address| address.to_string()),
             uuid: device.uuid.or_else(|| node?.uuid.clone()),
@@ -52,45 +52,47 @@ impl Gpu {
             other_processes: card.and_then(|card| card.other_processes).or_else(|| node?.other_processes),
             serial: card.and_then(|card| card.serial.clone()).or_else(|| function?.attribute("serial_number")),
             vbios: card.and_then(|card| card.vbios.clone()).or_else(|| function?.attribute("vbios_version")),
-            pcie_switches: self.place.as_ref().and_then(BusPosition::switches).filter(|above| !above.is_empty()),
+            pcie_switches: self.position.as_ref().and_then(BusPosition::switches).filter(|above| !above.is_empty()),
             nvswitch_links: (!self.ports().is_empty()).then_some(to_switch as u32),
             nvlink_domain: card.and_then(|card| card.nvlink_domain.clone()),
             ..device
         }
     }
 
-    /// CUDA names a slice after its parent: `NVIDIA A100-SXM4-40GB MIG 1g.5gb`.
+    /// From the name that CUDA gives a slice, such as `NVIDIA A100-SXM4-40GB MIG 1g.5gb`.
     pub fn mig_profile(&self) -> Option<String> {
         let named = self.device.name.split_once(" MIG ").map(|(_, profile)| format!("MIG {profile}"));
-        named.or_else(|| self.card.as_ref()?.mig.then(|| "MIG".into()))
+        named.or_else(|| self.nvml.as_ref()?.mig.then(|| "MIG".into()))
     }
 
     fn compute_partition(&self, nodes: &[kfd::Node]) -> Option<String> {
-        if let Some(mode) = self.place.as_ref().and_then(|place| place.function.attribute("current_compute_partition"))
+        if let Some(mode) =
+            self.position.as_ref().and_then(|position| position.function.attribute("current_compute_partition"))
         {
             return Some(mode).filter(|mode| !matches!(mode.as_str(), "SPX" | "UNKNOWN"));
         }
-        let package = self.node.as_ref()?.address.package();
+        let package = self.kfd.as_ref()?.address.package();
         let parts = nodes.iter().filter(|node| node.address.package() == package).count();
         (parts > 1).then(|| format!("1 of {parts}"))
     }
 
     /// The PCIe links above it. Without sysfs, or where a hypervisor blanks it, NVML still knows the first.
     pub fn hops(&self) -> Vec<Hop> {
-        let in_sysfs = self.place.as_ref().map(|place| &place.hops).filter(|hops| hops[0].state.width.is_some());
+        let in_sysfs =
+            self.position.as_ref().map(|position| &position.hops).filter(|hops| hops[0].state.width.is_some());
         let from_nvml = || {
-            let state = self.card.as_ref()?.pcie;
+            let state = self.nvml.as_ref()?.pcie;
             Some(vec![Hop { lower_end: self.address?, state, working_width: state.width, upper_end: None }])
         };
         in_sysfs.cloned().or_else(from_nvml).unwrap_or_default()
     }
 
-    pub fn ports(&self) -> &[Port] {
-        self.card.as_ref().map_or(&[], |card| &card.nvlinks)
+    pub fn ports(&self) -> &[NvlinkPort] {
+        self.nvml.as_ref().map_or(&[], |card| &card.nvlinks)
     }
 
     pub fn nvlinks_up(&self) -> usize {
-        self.ports().iter().filter(|&&port| port != Port::Down).count()
+        self.ports().iter().filter(|&&port| port != NvlinkPort::Down).count()
     }
 
     /// How many NVLinks it should have on NVSwitch: all of its ports, except on the models cut down for export.
@@ -100,7 +102,7 @@ impl Gpu {
     }
 
     pub fn is_on_nvswitch(&self) -> bool {
-        self.ports().contains(&Port::Switch)
+        self.ports().contains(&NvlinkPort::Switch)
     }
 
     pub fn nominal_nvlinks(&self) -> usize {
@@ -108,7 +110,7 @@ impl Gpu {
     }
 
     pub fn bridges(&self) -> Option<&[pci::Function]> {
-        self.place.as_ref()?.bridges.as_deref()
+        self.position.as_ref()?.bridges.as_deref()
     }
 
     pub fn id(&self) -> &Endpoint {
@@ -130,7 +132,7 @@ pub fn is_nvidia(device: &Device) -> bool {
     device.id.vendor() == Some(Vendor::Cuda)
 }
 
-/// By address first, because the partitions of one GPU may share a UUID.
+/// The device's KFD node. It is found by address first, because the partitions of one GPU may share a UUID.
 fn node_of<'a>(device: &Device, address: Option<Address>, nodes: &'a [kfd::Node]) -> Option<&'a kfd::Node> {
     let by_address = nodes.iter().find(|node| Some(node.address) == address);
     by_address.or_else(|| nodes.iter().find(|node| node.uuid.is_some() && node.uuid == device.uuid))
@@ -149,7 +151,8 @@ pub fn in_tree(root: &Path) -> Vec<Device> {
     let mut devices = Vec::new();
     for (runtime, vendor, gpus) in [(Vendor::Cuda, pci::NVIDIA, on_bus(pci::NVIDIA)), (Vendor::Hip, pci::AMD, amd)] {
         for (index, (address, model)) in gpus.into_iter().enumerate() {
-            let product = BusPosition::find(root, address).and_then(|place| place.function.attribute("product_name"));
+            let product =
+                BusPosition::find(root, address).and_then(|position| position.function.attribute("product_name"));
             let name = product.unwrap_or_else(|| format!("{} GPU {vendor:04x}:{model:04x}", runtime.maker()));
             let pci = Some(address.to_string());
             devices.push(Device { name, pci, ..Device::new(Endpoint::new(runtime, index as u32)) });

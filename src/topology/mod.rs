@@ -20,8 +20,8 @@ pub use pci::{AMD, NVIDIA, discrete_gpus};
 pub use sensors::{SensorLibrary, Sensors, expected_counters};
 
 use crate::model::{Device, Facts, Finding, Link, Nic, Severity};
-use gpu::{Gpu, is_nvidia};
-use links::{Pair, Surroundings};
+use gpu::{GpuSources, is_nvidia};
+use links::{MachineFacts, Pair};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -54,39 +54,40 @@ pub fn survey(root: &Path, devices: &[Device], nvml: Result<&NvmlReport, &str>) 
     let nearest_nics = nics::nearest(root, &nics, several_numa_nodes);
     let gather = |device: &Device| {
         let card = nvml.ok().and_then(|nvml| nvml.card(device)).cloned();
-        let mut gpu = Gpu::gather(root, device, &nodes, card);
-        gpu.device.nic = gpu.place.as_ref().and_then(|place| nearest_nics.get(&place.function.address)).cloned();
+        let mut gpu = GpuSources::gather(root, device, &nodes, card);
+        gpu.device.nic =
+            gpu.position.as_ref().and_then(|position| nearest_nics.get(&position.function.address)).cloned();
         gpu
     };
     let gpus: Vec<_> = devices.iter().map(gather).collect();
-    let around = Surroundings {
+    let machine = MachineFacts {
         nvml: nvml.ok(),
         nvswitch_on_bus: nvidia_peers && pci::functions(root).iter().any(pci::Function::is_nvswitch),
         several_numa_nodes,
     };
-    let pairs = Pair::all(&gpus, &around);
+    let pairs = Pair::all(&gpus, &machine);
     Survey {
         devices: gpus.iter().map(|gpu| gpu.device.clone()).collect(),
         links: pairs.iter().map(Pair::link).collect(),
         nics,
-        findings: [findings::all(&gpus, &pairs, &around), blind_spots(&gpus, nvml.err())].concat(),
+        findings: [findings::all(&gpus, &pairs, &machine), missing_sources(&gpus, nvml.err())].concat(),
         drivers: drivers(root, nvml.ok()),
     }
 }
 
 /// What could not be looked at, so that having no findings is not mistaken for health. A lone GPU has no links to miss.
-fn blind_spots(gpus: &[Gpu], nvml_error: Option<&str>) -> Vec<Finding> {
-    let spot = |facts, lacks: fn(&Gpu) -> bool| {
-        let ids: Vec<_> = gpus.iter().filter(|gpu| lacks(gpu)).map(Gpu::id).collect();
+fn missing_sources(gpus: &[GpuSources], nvml_error: Option<&str>) -> Vec<Finding> {
+    let note = |facts, lacks: fn(&GpuSources) -> bool| {
+        let ids: Vec<_> = gpus.iter().filter(|gpu| lacks(gpu)).map(GpuSources::id).collect();
         (ids.len() > 1).then(|| Finding::new(Severity::Note, facts).about(ids))
     };
     let reason = nvml_error.unwrap_or("NVML lacks these GPUs").into();
-    let spots = [
-        spot(Facts::NoNvml { reason }, |gpu| is_nvidia(&gpu.device) && gpu.card.is_none()),
-        spot(Facts::NoKfd, |gpu| !is_nvidia(&gpu.device) && gpu.node.is_none()),
-        spot(Facts::NoPciSysfs, |gpu| gpu.bridges().is_none()),
+    let notes = [
+        note(Facts::NoNvml { reason }, |gpu| is_nvidia(&gpu.device) && gpu.nvml.is_none()),
+        note(Facts::NoKfd, |gpu| !is_nvidia(&gpu.device) && gpu.kfd.is_none()),
+        note(Facts::NoPciSysfs, |gpu| gpu.bridges().is_none()),
     ];
-    spots.into_iter().flatten().collect()
+    notes.into_iter().flatten().collect()
 }
 
 fn drivers(root: &Path, nvml: Option<&NvmlReport>) -> BTreeMap<String, String> {

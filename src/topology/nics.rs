@@ -1,7 +1,7 @@
 //! RDMA NICs from sysfs, and the nearest to each GPU.
 
 use super::address::Address;
-use super::links::Site;
+use super::links::Attachment;
 use super::pci::{self, BusPosition};
 use super::sysfs;
 use crate::model::{NearestNic, Nic, PortState};
@@ -20,7 +20,7 @@ pub fn all(root: &Path) -> Vec<Nic> {
 fn ports(root: &Path, name: String, folder: &Path) -> Vec<Nic> {
     let device = std::fs::read_link(folder.join("device")).ok();
     let address = device.and_then(|device| Address::parse(device.file_name()?.to_str()?));
-    let place = address.and_then(|address| BusPosition::find(root, address));
+    let position = address.and_then(|address| BusPosition::find(root, address));
     let port = |(port, folder): (u64, PathBuf)| {
         let state = sysfs::text(folder.join("state")).map_or(PortState::Unknown, |text| state(&text));
         let rate = sysfs::text(folder.join("rate")).and_then(|text| text.split(' ').next()?.parse::<f64>().ok());
@@ -32,8 +32,8 @@ fn ports(root: &Path, name: String, folder: &Path) -> Vec<Nic> {
             gbit_per_s: rate.filter(|rate| rate.is_finite() && *rate > 0.0 && state != PortState::Down),
             link_layer: sysfs::text(folder.join("link_layer")).filter(|layer| layer != "Unknown"),
             pci: address.map(|address| address.to_string()),
-            numa_node: place.as_ref().and_then(|place| place.function.numa_node()),
-            pcie: place.as_ref().map(|place| place.hops[0].state).filter(|link| link.width.is_some()),
+            numa_node: position.as_ref().and_then(|position| position.function.numa_node()),
+            pcie: position.as_ref().map(|position| position.hops[0].state).filter(|link| link.width.is_some()),
         }
     };
     sysfs::numbered(folder.join("ports")).into_iter().map(port).collect()
@@ -50,26 +50,30 @@ fn state(text: &str) -> PortState {
     }
 }
 
-fn site<'a>(root: &Path, place: &'a BusPosition) -> Site<'a> {
-    let numa_node = place.function.numa_node();
-    Site { bridges: place.bridges.as_deref(), numa_node, socket: numa_node.and_then(|node| pci::socket(root, node)) }
+fn attachment<'a>(root: &Path, position: &'a BusPosition) -> Attachment<'a> {
+    let numa_node = position.function.numa_node();
+    Attachment {
+        bridges: position.bridges.as_deref(),
+        numa_node,
+        socket: numa_node.and_then(|node| pci::socket(root, node)),
+    }
 }
 
 /// The nearest of `nics` to each GPU on the bus, whether or not this process may see that GPU.
 ///
 /// Among equally near NICs, an active one comes first and then a faster one. GPUs take the rest in turn.
 pub fn nearest(root: &Path, nics: &[Nic], several_numa_nodes: bool) -> BTreeMap<Address, NearestNic> {
-    let place_of = |nic: &Nic| BusPosition::find(root, Address::parse(nic.pci.as_ref()?)?);
-    let placed: Vec<_> = nics.iter().filter_map(|nic| Some((nic, place_of(nic)?))).collect();
+    let position_of = |nic: &Nic| BusPosition::of(root, nic.pci.as_deref());
+    let placed: Vec<_> = nics.iter().filter_map(|nic| Some((nic, position_of(nic)?))).collect();
     if placed.is_empty() {
         return BTreeMap::new();
     }
     let mut times_taken = vec![0; placed.len()];
     let choose = |gpu: pci::Function| {
-        let place = BusPosition::find(root, gpu.address)?;
-        let own = site(root, &place);
-        let rated = placed.iter().enumerate().filter_map(|(index, (nic, place))| {
-            let theirs = site(root, place);
+        let position = BusPosition::find(root, gpu.address)?;
+        let own = attachment(root, &position);
+        let rated = placed.iter().enumerate().filter_map(|(index, (nic, position))| {
+            let theirs = attachment(root, position);
             let path = own.class_to(&theirs, several_numa_nodes)?;
             let distance = (path, Reverse(own.shared_bridges(&theirs).len()), own.numa_node != theirs.numa_node);
             let merit = (nic.state == PortState::Active, nic.gbit_per_s.map(|rate| rate as u64));

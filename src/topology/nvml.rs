@@ -19,17 +19,17 @@ const NVLINK_ASLEEP: u64 = 2;
 /// NVLink's data rates are multiples of this from its second generation on. NVML adds the line code to them.
 const NVLINK_STEP_GB_PER_S: f64 = 25.0;
 
-/// By the ids of the devices that it was asked about.
+/// What NVML said of the devices that it was asked about.
 #[derive(Serialize, Deserialize)]
 pub struct NvmlReport {
     pub(super) driver: Option<String>,
-    cards: BTreeMap<Endpoint, Card>,
+    cards: BTreeMap<Endpoint, NvmlGpu>,
     /// The class of the way over PCIe, where sysfs cannot show it.
     pcie_classes: Vec<(Endpoint, Endpoint, LinkClass)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Card {
+pub struct NvmlGpu {
     pub pcie: Pcie,
     pub bar_bytes: Option<u64>,
     pub mig: bool,
@@ -37,7 +37,7 @@ pub struct Card {
     pub exclusive: bool,
     pub other_processes: Option<u32>,
     /// Read only where there is a second GPU to reach.
-    pub nvlinks: Vec<Port>,
+    pub nvlinks: Vec<NvlinkPort>,
     pub nvlink_domain: Option<NvlinkDomain>,
     /// Of one NVLink, each way.
     pub nvlink_gb_per_s: Option<f64>,
@@ -50,22 +50,21 @@ pub struct Card {
 
 /// Where one NVLink leads.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Port {
+pub enum NvlinkPort {
     Down,
-    /// Or something that a hypervisor hides, which NCCL also takes for a switch.
+    /// An NVSwitch, or something that a hypervisor hides, which NCCL also takes for a switch.
     Switch,
     Device(Address),
 }
 
 impl NvmlReport {
-    /// A broken driver can hang or crash the caller.
+    /// Call it in a child process: a broken driver can hang or crash the caller.
     pub fn ask(root: &Path, devices: &[Device]) -> Result<Self, String> {
-        let library = Library::open()?;
+        let library = NvmlLibrary::open()?;
         let card = |device: &Device| Some((device.id.clone(), library.card(root, device, devices)?));
         let is_placed = |device: &Device| {
-            let place =
-                device.pci.as_deref().and_then(Address::parse).and_then(|address| BusPosition::find(root, address));
-            place.is_some_and(|place| place.bridges.is_some() && place.function.numa_node().is_some())
+            let position = BusPosition::of(root, device.pci.as_deref());
+            position.is_some_and(|position| position.bridges.is_some() && position.function.numa_node().is_some())
         };
         let unplaced = devices.iter().array_combinations().filter(|[one, other]| !is_placed(one) || !is_placed(other));
         let class =
@@ -77,7 +76,7 @@ impl NvmlReport {
         })
     }
 
-    pub(super) fn card(&self, device: &Device) -> Option<&Card> {
+    pub(super) fn card(&self, device: &Device) -> Option<&NvmlGpu> {
         self.cards.get(&device.id)
     }
 
@@ -87,9 +86,9 @@ impl NvmlReport {
     }
 }
 
-pub(super) struct Library(Nvml);
+pub(super) struct NvmlLibrary(Nvml);
 
-impl Library {
+impl NvmlLibrary {
     pub fn open() -> Result<Self, String> {
         Nvml::init().map(Self).map_err(|error| match error {
             NvmlError::LibloadingError(_) => "libnvidia-ml.so.1 could not be loaded".into(),
@@ -103,13 +102,13 @@ impl Library {
         by_address.or_else(|| self.0.device_by_uuid(device.uuid.as_deref()?).ok())
     }
 
-    fn card(&self, root: &Path, device: &Device, all: &[Device]) -> Option<Card> {
+    fn card(&self, root: &Path, device: &Device, all: &[Device]) -> Option<NvmlGpu> {
         let gpu = self.handle(device)?;
         let mig = gpu.mig_mode().is_ok_and(|mode| mode.current != 0);
         let nvlink_domain = nvlink_domain(&gpu).filter(|_| !mig);
         let nvlinks =
             if all.len() > 1 && !mig || nvlink_domain.is_some() { self.ports(root, &gpu) } else { Vec::new() };
-        Some(Card {
+        Some(NvmlGpu {
             pcie: Pcie {
                 generation: gpu.current_pcie_link_gen().ok(),
                 max_generation: gpu.max_pcie_link_gen().ok(),
@@ -121,7 +120,10 @@ impl Library {
             mig,
             exclusive: gpu.compute_mode().is_ok_and(|mode| mode == ComputeMode::ExclusiveProcess),
             other_processes: if mig { self.processes_in_slice(device) } else { self.other_processes(&gpu) },
-            nvlink_gb_per_s: nvlinks.iter().position(|&port| port != Port::Down).and_then(|up| nvlink_rate(&gpu, up)),
+            nvlink_gb_per_s: nvlinks
+                .iter()
+                .position(|&port| port != NvlinkPort::Down)
+                .and_then(|up| nvlink_rate(&gpu, up)),
             nvlinks,
             nvlink_domain,
             c2c_gb_per_s: c2c_rate(&gpu),
@@ -131,8 +133,9 @@ impl Library {
         })
     }
 
-    /// The wrapper's `remote_device_type` always answers Unknown, so a switch is told by what else the far end is not.
-    fn ports(&self, root: &Path, gpu: &nvml_wrapper::Device) -> Vec<Port> {
+    /// Where each NVLink leads. A far end that is no known device is taken for a switch, since the wrapper's
+    /// `remote_device_type` always answers Unknown.
+    fn ports(&self, root: &Path, gpu: &nvml_wrapper::Device) -> Vec<NvlinkPort> {
         let switched = field(gpu, NVML_FI_DEV_NVSWITCH_CONNECTED_LINK_COUNT, 0) > Some(0);
         let is_device = |address: &Address| match Function::find(root, *address) {
             Some(function) => !function.is_nvswitch(),
@@ -141,11 +144,11 @@ impl Library {
         let far_end = |number| {
             let remote = gpu.link_wrapper_for(number).remote_pci_info().ok();
             let address = remote.and_then(|remote| Address::parse(&remote.bus_id));
-            address.filter(is_device).map_or(Port::Switch, Port::Device)
+            address.filter(is_device).map_or(NvlinkPort::Switch, NvlinkPort::Device)
         };
         let port = |(number, is_up)| match is_up {
-            false => Port::Down,
-            true if switched => Port::Switch,
+            false => NvlinkPort::Down,
+            true if switched => NvlinkPort::Switch,
             true => far_end(number),
         };
         nvlink_states(gpu).into_iter().map(port).collect()

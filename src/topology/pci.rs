@@ -1,4 +1,4 @@
-//! PCI sysfs: where a GPU hangs, and the state of the links and bridges above it.
+//! PCI sysfs: where a GPU is attached, and the state of the links and bridges above it.
 
 use super::address::Address;
 use super::sysfs;
@@ -56,7 +56,7 @@ impl Function {
         Some(std::fs::read_link(self.folder.join("driver")).ok()?.file_name()?.to_str()?.into())
     }
 
-    /// Configuration space reads as all ones once a device has fallen off the bus.
+    /// Whether it has fallen off the bus, after which its configuration space reads as all ones.
     pub fn has_fallen_off(&self) -> bool {
         let mut vendor = [0; 2];
         let read = File::open(self.folder.join("config")).and_then(|config| config.read_exact_at(&mut vendor, 0));
@@ -197,6 +197,11 @@ impl BusPosition {
         Some(Self { hops: hops(&upwards), function, bridges })
     }
 
+    /// By an address as results spell it.
+    pub fn of(root: &Path, pci: Option<&str>) -> Option<Self> {
+        Self::find(root, Address::parse(pci?)?)
+    }
+
     /// The upstream port of each switch above the card, from the processor down.
     pub fn switches(&self) -> Option<Vec<String>> {
         let uplinks = self.hops[1..].iter().rev().filter(|hop| hop.upper_end.is_some());
@@ -205,7 +210,7 @@ impl BusPosition {
 }
 
 fn hops(upwards: &[Function]) -> Vec<Hop> {
-    // An AMD card has a switch of its own, behind which the GPU always shows full speed and width.
+    // Skip an AMD card's own switch, behind which the GPU always shows full speed and width.
     let on_card = upwards[1..].iter().take_while(|bridge| bridge.id("vendor") == Some(AMD)).count();
     let hop = |ends: &[Function]| {
         let own = ends[0].link();

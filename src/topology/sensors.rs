@@ -1,9 +1,8 @@
 //! Reading a GPU's error counters and sensors, from NVML and sysfs.
 
-use super::address::Address;
 use super::amd_metrics::Throttlers;
 use super::gpu::is_nvidia;
-use super::nvml::{Library, nvlink_states};
+use super::nvml::{NvmlLibrary, nvlink_states};
 use super::pci::{BusPosition, Function};
 use super::sysfs;
 use crate::backend::nvml::{fabric_state, field};
@@ -35,11 +34,11 @@ pub fn expected_counters(device: &Device, on_fabric: bool) -> Vec<Counter> {
 }
 
 /// NVML, where it starts. A broken driver can hang or crash the caller.
-pub struct SensorLibrary(Option<Library>);
+pub struct SensorLibrary(Option<NvmlLibrary>);
 
 impl SensorLibrary {
     pub fn open<'a>(mut devices: impl Iterator<Item = &'a Device>) -> Self {
-        Self(devices.any(is_nvidia).then(Library::open).and_then(Result::ok))
+        Self(devices.any(is_nvidia).then(NvmlLibrary::open).and_then(Result::ok))
     }
 }
 
@@ -69,13 +68,16 @@ impl<'a> Sensors<'a> {
     /// Takes the first reading. `unread` names the GPU and its counters.
     pub fn start(root: &Path, library: &'a SensorLibrary, device: &Device, unread: Health) -> Self {
         let nvml = library.0.as_ref().filter(|_| is_nvidia(device)).and_then(|library| library.handle(device));
-        let place = device.pci.as_deref().and_then(Address::parse).and_then(|address| BusPosition::find(root, address));
-        let ends = place.iter().flat_map(|place| [Some(place.hops[0].lower_end), place.hops[0].upper_end]).flatten();
+        let position = BusPosition::of(root, device.pci.as_deref());
+        let ends = position
+            .iter()
+            .flat_map(|position| [Some(position.hops[0].lower_end), position.hops[0].upper_end])
+            .flatten();
         let has_nvlink = unread.counters.contains_key(&Counter::NvlinkCrc);
         let ports = nvml.iter().filter(|_| has_nvlink).flat_map(nvlink_states);
         let mut sensors = Self {
             link_ends: ends.filter_map(|address| Function::find(root, address)).collect(),
-            function: place.map(|place| place.function),
+            function: position.map(|position| position.function),
             nvlinks: ports.filter(|&(_, is_up)| is_up).map(|(number, _)| number).collect(),
             nvml,
             amd_throttlers: None,
@@ -197,7 +199,7 @@ impl<'a> Sensors<'a> {
     }
 }
 
-/// `None` unless it was read both times. A counter that fell was reset, and has counted from zero.
+/// How much a counter rose, if it was read both times. A counter that fell was reset, and has counted from zero.
 fn rise(before: &Values, after: &Values) -> Option<Count> {
     let rise = |(link, &now): (&Option<u32>, &u64)| Some((*link, now.checked_sub(*before.get(link)?).unwrap_or(now)));
     let rises: Vec<_> = after.iter().filter_map(rise).collect();

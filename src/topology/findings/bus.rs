@@ -1,9 +1,9 @@
 //! Findings about PCIe: the IOMMU, access control, BARs and widths.
 
-use super::{alike, suspicion_if};
+use super::{group_gpus, suspicion_if};
 use crate::model::{Endpoint, Facts, Finding, LinkClass, Severity};
 use crate::topology::address::Address;
-use crate::topology::gpu::Gpu;
+use crate::topology::gpu::GpuSources;
 use crate::topology::links::Pair;
 use crate::topology::pci::Hop;
 use crate::units::MIB;
@@ -12,16 +12,19 @@ use std::collections::{BTreeMap, BTreeSet};
 /// The size of a BAR that was never resized.
 const LEGACY_BAR: u64 = 256 * MIB;
 
-pub fn findings(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
+pub fn findings(gpus: &[GpuSources], pairs: &[Pair]) -> Vec<Finding> {
     [iommu(gpus), acs(gpus, pairs), small_bars(gpus, pairs), narrow_links(gpus)].concat()
 }
 
-/// Only a note, since it is harmless unless a transfer fails.
-fn iommu(gpus: &[Gpu]) -> Vec<Finding> {
+/// A translating IOMMU. It is only a note, since it is harmless unless a transfer fails.
+fn iommu(gpus: &[GpuSources]) -> Vec<Finding> {
     let finding = |(mode, ids): (String, Vec<&Endpoint>)| {
         Finding::new(Severity::Note, Facts::TranslatingIommu { mode }).about(ids)
     };
-    alike(gpus, |gpu| gpu.iommu_mode.clone().filter(|mode| mode.starts_with("DMA"))).into_iter().map(finding).collect()
+    group_gpus(gpus, |gpu| gpu.iommu_mode.clone().filter(|mode| mode.starts_with("DMA")))
+        .into_iter()
+        .map(finding)
+        .collect()
 }
 
 /// Bridges in one state, and the GPUs whose peer traffic crosses them.
@@ -32,7 +35,7 @@ struct Crossings<'a> {
     below_one_switch: bool,
 }
 
-fn acs(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
+fn acs(gpus: &[GpuSources], pairs: &[Pair]) -> Vec<Finding> {
     let mut states = BTreeMap::new();
     let mut by_state: BTreeMap<Option<bool>, Crossings> = BTreeMap::new();
     for pair in pairs.iter().filter(|pair| pair.over_pcie()) {
@@ -52,28 +55,30 @@ fn acs(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
             Some(true) => Finding::new(suspicion_if(crossings.below_one_switch), Facts::AcsRedirect { bridges }),
             None => Finding::new(Severity::Note, Facts::AcsUnknown { bridges }),
         };
-        Some(finding.about(gpus.iter().map(Gpu::id).filter(|id| crossings.ids.contains(id))))
+        Some(finding.about(gpus.iter().map(GpuSources::id).filter(|id| crossings.ids.contains(id))))
     };
     by_state.into_iter().filter_map(finding).collect()
 }
 
-/// NVIDIA's default way between peers needs no large BAR, so it is suspicious only where other cards have one.
-fn small_bars(gpus: &[Gpu], pairs: &[Pair]) -> Vec<Finding> {
-    let is_small = |gpu: &Gpu| {
+/// BARs smaller than their GPU's memory. NVIDIA's default peer path needs no large BAR, so a small one is suspicious
+/// only where other cards have a large one.
+fn small_bars(gpus: &[GpuSources], pairs: &[Pair]) -> Vec<Finding> {
+    let is_small = |gpu: &GpuSources| {
         gpu.device.bar_bytes.map(|bar| gpu.device.memory_bytes.map_or(bar <= LEGACY_BAR, |memory| bar < memory))
     };
-    let small = |gpu: &Gpu| {
+    let small = |gpu: &GpuSources| {
         let is_odd = |pair: &Pair| pair.to.id() == gpu.id() && pair.over_pcie() && is_small(pair.from) == Some(false);
         is_small(gpu)?.then_some((gpu.device.bar_bytes?, gpu.device.memory_bytes, pairs.iter().any(is_odd)))
     };
     let finding = |((bar_bytes, memory_bytes, matters), ids): (_, Vec<&Endpoint>)| {
         Finding::new(suspicion_if(matters), Facts::SmallBar { bar_bytes, memory_bytes }).about(ids)
     };
-    alike(gpus, small).into_iter().map(finding).collect()
+    group_gpus(gpus, small).into_iter().map(finding).collect()
 }
 
-/// Width only: an idle GPU lowers its link's speed to save power.
-fn narrow_links(gpus: &[Gpu]) -> Vec<Finding> {
+/// Links with fewer lanes than they could have. Speed is not judged, since an idle GPU lowers its link's speed to save
+/// power.
+fn narrow_links(gpus: &[GpuSources]) -> Vec<Finding> {
     let mut links: BTreeMap<Address, (Hop, bool, Vec<&Endpoint>)> = BTreeMap::new();
     for gpu in gpus {
         for (height, hop) in gpu.hops().into_iter().enumerate() {

@@ -1,16 +1,16 @@
 //! Settings that may break or slow peer access, and links that are narrower than they were built.
 
 mod bus;
-mod cards;
 pub mod environment;
+mod gpus;
 
-use super::gpu::Gpu;
-use super::links::{Pair, Surroundings};
+use super::gpu::GpuSources;
+use super::links::{MachineFacts, Pair};
 use crate::model::{Endpoint, Finding, Severity};
 
-pub(super) fn all(gpus: &[Gpu], pairs: &[Pair], around: &Surroundings) -> Vec<Finding> {
+pub(super) fn all(gpus: &[GpuSources], pairs: &[Pair], machine: &MachineFacts) -> Vec<Finding> {
     let mut findings = bus::findings(gpus, pairs);
-    findings.extend(cards::findings(gpus, around.nvswitch_on_bus));
+    findings.extend(gpus::findings(gpus, machine.nvswitch_on_bus));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     findings
 }
@@ -20,12 +20,15 @@ fn suspicion_if(matters: bool) -> Severity {
 }
 
 /// Groups the GPUs by what `describe` gives for them, so that eight with the same fault make one finding.
-fn alike<T: PartialEq>(gpus: &[Gpu], describe: impl Fn(&Gpu) -> Option<T>) -> Vec<(T, Vec<&Endpoint>)> {
+fn group_gpus<T: PartialEq>(
+    gpus: &[GpuSources],
+    describe: impl Fn(&GpuSources) -> Option<T>,
+) -> Vec<(T, Vec<&Endpoint>)> {
     let mut groups: Vec<(T, Vec<&Endpoint>)> = Vec::new();
-    for (said, gpu) in gpus.iter().filter_map(|gpu| Some((describe(gpu)?, gpu))) {
-        match groups.iter_mut().find(|(known, _)| *known == said) {
+    for (description, gpu) in gpus.iter().filter_map(|gpu| Some((describe(gpu)?, gpu))) {
+        match groups.iter_mut().find(|(known, _)| *known == description) {
             Some((_, ids)) => ids.push(gpu.id()),
-            None => groups.push((said, vec![gpu.id()])),
+            None => groups.push((description, vec![gpu.id()])),
         }
     }
     groups
