@@ -17,7 +17,7 @@ use std::process::{self, Command, ExitStatus};
 use std::sync::Mutex;
 use std::time::Duration;
 
-/// A process stuck inside a driver may outlive even SIGKILL.
+/// How long to wait for a killed process. One that is stuck inside a driver may outlive even SIGKILL.
 const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 const PARENT_VARIABLE: &str = "P2PBENCH_PARENT";
 
@@ -38,7 +38,8 @@ pub struct Child {
 }
 
 impl Child {
-    /// `on_message` gets each message, and then `None`. Call from the main thread: the child dies with the calling one.
+    /// `on_message` gets each message, and then `None`. Call it from the main thread: the child dies with the thread
+    /// that started it.
     pub fn spawn<T: DeserializeOwned>(
         args: &[&str],
         variables: &[(&str, String)],
@@ -103,7 +104,7 @@ impl Parent {
     pub fn attach() -> Option<Self> {
         interrupt::catch();
         set_parent_process_death_signal(Some(Signal::KILL)).ok()?;
-        // It may have died before that took effect.
+        // The parent may have died before that took effect.
         if std::env::var(PARENT_VARIABLE).ok()? != getppid()?.as_raw_nonzero().to_string() {
             return None;
         }

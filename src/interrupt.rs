@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 static RESUMED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// As it is under `nohup`, which a handler would undo.
+/// Whether the signal is ignored, as SIGHUP is under `nohup`. A handler would undo that.
 fn is_ignored(signal: i32) -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());

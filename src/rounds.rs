@@ -6,9 +6,10 @@ use std::hash::Hash;
 
 /// The round of a round-robin among `count` in which two of them meet. There are `count - 1`, or `count` if it is odd.
 pub fn round_of(one: usize, other: usize, count: usize) -> usize {
-    // The circle method: the last stays, and meets whoever the sum would pair with itself.
+    // The circle method: two meet in the round of their sum. The last one meets whoever that would pair with itself.
     let rounds = count.next_multiple_of(2) - 1;
-    let (low, high) = (one.min(other), one.max(other));
+    let low = one.min(other);
+    let high = one.max(other);
     (low + if high == rounds { low } else { high }) % rounds
 }
 
@@ -23,7 +24,7 @@ pub fn all_pairs(count: usize) -> Vec<Vec<[usize; 2]>> {
 }
 
 /// Rounds of disjoint pairs at distances 1, 2, 4 and so on, which cross each level of a tree of switches in turn.
-/// Those who have nobody at a distance meet each other.
+/// Those without a partner at a distance are paired with each other.
 pub fn doubling_pairs(count: usize) -> Vec<Vec<[usize; 2]>> {
     let mut met = HashSet::new();
     let round = |distance: usize| {

@@ -22,7 +22,7 @@ Examples:
 Exit codes:
   0         all that was asked for was measured and is right
   1         something is wrong: corrupt data, a stall, a lost peer,
-            a missed limit or a regression
+            a slow link, a missed limit or a regression
   2         bad arguments or a bad input file
   3         nothing is wrong, but something could not be measured
   130, 143  interrupted or terminated; finished results are saved";
@@ -32,6 +32,8 @@ Environment:
   P2PBENCH_CUDA_LIBRARY  the file to load in place of libcuda
   P2PBENCH_HIP_LIBRARY   the file to load in place of libamdhip64
   P2PBENCH_CCL_LIBRARY   the NCCL or RCCL file to load
+  P2PBENCH_JOIN          where plain --join meets: HOST:PORT, or a directory
+  P2PBENCH_TOKEN         the secret that the ranks of a job over TCP share
   P2PBENCH_SYSFS         the folder to read in place of /sys
   NO_COLOR               print no colours";
 

@@ -5,16 +5,16 @@ use clap::builder::StyledStr;
 use clap::{Arg, Command};
 
 /// The columns that are left beside the name of a command, and of a flag.
-const ROOM_FOR_A_COMMAND: usize = 65;
-const ROOM_FOR_A_FLAG: usize = 52;
-/// Each is shown for any command that has it.
+const COMMAND_HELP_WIDTH: usize = 65;
+const FLAG_HELP_WIDTH: usize = 52;
+/// The flags that `-h` shows, for any command that has them.
 const MAIN_FLAGS: &str = "sizes op algo dtype pattern engine both-ways under-load window channels order ccl device \
     all-pairs size session sysfs list dry-run expect-gpus duration label topology tolerance expect devices format output";
 const FIRST_STEPS: &str = "\
 With no command it runs the quick profile; --output report.html saves it.
 `p2pbench COMMAND -h` has a command's main options, and --help has the rest.";
 
-/// Without its last clauses, until it fits.
+/// The text without as many of its last clauses as it takes to fit.
 fn shortened(text: Option<&StyledStr>, room: usize) -> String {
     let mut text = text.map(StyledStr::to_string).unwrap_or_default();
     let last_clause = |text: &str| ["; ", ": ", ", ", ". ", " ("].iter().filter_map(|mark| text.rfind(mark)).max();
@@ -28,13 +28,13 @@ fn shortened(text: Option<&StyledStr>, room: usize) -> String {
 fn flag(flag: Arg) -> Arg {
     let is_main = flag.get_long().is_none_or(|name| MAIN_FLAGS.split(' ').any(|main| main == name));
     let is_hidden = flag.is_hide_set() || !is_main;
-    let help = shortened(flag.get_help(), ROOM_FOR_A_FLAG);
+    let help = shortened(flag.get_help(), FLAG_HELP_WIDTH);
     let has_values = flag.get_action().takes_values();
     flag.hide(is_hidden).help(help).help_heading(Reset).hide_possible_values(has_values).hide_default_value(has_values)
 }
 
 fn command(command: Command) -> Command {
-    let about = shortened(command.get_about(), ROOM_FOR_A_COMMAND);
+    let about = shortened(command.get_about(), COMMAND_HELP_WIDTH);
     let examples = command.get_after_help().cloned().unwrap_or_default();
     let rest = format!("{examples}\n\n`p2pbench {} --help` has every option, with its values.", command.get_name());
     command.about(about).mut_args(flag).after_help(rest)

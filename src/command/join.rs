@@ -60,7 +60,7 @@ impl JoinedRank<'_> {
             ended
         };
         match if launched.rank == 0 { Report::open(self.report, inputs) } else { Report::silent(inputs) } {
-            Ok(report) => report.around(|report| join(Ok(report))),
+            Ok(report) => report.guard(|report| join(Ok(report))),
             Err(error) => join(Err(error)),
         }
     }

@@ -95,7 +95,7 @@ impl CommonOptions {
                 },
             );
         }
-        Report::open(report, inputs)?.around(|report| {
+        Report::open(report, inputs)?.guard(|report| {
             let job = self.plan_here(make_job)?;
             let dirs = RunDirs::private(rendezvous.as_deref())?;
             run(&mut Runner::new(&job, &dirs.workspace, None, timeout, criteria, &mut report.claims)?, report)

@@ -123,22 +123,22 @@ fn join(rank: usize, side: &SideOptions) -> Result<PeerSession, Error> {
 fn run_side(
     rank: usize,
     side: &SideOptions,
-    plan: impl FnOnce(Vec<pair::Side>) -> Result<Job, Error>,
+    plan: impl FnOnce(Vec<pair::SideView>) -> Result<Job, Error>,
 ) -> Result<Verdict, Error> {
     interrupt::catch();
-    Report::open(&side.report, [])?.around(|report| take_part(rank, side, report, plan))
+    Report::open(&side.report, [])?.guard(|report| measure(rank, side, report, plan))
 }
 
-fn take_part(
+fn measure(
     rank: usize,
     side: &SideOptions,
     report: &mut Report,
-    plan: impl FnOnce(Vec<pair::Side>) -> Result<Job, Error>,
+    plan: impl FnOnce(Vec<pair::SideView>) -> Result<Job, Error>,
 ) -> Result<Verdict, Error> {
     let timeout = side.processes.timeout;
     let machine = Machine::discover(&DeviceName::vendors(side.device.as_slice()), timeout)?;
     let named = side.device.map(|name| name.find(&machine)).transpose()?;
-    let own = pair::Side::new(machine, named)?;
+    let own = pair::SideView::new(machine, named)?;
     let session = join(rank, side)?;
     let ended = session.decide(&own, plan).and_then(|job: Job| {
         let labels: Vec<_> = job.cases[0].slots.iter().map(|slot| slot.device.endpoint()).collect();

@@ -39,7 +39,7 @@ pub struct TopoOptions {
 
 pub fn run(topo: &TopoOptions) -> Result<Verdict, Error> {
     interrupt::catch();
-    Report::open(&topo.report, [])?.around(|report| survey(topo, report))
+    Report::open(&topo.report, [])?.guard(|report| survey(topo, report))
 }
 
 fn survey(topo: &TopoOptions, report: &mut Report) -> Result<Verdict, Error> {

@@ -45,7 +45,8 @@ pub(super) fn boot_id() -> Option<String> {
 impl RunDirs {
     /// For a run whose ranks are all started by this process.
     pub fn private(parent: Option<&Path>) -> Result<Self, Error> {
-        // The name has the boot id, so that only this host's stale runs are removed. Locks say nothing about other hosts.
+        // The name has the boot id, so that only this host's stale runs are removed. Locks say nothing about other
+        // hosts.
         let kind = format!("run-{:.8}-", boot_id().unwrap_or_else(fresh_nonce));
         let nonce = fresh_nonce();
         parent.inspect(|parent| private_dir::remove_stale(parent, &kind));

@@ -170,7 +170,7 @@ impl Heartbeat {
             let waited = units::duration(self.timeout);
             return Err(Fault::waited_for(
                 Some(peer.rank),
-                format!("{} stalled: no sign of life for {waited}", peer.name),
+                format!("{} stalled: no heartbeat for {waited}", peer.name),
             ));
         }
         Ok(())

@@ -64,7 +64,8 @@ fn tasks_on_node(counts: &str, node: usize) -> Option<usize> {
     })
 }
 
-/// Enroot's PyTorch hook sets `torchrun`'s variables, for a job of one rank, in every task that another launcher starts.
+/// Enroot's PyTorch hook sets `torchrun`'s variables, for a job of one rank, in every task that another launcher
+/// starts.
 pub(super) fn has_placeholders(variables: &Variables) -> bool {
     variables.get("WORLD_SIZE").is_some_and(|size| size.trim() == "1") && !variables.contains_key("TORCHELASTIC_RUN_ID")
 }

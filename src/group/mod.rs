@@ -135,9 +135,10 @@ impl Group {
         if complete.is_none() {
             let late = self.name(all.len());
             let waited = units::duration(self.timeout());
-            return Err(
-                self.abort(Fault::waited_for(Some(all.len()), format!("{late} stalled: no word from it for {waited}")))
-            );
+            return Err(self.abort(Fault::waited_for(
+                Some(all.len()),
+                format!("{late} stalled: it did not respond for {waited}"),
+            )));
         }
         Ok(all)
     }

@@ -1,4 +1,5 @@
-//! Where the processes of a session meet: what `--join` says, and what plain `--join` finds in the launcher's variables.
+//! Where the processes of a session meet: what `--join` says, and what plain `--join` finds in the launcher's
+//! variables.
 
 use super::handshake::host_name;
 use super::launcher::{self, Launched, Launcher, POD_INDEX, Variables};

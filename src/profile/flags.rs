@@ -9,7 +9,7 @@ use std::ffi::OsString;
 
 pub const SIZES: &str = "sizes";
 
-/// A switch has no values.
+/// A flag with its values as they were typed. A switch has none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flag {
     pub name: String,
@@ -36,9 +36,9 @@ pub fn suggestion<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> 
 }
 
 /// The flags that one table takes.
-pub struct Grammar(Command);
+pub struct FlagSet(Command);
 
-impl Grammar {
+impl FlagSet {
     pub fn of(augment: impl FnOnce(Command) -> Command) -> Self {
         Self(augment(Command::new("profile").no_binary_name(true).disable_help_flag(true)))
     }
@@ -55,7 +55,7 @@ impl Grammar {
         self.argument(name).is_some()
     }
 
-    /// Each key is tried by itself, so that a mistake is given with its own line.
+    /// A table's keys as flags. Each is parsed by itself, so that a mistake is reported with its own line.
     pub fn flags(&self, table: &TomlTable) -> Result<Vec<Flag>, String> {
         let flag =
             |entry: &Entry| self.flag(entry, &table.name).map_err(|cause| format!("line {}: {cause}", entry.line));
@@ -119,7 +119,7 @@ impl Grammar {
         context(error, kind).into_iter().map(key).join(" and ")
     }
 
-    /// One line, in a profile's terms.
+    /// The error as one line, in a profile's terms.
     fn explain(&self, error: &clap::Error) -> String {
         let key = self.keys_in(error, ContextKind::InvalidArg);
         match error.kind() {
@@ -149,7 +149,7 @@ fn context(error: &clap::Error, kind: ContextKind) -> Vec<String> {
     }
 }
 
-/// A flag takes a bare number as bytes. In a file that others will read, it is more likely a forgotten unit.
+/// Refuses a size without a unit. A flag takes it as bytes, but in a file it is more likely a forgotten unit.
 fn require_units(sizes: &str) -> Result<(), String> {
     let mut sizes =
         sizes.split(',').flat_map(|item| item.split(['x', 'X']).take(1)).flat_map(|range| range.split(".."));

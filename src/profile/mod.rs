@@ -15,7 +15,7 @@ use crate::judge::limits::Limit;
 use crate::suite::{COMMANDS, TestCommand};
 use crate::{text, units};
 use clap::{Args, FromArgMatches};
-use flags::{Flag, Grammar};
+use flags::{Flag, FlagSet};
 use std::path::{Path, PathBuf};
 use table::TomlTable;
 
@@ -36,7 +36,7 @@ impl ProfileText {
         built_in::named(&text::name(argument)).is_some() || !argument.is_dir()
     }
 
-    /// A built-in name comes before a file of that name.
+    /// The built-in profile of this name, or else the file.
     pub fn find(argument: &Path) -> Result<Self, String> {
         let name = text::name(argument);
         if let Some(source) = built_in::named(&name) {
@@ -65,17 +65,18 @@ impl<Options: Args + FromArgMatches> Profile<Options> {
 
     fn read(source: &ProfileText, given: &[Flag]) -> Result<Self, String> {
         let (top, tables) = table::split(&paste::cleaned(&source.text))?;
-        let grammar = Grammar::of(Options::augment_args);
+        let flag_set = FlagSet::of(Options::augment_args);
         let flags =
-            |table, own: &Grammar| own.flags(table).map_err(|cause| misplaced(table, own, &grammar).unwrap_or(cause));
-        let options = grammar.parse(&grammar.overridden(flags(&top, &grammar)?, given), Options::from_arg_matches)?;
+            |table, own: &FlagSet| own.flags(table).map_err(|cause| misplaced(table, own, &flag_set).unwrap_or(cause));
+        let options =
+            flag_set.parse(&flag_set.overridden(flags(&top, &flag_set)?, given), Options::from_arg_matches)?;
         let mut tests = Vec::new();
         let mut limits = Vec::new();
         for table in &tables {
             match COMMANDS.iter().find(|command| command.name == table.name) {
-                Some(command) => tests.push((command, table.line, flags(table, &step::grammar(command))?)),
+                Some(command) => tests.push((command, table.line, flags(table, &step::flag_set(command))?)),
                 None if table.name == LIMIT => {
-                    limits.push(limit(&flags(table, &Grammar::of(Limit::augment_args))?, table.line)?)
+                    limits.push(limit(&flags(table, &FlagSet::of(Limit::augment_args))?, table.line)?)
                 }
                 None => return Err(unknown_table(table)),
             }
@@ -84,23 +85,24 @@ impl<Options: Args + FromArgMatches> Profile<Options> {
             return Err("it names no test; add a table such as [[latency]]".into());
         }
         let commands: Vec<_> = tests.iter().map(|&(command, ..)| command).collect();
-        if let Some(stray) = given.iter().find(|flag| !grammar.takes(&flag.name) && !taken(&commands, &flag.name)) {
+        if let Some(stray) = given.iter().find(|flag| !flag_set.takes(&flag.name) && !any_takes(&commands, &flag.name))
+        {
             return Err(format!("none of its tests takes --{}", stray.name));
         }
         let step = |(command, line, own): (&TestCommand, usize, Vec<Flag>)| {
-            let given = overrides::reaching(command, &own, given, &commands);
-            Step::parse(command, &step::grammar(command).overridden(own, &given), &source.name, line)
+            let given = overrides::flags_for_step(command, &own, given, &commands);
+            Step::parse(command, &step::flag_set(command).overridden(own, &given), &source.name, line)
         };
         Ok(Self { options, steps: tests.into_iter().map(step).collect::<Result<_, _>>()?, limits })
     }
 }
 
-fn taken(commands: &[&TestCommand], name: &str) -> bool {
-    commands.iter().any(|command| step::grammar(command).takes(name))
+fn any_takes(commands: &[&TestCommand], name: &str) -> bool {
+    commands.iter().any(|command| step::flag_set(command).takes(name))
 }
 
 fn limit(flags: &[Flag], line: usize) -> Result<Limit, String> {
-    let limit = Grammar::of(Limit::augment_args).parse(flags, Limit::from_arg_matches).and_then(Limit::checked);
+    let limit = FlagSet::of(Limit::augment_args).parse(flags, Limit::from_arg_matches).and_then(Limit::checked);
     limit.map_err(|cause| format!("line {line}: {cause}"))
 }
 
@@ -109,14 +111,14 @@ fn unknown_table(table: &TomlTable) -> String {
     format!("line {}: unknown table {:?}; {hint}", table.line, table.name)
 }
 
-/// A key that is known, but in another table, is the commonest slip in TOML.
-fn misplaced(table: &TomlTable, own: &Grammar, top: &Grammar) -> Option<String> {
+/// Says where a key belongs if it is known but in the wrong table, which is the commonest slip in TOML.
+fn misplaced(table: &TomlTable, own: &FlagSet, top: &FlagSet) -> Option<String> {
     let entry = table.entries.iter().find(|entry| !own.takes(&entry.key))?;
     let place = if top.takes(&entry.key) {
         "above the first table".into()
     } else {
         let command =
-            COMMANDS.iter().find(|command| table.name.is_empty() && step::grammar(command).takes(&entry.key))?;
+            COMMANDS.iter().find(|command| table.name.is_empty() && step::flag_set(command).takes(&entry.key))?;
         format!("under a test, such as [[{}]]", command.name)
     };
     Some(format!("line {}: {} belongs {place}", entry.line, entry.key))

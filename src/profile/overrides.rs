@@ -1,7 +1,7 @@
 //! The flags on the command line of `run`, kept as typed until there is a profile to lay them over.
 
-use super::flags::{Flag, Grammar, SIZES};
-use super::step::grammar;
+use super::flags::{Flag, FlagSet, SIZES};
+use super::step::flag_set;
 use crate::suite::{COMMANDS, TestCommand};
 use clap::builder::Resettable::Reset;
 use clap::parser::ValueSource;
@@ -28,7 +28,7 @@ impl<Options> Overrides<Options> {
     }
 }
 
-/// Tests that share a flag's name may differ in what it allows, so each checks the value later.
+/// The flag, hidden and taking any value. Tests that share its name may allow different values, so each checks later.
 fn unchecked(argument: &Arg) -> Arg {
     let argument = argument.clone().hide(true).requires(Reset).conflicts_with(Reset);
     if argument.get_action().takes_values() { argument.value_parser(value_parser!(OsString)) } else { argument }
@@ -37,8 +37,8 @@ fn unchecked(argument: &Arg) -> Arg {
 impl<Options: Args> Args for Overrides<Options> {
     fn augment_args(command: Command) -> Command {
         let mut command = Options::augment_args(command);
-        for grammar in COMMANDS.iter().map(grammar) {
-            for (name, argument) in grammar.arguments() {
+        for flag_set in COMMANDS.iter().map(flag_set) {
+            for (name, argument) in flag_set.arguments() {
                 if command.get_arguments().all(|known| known.get_long() != Some(name)) {
                     command = command.arg(unchecked(argument));
                 }
@@ -61,7 +61,7 @@ impl<Options: Args> FromArgMatches for Overrides<Options> {
             (matches.value_source(id) == Some(ValueSource::CommandLine)).then_some(flag)
         };
         Ok(Self {
-            flags: Grammar::of(Self::augment_args).arguments().filter_map(typed).collect(),
+            flags: FlagSet::of(Self::augment_args).arguments().filter_map(typed).collect(),
             options: PhantomData,
         })
     }
@@ -74,9 +74,10 @@ impl<Options: Args> FromArgMatches for Overrides<Options> {
 /// Those of `given` that are meant for one step, whose own flags are `own`. Sizes would turn a latency step that sends
 /// a bare flag into another test, so it gets them only if no other step of the profile takes sizes. A read
 /// carries no payload at all.
-pub fn reaching(command: &TestCommand, own: &[Flag], given: &[Flag], all: &[&TestCommand]) -> Vec<Flag> {
-    let has_other_use = || all.iter().any(|other| !other.sizes_add_a_payload && grammar(other).takes(SIZES));
+pub fn flags_for_step(command: &TestCommand, own: &[Flag], given: &[Flag], all: &[&TestCommand]) -> Vec<Flag> {
+    let another_takes_sizes = || all.iter().any(|other| !other.sizes_add_a_payload && flag_set(other).takes(SIZES));
     let reads = own.iter().any(|flag| flag.name == "access" && flag.values == ["read"]);
-    let spared = command.sizes_add_a_payload && own.iter().all(|flag| flag.name != SIZES) && (reads || has_other_use());
-    given.iter().filter(|flag| !(spared && flag.name == SIZES)).cloned().collect()
+    let keeps_no_sizes =
+        command.sizes_add_a_payload && own.iter().all(|flag| flag.name != SIZES) && (reads || another_takes_sizes());
+    given.iter().filter(|flag| !(keeps_no_sizes && flag.name == SIZES)).cloned().collect()
 }

@@ -1,6 +1,6 @@
 //! One test of a profile.
 
-use super::flags::{Flag, Grammar};
+use super::flags::{Flag, FlagSet};
 use super::subsets;
 use crate::collective::MAX_RANKS;
 use crate::error::Error;
@@ -35,8 +35,8 @@ struct StepOptions {
 }
 
 /// The keys of a test's table.
-pub fn grammar(command: &TestCommand) -> Grammar {
-    Grammar::of(|flags| StepOptions::augment_args((command.add_flags)(flags)))
+pub fn flag_set(command: &TestCommand) -> FlagSet {
+    FlagSet::of(|flags| StepOptions::augment_args((command.add_flags)(flags)))
 }
 
 pub struct Step {
@@ -48,14 +48,14 @@ pub struct Step {
 
 impl Step {
     pub(super) fn parse(command: &TestCommand, flags: &[Flag], profile: &str, line: usize) -> Result<Self, String> {
-        let grammar = grammar(command);
+        let flag_set = flag_set(command);
         let place = format!("line {line}, [[{}]]", command.name);
         let located = |cause| format!("{place}: {cause}");
-        let options = grammar.parse(flags, StepOptions::from_arg_matches).map_err(located)?;
+        let options = flag_set.parse(flags, StepOptions::from_arg_matches).map_err(located)?;
         if !options.subsets.is_empty() && !command.takes_subsets {
             return Err(located("subsets is for [[sweep]]".into()));
         }
-        let request = grammar.parse(flags, command.parse).map_err(located)?;
+        let request = flag_set.parse(flags, command.parse).map_err(located)?;
         Ok(Self { place: format!("{profile}: {place}"), request, options })
     }
 
@@ -63,10 +63,11 @@ impl Step {
         self.request.inputs().iter().map(Path::new)
     }
 
-    /// An optional step is left out of a machine that has more GPUs than it takes.
+    /// The note for an optional step that is left out, because the machine has more GPUs than it takes.
     fn left_out(&self, selection: &Selection) -> Option<Finding> {
-        let may_be = self.options.optional && self.options.subsets.is_empty() && selection.ranks.len() > MAX_RANKS;
-        let Err(Error::Usage(reason)) = may_be.then(|| self.request.cases(selection))? else { return None };
+        let may_be_left_out =
+            self.options.optional && self.options.subsets.is_empty() && selection.ranks.len() > MAX_RANKS;
+        let Err(Error::Usage(reason)) = may_be_left_out.then(|| self.request.cases(selection))? else { return None };
         Some(Finding::new(Severity::Note, Facts::StepLeftOut { step: self.place.clone(), reason }))
     }
 
@@ -90,7 +91,7 @@ fn is_collective_by(route: Route, case: &Case) -> bool {
 }
 
 /// The cases of all the steps on the devices of one run, and a note for each step that is left out.
-/// With `both_routes`, collectives between peers also run through the host, unless a step or a flag sees to the routes.
+/// With `both_routes`, collectives between peers also run through the host, unless a step or a flag names a route.
 pub fn plan_steps(
     steps: &[Step],
     selection: &Selection,
@@ -112,7 +113,8 @@ pub fn plan_steps(
             other => other,
         })?;
         between_peers.extend(own.iter().any(|case| is_collective_by(Route::Peer, case)).then_some(step));
-        // Two steps give the same case where a flag overrides what set them apart, or there is only the host route.
+        // Drop repeats: two steps give the same case where a flag overrides what set them apart, or there is only the
+        // host route.
         cases.extend(own.into_iter().filter(|case| seen.insert(serde_json::to_string(case).unwrap_or_default())));
         check_case_count(&[cases.iter().map(|case| case.keys().len()).sum()])?;
     }
@@ -120,8 +122,9 @@ pub fn plan_steps(
         let mut by_host = devices.clone();
         by_host.path.route = Some(Route::Host);
         for step in between_peers {
-            let twins = step.cases(selection, &by_host)?.into_iter().filter(|case| is_collective_by(Route::Host, case));
-            cases.extend(twins.map(|case| Case { optional: true, ..case }));
+            let copies =
+                step.cases(selection, &by_host)?.into_iter().filter(|case| is_collective_by(Route::Host, case));
+            cases.extend(copies.map(|case| Case { optional: true, ..case }));
         }
     }
     let covers_pairs = steps.iter().any(|step| !step.options.optional && step.request.covers_pairs());

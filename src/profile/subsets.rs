@@ -11,7 +11,8 @@ pub const LARGEST: i64 = 4;
 /// Enough for every set of 2 among 16 GPUs, and of 4 among 9.
 const MOST_OF_ONE_SIZE: usize = 128;
 
-/// Where there are too many, those with the closest links, and then those of neighbours.
+/// The sets of `size` GPUs of one vendor. Of too many, it keeps those with the closest links, and then those whose GPUs
+/// have the closest numbers.
 fn candidates(selection: &Selection, size: usize) -> Vec<Vec<RankSlot>> {
     let gpus: Vec<RankSlot> = selection.devices().into_iter().filter(|slot| slot.device.is_gpu()).collect();
     let class = |from: &RankSlot, to: &RankSlot| {

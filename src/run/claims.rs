@@ -1,25 +1,19 @@
 //! The one place that decides what a run may write: never an input, another of its outputs, or an earlier run's log.
 
+use super::atomic_file::behind_links;
 use crate::{import, text};
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+/// The files that a run reads and writes.
 #[derive(Debug, Default)]
 pub struct Claims {
     /// By device and inode, which every link to a file shares.
     inputs: HashSet<(u64, u64)>,
     /// By resolved path, with the flag: an output gets a new inode each time that it is saved.
     outputs: HashMap<PathBuf, &'static str>,
-}
-
-/// Where a symbolic link leads, whether or not the file is there yet.
-pub(super) fn behind_links(path: &Path) -> PathBuf {
-    const MOST_LINKS: usize = 40;
-    let next = |path: &PathBuf| fs::read_link(path).ok().map(|target| path.with_file_name(target));
-    let first = std::path::absolute(path).unwrap_or(path.into());
-    std::iter::successors(Some(first), next).take(MOST_LINKS).last().expect("there is the first")
 }
 
 /// Without links or `..`, as far as its folders exist.
@@ -34,7 +28,7 @@ fn inode(path: &Path) -> Option<(u64, u64)> {
 }
 
 impl Claims {
-    /// `-` is whatever standard input comes from.
+    /// Starts with only the inputs. `-` is whatever standard input comes from.
     pub fn reading<'a>(inputs: impl IntoIterator<Item = &'a Path>) -> Self {
         let file = |path| if text::is_stdin(path) { Path::new("/dev/stdin") } else { path };
         Self { inputs: inputs.into_iter().map(file).filter_map(inode).collect(), ..Self::default() }
@@ -44,8 +38,8 @@ impl Claims {
         self.outputs.contains_key(&resolved(path))
     }
 
-    /// For the log of a long run, which moves an earlier one aside.
-    pub fn write_log(&mut self, flag: &'static str, path: &Path) -> Result<(), String> {
+    /// Like `claim`, for the log of a long run. It may name an earlier run's log, which is then moved aside.
+    pub fn claim_log(&mut self, flag: &'static str, path: &Path) -> Result<(), String> {
         if inode(path).is_some_and(|inode| self.inputs.contains(&inode)) {
             return Err(format!("{flag} would replace {}, which is an input", path.display()));
         }
@@ -55,8 +49,9 @@ impl Claims {
         }
     }
 
-    pub fn write(&mut self, flag: &'static str, path: &Path) -> Result<(), String> {
-        self.write_log(flag, path)?;
+    /// Reserves `path` as the output of `flag`. Nothing is written.
+    pub fn claim(&mut self, flag: &'static str, path: &Path) -> Result<(), String> {
+        self.claim_log(flag, path)?;
         if import::is_log(path) {
             return Err(format!("{flag} would replace {}, which is the log of an earlier run", path.display()));
         }

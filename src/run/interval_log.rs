@@ -1,6 +1,7 @@
 //! The log of a run with `--duration`, which only ever grows by a line.
 
-use super::claims::{Claims, behind_links};
+use super::Claims;
+use super::atomic_file::behind_links;
 use super::outputs::{self, cannot_write};
 use crate::model::Document;
 use std::fs::File;
@@ -15,7 +16,7 @@ pub struct IntervalLog {
 fn move_aside(log: &Path) -> io::Result<PathBuf> {
     for number in 1.. {
         let aside = log.with_extension(format!("{number}.{}", IntervalLog::EXTENSION));
-        // Creating it takes the name, which two runs might otherwise both find free.
+        // Create the file first to reserve its name, which two runs might otherwise both find free.
         match File::create_new(&aside) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             taken => return taken.and_then(|_| std::fs::rename(log, &aside)).map(|()| aside),
@@ -31,7 +32,7 @@ impl IntervalLog {
     /// to it goes on doing so.
     pub fn create(path: &Path, host_name: &str, claims: &mut Claims) -> Result<(Self, Option<PathBuf>), String> {
         let path = outputs::writable(path, host_name)?;
-        claims.write_log("--output", &path)?;
+        claims.claim_log("--output", &path)?;
         let target = behind_links(&path);
         let mut moved = None;
         loop {

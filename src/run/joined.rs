@@ -22,7 +22,8 @@ pub struct Member {
 }
 
 impl Member {
-    /// The ranks of a node take its devices in turn. A launcher may also show each rank only its own.
+    /// Picks this rank's device: the ranks of a node take its devices in turn. A launcher may also show each rank only
+    /// its own.
     pub fn new(machine: Machine, options: &DeviceOptions, local_rank: usize) -> Result<Self, Error> {
         let device = match &options.devices[..] {
             [] => usable_devices(&machine).map(|devices| devices[local_rank % devices.len()].clone()),
@@ -80,7 +81,7 @@ pub fn merge_job(devices: &[RankDevice], placement: &Placement) -> (Machine, Vec
     merge(devices, &placement.nodes, |rank| spans_nodes.then(|| &placement.hosts[rank]))
 }
 
-/// A job as it is sent to every rank. A device's description would otherwise be repeated in each of its cases.
+/// A job as it is sent to every rank: each device is described once, and not in each of its cases.
 #[derive(Serialize, Deserialize)]
 pub struct PackedJob {
     job: Job,

@@ -52,8 +52,8 @@ impl RepeatOptions {
     }
 }
 
-/// Whole passes, until `end`.
-fn gather(runner: &mut Runner, end: Instant) -> (PassTotals, Result<(), Error>) {
+/// Runs whole passes until `end`, and sums them.
+fn run_interval(runner: &mut Runner, end: Instant) -> (PassTotals, Result<(), Error>) {
     let mut sum = PassTotals::default();
     loop {
         let started = now();
@@ -62,7 +62,7 @@ fn gather(runner: &mut Runner, end: Instant) -> (PassTotals, Result<(), Error>) 
             ended = Err(Error::Unmeasured("the run ends early, since no case could be measured".into()));
         }
         sum.add_pass(pass, started, now());
-        match ended.and_then(|()| runner.agree(Instant::now() >= end)) {
+        match ended.and_then(|()| runner.broadcast(Instant::now() >= end)) {
             Ok(false) => {}
             ended => return (sum, ended.map(drop)),
         }
@@ -77,7 +77,7 @@ fn progress_line(record: &Document) -> String {
     format!("{} interval {}: {verdict}; {}{cause}", period.ended, interval.number, period)
 }
 
-/// The other outputs hold the merged results so far, so each is rewritten at a size that does not grow.
+/// Appends each interval to `log`. The other outputs get the merged results so far, whose size does not grow.
 pub fn run(
     runner: &mut Runner,
     report: &mut Report,
@@ -86,9 +86,9 @@ pub fn run(
     interval: Option<Duration>,
 ) -> Result<Verdict, Error> {
     let create = || IntervalLog::create(log, &host_name(), &mut report.claims).map_err(Error::Usage);
-    let (mut log, earlier) = runner.leads().then(create).transpose()?.unzip();
+    let (mut log, earlier) = runner.is_rank_0().then(create).transpose()?.unzip();
     earlier.flatten().inspect(|path| runner.notify(&format!("the log of an earlier run is now {}", path.display())));
-    report.outputs.save(&runner.blank()).map_err(Error::Usage)?;
+    report.outputs.save(&runner.empty_document()).map_err(Error::Usage)?;
     if let Some(IntervalLog { path, .. }) = &log {
         runner.notify(&format!(
             "running for {}; each interval is added to {}",
@@ -104,8 +104,8 @@ pub fn run(
     let mut number = 0;
     loop {
         number += 1;
-        let (sum, ended) = gather(runner, end.min(Instant::now() + interval));
-        let is_over = ended.and_then(|()| runner.agree(Instant::now() >= end));
+        let (sum, ended) = run_interval(runner, end.min(Instant::now() + interval));
+        let is_over = ended.and_then(|()| runner.broadcast(Instant::now() >= end));
         let last = is_over == Ok(true);
         let ended = is_over.map(drop);
         let mut record = sum.into_interval(number, last, ended.is_ok());
@@ -117,7 +117,7 @@ pub fn run(
         totals.add(record).expect("the intervals are in order");
         let mut whole = totals.document().expect("it has an interval");
         if last || ended.is_err() {
-            let closed = runner.close(&mut whole);
+            let closed = runner.finish(&mut whole);
             return ended.and(closed).and(report.finish(&whole)).map(|()| whole.verdict);
         }
         // An error is ignored here: the last save reports it if it lasts.

@@ -1,5 +1,6 @@
 //! Running a job: its workers, the loop over its cases, long runs, and every file that it writes.
 
+mod atomic_file;
 mod claims;
 pub mod cluster;
 mod interval_log;

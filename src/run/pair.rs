@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 
 /// One process's view of the machine, and the device that it asked for.
 #[derive(Serialize, Deserialize)]
-pub struct Side {
+pub struct SideView {
     machine: Machine,
     /// From `--device`.
     named: Option<DeviceInfo>,
 }
 
-impl Side {
+impl SideView {
     /// Fails at once if this side has no usable device.
     pub fn new(machine: Machine, named: Option<DeviceInfo>) -> Result<Self, Error> {
         if named.is_none() {
@@ -28,8 +28,8 @@ impl Side {
         Ok(Self { machine, named })
     }
 
-    /// This side's partner for `other`, with a note if it has to be a CPU core.
-    fn facing(&self, other: &DeviceInfo) -> (DeviceInfo, Option<Finding>) {
+    /// The device that this side uses opposite `other`, with a note if it has to be a CPU core.
+    fn partner_for(&self, other: &DeviceInfo) -> (DeviceInfo, Option<Finding>) {
         let candidates = default_devices(&self.machine, usize::MAX);
         let same_gpu = candidates
             .iter()
@@ -65,18 +65,18 @@ fn differences(ping: &Machine, pong: &Machine) -> Option<Finding> {
 }
 
 pub fn job(
-    ping: &Side,
-    pong: &Side,
+    ping: &SideView,
+    pong: &SideView,
     path: PathOptions,
     allowances: &Allowances,
     requests: &[&dyn Request],
 ) -> Result<Job, Error> {
     let (own, first_note) = match (&ping.named, &pong.named) {
         (Some(named), _) => (named.clone(), None),
-        (None, Some(theirs)) => ping.facing(theirs),
+        (None, Some(theirs)) => ping.partner_for(theirs),
         (None, None) => (default_devices(&ping.machine, 1).remove(0), None),
     };
-    let (theirs, second_note) = pong.named.clone().map_or_else(|| pong.facing(&own), |named| (named, None));
+    let (theirs, second_note) = pong.named.clone().map_or_else(|| pong.partner_for(&own), |named| (named, None));
     if own.is(&theirs) && !(own.abilities.processes_overlap && theirs.abilities.processes_overlap) {
         return Err(Error::Unmeasured(format!(
             "ping and pong are both on {} without MPS, so they would measure the GPU's time slices, not its latency\n\

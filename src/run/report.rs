@@ -24,13 +24,14 @@ pub struct ReportOptions {
 }
 
 pub struct Report {
+    /// `None` on a rank that prints nothing.
     format: Option<Format>,
     pub outputs: Outputs,
     pub claims: Claims,
     is_finished: bool,
 }
 
-/// A reader that has gone, such as `head`, is no error.
+/// Prints to stdout. A closed pipe, as after `head`, is no error.
 fn print(text: &str) -> Result<(), Error> {
     let mut stdout = io::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -71,8 +72,9 @@ impl Report {
         saved.and(printed.map_or(Ok(()), |text| print(&text)))
     }
 
-    /// Whatever ends `measure` before it has a result, the files say so, and keep no earlier run's verdict.
-    pub fn around(mut self, measure: impl FnOnce(&mut Self) -> Result<Verdict, Error>) -> Result<Verdict, Error> {
+    /// Calls `measure`. The files are overwritten first, so that no earlier run's verdict outlives a crash. If
+    /// `measure` fails before it has a result, they get the error.
+    pub fn guard(mut self, measure: impl FnOnce(&mut Self) -> Result<Verdict, Error>) -> Result<Verdict, Error> {
         let mut document = Document { host: describe_host(), ..Document::new(Source::this_program()) };
         self.outputs.save(&document).map_err(Error::Usage)?;
         let ended = measure(&mut self);

@@ -18,9 +18,9 @@ pub fn begin(cases: &[Case], own_rank: Option<usize>, claims: &mut Claims) -> Re
     let files = files(cases);
     let mut claim = |&(file, ranks): &(TaskFile, usize)| match file {
         TaskFile::PerRank(folder) => {
-            (0..ranks).try_for_each(|rank| claims.write("--per-rank", &per_rank::path(folder, rank)))
+            (0..ranks).try_for_each(|rank| claims.claim("--per-rank", &per_rank::path(folder, rank)))
         }
-        TaskFile::Trace(path) => claims.write("--trace", path),
+        TaskFile::Trace(path) => claims.claim("--trace", path),
     };
     files.iter().try_for_each(&mut claim).map_err(Error::Usage)?;
 

@@ -7,7 +7,7 @@ use crate::model::{DeviceId, Vendor};
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 
-/// Without a vendor it is that GPU of the machine, NVIDIA's counted first.
+/// Such as `cuda:0`. A bare number counts all the machine's GPUs, NVIDIA's first.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceName {
     vendor: Option<Vendor>,

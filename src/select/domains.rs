@@ -14,7 +14,7 @@ pub fn span_nodes(slots: &[RankSlot]) -> bool {
 }
 
 impl<'a> Selection<'a> {
-    /// Its pairs are all those within a domain.
+    /// For a launcher's ranks. Its pairs are all those within a domain.
     pub fn joined(machine: &'a Machine, ranks: Vec<RankSlot>, path: PathOptions) -> Result<Self, Error> {
         let selection = Self::of(machine, ranks, Vec::new(), path)?;
         let pairs_in = |domain: &Vec<RankSlot>| {
@@ -35,7 +35,7 @@ impl<'a> Selection<'a> {
         in_order.map(|members| members.into_iter().map(|(_, slot)| slot.clone()).collect()).collect()
     }
 
-    /// For a job in which some pairs cannot be measured.
+    /// The finding for a job of several domains, between which no pair can be measured.
     pub fn separate_domains(&self) -> Option<Finding> {
         let domains = self.domains(&self.ranks);
         let smallest = domains.iter().rev().min_by_key(|domain| domain.len()).filter(|_| domains.len() > 1)?;
@@ -44,7 +44,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Why our kernels cannot join these ranks, if some are on different nodes.
-    pub(super) fn apart_by_nodes(&self, slots: &[RankSlot], forced: Option<Route>) -> Option<&'static str> {
+    pub(super) fn node_obstacle(&self, slots: &[RankSlot], forced: Option<Route>) -> Option<&'static str> {
         if !span_nodes(slots) {
             None
         } else if self.pairs.is_none() || self.domains(slots).len() > 1 {

@@ -1,19 +1,21 @@
 //! Which devices a job uses, and which rank runs on which.
 
+mod defaults;
 mod device_name;
 mod domains;
 mod multicast;
 mod options;
 mod routes;
 
+pub use defaults::{core_beside, default_devices, usable_devices};
 pub use device_name::DeviceName;
 pub use domains::{MAX_PAIRED_RANKS, span_nodes};
 pub use options::{DeviceOptions, MAX_LOCAL_RANKS, PathOptions};
 pub use routes::Routed;
 
-use crate::backend::{DeviceInfo, cpu};
+use crate::backend::DeviceInfo;
 use crate::error::Error;
-use crate::machine::{Machine, cores};
+use crate::machine::Machine;
 use crate::model::{Facts, Finding, FlagMemory, Route, Severity, Sharing};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -28,6 +30,7 @@ pub struct RankSlot {
     pub node: usize,
 }
 
+/// The ranks of a job, and what the user said about the routes between them.
 #[derive(Clone)]
 pub struct Selection<'a> {
     pub machine: &'a Machine,
@@ -49,38 +52,7 @@ pub struct Selection<'a> {
     pub findings: Vec<Finding>,
 }
 
-/// The machine's GPUs; CPU cores only where it has none.
-pub fn default_devices(machine: &Machine, cores: usize) -> Vec<DeviceInfo> {
-    let gpus = machine.default_gpus();
-    let unusable = machine.unusable_gpus();
-    if gpus.is_empty() && unusable.iter().all(|finding| finding.severity == Severity::Note) {
-        return machine.cores.iter().take(cores).map(|&core| cpu::describe(core)).collect();
-    }
-    gpus
-}
-
-/// The same, or an error that says why there are none.
-pub fn usable_devices(machine: &Machine) -> Result<Vec<DeviceInfo>, Error> {
-    let explain = |finding: Finding| {
-        let wording = finding.wording();
-        wording.advice.iter().fold(wording.message, |text, advice| format!("{text}\ntry: {advice}"))
-    };
-    let devices = Some(default_devices(machine, usize::MAX)).filter(|devices| !devices.is_empty());
-    let unusable = machine.unusable_gpus();
-    let error = if unusable.iter().any(|finding| finding.severity == Severity::Fail) {
-        Error::Failed
-    } else {
-        Error::Unmeasured
-    };
-    devices.ok_or_else(|| error(unusable.into_iter().map(explain).join("\n")))
-}
-
-/// The core that a lone GPU exchanges messages with. The first core is avoided, since it serves most interrupts.
-pub fn core_beside(gpu: &DeviceInfo, machine: &Machine) -> DeviceInfo {
-    let near = cores::near(gpu, &machine.cores);
-    cpu::describe(*near.get(1).unwrap_or(&near[0]))
-}
-
+/// A slot for each device, numbered among those on the same device.
 fn slots(devices: impl IntoIterator<Item = DeviceInfo>) -> Vec<RankSlot> {
     devices.into_iter().fold(Vec::new(), |mut slots: Vec<RankSlot>, device| {
         let number = slots.iter().filter(|slot| slot.device == device).count();

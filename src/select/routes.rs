@@ -65,7 +65,7 @@ impl Selection<'_> {
     }
 
     pub fn route_by(&self, slots: &[RankSlot], forced: Option<Route>) -> Routed {
-        if let Some(why) = self.apart_by_nodes(slots, forced) {
+        if let Some(why) = self.node_obstacle(slots, forced) {
             return Routed::apart(slots, Route::Host).refusing(Some(Fault::unsupported(why)));
         }
         let obstacle = device_pairs(slots).find_map(|(one, other)| self.obstacle(one, other));

@@ -185,7 +185,8 @@ fn plain_join_finds_the_job_in_each_launchers_variables() {
     // torchrun's store is there already.
     let store = TcpListener::bind(free_address()).unwrap();
     let address = store.local_addr().unwrap();
-    let (host, port) = (address.ip(), address.port());
+    let host = address.ip();
+    let port = address.port();
     let slurm = format!("SLURM_PROCID=@ SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID={port} SLURM_STEP_ID=0");
     let mpi = "OMPI_COMM_WORLD_RANK=@ OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_RANK=0";
     let start = |variables: &str, rank: usize| {

@@ -59,7 +59,8 @@ fn quick_leaves_out_its_allreduce_where_there_are_more_gpus_than_that_takes() {
 #[test]
 fn every_built_in_profile_is_listed_and_each_of_its_limits_covers_results_on_eight_gpus() {
     let machine = Machine::amd(8);
-    let (env, files) = (machine.env(), std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/profiles")));
+    let env = machine.env();
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/profiles"));
     let list = env.run("run --list").expect(0).stdout;
     assert_eq!(list.lines().filter(|line| line.ends_with('?')).count(), files.unwrap().count());
     for name in built_in::names() {

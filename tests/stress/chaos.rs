@@ -83,12 +83,12 @@ enum Site {
 }
 
 /// Where a scenario is run, any number of times.
-struct Stage<'a> {
+struct Setup<'a> {
     scenario: &'a Scenario,
     site: Site,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Setup<'a> {
     fn new(scenario: &'a Scenario) -> Self {
         let prepare = |env: TestEnv| {
             env.write(PLAN, notation::pair("sendrecv", [1, 1, 0], &[PORT_EXCHANGE]).to_string());
@@ -158,7 +158,7 @@ struct Hit {
 }
 
 #[derive(Debug)]
-struct Blow {
+struct Disturbance {
     role: Role,
     signal: Signal,
     /// As a terminal sends it: to every process of the run.
@@ -167,7 +167,7 @@ struct Blow {
     choice: usize,
 }
 
-impl Blow {
+impl Disturbance {
     fn draw(seed: u64, run_takes: Duration) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let role =
@@ -179,11 +179,11 @@ impl Blow {
         Self { role, signal, to_all, moment, choice: random.usize(..) }
     }
 
-    fn strike(&self, stage: &Stage, runs: &[Running]) -> Hit {
+    fn send_signal(&self, setup: &Setup, runs: &[Running]) -> Hit {
         thread::sleep(self.moment);
         let started = |pid| runs.iter().any(|run| run.pid() == pid);
         let (all, fitting) = eventually("a process to hit, or the end", || {
-            let all = stage.processes();
+            let all = setup.processes();
             // Between fork and exec a child looks like its parent.
             let fits = |&&(pid, role): &&(u32, Role)| role == self.role && (role != Role::Supervisor || started(pid));
             let fitting: Vec<_> = all.iter().filter(fits).map(|&(pid, _)| pid).collect();
@@ -222,7 +222,7 @@ impl Blow {
 }
 
 /// Only a result with all that the control has may pass.
-fn assert_honest(document: &Document, control: &Document) {
+fn assert_no_false_result(document: &Document, control: &Document) {
     let outline = |document: &Document| {
         let rows = document.results.iter();
         rows.map(|row| (row.test, row.devices.clone(), row.route, row.status, row.verified)).collect::<Vec<_>>()
@@ -234,7 +234,7 @@ fn assert_honest(document: &Document, control: &Document) {
 
 fn assert_results_are_whole(env: &TestEnv, reporter: &Ended, control: &Document) {
     let saved = env.saved("saved.json");
-    saved.iter().for_each(|saved| assert_honest(saved, control));
+    saved.iter().for_each(|saved| assert_no_false_result(saved, control));
     if let Ok(page) = std::fs::read_to_string(env.path("saved.html")) {
         assert!(page.trim_end().ends_with("</html>"), "half a page");
     }
@@ -255,36 +255,39 @@ fn assert_excludes_only(document: &Document, hit_nodes: &[String]) {
 }
 
 fn disturb(scenario: &Scenario, seed: u64) {
-    let control = scenario.control.get_or_init(|| Stage::new(scenario).run_undisturbed());
-    let stage = Stage::new(scenario);
-    let blow = Blow::draw(seed, *scenario.takes.lock().unwrap());
+    let control = scenario.control.get_or_init(|| Setup::new(scenario).run_undisturbed());
+    let setup = Setup::new(scenario);
+    let disturbance = Disturbance::draw(seed, *scenario.takes.lock().unwrap());
     // A short timeout can expire on a busy machine, and then a healthy node is rightly blamed.
-    let checks_blame = control.cluster.is_some() && blow.signal != Signal::STOP;
-    let runs = if checks_blame { stage.start("10s", "10s") } else { stage.start("500ms", "2s") };
-    let Hit { victims, nodes, held } = blow.strike(&stage, &runs);
-    let struck = Instant::now();
-    let ended = blow.await_end(runs, &victims);
+    let checks_blame = control.cluster.is_some() && disturbance.signal != Signal::STOP;
+    let runs = if checks_blame { setup.start("10s", "10s") } else { setup.start("500ms", "2s") };
+    let Hit { victims, nodes, held } = disturbance.send_signal(&setup, &runs);
+    let sent = Instant::now();
+    let ended = disturbance.await_end(runs, &victims);
     let codes: Vec<_> = ended.iter().map(|run| run.code).collect();
     let left = held.iter().any(|path| path.exists());
     let hit = victims.len();
-    let took = struck.elapsed();
-    println!("seed {seed}: {:?}, {blow:?}: hit {hit}, {codes:?} after {took:.1?}, left files {left}", scenario.args);
+    let took = sent.elapsed();
+    println!(
+        "seed {seed}: {:?}, {disturbance:?}: hit {hit}, {codes:?} after {took:.1?}, left files {left}",
+        scenario.args
+    );
 
-    eventually("no orphan is left", || stage.processes().is_empty().then_some(()));
-    assert_results_are_whole(stage.env(), &ended[0], control);
+    eventually("no orphan is left", || setup.processes().is_empty().then_some(()));
+    assert_results_are_whole(setup.env(), &ended[0], control);
     if checks_blame {
-        stage.env().saved("saved.json").inspect(|saved| assert_excludes_only(saved, &nodes));
+        setup.env().saved("saved.json").inspect(|saved| assert_excludes_only(saved, &nodes));
     }
-    if blow.role == Role::Worker {
+    if disturbance.role == Role::Worker {
         assert!(codes.iter().all(|code| *code == codes[0]), "the processes of one run disagree: {ended:#?}");
     }
 
-    assert_honest(&stage.run_undisturbed(), control);
+    assert_no_false_result(&setup.run_undisturbed(), control);
     // Another test's run may be the one that is removing them.
     eventually("/dev/shm is cleared", || held.iter().all(|path| !path.exists()).then_some(()));
-    std::fs::remove_dir(stage.env().path("job")).ok();
-    std::fs::remove_file(stage.env().path(PLAN)).unwrap();
-    assert_eq!(names_in(stage.env().path("")), OUTPUTS);
+    std::fs::remove_dir(setup.env().path("job")).ok();
+    std::fs::remove_file(setup.env().path(PLAN)).unwrap();
+    assert_eq!(names_in(setup.env().path("")), OUTPUTS);
 }
 
 fn setting(name: &str, default: u64) -> u64 {

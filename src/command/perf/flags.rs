@@ -42,12 +42,12 @@ fn size(text: &str) -> Result<u64, String> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Which<T> {
+pub enum OneOrAll<T> {
     One(T),
     All,
 }
 
-impl<T> Which<T> {
+impl<T> OneOrAll<T> {
     pub fn among(self, all: impl IntoIterator<Item = T>) -> Vec<T> {
         match self {
             Self::One(one) => vec![one],
@@ -56,28 +56,28 @@ impl<T> Which<T> {
     }
 }
 
-fn named_or_all<T: ValueEnum>(text: &str, names: impl Iterator<Item = String>) -> Result<Which<T>, String> {
+fn named_or_all<T: ValueEnum>(text: &str, names: impl Iterator<Item = String>) -> Result<OneOrAll<T>, String> {
     if text == "all" {
-        return Ok(Which::All);
+        return Ok(OneOrAll::All);
     }
     T::from_str(text, true)
-        .map(Which::One)
+        .map(OneOrAll::One)
         .map_err(|_| format!("expected {}, or all", names.collect::<Vec<_>>().join(", ")))
 }
 
-fn dtype(text: &str) -> Result<Which<Dtype>, String> {
+fn dtype(text: &str) -> Result<OneOrAll<Dtype>, String> {
     named_or_all(text, Dtype::IN_LIBRARY_ORDER.iter().map(|dtype| dtype.name_in_nccl_tests().into()))
 }
 
-fn reduce(text: &str) -> Result<Which<Reduce>, String> {
+fn reduce(text: &str) -> Result<OneOrAll<Reduce>, String> {
     named_or_all(text, Reduce::IN_LIBRARY_ORDER.iter().map(Reduce::to_string))
 }
 
-fn root(text: &str) -> Result<Which<usize>, String> {
+fn root(text: &str) -> Result<OneOrAll<usize>, String> {
     if matches!(text, "all" | "-1") {
-        Ok(Which::All)
+        Ok(OneOrAll::All)
     } else {
-        between::<0, MOST>(text).map(|root| Which::One(root as usize))
+        between::<0, MOST>(text).map(|root| OneOrAll::One(root as usize))
     }
 }
 
@@ -151,14 +151,15 @@ pub struct Flags {
     pub check: u32,
     /// sum, prod, max, min, avg, mulsum or all
     #[arg(short = 'o', long, default_value = "sum", value_parser = reduce)]
-    pub op: Which<Reduce>,
+    pub op: OneOrAll<Reduce>,
     /// A type such as int8, half, bfloat16, double or f8e4m3, or all
     #[arg(short = 'd', long, value_name = "TYPE", default_value = "float", value_parser = dtype)]
-    pub datatype: Which<Dtype>,
+    pub datatype: OneOrAll<Dtype>,
     /// A rank, or all
     #[arg(short = 'r', long, default_value = "0", value_parser = root, allow_negative_numbers = true)]
-    pub root: Which<usize>,
-    /// After each iteration: 1 waits for it and for all ranks, 2 only for it, and 3 does not time the wait for the ranks
+    pub root: OneOrAll<usize>,
+    /// After each iteration: 1 waits for it and for all ranks, 2 only for it, and 3 does not time the wait for the
+    /// ranks
     #[arg(short = 'z', long, value_name = "0-3", default_value = "0", value_parser = between::<0, 3>)]
     pub blocking: u32,
     /// Capture the iterations as a graph, and launch it N times

@@ -1,6 +1,6 @@
 //! From the flags and every task's GPUs to the one case that they run.
 
-use super::flags::{Flags, Which};
+use super::flags::{Flags, OneOrAll};
 use super::variables::{self, Split};
 use super::{Invocation, TIMEOUT};
 use crate::backend::{DeviceInfo, ccl};
@@ -19,14 +19,14 @@ use serde::{Deserialize, Serialize};
 const MAX_LINES: usize = 100_000;
 const SYMMETRIC_WINDOWS_SINCE: u32 = 22700;
 
-/// One task.
+/// The GPUs that one task drives.
 #[derive(Serialize, Deserialize)]
-pub struct Member {
+pub struct TaskGpus {
     pid: u32,
     gpus: Vec<DeviceInfo>,
 }
 
-impl Member {
+impl TaskGpus {
     /// The tasks of a node take its GPUs in order, each as many as it drives.
     pub fn here(flags: &Flags, local_rank: usize) -> Result<Self, Error> {
         let machine = Machine::discover(&DeviceName::vendors(&[]), TIMEOUT)?;
@@ -49,7 +49,7 @@ impl Member {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Plan {
+pub struct PerfJob {
     pub case: Case,
     pub ranks: Vec<ListedRank>,
     pub library_version: u32,
@@ -59,7 +59,7 @@ pub struct Plan {
 }
 
 /// A slot for each GPU of each task. The library finds the links by itself, so no task's view of them is needed.
-fn slots(members: &[Member], placement: &Placement) -> Vec<RankSlot> {
+fn slots(members: &[TaskGpus], placement: &Placement) -> Vec<RankSlot> {
     let view = &Machine::default();
     let devices = members
         .iter()
@@ -68,16 +68,16 @@ fn slots(members: &[Member], placement: &Placement) -> Vec<RankSlot> {
     joined::merge_job(&devices.collect_vec(), placement).1
 }
 
-/// nccl-tests leaves this much room for each of its buffers. With the same limit, the table has the same rows.
+/// The largest buffer that nccl-tests would allow on these GPUs. With the same limit, the table has the same rows.
 fn memory_limit(gpus: &[DeviceInfo], flags: &Flags) -> Option<u64> {
     let memory = gpus.iter().filter_map(|gpu| gpu.record.memory_bytes).min()?;
     let reserved = (memory.div_ceil(16 * GIB).min(4) + 1) * GIB;
     Some(memory.checked_sub(reserved)? / if flags.check > 0 { 3 } else { 2 })
 }
 
-impl Plan {
-    pub fn new(called: &Invocation, members: &[Member], placement: &Placement) -> Result<Self, Error> {
-        let Invocation { program, flags, .. } = called;
+impl PerfJob {
+    pub fn new(invocation: &Invocation, members: &[TaskGpus], placement: &Placement) -> Result<Self, Error> {
+        let Invocation { program, flags, .. } = invocation;
         if let Some(task) = members.iter().position(|member| member.gpus.len() != flags.gpus_per_task()) {
             return Err(Error::Usage(format!("rank {task} has another -t or -g than rank 0")));
         }
@@ -157,8 +157,8 @@ fn series(
 ) -> Result<Vec<Series>, Error> {
     let dtypes = flags.datatype.among(Dtype::IN_LIBRARY_ORDER);
     let reduces =
-        if op.lists_a_reduction() { flags.op } else { Which::One(Reduce::Sum) }.among(Reduce::IN_LIBRARY_ORDER);
-    let roots = if op.has_root() { flags.root } else { Which::One(0) }.among(0..fewest_ranks);
+        if op.lists_a_reduction() { flags.op } else { OneOrAll::One(Reduce::Sum) }.among(Reduce::IN_LIBRARY_ORDER);
+    let roots = if op.has_root() { flags.root } else { OneOrAll::One(0) }.among(0..fewest_ranks);
     if roots[0] >= fewest_ranks {
         return Err(Error::Usage(format!("-r {} is not among the {fewest_ranks} ranks, which count from 0", roots[0])));
     }

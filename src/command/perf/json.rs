@@ -1,8 +1,8 @@
 //! The file of `-J`, in version 3 of nccl-tests' format.
 
 use super::Invocation;
+use super::job::PerfJob;
 use super::log::{Line, Totals, now};
-use super::plan::Plan;
 use crate::collective::perf::Blocking;
 use crate::error::Error;
 use crate::render::nccl_tests::Half;
@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-/// nccl-tests writes the whole environment. That can hold secrets, such as the job's token.
+/// The variables that are saved. nccl-tests saves all of them, but they can hold secrets, such as the job's token.
 const VARIABLE_PREFIXES: [&str; 6] = ["NCCL_", "RCCL_", "CUDA_", "HIP_", "HSA_", "ROCR_"];
 
 pub struct JsonFile {
@@ -26,14 +26,14 @@ fn boolean(is_true: bool) -> String {
     is_true.to_string()
 }
 
-fn config(called: &Invocation, plan: &Plan) -> Value {
-    let flags = &called.flags;
-    let method = plan.perf().method;
+fn config(invocation: &Invocation, job: &PerfJob) -> Value {
+    let flags = &invocation.flags;
+    let method = job.perf().method;
     let mut config = json!({
         "nthreads": flags.nthreads,
         "ngpus": flags.ngpus,
-        "minimum_bytes": flags.minbytes.min(plan.perf().most_bytes),
-        "maximum_bytes": plan.perf().most_bytes,
+        "minimum_bytes": flags.minbytes.min(job.perf().most_bytes),
+        "maximum_bytes": job.perf().most_bytes,
         "warmup_iters": method.warm_up,
         "iterations": method.iterations,
         "aggregated_iterations": method.aggregated,
@@ -44,7 +44,7 @@ fn config(called: &Invocation, plan: &Plan) -> Value {
         "per_iter_skip": 0,
         "parallel_init": boolean(flags.parallel_init),
         // The first rank of each task.
-        "devices": plan.ranks.iter().step_by(flags.gpus_per_task()).collect_vec(),
+        "devices": job.ranks.iter().step_by(flags.gpus_per_task()).collect_vec(),
     });
     match flags.stepfactor {
         factor @ 2.. => config["step_factor"] = json!(factor),
@@ -53,8 +53,8 @@ fn config(called: &Invocation, plan: &Plan) -> Value {
     config
 }
 
-fn result(called: &Invocation, line: &Line) -> Value {
-    let time = if called.flags.report_cputime { "cpu_time" } else { "time" };
+fn result(invocation: &Invocation, line: &Line) -> Value {
+    let time = if invocation.flags.report_cputime { "cpu_time" } else { "time" };
     let figures = |half: &Half| {
         let wrong = half.wrong.map(|count| count as f64);
         json!({time: half.microseconds, "alg_bw": half.rate, "bus_bw": half.bus_rate, "nwrong": wrong})
@@ -67,7 +67,7 @@ fn result(called: &Invocation, line: &Line) -> Value {
         "root": format!("{:6}", line.root),
         "out_of_place": line.halves.first().map(figures),
         "in_place": line.halves.get(1).map(figures),
-        "actual_iterations": called.flags.iters,
+        "actual_iterations": invocation.flags.iters,
         "experiment_name": "",
     })
 }
@@ -89,8 +89,8 @@ impl JsonFile {
     /// A run that did not reach its end has no `totals`.
     pub fn write(
         mut self,
-        called: &Invocation,
-        plan: &Plan,
+        invocation: &Invocation,
+        job: &PerfJob,
         lines: &[Line],
         totals: Option<&Totals>,
         failure: Option<String>,
@@ -102,9 +102,9 @@ impl JsonFile {
             "start_time": self.start_time,
             "args": std::env::args_os().map(|word| word.display().to_string()).collect_vec(),
             "env": variables.filter(is_listed).collect_vec(),
-            "nccl_version": plan.library_version,
-            "config": config(called, plan),
-            "results": lines.iter().map(|line| result(called, line)).collect_vec(),
+            "nccl_version": job.library_version,
+            "config": config(invocation, job),
+            "results": lines.iter().map(|line| result(invocation, line)).collect_vec(),
             "errors": [failure.unwrap_or_default()],
             "end_time": now(),
         });

@@ -1,7 +1,7 @@
 //! What the program prints, line for line as nccl-tests does, and how it ends.
 
+use super::job::PerfJob;
 use super::json::JsonFile;
-use super::plan::Plan;
 use super::{Exit, Invocation};
 use crate::collective::perf::{Blocking, Operation};
 use crate::error::Error;
@@ -37,11 +37,11 @@ pub struct Totals {
 }
 
 pub struct Log<'a> {
-    called: &'a Invocation,
-    plan: &'a Plan,
+    invocation: &'a Invocation,
+    job: &'a PerfJob,
     is_printed: bool,
     json: Option<JsonFile>,
-    /// What the rows still to come are of.
+    /// The operations of the rows still to come.
     operations: Box<dyn Iterator<Item = Operation<'a>> + 'a>,
     lines: Vec<Line>,
     fault: Option<Fault>,
@@ -55,7 +55,7 @@ pub fn now() -> String {
 }
 
 /// Six significant digits without trailing zeros, like C's `%g`.
-fn general(number: f64) -> f64 {
+fn six_digits(number: f64) -> f64 {
     format!("{number:.5e}").parse().expect("it was just printed")
 }
 
@@ -86,11 +86,19 @@ impl Line {
 
 impl<'a> Log<'a> {
     /// Prints all that is above the first row.
-    pub fn begin(called: &'a Invocation, plan: &'a Plan, is_printed: bool) -> Self {
-        let operations = Box::new(plan.perf().reported());
-        let mut log =
-            Self { called, plan, is_printed, json: None, operations, lines: Vec::new(), fault: None, printed: Ok(()) };
-        if let Some(path) = called.flags.output_file.as_deref().filter(|_| is_printed) {
+    pub fn begin(invocation: &'a Invocation, job: &'a PerfJob, is_printed: bool) -> Self {
+        let operations = Box::new(job.perf().reported());
+        let mut log = Self {
+            invocation,
+            job,
+            is_printed,
+            json: None,
+            operations,
+            lines: Vec::new(),
+            fault: None,
+            printed: Ok(()),
+        };
+        if let Some(path) = invocation.flags.output_file.as_deref().filter(|_| is_printed) {
             let file = JsonFile::create(path);
             log.print([match &file {
                 Ok(file) => format!("# Writing JSON output to {}", file.path.display()),
@@ -110,9 +118,9 @@ impl<'a> Log<'a> {
     }
 
     fn head(&self) -> Vec<String> {
-        let Invocation { name, flags, .. } = self.called;
-        let method = self.plan.perf().method;
-        let library = self.plan.library_version;
+        let Invocation { name, flags, .. } = self.invocation;
+        let method = self.job.perf().method;
+        let library = self.job.library_version;
         let step = match flags.stepfactor {
             factor @ 2.. => format!("{factor}(factor)"),
             _ => format!("{}(bytes)", flags.stepbytes),
@@ -143,8 +151,8 @@ impl<'a> Log<'a> {
         };
         lines.extend(blocking.map(|how| format!("# Blocking Enabled: {how}")));
         lines.extend(["#".into(), "# Using devices".into()]);
-        lines.extend(self.plan.ranks.iter().map(ToString::to_string));
-        lines.extend(self.plan.notes.iter().flat_map(|note| ["#".into(), format!("# {note}")]));
+        lines.extend(self.job.ranks.iter().map(ToString::to_string));
+        lines.extend(self.job.notes.iter().flat_map(|note| ["#".into(), format!("# {note}")]));
         let [placements, mut names, mut units] = nccl_tests::heading();
         if flags.report_cputime {
             names = names.replace("   time", "cputime");
@@ -164,9 +172,9 @@ impl<'a> Log<'a> {
             return;
         }
         if !operation.shape.in_place {
-            self.lines.push(Line::new(self.called.program, &operation));
+            self.lines.push(Line::new(self.invocation.program, &operation));
         }
-        let flags = &self.called.flags;
+        let flags = &self.invocation.flags;
         let line = self.lines.last_mut().expect("a line begins out of place");
         let half = Half::of(&row);
         let enqueue = row.details.enqueue_ns.map(|ns| ns / 1e3);
@@ -184,7 +192,7 @@ impl<'a> Log<'a> {
         Totals {
             wrong: halves().filter(|half| half.wrong > Some(0)).count(),
             bus_rate,
-            is_fast_enough: self.plan.least_bus_rate.map(|least| bus_rate >= LEAST_SHARE * least),
+            is_fast_enough: self.job.least_bus_rate.map(|least| bus_rate >= LEAST_SHARE * least),
         }
     }
 
@@ -193,17 +201,17 @@ impl<'a> Log<'a> {
         let speed = totals.is_fast_enough.map_or("", word);
         vec![
             format!("# Out of bounds values : {} {}", totals.wrong, word(totals.wrong == 0)),
-            format!("# Avg bus bandwidth    : {} {speed}", general(totals.bus_rate)),
+            format!("# Avg bus bandwidth    : {} {speed}", six_digits(totals.bus_rate)),
             "#".into(),
-            format!("# Collective test concluded: {}", self.called.name),
+            format!("# Collective test concluded: {}", self.invocation.name),
             "#".into(),
             String::new(),
         ]
     }
 
-    /// It begins with the words that scripts look for.
+    /// The line for a failure, in the words of nccl-tests that scripts look for.
     fn failure(&self, fault: &Fault) -> String {
-        let is_amd = self.plan.case.slots[0].device.id.vendor == Vendor::Hip;
+        let is_amd = self.job.case.slots[0].device.id.vendor == Vendor::Hip;
         let kind = match Exit::after(fault) {
             Exit::Timeout => "timeout",
             Exit::LibraryError => "NCCL failure",
@@ -224,7 +232,7 @@ impl<'a> Log<'a> {
         let saved = self
             .json
             .take()
-            .map_or(Ok(()), |file| file.write(self.called, self.plan, &self.lines, totals.as_ref(), failure));
+            .map_or(Ok(()), |file| file.write(self.invocation, self.job, &self.lines, totals.as_ref(), failure));
         if let Some(fault) = self.fault.as_ref().filter(|_| !matches!(ran, Err(Error::Interrupted(_)))) {
             return Ok(Exit::after(fault));
         }

@@ -1,10 +1,10 @@
 //! Standing in for a program of nccl-tests, such as `all_reduce_perf`, when called through a link of its name.
 
 mod flags;
+mod job;
 mod json;
 mod log;
 mod matrix;
-mod plan;
 mod variables;
 
 pub use flags::Flags;
@@ -18,11 +18,12 @@ use crate::interrupt;
 use crate::model::{Cause, Fault, Op, Program, Status, Variables};
 use crate::run::joined;
 use crate::run::workers::Supervisor;
+use job::{PerfJob, TaskGpus};
 use log::Log;
-use plan::{Member, Plan};
 use std::time::Duration;
 
-/// For what -T does not cover. Setting up the library gets six times as long, which a large job needs.
+/// The timeout of every wait that -T does not cover. Setting up the library gets six times as long, which a large job
+/// needs.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const WAIT_FOR_TASKS: Duration = Duration::from_secs(120);
 
@@ -76,29 +77,29 @@ impl Invocation {
         self.flags.check()?;
         let is_in_job = |place: &Launched| place.ranks > 1 && !place.is_batch_script && !self.flags.alone;
         let Some(launched) = Launched::detect()?.filter(is_in_job) else {
-            let member = Member::here(&self.flags, 0)?;
-            let plan = Plan::new(self, &[member], &Placement::alone())?;
-            return self.follow(&plan, &RunDirs::private(None)?.workspace, None);
+            let member = TaskGpus::here(&self.flags, 0)?;
+            let job = PerfJob::new(self, &[member], &Placement::alone())?;
+            return self.run_job(&job, &RunDirs::private(None)?.workspace, None);
         };
         let spec = JoinSpec::for_job(&launched, &self.flags.join, WAIT_FOR_TASKS, TIMEOUT)?;
         // A task without its GPUs still joins, so that every task learns of its error.
-        let member = Member::here(&self.flags, launched.local_rank);
+        let member = TaskGpus::here(&self.flags, launched.local_rank);
         let session = PeerSession::join(&spec, &|_| {})?;
-        let plan = session.decide_among_living(&member, |members| {
+        let job = session.decide_among_living(&member, |members| {
             let members = joined::named(&session, members).into_iter().collect::<Result<Vec<_>, _>>()?;
-            Plan::new(self, &members, &session.placement)
+            PerfJob::new(self, &members, &session.placement)
         });
-        let ended = plan.and_then(|plan| self.follow(&plan, &session.workspace, Some(&session)));
+        let ended = job.and_then(|job| self.run_job(&job, &session.workspace, Some(&session)));
         session.leave();
         ended
     }
 
     /// Every task gets every row, and so ends with the same code. The first prints them as they come.
-    fn follow(&self, plan: &Plan, workspace: &Workspace, session: Option<&PeerSession>) -> Result<Exit, Error> {
-        let mut log = Log::begin(self, plan, session.is_none_or(|session| session.group.rank() == 0));
-        let mut supervisor = Supervisor::new(std::slice::from_ref(&plan.case), workspace, session, TIMEOUT, None);
+    fn run_job(&self, job: &PerfJob, workspace: &Workspace, session: Option<&PeerSession>) -> Result<Exit, Error> {
+        let mut log = Log::begin(self, job, session.is_none_or(|session| session.group.rank() == 0));
+        let mut supervisor = Supervisor::new(std::slice::from_ref(&job.case), workspace, session, TIMEOUT, None);
         supervisor.restart_with(self.library_settings());
-        let ran = supervisor.run(&[&plan.case], &mut |_, row| log.add(row));
+        let ran = supervisor.run(&[&job.case], &mut |_, row| log.add(row));
         log.end(ran)
     }
 

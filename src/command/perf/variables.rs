@@ -50,7 +50,8 @@ impl Split {
         Ok(rule.map(|rule| (RULE, rule)))
     }
 
-    /// Only the programs of nccl-tests divide their ranks. A `sweep` of all of them would pass for one of the groups.
+    /// Refuses a sweep whose ranks the variables would divide. Only the programs of nccl-tests can do that, and a
+    /// figure for all ranks would be mistaken for one of the groups.
     pub fn refuse_for(cases: &[Case]) -> Result<(), Error> {
         let sweeps = cases.iter().filter(|case| matches!(case.task, Task::Sweep(_)));
         let Some(ranks) = sweeps.map(|case| case.slots.len()).max() else { return Ok(()) };

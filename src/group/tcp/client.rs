@@ -1,6 +1,7 @@
 //! A process's connection to rank 0, as the transport of a store.
 //!
-//! Rank 0 sends each value to the subscribers of its key. A wait therefore polls a local copy, and costs rank 0 nothing.
+//! Rank 0 sends each value to the subscribers of its key. A wait therefore polls a local copy, and costs rank 0
+//! nothing.
 
 use super::HANDSHAKE_TIMEOUT;
 use super::auth::{AuthKey, Challenge, Ends, Refusal};
@@ -163,7 +164,8 @@ impl Connection {
 }
 
 impl Drop for Connection {
-    /// Reads until rank 0 closes its end. Closing with data unread would reset the connection, and lose our last values.
+    /// Reads until rank 0 closes its end. Closing with data unread would reset the connection, and lose our last
+    /// values.
     fn drop(&mut self) {
         self.flush().ok();
         self.socket.shutdown(Shutdown::Write).ok();

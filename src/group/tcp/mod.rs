@@ -1,4 +1,5 @@
-//! A store over TCP. Rank 0 listens, and every supervisor and worker of the job connects to it. Only control messages pass.
+//! A store over TCP. Rank 0 listens, and every supervisor and worker of the job connects to it. Only control messages
+//! pass.
 
 mod auth;
 mod client;

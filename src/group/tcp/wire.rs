@@ -104,7 +104,8 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// The next frame, if all of it is here. Fails at the end of the stream, and on anything but a frame within `limit`.
+    /// The next frame, if all of it is here. Fails at the end of the stream, and on anything but a frame within
+    /// `limit`.
     pub fn next<H: DeserializeOwned>(
         &mut self,
         mut socket: impl Read,

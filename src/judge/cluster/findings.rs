@@ -1,7 +1,7 @@
 //! What a search has shown, as findings and as the last line.
 
 use super::Search;
-use super::record::{Judged, ScopeRecord, mildness};
+use super::record::{JudgedTrial, ScopeRecord, worst_first};
 use crate::judge::fleet::hostlist;
 use crate::model::*;
 use itertools::Itertools;
@@ -21,23 +21,23 @@ fn severity(symptom: &Symptom) -> Severity {
     }
 }
 
-/// A failure if there is one, and else the best figure, which no bad partner has lowered.
-fn fairest(trials: &[&Judged]) -> Option<Symptom> {
+/// A failure if there is one. Otherwise the best figure, which is the least likely to have been lowered by a partner.
+fn representative_symptom(trials: &[&JudgedTrial]) -> Option<Symptom> {
     let symptoms = || trials.iter().filter_map(|judged| judged.symptom.as_ref());
     let failure = symptoms().rfind(|symptom| matches!(symptom, Symptom::Broken { status, .. } if status.is_failure()));
-    let slow = symptoms().filter(|symptom| matches!(symptom, Symptom::Slow { .. })).max_by_key(|it| mildness(it));
+    let slow = symptoms().filter(|symptom| matches!(symptom, Symptom::Slow { .. })).max_by_key(|it| worst_first(it));
     failure.or(slow).or(symptoms().next()).cloned()
 }
 
 /// For each culprit, its count of partners, and how it did with those that are cleared.
-fn convictions(record: &ScopeRecord) -> BTreeMap<usize, (usize, Symptom)> {
+fn blamed_nodes(record: &ScopeRecord) -> BTreeMap<usize, (usize, Symptom)> {
     let by_node = record.by_node();
-    let conviction = |&node: &usize| {
+    let blame = |&node: &usize| {
         let partners = by_node[&node].iter().flat_map(|judged| &judged.trial.nodes).unique().count() - 1;
-        let telling = by_node[&node].iter().filter(|it| record.standings.lone_suspect(&it.trial.nodes).is_some());
-        Some((node, (partners, fairest(&telling.copied().collect_vec())?)))
+        let with_cleared = by_node[&node].iter().filter(|it| record.standings.lone_suspect(&it.trial.nodes).is_some());
+        Some((node, (partners, representative_symptom(&with_cleared.copied().collect_vec())?)))
     };
-    record.standings.culprits.difference(&record.standings.cleared).filter_map(conviction).collect()
+    record.standings.culprits.difference(&record.standings.cleared).filter_map(blame).collect()
 }
 
 /// The culprits that were sound at times.
@@ -46,20 +46,20 @@ fn flaky_nodes(record: &ScopeRecord) -> Vec<(usize, NodeProblem)> {
     let problem = |&node: &usize| {
         let own = &by_node[&node];
         let failures = own.iter().filter(|judged| judged.is_failure()).count();
-        Some((node, NodeProblem::Flaky { failures, trials: own.len(), symptom: fairest(own)? }))
+        Some((node, NodeProblem::Flaky { failures, trials: own.len(), symptom: representative_symptom(own)? }))
     };
     record.standings.culprits.intersection(&record.standings.cleared).filter_map(problem).collect()
 }
 
 fn node_problems(search: &Search, records: &Records) -> BTreeMap<usize, NodeProblem> {
     let mut problems = BTreeMap::new();
-    let convicted = records.iter().flat_map(|(&scope, record)| {
-        convictions(record).into_iter().map(move |(node, (partners, symptom))| (node, (scope, partners, symptom)))
+    let blamed = records.iter().flat_map(|(&scope, record)| {
+        blamed_nodes(record).into_iter().map(move |(node, (partners, symptom))| (node, (scope, partners, symptom)))
     });
-    for (node, all) in convicted.into_group_map() {
-        // A rail's figure is that of one NIC.
-        let gravest = all.iter().min_by_key(|(scope, _, symptom)| (scope.rail.is_none(), mildness(symptom)));
-        let (scope, partners, symptom) = gravest.expect("there is one").clone();
+    for (node, all) in blamed.into_group_map() {
+        // Prefer a rail's symptom, whose figure is that of one NIC.
+        let worst = all.iter().min_by_key(|(scope, _, symptom)| (scope.rail.is_none(), worst_first(symptom)));
+        let (scope, partners, symptom) = worst.expect("there is one").clone();
         let rail = |rail| Rail { rail, nic: search.layout.nic(node, rail).map(|nic| nic.name.clone()) };
         let rails = all.iter().filter_map(|(scope, ..)| scope.rail).map(rail).collect();
         let problem = match scope.stage {
@@ -71,13 +71,13 @@ fn node_problems(search: &Search, records: &Records) -> BTreeMap<usize, NodeProb
     for (node, problem) in records.values().flat_map(flaky_nodes) {
         problems.entry(node).or_insert(problem);
     }
-    // Where no node is cleared, the finding on the pairs speaks for all.
+    // A node is unjudged only where others are cleared. Otherwise the finding on the pairs covers all nodes.
     let is_open = |node: &usize, scope: &Scope| {
         let cleared = records.get(scope).map(|record| &record.standings.cleared);
         cleared.is_none_or(|cleared| !cleared.is_empty() && !cleared.contains(node))
     };
     let scopes = search.pair_scopes();
-    for node in search.contestants(records).into_iter().filter(|node| scopes.iter().any(|scope| is_open(node, scope))) {
+    for node in search.candidates(records).into_iter().filter(|node| scopes.iter().any(|scope| is_open(node, scope))) {
         problems.entry(node).or_insert(NodeProblem::Unjudged);
     }
     problems.extend(search.left_out.clone());
@@ -93,9 +93,10 @@ fn of_node(name: &str, problem: NodeProblem) -> Finding {
     Finding::new(severity, Facts::BadNode { node: name.into(), problem })
 }
 
-/// One finding for those that are surely bad, and one for those that may only have met others' traffic.
+/// The bad pairs for which no node is to blame: one finding for those that are surely bad, and one for those that may
+/// only have met others' traffic.
 fn of_pairs(search: &Search, scope: Scope, record: &ScopeRecord) -> Vec<Finding> {
-    let is_confirmed = |trials: &Vec<&Judged>| {
+    let is_confirmed = |trials: &Vec<&JudgedTrial>| {
         let is_always_slow = trials.iter().all(|judged| judged.symptom.is_some());
         trials.iter().any(|judged| judged.is_failure()) || is_always_slow && trials.len() > 1
     };
@@ -105,10 +106,10 @@ fn of_pairs(search: &Search, scope: Scope, record: &ScopeRecord) -> Vec<Finding>
     if are_all && !sure.is_empty() {
         sure.append(&mut unsure);
     }
-    let finding = |(sets, are_confirmed): (Vec<Vec<&Judged>>, bool)| {
-        let symptom = fairest(sets.first()?)?;
+    let finding = |(sets, are_confirmed): (Vec<Vec<&JudgedTrial>>, bool)| {
+        let symptom = representative_symptom(sets.first()?)?;
         let names =
-            |trials: &Vec<&Judged>| [0, 1].map(|at| search.layout.nodes[trials[0].trial.nodes[at]].name.clone());
+            |trials: &Vec<&JudgedTrial>| [0, 1].map(|at| search.layout.nodes[trials[0].trial.nodes[at]].name.clone());
         let severity = if are_confirmed { severity(&symptom) } else { Severity::Suspicion };
         let rail = scope.rail.filter(|_| search.layout.rails.len() > 1);
         let pairs = BadPairs { rail, pairs: sets.iter().map(names).collect(), are_all, are_confirmed, symptom };
@@ -119,13 +120,14 @@ fn of_pairs(search: &Search, scope: Scope, record: &ScopeRecord) -> Vec<Finding>
 
 /// A rail on which all nodes together were slow at both tries.
 fn of_whole_rail(scope: Scope, record: &ScopeRecord) -> Option<Finding> {
-    let symptom = fairest(&record.trials.iter().collect_vec()).filter(|_| record.standings.cleared.is_empty());
+    let symptom =
+        representative_symptom(&record.trials.iter().collect_vec()).filter(|_| record.standings.cleared.is_empty());
     let Symptom::Slow { bus_gb_per_s, usual_gb_per_s } = symptom? else { return None };
     let slow = SlowRail { rails: vec![scope.rail?], bus_gb_per_s, usual_gb_per_s, against: RailYardstick::OtherRails };
     Some(Finding::new(Severity::Fail, Facts::SlowRail(slow)))
 }
 
-/// What slows all nodes alike shows only against the NICs' own rate.
+/// Rails that are far below their NICs' rate. Nothing else shows a fault that slows all nodes alike.
 fn below_nominal(search: &Search, records: &Records) -> Vec<Finding> {
     let by_kind = search.layout.rails.iter().enumerate().into_group_map_by(|(_, rail)| rail.kind);
     let finding = |rails: Vec<(usize, &super::layout::RailLayout)>| {
@@ -149,7 +151,7 @@ pub fn add_to(document: &mut Document, search: &Search) {
         for judged in &record.trials {
             let row = &mut document.results[judged.index];
             row.details.lagging = judged.is_slow();
-            // Another try has made up for it.
+            // A trial without a figure does not count if another try of it gave one.
             row.optional = row.result.is_err() && measured.contains(&judged.trial.nodes);
         }
     }
@@ -169,7 +171,7 @@ pub fn add_to(document: &mut Document, search: &Search) {
         }
         document.findings.extend(below_nominal(search, &records));
     }
-    let trials = search.tried.iter().map(|tried| tried.trial.clone()).collect();
+    let trials = search.results.iter().map(|tried| tried.trial.clone()).collect();
     document.cluster = Some(Cluster { nodes: names, trials, exclude });
 }
 

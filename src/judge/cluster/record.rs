@@ -1,4 +1,4 @@
-//! The trials so far, each held against its equals.
+//! The trials so far, each compared with others of its kind.
 
 use super::Layout;
 use crate::judge::culprits::Standings;
@@ -7,7 +7,7 @@ use crate::model::{Fault, Scope, Stage, Symptom, Trial};
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashMap};
 
-pub struct Tried {
+pub struct TrialResult {
     pub trial: Trial,
     /// Its bus bandwidth in GB/s.
     pub result: Result<f64, Fault>,
@@ -15,15 +15,15 @@ pub struct Tried {
     pub is_void: bool,
 }
 
-pub struct Judged<'a> {
-    /// Its place among all trials.
+pub struct JudgedTrial<'a> {
+    /// Its index among all trials.
     pub index: usize,
     pub trial: &'a Trial,
     /// `None` where it was sound.
     pub symptom: Option<Symptom>,
 }
 
-impl Judged<'_> {
+impl JudgedTrial<'_> {
     pub fn is_failure(&self) -> bool {
         matches!(self.symptom, Some(Symptom::Broken { status, .. }) if status.is_failure())
     }
@@ -32,14 +32,14 @@ impl Judged<'_> {
         matches!(self.symptom, Some(Symptom::Slow { .. }))
     }
 
-    /// It was slow or could not be measured, either of which may pass.
-    pub fn deserves_another(&self) -> bool {
+    /// It was slow or could not be measured, either of which may be temporary.
+    pub fn needs_retry(&self) -> bool {
         self.symptom.is_some() && !self.is_failure()
     }
 }
 
-/// Lowest for the gravest: what failed, then what is slow, then what could not be measured.
-pub fn mildness(symptom: &Symptom) -> u64 {
+/// A sort key: what failed comes first, then what is slow, then what could not be measured.
+pub fn worst_first(symptom: &Symptom) -> u64 {
     let share = match symptom {
         Symptom::Slow { bus_gb_per_s, usual_gb_per_s } => bus_gb_per_s / usual_gb_per_s,
         Symptom::Broken { status, .. } => f64::from(!status.is_failure()),
@@ -49,7 +49,7 @@ pub fn mildness(symptom: &Symptom) -> u64 {
 
 /// The trials of one scope, and what they say of the nodes.
 pub struct ScopeRecord<'a> {
-    pub trials: Vec<Judged<'a>>,
+    pub trials: Vec<JudgedTrial<'a>>,
     pub standings: Standings<usize>,
     /// `None` where none gave a figure.
     pub usual_gb_per_s: Option<f64>,
@@ -57,7 +57,7 @@ pub struct ScopeRecord<'a> {
 
 impl ScopeRecord<'_> {
     /// By node, the trials that it took part in.
-    pub fn by_node(&self) -> HashMap<usize, Vec<&Judged<'_>>> {
+    pub fn by_node(&self) -> HashMap<usize, Vec<&JudgedTrial<'_>>> {
         self.trials
             .iter()
             .flat_map(|judged| judged.trial.nodes.iter().map(move |&node| (node, judged)))
@@ -65,16 +65,17 @@ impl ScopeRecord<'_> {
     }
 
     /// The trials of each set of nodes that had a bad one for which no node is to blame, the worst set first.
-    pub fn unexplained(&self) -> Vec<Vec<&Judged<'_>>> {
+    pub fn unexplained(&self) -> Vec<Vec<&JudgedTrial<'_>>> {
         let blameless = self.trials.iter().filter(|judged| !self.standings.has_culprit(&judged.trial.nodes));
         let sets = blameless.into_group_map_by(|judged| &judged.trial.nodes).into_values();
-        let worst = |trials: &[&Judged]| trials.iter().filter_map(|judged| judged.symptom.as_ref()).map(mildness).min();
+        let worst =
+            |trials: &[&JudgedTrial]| trials.iter().filter_map(|judged| judged.symptom.as_ref()).map(worst_first).min();
         sets.filter(|trials| worst(trials).is_some()).sorted_by_key(|trials| (worst(trials), trials[0].index)).collect()
     }
 }
 
 /// Nodes that were sound at times, but failed with several partners that failed with nobody else.
-fn flaky(trials: &[Judged], standings: &Standings<usize>) -> Vec<usize> {
+fn flaky(trials: &[JudgedTrial], standings: &Standings<usize>) -> Vec<usize> {
     let failed = trials.iter().filter(|judged| judged.is_failure() && judged.trial.scope.stage == Stage::Pairs);
     let pairs = failed.map(|judged| &judged.trial.nodes).filter(|nodes| !standings.has_culprit(nodes));
     let partners = pairs.flat_map(|nodes| [(nodes[0], nodes[1]), (nodes[1], nodes[0])]).unique().into_group_map();
@@ -87,7 +88,7 @@ fn flaky(trials: &[Judged], standings: &Standings<usize>) -> Vec<usize> {
 
 /// A trial is slow if it is more than `tolerance` below the usual, which is the upper quartile of each node's best. The
 /// many second tries of a bad node then do not lower it.
-pub fn judge<'a>(tried: &'a [Tried], layout: &Layout, tolerance: f64) -> BTreeMap<Scope, ScopeRecord<'a>> {
+pub fn judge<'a>(tried: &'a [TrialResult], layout: &Layout, tolerance: f64) -> BTreeMap<Scope, ScopeRecord<'a>> {
     let counted = || tried.iter().enumerate().filter(|(_, tried)| !tried.is_void);
     let kind = |scope: Scope| (scope.stage, scope.rail.map(|rail| layout.rails[rail].kind));
     let figures = counted().filter_map(|(_, tried)| Some((&tried.trial, *tried.result.as_ref().ok()?)));
@@ -96,16 +97,16 @@ pub fn judge<'a>(tried: &'a [Tried], layout: &Layout, tolerance: f64) -> BTreeMa
     let by_kind = best.into_iter().map(|((scope, _), rate)| (kind(scope), rate)).into_group_map();
     let usual: HashMap<_, _> = by_kind.into_iter().map(|(kind, rates)| (kind, upper_quartile(rates))).collect();
 
-    let record = |(scope, tried): (Scope, Vec<(usize, &'a Tried)>)| {
+    let record = |(scope, tried): (Scope, Vec<(usize, &'a TrialResult)>)| {
         let usual = usual.get(&kind(scope)).copied().flatten();
-        let judge = |(index, tried): (usize, &'a Tried)| {
+        let judge = |(index, tried): (usize, &'a TrialResult)| {
             let symptom = match &tried.result {
                 Err(Fault { status, reason, .. }) => Some(Symptom::Broken { status: *status, reason: reason.clone() }),
                 Ok(rate) => usual
                     .filter(|usual| *rate < (1.0 - tolerance) * usual)
                     .map(|usual_gb_per_s| Symptom::Slow { bus_gb_per_s: *rate, usual_gb_per_s }),
             };
-            Judged { index, trial: &tried.trial, symptom }
+            JudgedTrial { index, trial: &tried.trial, symptom }
         };
         let trials = tried.into_iter().map(judge).collect_vec();
         let mut standings =

@@ -1,24 +1,25 @@
 //! What to try next: each node alone, pairs of nodes, pairs on each rail, second tries, and then all together.
 
-use super::record::{self, Judged, ScopeRecord, Tried};
+use super::record::{self, JudgedTrial, ScopeRecord, TrialResult};
 use super::{Layout, Node};
 use crate::model::{Fault, NodeProblem, Scope, Stage, Trial};
 use crate::rounds::{all_pairs, doubling_pairs, pack};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-/// Among so few, the good nodes might never meet in a logarithm of rounds, and then nobody would seem slow.
+/// Up to this many nodes are tried in all pairs. In fewer rounds the good ones might never be paired, and then no node
+/// would seem slow.
 const FEW_NODES: usize = 8;
 /// How often a node must be bad, with no partner to blame, before it is tried no more.
-const TRIES_TO_CONVICT: usize = 2;
+const TRIES_TO_BLAME: usize = 2;
 /// Each try clears suspects, who then serve as partners, so a few are enough.
 const MOST_RETRY_BATCHES: usize = 6;
-/// Of each scope. They take a round each.
+/// How many slow pairs of each scope are tried again. They take a round each.
 const MOST_PAIRS_RETRIED: usize = 3;
 const MOST_TRIES_TOGETHER: usize = 3;
 
 #[derive(PartialEq)]
-enum Step {
+enum Phase {
     Alone,
     PlanPairs,
     Pairs(Vec<[usize; 2]>),
@@ -33,12 +34,12 @@ enum Step {
 
 pub struct Search {
     pub(super) layout: Layout,
-    pub(super) tried: Vec<Tried>,
+    pub(super) results: Vec<TrialResult>,
     /// The nodes that are out for a reason other than their trials.
     pub(super) left_out: BTreeMap<usize, NodeProblem>,
     tolerance: f64,
     wants_all_pairs: bool,
-    steps: VecDeque<Step>,
+    phases: VecDeque<Phase>,
     planned: VecDeque<Vec<Trial>>,
     rounds: usize,
     /// By node, how its trials in the first of `pair_scopes` went.
@@ -61,24 +62,24 @@ impl Search {
     /// `tolerance` is the fraction by which a trial may be slower than its equals.
     pub fn new(nodes: Vec<Node>, tolerance: f64, wants_all_pairs: bool) -> Self {
         let (layout, left_out) = Layout::new(nodes);
-        let mut steps = VecDeque::from([Step::Alone, Step::Alone, Step::PlanPairs, Step::Rails]);
-        steps.extend((0..MOST_RETRY_BATCHES).map(|_| Step::RetrySuspects).chain([Step::RetryPairs]));
+        let mut phases = VecDeque::from([Phase::Alone, Phase::Alone, Phase::PlanPairs, Phase::Rails]);
+        phases.extend((0..MOST_RETRY_BATCHES).map(|_| Phase::RetrySuspects).chain([Phase::RetryPairs]));
         for by_rail in [true, false] {
-            steps.extend((0..MOST_TRIES_TOGETHER).map(|_| Step::Together { by_rail }));
+            phases.extend((0..MOST_TRIES_TOGETHER).map(|_| Phase::Together { by_rail }));
         }
         let planned = VecDeque::new();
         let tallies = vec![Tally::default(); layout.nodes.len()];
-        Self { layout, tried: Vec::new(), left_out, tolerance, wants_all_pairs, steps, planned, rounds: 0, tallies }
+        Self { layout, results: Vec::new(), left_out, tolerance, wants_all_pairs, phases, planned, rounds: 0, tallies }
     }
 
     /// Trials that can run at the same time, or `None` at the end. Each must be given to `record` before the next call.
     pub fn next_round(&mut self) -> Option<Vec<Trial>> {
         loop {
             let Some(mut round) = self.planned.pop_front() else {
-                let step = self.steps.pop_front()?;
-                self.planned = self.plan(&step).into();
-                // With no new results, the repeats of a step that planned nothing would plan nothing either.
-                while self.planned.is_empty() && self.steps.pop_front_if(|next| *next == step).is_some() {}
+                let phase = self.phases.pop_front()?;
+                self.planned = self.plan(&phase).into();
+                // With no new results, the repeats of a phase that planned nothing would plan nothing either.
+                while self.planned.is_empty() && self.phases.pop_front_if(|next| *next == phase).is_some() {}
                 continue;
             };
             round.retain(|trial| !self.has_lost_one(trial));
@@ -90,7 +91,7 @@ impl Search {
         }
     }
 
-    /// Call it before recording the round in which the node was lost.
+    /// Leaves a node out from now on. Call it before recording the round in which the node was lost.
     pub fn lose(&mut self, node: usize, reason: String) {
         self.left_out.entry(node).or_insert(NodeProblem::Lost { reason });
     }
@@ -105,7 +106,7 @@ impl Search {
                 self.tallies[node].failures += usize::from(is_failure);
             }
         }
-        self.tried.push(Tried { is_void, trial, result });
+        self.results.push(TrialResult { is_void, trial, result });
     }
 
     fn has_lost_one(&self, trial: &Trial) -> bool {
@@ -113,41 +114,41 @@ impl Search {
     }
 
     pub(super) fn records(&self) -> BTreeMap<Scope, ScopeRecord<'_>> {
-        record::judge(&self.tried, &self.layout, self.tolerance)
+        record::judge(&self.results, &self.layout, self.tolerance)
     }
 
-    /// Whole nodes first. With one GPU to a node, that is its only rail.
+    /// The scopes in which pairs are tried: whole nodes, and then each rail. With one GPU to a node, only its rail.
     pub(super) fn pair_scopes(&self) -> Vec<Scope> {
         let rails = self.layout.rails.len();
         let whole = (rails > 1).then_some(None);
         whole.into_iter().chain((0..rails).map(Some)).map(|rail| Scope { stage: Stage::Pairs, rail }).collect()
     }
 
-    /// Those that are still there, and were sound alone.
-    pub(super) fn contestants(&self, records: &BTreeMap<Scope, ScopeRecord>) -> Vec<usize> {
+    /// The nodes that are still there, and were sound alone.
+    pub(super) fn candidates(&self, records: &BTreeMap<Scope, ScopeRecord>) -> Vec<usize> {
         let is_sound = |node: &usize| records.get(&ALONE).is_none_or(|alone| alone.standings.cleared.contains(node));
         (0..self.layout.nodes.len()).filter(|node| !self.left_out.contains_key(node)).filter(is_sound).collect()
     }
 
-    fn plan(&mut self, step: &Step) -> Vec<Vec<Trial>> {
-        // There can be as many of these steps as nodes, so they do without judging all trials again.
-        if let Step::Pairs(pairs) = step {
+    fn plan(&mut self, phase: &Phase) -> Vec<Vec<Trial>> {
+        // There can be as many of these phases as nodes, so they do without judging all trials again.
+        if let Phase::Pairs(pairs) = phase {
             return pack(self.pairs(pairs), |trial| self.needs(trial));
         }
         let records = self.records();
-        let nodes = self.contestants(&records);
-        let trials = match *step {
-            Step::Alone => self.alone(records.get(&ALONE)),
-            Step::PlanPairs => {
+        let nodes = self.candidates(&records);
+        let trials = match *phase {
+            Phase::Alone => self.alone(records.get(&ALONE)),
+            Phase::PlanPairs => {
                 let is_thorough = self.wants_all_pairs || nodes.len() <= FEW_NODES;
                 let rounds = if is_thorough { all_pairs(nodes.len()) } else { doubling_pairs(nodes.len()) };
                 for round in rounds.into_iter().rev() {
-                    self.steps.push_front(Step::Pairs(round.iter().map(|pair| pair.map(|at| nodes[at])).collect()));
+                    self.phases.push_front(Phase::Pairs(round.iter().map(|pair| pair.map(|at| nodes[at])).collect()));
                 }
                 Vec::new()
             }
-            Step::Pairs(_) => unreachable!("it was planned above"),
-            Step::Rails => {
+            Phase::Pairs(_) => unreachable!("it was planned above"),
+            Phase::Rails => {
                 // Neighbours, whose traffic is the least likely to meet that of other pairs.
                 let on = |scope: &Scope| {
                     nodes
@@ -157,33 +158,33 @@ impl Search {
                 };
                 self.pair_scopes()[1.min(self.layout.rails.len())..].iter().flat_map(on).collect()
             }
-            Step::RetrySuspects => {
+            Phase::RetrySuspects => {
                 self.pair_scopes().into_iter().flat_map(|scope| retries(scope, records.get(&scope), &nodes)).collect()
             }
-            Step::RetryPairs => {
+            Phase::RetryPairs => {
                 let of_pairs = records.iter().filter(|(scope, _)| scope.stage == Stage::Pairs);
                 return of_pairs.flat_map(|(_, record)| slow_pairs(record)).map(|trial| vec![trial]).collect();
             }
-            Step::Together { by_rail } => self.together(&records, nodes, by_rail),
+            Phase::Together { by_rail } => self.together(&records, nodes, by_rail),
         };
         pack(trials, |trial| self.needs(trial))
     }
 
-    /// NICs, by node and lane. A second try has its nodes to itself, lest one bad rail slow another.
+    /// The NICs that a trial occupies. A second try takes all those of its nodes, so that a bad rail cannot slow it.
     fn needs(&self, trial: &Trial) -> Vec<(usize, usize)> {
         let rails = &self.layout.rails;
         let own = trial.scope.rail.filter(|_| !trial.second_try);
-        let lanes = own.map_or(&rails[..], |rail| &rails[rail..=rail]).iter().map(|rail| rail.lane);
-        trial.nodes.iter().copied().cartesian_product(lanes).collect()
+        let nic_groups = own.map_or(&rails[..], |rail| &rails[rail..=rail]).iter().map(|rail| rail.nic_group);
+        trial.nodes.iter().copied().cartesian_product(nic_groups).collect()
     }
 
-    /// Every node, and the second time those that deserve it.
+    /// A trial for each node. The second time, only for those that were slow or unmeasured.
     fn alone(&self, record: Option<&ScopeRecord>) -> Vec<Trial> {
         let nodes = match record {
             _ if self.layout.rails.len() < 2 => Vec::new(),
             None => (0..self.layout.nodes.len()).collect(),
             Some(record) => {
-                let slow = record.trials.iter().filter(|judged| judged.deserves_another());
+                let slow = record.trials.iter().filter(|judged| judged.needs_retry());
                 slow.map(|judged| judged.trial.nodes[0]).collect()
             }
         };
@@ -191,18 +192,18 @@ impl Search {
         present.map(|node| trial(Stage::Alone, None, [node], record.is_some())).collect()
     }
 
-    /// A node that has only ever failed sits out, since each hang costs the whole round a timeout.
+    /// A trial for each pair, but none for a node that has always failed: each hang costs the whole round a timeout.
     fn pairs(&self, pairs: &[[usize; 2]]) -> Vec<Trial> {
         let scope = self.pair_scopes()[0];
         let always_fails = |&node: &usize| {
             let Tally { trials, failures } = self.tallies[node];
-            trials >= TRIES_TO_CONVICT && failures == trials
+            trials >= TRIES_TO_BLAME && failures == trials
         };
-        let hopeful = pairs.iter().copied().filter(|pair| !pair.iter().any(always_fails));
-        hopeful.map(|pair| trial(Stage::Pairs, scope.rail, pair, false)).collect()
+        let kept = pairs.iter().copied().filter(|pair| !pair.iter().any(always_fails));
+        kept.map(|pair| trial(Stage::Pairs, scope.rail, pair, false)).collect()
     }
 
-    /// The nodes that are left after `--exclude`. A trial is repeated if it was slow, or lost a node.
+    /// Trials of all the nodes that `--exclude` leaves. A trial is repeated if it was slow, or lost a node.
     fn together(&self, records: &BTreeMap<Scope, ScopeRecord>, mut nodes: Vec<usize>, by_rail: bool) -> Vec<Trial> {
         let scopes = self.pair_scopes();
         let standings = |scope: &Scope| records.get(scope).map(|record| &record.standings);
@@ -216,7 +217,7 @@ impl Search {
             let second_try = match records.get(&Scope { stage: Stage::Together, rail }).map(|record| &record.trials[..])
             {
                 None => false,
-                Some([only]) if only.deserves_another() => true,
+                Some([only]) if only.needs_retry() => true,
                 Some(_) => return None,
             };
             Some(trial(Stage::Together, rail, nodes.clone(), second_try))
@@ -225,7 +226,7 @@ impl Search {
     }
 }
 
-/// Each node that is neither cleared nor convicted, with the nearest cleared one that it has not met.
+/// Pairs each node that is neither cleared nor blamed with the nearest cleared one that it has not been paired with.
 fn retries(scope: Scope, record: Option<&ScopeRecord>, nodes: &[usize]) -> Vec<Trial> {
     let Some(record) = record else { return Vec::new() };
     let standings = &record.standings;
@@ -234,8 +235,7 @@ fn retries(scope: Scope, record: Option<&ScopeRecord>, nodes: &[usize]) -> Vec<T
     let mut free = &BTreeSet::from_iter(good) - &standings.culprits;
     let retry = |suspect: usize| {
         let own = by_node.get(&suspect).map_or(&[][..], Vec::as_slice);
-        if own.iter().filter(|judged| standings.lone_suspect(&judged.trial.nodes).is_some()).count() >= TRIES_TO_CONVICT
-        {
+        if own.iter().filter(|judged| standings.lone_suspect(&judged.trial.nodes).is_some()).count() >= TRIES_TO_BLAME {
             return None;
         }
         let has_met = |partner: usize| own.iter().any(|judged| judged.trial.nodes.contains(&partner));
@@ -249,7 +249,7 @@ fn retries(scope: Scope, record: Option<&ScopeRecord>, nodes: &[usize]) -> Vec<T
 /// The worst pairs that were slow with no node to blame. With the network to itself, a pair that only met others'
 /// traffic is as fast as any.
 fn slow_pairs(record: &ScopeRecord) -> Vec<Trial> {
-    let is_only_slow = |trials: &Vec<&Judged>| trials.iter().all(|judged| judged.deserves_another());
+    let is_only_slow = |trials: &Vec<&JudgedTrial>| trials.iter().all(|judged| judged.needs_retry());
     let slow = record.unexplained().into_iter().filter(is_only_slow).take(MOST_PAIRS_RETRIED);
     slow.map(|trials| Trial { second_try: true, ..trials[0].trial.clone() }).collect()
 }

@@ -9,7 +9,7 @@ const RAILS: usize = 8;
 const NIC_GB_PER_S: f64 = 48.0;
 
 /// The share of its speed that a trial reaches, given how many ran in its round.
-type World<'a> = &'a dyn Fn(&Trial, usize) -> Result<f64, Fault>;
+type Scenario<'a> = &'a dyn Fn(&Trial, usize) -> Result<f64, Fault>;
 
 fn nodes(count: usize) -> Vec<Node> {
     let gpu = |rail| {
@@ -20,7 +20,7 @@ fn nodes(count: usize) -> Vec<Node> {
 }
 
 /// Figures scatter by 6%. A trial that ends with `Cause::ProcessLost` loses its first node.
-fn simulate(nodes: Vec<Node>, all_pairs: bool, world: World) -> Document {
+fn simulate(nodes: Vec<Node>, all_pairs: bool, scenario: Scenario) -> Document {
     let mut search = Search::new(nodes, 0.2, all_pairs);
     let mut document = Document { complete: true, ..Document::new(Source::this_program()) };
     let mut random = fastrand::Rng::with_seed(1);
@@ -33,7 +33,7 @@ fn simulate(nodes: Vec<Node>, all_pairs: bool, world: World) -> Document {
         assert!(round.iter().flat_map(gpus).all_unique(), "a GPU is in two trials of round {}", round[0].round);
         for trial in &round {
             let rate = NIC_GB_PER_S * if trial.scope.rail.is_some() { 1.0 } else { RAILS as f64 };
-            let result = world(trial, round.len()).map(|share| rate * share * (1.0 - 0.06 * random.f64()));
+            let result = scenario(trial, round.len()).map(|share| rate * share * (1.0 - 0.06 * random.f64()));
             if let Some(fault) = result.as_ref().err().filter(|fault| fault.cause == Some(Cause::ProcessLost)) {
                 search.lose(trial.nodes[0], fault.reason.clone());
             }
@@ -172,7 +172,7 @@ fn a_trial_that_could_not_be_measured_once_is_made_up_for() {
 fn what_is_wrong_with_a_whole_rail_or_with_all_rails_is_blamed_on_no_node() {
     let on_rail_2 = |trial: &Trial| trial.scope.rail == Some(2);
     let is_together = |trial: &Trial| trial.scope.stage == Stage::Together;
-    let worlds: [(World, &str); 4] = [
+    let scenarios: [(Scenario, &str); 4] = [
         (&|trial, _| Ok(if on_rail_2(trial) { 0.5 } else { 1.0 }), "every pair of nodes is slow on rail 2"),
         (
             &|trial, _| if on_rail_2(trial) { Err(Fault::timeout("")) } else { Ok(1.0) },
@@ -184,8 +184,8 @@ fn what_is_wrong_with_a_whole_rail_or_with_all_rails_is_blamed_on_no_node() {
         ),
         (&|_, _| Ok(0.1), "most pairs of nodes are far below the NICs' rate on rails 0, 1, 2"),
     ];
-    for (world, message) in worlds {
-        let document = simulate(nodes(32), false, world);
+    for (scenario, message) in scenarios {
+        let document = simulate(nodes(32), false, scenario);
         assert_findings(&document, &[message]);
         assert_eq!((document.verdict, exclude(&document)), (Verdict::Fail, ""));
     }

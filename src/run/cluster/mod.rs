@@ -7,7 +7,7 @@ pub use coordinator::{Coordinator, Next};
 
 use super::Report;
 use super::joined::{self, Member};
-use super::workers::{RoundEnd, Supervisor};
+use super::workers::{RoundResult, Supervisor};
 use crate::error::Error;
 use crate::group::session::PeerSession;
 use crate::judge::allowances::Allowances;
@@ -97,7 +97,7 @@ fn run_rounds(
     inputs: &TrialInputs,
     mut next: Next,
     timeout: Duration,
-    mut after_round: impl FnMut(&[Trial], &RoundEnd) -> Next,
+    mut after_round: impl FnMut(&[Trial], &RoundResult) -> Next,
 ) -> Result<Verdict, Error> {
     let is_own = |slot: &RankSlot| slot.number == session.group.rank();
     let slots = || inputs.slots.iter().flatten();
@@ -117,7 +117,7 @@ fn run_rounds(
             supervisor.restart_with(variables.clone());
         }
         let own = trials.iter().find(|trial| inputs.slots_of(trial).any(is_own)).map(|trial| inputs.case_of(trial));
-        let decided = supervisor.play_round(own.as_ref(), |end| after_round(&trials, &end));
+        let decided = supervisor.run_round(own.as_ref(), |end| after_round(&trials, &end));
         next = decided.inspect_err(|error| session.abandon(error))?;
     }
 }

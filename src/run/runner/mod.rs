@@ -1,8 +1,8 @@
 //! One pass through a job's cases.
 
 mod multicast;
+mod reruns;
 mod retries;
-mod trials;
 
 use super::workers::Supervisor;
 use super::{Claims, Job, Outputs, Report, task_files};
@@ -48,12 +48,12 @@ pub struct Runner<'a> {
     timeout: Duration,
     bar: ProgressBar,
     passes: u64,
-    /// What the workers were found to need.
+    /// The environment variables that reruns showed the workers to need.
     variables: Variables,
-    /// What trying other settings has shown. Each is tried once in a run.
-    tried: Vec<Finding>,
-    /// The rows of trials in which data was wrong, until they join the results.
-    wrong_in_trials: Vec<Row>,
+    /// What reruns and multicast cases have shown. A finding here keeps them from being repeated in later passes.
+    rerun_findings: Vec<Finding>,
+    /// The rows of reruns in which data was wrong, until they join the results.
+    corrupt_rerun_rows: Vec<Row>,
 }
 
 /// Draws only on a terminal, and wipes itself when dropped.
@@ -69,7 +69,8 @@ fn progress_bar(job: &Job) -> ProgressBar {
     bar
 }
 
-/// Each rank takes a few files in the supervisor, and a GPU's driver dozens in each worker, which inherits the limit.
+/// Allows for a few files for each rank in the supervisor, and for the dozens that a GPU's driver opens in each
+/// worker, which inherits the limit.
 fn raise_file_limit(job: &Job) -> Result<(), Error> {
     let ranks = job.cases.iter().map(|case| case.slots.len() as u64).max().unwrap_or(0);
     let needed = if job.document.gpus().is_empty() { 32 } else { 128 } + 4 * ranks.min(MAX_LOCAL_RANKS);
@@ -103,8 +104,8 @@ impl<'a> Runner<'a> {
             bar: progress_bar(job),
             passes: 0,
             variables: Variables::new(),
-            tried: Vec::new(),
-            wrong_in_trials: Vec::new(),
+            rerun_findings: Vec::new(),
+            corrupt_rerun_rows: Vec::new(),
         })
     }
 
@@ -121,30 +122,30 @@ impl<'a> Runner<'a> {
         runner.and_then(|mut runner| run(&mut runner, report)).inspect_err(|error| session.abandon(error))
     }
 
-    /// Whether this is the process that decides for all.
-    pub(super) fn leads(&self) -> bool {
+    /// True also for a process that is in no session.
+    pub(super) fn is_rank_0(&self) -> bool {
         self.session.is_none_or(|session| session.group.rank() == 0)
     }
 
-    /// What the leading process gives.
-    pub(super) fn agree<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<T, Error> {
+    /// Rank 0's value, on every process of a session.
+    pub(super) fn broadcast<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<T, Error> {
         match self.session {
             Some(session) => session.decide_among_living(&(), |_| Ok(own)),
             None => Ok(own),
         }
     }
 
-    /// Whatever ends the run, the finished results are saved and shown.
+    /// Runs one pass. The finished results are saved and shown, whatever ends it.
     pub fn run_once(&mut self, report: &mut Report) -> Result<Verdict, Error> {
-        report.outputs.save(&self.blank()).map_err(Error::Usage)?;
+        report.outputs.save(&self.empty_document()).map_err(Error::Usage)?;
         let (mut document, ended) = self.pass(Some(&mut report.outputs));
-        let ended = self.close(&mut document).and(ended);
+        let ended = self.finish(&mut document).and(ended);
         let reported = report.finish(&document);
         ended.and(reported).map(|()| document.verdict)
     }
 
     /// The document before any result. It is saved first, so that an earlier run's file cannot outlive a crash.
-    pub(super) fn blank(&self) -> Document {
+    pub(super) fn empty_document(&self) -> Document {
         let mut document = self.job.document.clone();
         self.job.judge(&mut document);
         document
@@ -152,12 +153,12 @@ impl<'a> Runner<'a> {
 
     /// A notice on stderr, above the progress bar.
     pub(super) fn notify(&self, line: &str) {
-        if self.leads() {
+        if self.is_rank_0() {
             self.bar.suspend(|| log::info!("{line}"));
         }
     }
 
-    /// A broken link can freeze the whole machine, so each pair is on the screen or in the log before its first use.
+    /// Shows each pair on the screen or in the log before its first use, since a broken link can freeze the machine.
     fn announce(&self, case: &Case) {
         self.bar.set_message(printable(&case.title()));
         let is_first_use = case.task.probes_path() && case.template.route == Some(Route::Peer) && self.passes == 1;
@@ -167,7 +168,8 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Gives the finished results whatever ends it, and saves them to `outputs` as they come.
+    /// Runs every case and judges the results, saving them to `outputs` as they come. Gives the finished results even
+    /// if an error ends the pass.
     pub(super) fn pass(&mut self, outputs: Option<&mut Outputs>) -> (Document, Result<(), Error>) {
         self.passes += 1;
         self.bar.set_position(0);
@@ -175,8 +177,8 @@ impl<'a> Runner<'a> {
         self.supervisor.forget_failures();
         let mut document = self.job.document.clone();
         let ended = self.measure(&mut document, outputs);
-        document.results.append(&mut self.wrong_in_trials);
-        document.findings.extend(self.tried.iter().cloned());
+        document.results.append(&mut self.corrupt_rerun_rows);
+        document.findings.extend(self.rerun_findings.iter().cloned());
         multicast::drop_explained_failure(&mut document);
         document.host.environment.extend(self.variables.clone());
         health::add_findings(&mut document);
@@ -205,7 +207,7 @@ impl<'a> Runner<'a> {
         self.loss().map_or(Ok(()), Err)
     }
 
-    /// The run goes on without a rank that is lost, and cannot then count as finished.
+    /// The first lost rank, as an error. The run went on without it, but does not count as finished.
     fn loss(&self) -> Option<Error> {
         let (rank, fault) = self.supervisor.first_loss()?;
         let slot = self.job.cases.iter().flat_map(|case| &case.slots).find(|slot| slot.number == rank);
@@ -213,7 +215,7 @@ impl<'a> Runner<'a> {
         Some(device.iter().fold(fault.clone(), |fault, device| fault.during(device)).into())
     }
 
-    /// Each process of a session reads its own GPU.
+    /// Reads the counters. In a session each process reads its own GPU's, and all get every reading.
     fn read_health(&mut self) -> Result<Vec<Health>, Error> {
         let own = self.monitor.read(self.timeout);
         let each_once = |all: Vec<Outcome<Vec<Health>>>| {
@@ -229,7 +231,7 @@ impl<'a> Runner<'a> {
     fn run_round(&mut self, cases: &[&Case], deliver: &mut dyn FnMut(usize, Row)) -> Result<(), Error> {
         let loading = cases.iter().filter(|case| case.keys().first().is_some_and(|key| key.test() == Test::Bandwidth));
         self.monitor.watch_load_on(loading.flat_map(|case| case.template.ranks.clone()).collect());
-        let ended = self.run_beside_multicast(cases, deliver);
+        let ended = self.run_with_multicast(cases, deliver);
         self.monitor.watch_load_on(Vec::new());
         ended
     }
@@ -239,7 +241,7 @@ impl<'a> Runner<'a> {
         self.run_round(&[case], &mut |_, row| rows.push(row)).map(|()| rows)
     }
 
-    /// Gives the indices of each case's rows among the results.
+    /// Runs each case once. Gives the indices of each case's rows among the results.
     fn first_tries(
         &mut self,
         document: &mut Document,
@@ -279,12 +281,12 @@ impl<'a> Runner<'a> {
     }
 
     /// Adds the advice to the run's last document, and clears the progress bar.
-    pub(super) fn close(&mut self, document: &mut Document) -> Result<(), Error> {
+    pub(super) fn finish(&mut self, document: &mut Document) -> Result<(), Error> {
         let mut ended = Ok(());
         if self.criteria.advise && document.complete {
             document.findings.extend(advice::findings(document));
             ended = self.time_library(document).map(|finding| document.findings.extend(finding));
-            document.results.append(&mut self.wrong_in_trials);
+            document.results.append(&mut self.corrupt_rerun_rows);
             self.conclude(document);
         }
         self.bar.finish_and_clear();

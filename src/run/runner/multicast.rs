@@ -1,7 +1,7 @@
 //! Multicast where nobody asked for it by name: as a row of `check`, and as a candidate of `--algo auto`.
 //!
-//! It depends on the fabric manager and the switch's firmware, and can fail on a machine whose links are sound. So it runs
-//! as a case of its own, whose failure spoils no other result and becomes a finding.
+//! It depends on the fabric manager and the switch's firmware, and can fail on a machine whose links are sound. So it
+//! runs as a case of its own, whose failure affects no other result and becomes a finding.
 
 use super::Runner;
 use crate::error::{Error, Fault};
@@ -22,7 +22,8 @@ fn faster(row: Row, candidates: &[Row]) -> Row {
     best
 }
 
-/// Where our other tests fail too, the fault is not multicast's, and its advice would mislead.
+/// Drops the finding on multicast where our other tests fail too. The fault then lies elsewhere, and the advice would
+/// mislead.
 pub(super) fn drop_explained_failure(document: &mut Document) {
     if document.results.iter().any(|row| row.is_failure() && !row.key.spec.is_by_library()) {
         document.findings.retain(|finding| finding.kind() != FindingKind::MulticastFailed);
@@ -31,7 +32,7 @@ pub(super) fn drop_explained_failure(document: &mut Document) {
 
 impl Runner<'_> {
     /// Runs the cases of one round, after any multicast that is among them or that is a candidate of one.
-    pub(super) fn run_beside_multicast(
+    pub(super) fn run_with_multicast(
         &mut self,
         cases: &[&Case],
         deliver: &mut dyn FnMut(usize, Row),
@@ -53,7 +54,7 @@ impl Runner<'_> {
     fn try_multicast(&mut self, case: &Case) -> Result<Vec<Row>, Error> {
         let skipped =
             |why: &str| case.keys().into_iter().map(|key| case.failed_row(key, &Fault::not_tried(why))).collect();
-        if self.has_tried(FindingKind::MulticastFailed) {
+        if self.has_finding(FindingKind::MulticastFailed) {
             return Ok(skipped("multicast failed earlier"));
         }
         let mut rows = Vec::new();
@@ -68,7 +69,7 @@ impl Runner<'_> {
         let why = format!("multicast failed: {fault}");
         let finding =
             Finding::new(Severity::Unmeasured, Facts::MulticastFailed { status: fault.status, reason: fault.reason });
-        self.tried.push(Finding { devices: case.template.ranks.clone(), ..finding });
+        self.rerun_findings.push(Finding { devices: case.template.ranks.clone(), ..finding });
         Ok(skipped(&why))
     }
 }

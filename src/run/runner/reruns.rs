@@ -1,6 +1,6 @@
 //! Running cases again under other environment variables, so that advice is tried and not guessed.
 //!
-//! The processes of a session try nothing, since each has a launcher's environment and could fail by itself.
+//! A session has no reruns, since each of its processes has a launcher's environment and could fail by itself.
 
 use super::Runner;
 use crate::error::Error;
@@ -12,12 +12,12 @@ use crate::model::{
 use crate::suite::Case;
 
 impl<'a> Runner<'a> {
-    pub(super) fn has_tried(&self, kind: FindingKind) -> bool {
-        self.tried.iter().any(|finding| finding.kind() == kind)
+    pub(super) fn has_finding(&self, kind: FindingKind) -> bool {
+        self.rerun_findings.iter().any(|finding| finding.kind() == kind)
     }
 
     /// The rows of `cases` in new workers that have `setting` too. Later cases get new workers without it.
-    fn trial(&mut self, cases: &[&Case], setting: &Variables) -> Result<Vec<Row>, Error> {
+    fn rerun(&mut self, cases: &[&Case], setting: &Variables) -> Result<Vec<Row>, Error> {
         let how = if setting.is_empty() { "again".into() } else { format!("with {}", assignments(setting)) };
         self.notify(&format!("trying {} {how}", cases[0].title()));
         self.supervisor.restart_with(self.variables.clone().into_iter().chain(setting.clone()).collect());
@@ -26,20 +26,20 @@ impl<'a> Runner<'a> {
         Ok(rows?.concat())
     }
 
-    /// For rows that are otherwise dropped: wrong data fails the run wherever it was seen.
+    /// Keeps the corrupt ones among rows that are otherwise dropped: wrong data fails the run wherever it was seen.
     fn keep_wrong_data(&mut self, rows: &[Row]) {
-        self.wrong_in_trials.extend(rows.iter().filter(|row| row.status() == Status::Corrupt).cloned());
+        self.corrupt_rerun_rows.extend(rows.iter().filter(|row| row.status() == Status::Corrupt).cloned());
     }
 
     /// ROCm has two ways to share memory, and a driver may have only one. If `rows` show that this way fails, gives
     /// the case's rows by the other, which the rest of the run then uses.
     pub(super) fn with_other_ipc_mode(&mut self, case: &Case, rows: &[Row]) -> Result<Option<Vec<Row>>, Error> {
         let fails = |rows: &[Row]| rows.iter().any(suspects::failed_in_hip_ipc);
-        if !fails(rows) || self.session.is_some() || self.has_tried(FindingKind::IpcMode) {
+        if !fails(rows) || self.session.is_some() || self.has_finding(FindingKind::IpcMode) {
             return Ok(None);
         }
-        // A failure that does not recur would seem cured by anything.
-        let again = self.trial(&[case], &Variables::new())?;
+        // First repeat it unchanged, since any setting would seem to cure a failure that does not recur.
+        let again = self.rerun(&[case], &Variables::new())?;
         self.keep_wrong_data(&again);
         if !fails(&again) {
             return Ok(None);
@@ -48,16 +48,16 @@ impl<'a> Runner<'a> {
         let finding = |value| Finding::new(Severity::Suspicion, Facts::IpcMode { value, was: was.clone() });
         for value in ["0", "1"].into_iter().filter(|&value| was.as_deref() != Some(value)) {
             let setting = Variables::from([(Hint::IPC_MODE.into(), value.into())]);
-            let by_other = self.trial(&[case], &setting)?;
+            let by_other = self.rerun(&[case], &setting)?;
             self.keep_wrong_data(if fails(&by_other) { &by_other } else { rows });
             if !fails(&by_other) {
                 self.variables.extend(setting);
                 self.supervisor.restart_with(self.variables.clone());
-                self.tried.push(finding(Some(value.into())));
+                self.rerun_findings.push(finding(Some(value.into())));
                 return Ok(Some(by_other));
             }
         }
-        self.tried.push(finding(None));
+        self.rerun_findings.push(finding(None));
         Ok(None)
     }
 
@@ -71,7 +71,7 @@ impl<'a> Runner<'a> {
     /// After a failure of the library or of peer access, finds the narrowest setting under which the library is right.
     pub(super) fn find_remedy(&mut self, document: &Document) -> Result<(), Error> {
         let Some((mut remedy, settings)) =
-            remedy::candidates(document).filter(|_| !self.has_tried(FindingKind::Remedy))
+            remedy::candidates(document).filter(|_| !self.has_finding(FindingKind::Remedy))
         else {
             return Ok(());
         };
@@ -80,13 +80,13 @@ impl<'a> Runner<'a> {
         if cases.is_empty() {
             cases = self.library_cases(document, Row::is_verified);
         } else if remedy.broken_pairs.is_empty()
-            && !self.trial(&cases[..1], &Variables::new())?.iter().any(Row::is_failure)
+            && !self.rerun(&cases[..1], &Variables::new())?.iter().any(Row::is_failure)
         {
             // It did not fail again, so any setting would seem to cure it.
             cases.clear();
         }
         for setting in settings.into_iter().filter(|_| !cases.is_empty()) {
-            let rows = self.trial(&cases[..1], &setting)?;
+            let rows = self.rerun(&cases[..1], &setting)?;
             let is_cured = rows.iter().any(Row::is_verified) && !rows.iter().any(Row::is_failure);
             remedy.setting = is_cured.then(|| setting.clone());
             remedy.tried.push(setting);
@@ -94,25 +94,27 @@ impl<'a> Runner<'a> {
                 break;
             }
         }
-        self.tried.push(Finding::new(Severity::Suspicion, Facts::Remedy(remedy)));
+        self.rerun_findings.push(Finding::new(Severity::Suspicion, Facts::Remedy(remedy)));
         Ok(())
     }
 
-    /// Times the library with peer access off and with it on everywhere. `None` where that is moot.
+    /// Times the library with peer access off and with it on everywhere. `None` where no advice could follow.
     pub(super) fn time_library(&mut self, document: &Document) -> Result<Option<Finding>, Error> {
         let gpus = document.gpus();
-        let is_moot = gpus.len() < 2 || self.session.is_some() || self.has_tried(FindingKind::Remedy);
-        let Some(vendor) = gpus.first().and_then(|gpu| gpu.id.vendor()).filter(|_| !is_moot) else { return Ok(None) };
+        let is_useless = gpus.len() < 2 || self.session.is_some() || self.has_finding(FindingKind::Remedy);
+        let Some(vendor) = gpus.first().and_then(|gpu| gpu.id.vendor()).filter(|_| !is_useless) else {
+            return Ok(None);
+        };
         let cases = self.library_cases(document, |row| row.is_verified() && !row.key.is_subset);
-        let mut trials = Vec::new();
+        let mut reruns = Vec::new();
         for level in library::LEVELS.into_iter().filter(|_| !cases.is_empty()) {
-            let mut rows = self.trial(&cases, &Variables::from([(P2P_LEVEL.into(), level.into())]))?;
+            let mut rows = self.rerun(&cases, &Variables::from([(P2P_LEVEL.into(), level.into())]))?;
             for fault in rows.iter_mut().filter_map(|row| row.result.as_mut().err()) {
                 fault.reason += &format!(" (with {P2P_LEVEL}={level})");
             }
             self.keep_wrong_data(&rows);
-            trials.push((level, rows));
+            reruns.push((level, rows));
         }
-        Ok(Some(library::finding(vendor, &document.results, &trials)))
+        Ok(Some(library::finding(vendor, &document.results, &reruns)))
     }
 }

@@ -12,7 +12,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 impl Runner<'_> {
-    /// These come last, when whatever disturbed the first try has had time to pass, and every link's equals are known.
+    /// Runs the doubtful cases again. This comes last, when a disturbance has had time to pass and every link's equals
+    /// are known.
     pub(super) fn second_tries(
         &mut self,
         document: &mut Document,
@@ -20,7 +21,7 @@ impl Runner<'_> {
     ) -> Result<(), Error> {
         let mut doubts = speed::retries(document);
         doubts.rows.extend(limits::missed(&self.criteria.limits, document));
-        let doubts: Retries = self.agree(doubts)?;
+        let doubts: Retries = self.broadcast(doubts)?;
         let job = self.job;
         let is_among = |rows: &BTreeSet<usize>, case: usize| rows.range(rows_by_case[case].clone()).next().is_some();
         for round in &job.rounds {

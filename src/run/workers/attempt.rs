@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(20);
-/// Shorter than the ranks' own grace, so that a stuck rank is named with its step.
+/// Added to a rank's timeout. It is shorter than the other ranks' grace, so that the supervisor, which knows the step,
+/// is the first to name a stuck rank.
 const GRACE: Duration = Duration::from_millis(400);
 /// How long ranks get to wind down after a fault.
 const WIND_DOWN: Duration = Duration::from_secs(2);
@@ -22,10 +23,11 @@ pub struct WatchedRank {
     pub worker: WorkerId,
     pub step: String,
     pub timeout: Duration,
-    /// When it counts as stalled, by the stopwatch of `Attempt::watch`.
+    /// The time of its last message, by the stopwatch of `Attempt::watch`.
     pub last_heard: Duration,
 }
 
+/// How a case ended.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Ending {
     /// The status of each row that was delivered.
@@ -43,6 +45,7 @@ impl Ending {
     }
 }
 
+/// One run of one case.
 pub struct Attempt<'a> {
     pub pool: &'a mut WorkerPool,
     pub store: Store,
@@ -51,7 +54,7 @@ pub struct Attempt<'a> {
     pub undelivered: Vec<CaseKey>,
     pub ending: Ending,
     /// Workers that could not free their memory safely, and so must not take another case.
-    pub spent: Vec<WorkerId>,
+    pub unusable: Vec<WorkerId>,
 }
 
 impl Attempt<'_> {
@@ -62,7 +65,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// `check_session` fails on trouble from outside the case.
+    /// Returns when no rank is running. `check_session` fails on trouble from outside the case.
     pub fn watch(&mut self, check_session: impl Fn() -> Outcome) {
         let mut clock = Stopwatch::read_every(5 * TICK);
         let mut last_check = Duration::ZERO;
@@ -85,11 +88,11 @@ impl Attempt<'_> {
                 log::debug!("killing the worker of {name}");
                 let reason = format!("{name} stalled for {} trying to {step}", units::duration(*timeout));
                 self.fail(Fault::waited_for(Some(*rank), reason));
-                self.lose(worker);
+                self.remove_worker(worker);
             }
         }
-        for worker in std::mem::take(&mut self.spent) {
-            self.lose(worker);
+        for worker in std::mem::take(&mut self.unusable) {
+            self.remove_worker(worker);
         }
     }
 
@@ -101,15 +104,15 @@ impl Attempt<'_> {
         (self.deliver)(row);
     }
 
-    fn lose(&mut self, worker: WorkerId) {
+    fn remove_worker(&mut self, worker: WorkerId) {
         self.pool.remove(worker);
         self.running.retain(|rank| rank.worker != worker);
     }
 
     fn receive(&mut self, (worker, event): WorkerEvent, now: Duration) {
-        let is_its =
+        let is_sender =
             |rank: &WatchedRank| rank.worker == worker && event.as_ref().is_none_or(|(from, _)| *from == rank.rank);
-        let index = self.running.iter().position(is_its);
+        let index = self.running.iter().position(is_sender);
         let Some((_, event)) = event else {
             if let (Some(mut child), Some(index)) = (self.pool.remove(worker), index) {
                 let WatchedRank { name, step, .. } = &self.running[index];
@@ -118,7 +121,7 @@ impl Attempt<'_> {
                         .caused_by(Cause::ProcessLost),
                 );
             }
-            return self.lose(worker);
+            return self.remove_worker(worker);
         };
         let Some(index) = index else { return };
         let rank = &mut self.running[index];
@@ -131,7 +134,7 @@ impl Attempt<'_> {
             RankEvent::Row(..) => {}
             RankEvent::Done { fault, reusable } => {
                 self.running.remove(index);
-                self.spent.extend((!reusable).then_some(worker));
+                self.unusable.extend((!reusable).then_some(worker));
                 fault.into_iter().for_each(|fault| self.fail(fault));
             }
         }

@@ -11,9 +11,9 @@ use strum::VariantArray;
 const STALLS_TO_GIVE_UP: usize = 2;
 
 /// A route, and how memory is shared on it.
-type Way = (Option<Route>, Sharing);
-/// Two devices, in either order, and the way between them.
-type Path = ([Endpoint; 2], Way);
+type Access = (Option<Route>, Sharing);
+/// Two devices, in either order, and how they reach each other.
+type Path = ([Endpoint; 2], Access);
 
 #[derive(Default)]
 pub struct History {
@@ -26,12 +26,12 @@ pub struct History {
 }
 
 fn paths(case: &Case, sharing: Sharing) -> impl Iterator<Item = Path> {
-    let way = (case.template.route, sharing);
+    let access = (case.template.route, sharing);
     let endpoints = case.slots.iter().map(|slot| slot.device.endpoint());
-    endpoints.array_combinations().map(move |[one, other]| ([one.min(other).clone(), one.max(other).clone()], way))
+    endpoints.array_combinations().map(move |[one, other]| ([one.min(other).clone(), one.max(other).clone()], access))
 }
 
-/// A process that was lost says nothing about the path that it was measuring.
+/// Only wrong data and timeouts count. A process that was lost says nothing about the path that it was measuring.
 fn blames_path(case: &Case, status: Status) -> bool {
     matches!(status, Status::Corrupt | Status::Timeout) && case.task.judges_path()
 }
@@ -44,7 +44,7 @@ impl History {
         }
         let ending = fault.map(|fault| fault.status);
         let is_blamed = statuses.iter().chain(&ending).any(|&status| blames_path(case, status));
-        // A stall before the first row may lie in the way that memory is shared, so the other ways are still tried.
+        // A stall before the first row may be due to how memory is shared, so the other ways are still tried.
         let is_of_link = is_blamed && !(statuses.is_empty() && ending == Some(Status::Timeout));
         let sharings = Sharing::VARIANTS.iter().filter(|&&sharing| is_of_link || sharing == case.template.sharing);
         for path in sharings.flat_map(|&sharing| paths(case, sharing)) {
@@ -60,23 +60,23 @@ impl History {
     }
 
     /// Why `case` should not be tried.
-    pub fn objection(&self, case: &Case) -> Option<Fault> {
+    pub fn reason_to_skip(&self, case: &Case) -> Option<Fault> {
         if self.failed.is_empty() {
             return None;
         }
-        let objection = |path: Path| {
+        let reason_to_skip = |path: Path| {
             let is_dead = self.stalled.contains(&path) || path.0.iter().any(|end| self.is_given_up(end, path.1));
             match self.failed.get(&path).filter(|_| !case.task.probes_path()) {
                 Some(title) => Some(format!("this path failed earlier, in {title}")),
                 None => is_dead.then(|| "not tried after the stalls of these devices on this route".into()),
             }
         };
-        paths(case, case.template.sharing).find_map(objection).map(Fault::not_tried)
+        paths(case, case.template.sharing).find_map(reason_to_skip).map(Fault::not_tried)
     }
 
-    fn is_given_up(&self, device: &Endpoint, way: Way) -> bool {
+    fn is_given_up(&self, device: &Endpoint, access: Access) -> bool {
         let count =
-            |paths: &HashSet<Path>| paths.iter().filter(|path| path.1 == way && path.0.contains(device)).count();
+            |paths: &HashSet<Path>| paths.iter().filter(|path| path.1 == access && path.0.contains(device)).count();
         count(&self.stalled) >= STALLS_TO_GIVE_UP && count(&self.answered) == 0
     }
 }

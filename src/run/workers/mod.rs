@@ -6,7 +6,7 @@ mod pool;
 mod round;
 pub mod worker;
 
-pub use round::RoundEnd;
+pub use round::RoundResult;
 
 use crate::error::{Error, Fault, Outcome};
 use crate::group::Workspace;
@@ -31,7 +31,7 @@ pub struct Supervisor<'a> {
     timeout: Duration,
     flag_memory: Option<FlagMemory>,
     /// The most ranks that any case puts on each device.
-    sharing: HashMap<Endpoint, usize>,
+    most_ranks: HashMap<Endpoint, usize>,
     cases_run: u64,
     history: History,
     /// The ranks of the session that all agree are lost.
@@ -43,7 +43,8 @@ fn check_session(session: Option<&PeerSession>) -> Outcome {
     session.map_or_else(|| interrupt::check().map_err(|_| Fault::failed("interrupted")), PeerSession::check)
 }
 
-/// The rows that a case still lacks after `delivered`: the first gets the fault, and a failure keeps the rest from running.
+/// The rows that a case still lacks after `delivered`: the first gets the fault, and a failure keeps the rest from
+/// running.
 fn rest_of_rows(case: &Case, delivered: &[Row], fault: Option<&Fault>) -> Vec<Row> {
     let Some(fault) = fault else { return Vec::new() };
     let mut keys = case.keys();
@@ -65,14 +66,24 @@ impl<'a> Supervisor<'a> {
         timeout: Duration,
         flag_memory: Option<FlagMemory>,
     ) -> Self {
-        let mut sharing = HashMap::new();
+        let mut most_ranks = HashMap::new();
         for (device, ranks) in cases.iter().flat_map(Case::ranks_per_device) {
-            let most = sharing.entry(device.endpoint().clone()).or_default();
+            let most = most_ranks.entry(device.endpoint().clone()).or_default();
             *most = ranks.max(*most);
         }
         let pool = WorkerPool::new(Variables::new());
         let history = History::default();
-        Self { pool, workspace, session, timeout, flag_memory, sharing, cases_run: 0, history, losses: Losses::new() }
+        Self {
+            pool,
+            workspace,
+            session,
+            timeout,
+            flag_memory,
+            most_ranks,
+            cases_run: 0,
+            history,
+            losses: Losses::new(),
+        }
     }
 
     /// Later cases run in new workers, which get these variables, and try every path again.
@@ -97,7 +108,8 @@ impl<'a> Supervisor<'a> {
     pub fn run(&mut self, cases: &[&Case], deliver: &mut dyn FnMut(usize, Row)) -> Result<(), Error> {
         let mut runnable = Vec::new();
         for (at, &case) in cases.iter().enumerate() {
-            match case.refusal.clone().or_else(|| self.lacks_a_rank(case)).or_else(|| self.history.objection(case)) {
+            match case.refusal.clone().or_else(|| self.lacks_a_rank(case)).or_else(|| self.history.reason_to_skip(case))
+            {
                 None => runnable.push(at),
                 Some(refusal) => {
                     log::debug!("{} is {}: {refusal}", case.title(), refusal.status);
@@ -113,7 +125,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn run_alone(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> Result<(), Error> {
-        let (ending, rows) = self.attempt_past_stops(case, deliver);
+        let (ending, rows) = self.attempt_across_suspends(case, deliver);
         interrupt::check()?;
         self.workspace.store_of_case(self.cases_run).clear();
         self.conclude(case, &rows, &ending, deliver)
@@ -138,20 +150,20 @@ impl<'a> Supervisor<'a> {
         ending.fault.clone().filter(is_unreported).map_or(Ok(()), |fault| Err(fault.into()))
     }
 
-    /// A kernel's deadline runs on while the job is stopped, as by Ctrl-Z. So a case that then times out is run again,
-    /// for the rows that it still lacks. Also gives the rows of the last attempt.
-    fn attempt_past_stops(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> (Ending, Vec<Row>) {
+    /// Runs a case, and again for the rows that it lacks if it timed out while the job was suspended, as by Ctrl-Z: a
+    /// kernel's deadline runs on meanwhile. Also gives the rows of the last attempt.
+    fn attempt_across_suspends(&mut self, case: &Case, deliver: &mut dyn FnMut(Row)) -> (Ending, Vec<Row>) {
         let mut delivered = 0;
         loop {
             interrupt::forget_resumption();
             self.cases_run += 1;
             let mut rows = Vec::new();
-            let mut casualties = Vec::new();
+            let mut held_back = Vec::new();
             let ending = self.attempt(case, None, &mut |row| {
                 rows.push(row.clone());
                 let cause = row.fault().and_then(|fault| fault.cause.as_ref());
                 if interrupt::was_resumed() && cause == Some(&Cause::EarlierFailure) {
-                    casualties.push(row);
+                    held_back.push(row);
                 } else if rows.len() > delivered || row.is_failure() {
                     delivered = delivered.max(rows.len());
                     deliver(row);
@@ -159,7 +171,7 @@ impl<'a> Supervisor<'a> {
             });
             let timed_out = ending.fault.as_ref().is_some_and(|fault| fault.status == Status::Timeout);
             if !timed_out || !interrupt::was_resumed() {
-                casualties.into_iter().for_each(deliver);
+                held_back.into_iter().for_each(deliver);
                 return (ending, rows);
             }
             log::debug!("{} timed out while the job was stopped, and is run again", case.title());
@@ -182,7 +194,7 @@ impl<'a> Supervisor<'a> {
             deliver,
             undelivered: case.keys(),
             ending: Ending::default(),
-            spent: Vec::new(),
+            unusable: Vec::new(),
         };
         if let Err(fault) = started {
             attempt.fail(fault);
@@ -207,7 +219,7 @@ impl<'a> Supervisor<'a> {
             let assignment =
                 Assignment { case: case.clone(), number: self.cases_run, ranks, workspace, timeout, flag_memory };
             let worker =
-                self.pool.assign(slot, self.sharing[slot.device.endpoint()], self.sharing.len(), &assignment)?;
+                self.pool.assign(slot, self.most_ranks[slot.device.endpoint()], self.most_ranks.len(), &assignment)?;
             running.extend(assignment.ranks.iter().map(|&rank| WatchedRank {
                 rank,
                 name: names[rank].clone(),

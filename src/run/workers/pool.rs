@@ -39,11 +39,11 @@ impl WorkerPool {
         Self { workers: HashMap::new(), started: 0, variables, sender, events }
     }
 
-    /// `sharing` is the most ranks that will ever be on the slot's device at once, and `devices` counts the job's.
+    /// `most_ranks` is the most ranks that will ever be on the slot's device at once, and `devices` counts the job's.
     pub fn assign(
         &mut self,
         slot: &RankSlot,
-        sharing: usize,
+        most_ranks: usize,
         devices: usize,
         assignment: &Assignment,
     ) -> Outcome<WorkerId> {
@@ -52,7 +52,7 @@ impl WorkerPool {
             self.started += 1;
             let id = WorkerId(self.started);
             let sender = self.sender.clone();
-            let mut environment = backend::environment(&slot.device, sharing, devices);
+            let mut environment = backend::environment(&slot.device, most_ranks, devices);
             environment.extend(self.variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
             let child = Child::spawn(&["worker"], &environment, move |event| drop(sender.send((id, event))))?;
             self.workers.insert(key, Worker { id, child });

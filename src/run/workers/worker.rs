@@ -39,7 +39,7 @@ pub(super) enum RankEvent {
 }
 
 pub fn serve(parent: Parent) {
-    // One rank's panic must not leave the other ranks in this process waiting.
+    // Exit on a panic, which would otherwise leave the other ranks in this process waiting.
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report_panic(panic);
@@ -66,7 +66,7 @@ pub fn serve(parent: Parent) {
     }
 }
 
-/// Also tells whether this process can take another case.
+/// Runs one rank of a case. Also tells whether this process can take another case.
 fn run(
     assignment: &Assignment,
     index: usize,
@@ -98,7 +98,7 @@ fn run(
         spans_nodes: span_nodes(&case.slots),
         sharing: case.template.sharing,
         timeout: assignment.timeout,
-        announce: &|attempt| parent.send(&(index, RankEvent::Step(attempt.into()))),
+        announce: &|step| parent.send(&(index, RankEvent::Step(step.into()))),
         step: &RefCell::default(),
     };
     context.step("open its device");
