@@ -21,7 +21,7 @@ pub struct Challenge {
 #[derive(Serialize, Deserialize)]
 pub struct Answer {
     /// The rank, if the client is a supervisor and not a worker.
-    #[serde(rename = "rank")]
+    #[serde(rename = "seat")]
     pub rank: Option<usize>,
     nonce: Nonce,
     proof: Vec<u8>,
@@ -156,4 +156,26 @@ fn in_table(address: SocketAddr) -> String {
     };
     let words: String = octets.as_chunks().0.iter().map(|&word| format!("{:08X}", u32::from_ne_bytes(word))).collect();
     format!("{words}:{:04X}", address.port())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::group::tcp::wire::{Notification, Request};
+    use serde_json::{json, to_value};
+
+    #[test]
+    fn the_messages_by_which_ranks_join_keep_their_spelling() {
+        let nonce = Nonce::default();
+        let answer = Answer { rank: Some(3), nonce, proof: vec![7] };
+        let requests = [Request::Set { key: "k".into(), writer: 3 }, Request::Subscribe { key: "k".into() }];
+        let value = Notification::Value { key: "k".into(), writer: 3 };
+        let expected = json!([
+            {"seat": 3, "nonce": nonce, "proof": [7]},
+            "SeatTaken",
+            [{"Post": {"subject": "k", "author": 3}}, {"Follow": {"subject": "k"}}],
+            {"Posted": {"subject": "k", "author": 3}},
+        ]);
+        assert_eq!(to_value((answer, Refusal::RankTaken, requests, value)).unwrap(), expected);
+    }
 }
