@@ -8,7 +8,8 @@ use super::token::Token;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
-use std::io;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
 
 type Nonce = [u8; 16];
@@ -138,12 +139,14 @@ impl Ends {
         const ESTABLISHED: &str = "01";
         let table = if self.own.is_ipv4() { "/proc/net/tcp" } else { "/proc/net/tcp6" };
         let wanted = [&*in_table(self.peer), &in_table(self.own), ESTABLISHED];
-        let owner = |line: &str| {
+        let owner = |line: String| {
             let fields: Vec<_> = line.split_whitespace().collect();
             fields.get(7).filter(|_| fields[1..4] == wanted)?.parse::<u32>().ok()
         };
-        // A reading can skip a line while other sockets come and go.
-        let found = (0..5).find_map(|_| std::fs::read_to_string(table).ok()?.lines().find_map(owner));
+        // Stop at the line, since the kernel takes tens of milliseconds to list all sockets.
+        let read = |_| BufReader::new(File::open(table).ok()?).lines().map_while(Result::ok).find_map(owner);
+        // Try several times, since a reading can skip a line while other sockets come and go.
+        let found = (0..5).find_map(read);
         found == Some(rustix::process::geteuid().as_raw())
     }
 }
