@@ -201,10 +201,12 @@ impl TcpRendezvous {
         let addresses: Vec<_> = listeners.iter().filter_map(|listener| listener.local_addr().ok()).collect();
         log::debug!("listening on {addresses:?}");
         let server = Server::start(listeners, self.key.clone(), ranks).map_err(|error| cannot(error.to_string()))?;
-        let store = self.connect(&addresses, 0, spec.timeout).map_err(|error| match error {
-            TryError::Transient(reason) => cannot(reason),
-            TryError::Final(error) => error,
-        })?;
+        let is_on_loopback = addresses.iter().all(|address| address.ip().is_loopback());
+        // Rank 0 retries like any other, since a flood of stray connections can push out its own handshake.
+        let rendezvous = self.clone();
+        let timeout = spec.timeout;
+        let store = keep_trying(spec.wait, move || rendezvous.connect(&addresses, 0, timeout))?;
+        let store = store.map_err(|reason| cannot(reason.unwrap_or("it cannot connect to itself".into())))?;
 
         let mut members = vec![None; ranks];
         members[0] = Some(own.clone());
@@ -218,7 +220,7 @@ impl TcpRendezvous {
         })?;
         store.unsubscribe(HELLO);
         store.set(MEMBERS, 0, &members)?;
-        if members.iter().any(Option::is_none) && addresses.iter().all(|address| address.ip().is_loopback()) {
+        if members.iter().any(Option::is_none) && is_on_loopback {
             log::info!("{} is a loopback address on rank 0's host, which no other host can reach", self.address);
         }
         Ok((server, store, members))
