@@ -39,9 +39,9 @@ fn one_wrong_word_is_named_by_pair_offset_and_values_and_the_rest_goes_on() {
     let document = machine.env().measure("check", 1);
     assert_eq!((not_ok(&document), document.results.len()), (vec!["cuda:1 cuda:2 copy-engine corrupt".into()], 48));
     let found = row(&document, "cuda:1", "cuda:2", Mechanism::CopyEngine).details.corruption.unwrap();
-    let spoiled = (found.expected as u32).to_le_bytes();
-    let spoiled = [spoiled[0], spoiled[1].wrapping_add(2), spoiled[2], spoiled[3].wrapping_add(2)];
-    assert_eq!((found.offset, found.count, found.actual), (200_000, 1, u32::from_le_bytes(spoiled).into()));
+    let corrupted = (found.expected as u32).to_le_bytes();
+    let corrupted = [corrupted[0], corrupted[1].wrapping_add(2), corrupted[2], corrupted[3].wrapping_add(2)];
+    assert_eq!((found.offset, found.count, found.actual), (200_000, 1, u32::from_le_bytes(corrupted).into()));
 }
 
 #[test]

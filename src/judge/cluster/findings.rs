@@ -8,7 +8,7 @@ use itertools::Itertools;
 use std::collections::{BTreeMap, HashSet};
 
 const NAMED_FINDINGS: usize = 3;
-/// Shares of a NIC's rate. Without GPUDirect a sound rail may fall below the first; over sockets, below the second.
+/// Shares of a NIC's rate. Without GPUDirect a good rail may fall below the first; over sockets, below the second.
 const SUSPICIOUS_SHARE: f64 = 0.5;
 const FAILING_SHARE: f64 = 0.25;
 
@@ -40,7 +40,7 @@ fn blamed_nodes(record: &ScopeRecord) -> BTreeMap<usize, (usize, Symptom)> {
     record.standings.culprits.difference(&record.standings.cleared).filter_map(blame).collect()
 }
 
-/// The culprits that were sound at times.
+/// The culprits that were good at times.
 fn flaky_nodes(record: &ScopeRecord) -> Vec<(usize, NodeProblem)> {
     let by_node = record.by_node();
     let problem = |&node: &usize| {

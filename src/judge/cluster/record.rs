@@ -19,7 +19,7 @@ pub struct JudgedTrial<'a> {
     /// Its index among all trials.
     pub index: usize,
     pub trial: &'a Trial,
-    /// `None` where it was sound.
+    /// `None` where it was good.
     pub symptom: Option<Symptom>,
 }
 
@@ -74,7 +74,7 @@ impl ScopeRecord<'_> {
     }
 }
 
-/// Nodes that were sound at times, but failed with several partners that failed with nobody else.
+/// Nodes that were good at times, but failed with several partners that failed with nobody else.
 fn flaky(trials: &[JudgedTrial], standings: &Standings<usize>) -> Vec<usize> {
     let failed = trials.iter().filter(|judged| judged.is_failure() && judged.trial.scope.stage == Stage::Pairs);
     let pairs = failed.map(|judged| &judged.trial.nodes).filter(|nodes| !standings.has_culprit(nodes));

@@ -124,10 +124,10 @@ impl Search {
         whole.into_iter().chain((0..rails).map(Some)).map(|rail| Scope { stage: Stage::Pairs, rail }).collect()
     }
 
-    /// The nodes that are still there, and were sound alone.
+    /// The nodes that are still there, and were good alone.
     pub(super) fn candidates(&self, records: &BTreeMap<Scope, ScopeRecord>) -> Vec<usize> {
-        let is_sound = |node: &usize| records.get(&ALONE).is_none_or(|alone| alone.standings.cleared.contains(node));
-        (0..self.layout.nodes.len()).filter(|node| !self.left_out.contains_key(node)).filter(is_sound).collect()
+        let is_good = |node: &usize| records.get(&ALONE).is_none_or(|alone| alone.standings.cleared.contains(node));
+        (0..self.layout.nodes.len()).filter(|node| !self.left_out.contains_key(node)).filter(is_good).collect()
     }
 
     fn plan(&mut self, phase: &Phase) -> Vec<Vec<Trial>> {

@@ -1,6 +1,6 @@
 //! Multicast where nobody asked for it by name: as a row of `check`, and as a candidate of `--algo auto`.
 //!
-//! It depends on the fabric manager and the switch's firmware, and can fail on a machine whose links are sound. So it
+//! It depends on the fabric manager and the switch's firmware, and can fail on a machine whose links are good. So it
 //! runs as a case of its own, whose failure affects no other result and becomes a finding.
 
 use super::Runner;
