@@ -21,6 +21,15 @@ fn under_load_is_measured_beside_idle() {
 }
 
 #[test]
+fn a_link_too_slow_for_a_whole_copy_within_the_timeout_gets_shorter_copies() {
+    // A whole copy is 16 MiB here, and would take 4 s.
+    let slow = Fault::link(0, 1, Via::CopyEngine, Effect::Rate(4 * MIB));
+    let machine = Machine::of([Gpu { memory_bytes: 80 * MIB, ..Gpu::nvidia() }; 2]).with(slow);
+    let rows = machine.env().run("latency --under-load --samples 2 --timeout 3s --format json").document().results;
+    assert_eq!(rows.iter().map(|row| row.status).collect::<Vec<_>>(), [Status::Ok; 4]);
+}
+
+#[test]
 fn the_load_is_verified_too() {
     let machine = slow_copies(two_gpus()).with(Fault::link(1, 0, Via::CopyEngine, Effect::WrongWord(3 * MIB)));
     let rows = machine.env().measure("latency --under-load --samples 4", 1).results;
