@@ -42,7 +42,7 @@ constexpr u32 DEPTH = 4;
 // The kinds of message.
 template <Order order>
 struct BareFlag {};
-// For a payload with a thread for each packet.
+// Up to two packets for each thread, which polls them itself.
 template <class Packet>
 struct Packets {};
 template <class Packet>
@@ -97,24 +97,26 @@ DEVICE void send(Packets<Packet>, const BounceArgs args, u64 number) {
   }
 }
 
-// Waits for one packet and verifies it.
+// Waits for each of this thread's packets from `begin` to `end` in turn, and verifies it.
 template <class Packet>
-DEVICE bool receive_packet(const BounceArgs& args, u64 number, u32 index, Mismatches& found) {
-  Packet expected, actual;
-  make_packet(expected, index, number, args.initiates);
-  const Address slot = packet_slot<Packet>(args.mine, args, number, index);
-  if (!await_packet(args.watchdog, args.peer, slot, u32(number), actual)) return false;
+DEVICE bool receive_each(const BounceArgs& args, u64 number, u32 begin, u32 end, Mismatches& found) {
   constexpr u32 BYTES = sizeof(typename Packet::Payload);
-  for (u32 at = 0; at < BYTES; at += 4) {
-    compare(found, index * BYTES + at, u32(u64(payload(expected)) >> 8 * at), u32(u64(payload(actual)) >> 8 * at));
+  NO_UNROLL
+  for (u32 index = begin + thread_id(); index < end; index += block_width()) {
+    Packet expected, actual;
+    make_packet(expected, index, number, args.initiates);
+    const Address slot = packet_slot<Packet>(args.mine, args, number, index);
+    if (!await_packet(args.watchdog, args.peer, slot, u32(number), actual)) return false;
+    for (u32 at = 0; at < BYTES; at += 4) {
+      compare(found, index * BYTES + at, u32(u64(payload(expected)) >> 8 * at), u32(u64(payload(actual)) >> 8 * at));
+    }
   }
   return true;
 }
 
 template <class Packet>
 DEVICE bool receive(Packets<Packet>, const BounceArgs& args, u64 number, Mismatches& found) {
-  const u32 index = thread_id();
-  return block_all(index >= packet_count<Packet>(args) || receive_packet<Packet>(args, number, index, found));
+  return block_all(receive_each<Packet>(args, number, 0, packet_count<Packet>(args), found));
 }
 
 // Whether this thread's packets from `begin` to `end` are all there and right. It waits for none.
@@ -157,10 +159,7 @@ DEVICE bool receive(ManyPackets<Packet>, const BounceArgs args, u64 number, Mism
     // This load of the next window's last packet is in flight together with this window's loads.
     if (polls) peek(last, last_slot(begin + WINDOW));
     if (are_all_right<Packet>(args, number, begin, end_of(begin))) continue;
-    NO_UNROLL
-    for (u32 index = begin + thread_id(); arrived && index < end_of(begin); index += block_width()) {
-      arrived = receive_packet<Packet>(args, number, index, found);
-    }
+    arrived = receive_each<Packet>(args, number, begin, end_of(begin), found);
   }
   return block_all(arrived);
 }
@@ -257,7 +256,7 @@ DEVICE void bounce(const BounceArgs& args) {
 
 template <class Packet>
 DEVICE void bounce_packets(const BounceArgs& args) {
-  if (packet_count<Packet>(args) <= block_width()) return bounce<Packets<Packet>>(args);
+  if (packet_count<Packet>(args) <= 2 * block_width()) return bounce<Packets<Packet>>(args);
   bounce<ManyPackets<Packet>>(args);
 }
 
