@@ -114,6 +114,8 @@ fn read_expected(argument: &Path) -> Result<Expected, String> {
     if let Some(list) = argument.to_str().filter(|text| text.contains(['[', ',']) && !argument.exists()) {
         return Expected::hosts(list).map_err(|cause| format!("--expect: {cause}"));
     }
-    let hostfile = text::read(argument, MAX_HOSTFILE_BYTES).map_err(|cause| format!("--expect {cause}"))?;
+    // A lone name is taken as a file, so that a mistyped path does not fail the fleet for a missing node.
+    let hint = if argument.exists() { "" } else { "; for a single host, put a comma after its name" };
+    let hostfile = text::read(argument, MAX_HOSTFILE_BYTES).map_err(|cause| format!("--expect {cause}{hint}"))?;
     Expected::hosts(&hostfile).map_err(|cause| format!("--expect {}: {cause}", text::name(argument)))
 }

@@ -6,15 +6,18 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
 /// The findings that can be allowed: those about the machine. Wrong data, a stall and a missed limit cannot be.
-const KINDS: [&str; 19] = [
+const KINDS: [&str; 24] = [
     "acs-redirect",
+    "acs-unknown",
     "busy-gpu",
     "confidential-computing",
     "environment",
     "error-counter",
+    "exclusive-gpu",
     "fabric-down",
     "ipc-mode",
     "lagging-link",
+    "mig-slice",
     "missing-gpu",
     "missing-nvlink",
     "missing-xgmi",
@@ -26,6 +29,8 @@ const KINDS: [&str; 19] = [
     "slow-pcie",
     "slow-rail",
     "slowdown",
+    "small-bar",
+    "translating-iommu",
 ];
 
 fn kinds() -> impl TypedValueParser<Value = FindingKind> {

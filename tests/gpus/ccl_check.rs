@@ -22,6 +22,7 @@ fn a_sound_library_passes_every_check_and_each_row_says_what_was_seen() {
         let document = machine.env().measure(&format!("check --ccl {args}"), 3);
         assert_eq!((document.results.len(), not_ok(&document)), (9, vec![]));
         assert!(document.results.iter().all(|row| row.details.note.is_some() != row.reason.is_some()));
+        assert!(document.summary.starts_with("check returns-before-done, "), "{}", document.summary);
     }
 }
 

@@ -99,6 +99,24 @@ fn a_node_in_another_clique_is_paired_only_within_itself_and_the_library_joins_i
 }
 
 #[test]
+fn a_collective_that_crosses_the_network_is_not_labelled_as_all_nvlink() {
+    let sweep = format!("{SWEEP} --sizes 4K --format markdown");
+    let heading = |cliques| {
+        let table = Nodes::new(nvswitch(4), 2, 2).in_cliques(cliques).run(&sweep, 0).stdout;
+        table
+            .lines()
+            .find(|line| line.contains("4 ranks on"))
+            .unwrap()
+            .trim_matches('*')
+            .rsplit(" · ")
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    assert_eq!([heading(&[7, 7]), heading(&[7, 8])], ["nvlink x18", "nvlink x18 within nodes"]);
+}
+
+#[test]
 fn beyond_sixteen_ranks_the_library_carries_the_collective() {
     let args = format!("{SWEEP} --sizes 4K --algo auto,packet --timeout 60s");
     let document = measure(&rack(nvswitch(17), 17, 1), &args, 3);

@@ -137,6 +137,8 @@ fn an_expected_node_that_wrote_nothing_fails() {
     folder
         .write("hosts", "node[5-1]")
         .refuses("compare . --expect hosts", "hosts: line 1: \"node[5-1]\" has a range that runs");
+    folder.refuses("compare . --expect node1", "for a single host, put a comma after its name");
+    assert_eq!(verdict(&Folder::new(), ". --expect node1,"), (1, "0 of 1 pass; node1: wrote no result".into()));
     assert_eq!(verdict(&Folder::new(), ". --expect 1"), (1, "0 of 1 pass; node 1 of 1: wrote no result".into()));
 }
 

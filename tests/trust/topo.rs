@@ -145,6 +145,10 @@ fn the_one_card_of_four_with_a_small_bar_is_named_with_its_memory() {
     let bar = finding(&document, "small-bar");
     assert!(bar.message.starts_with("the BAR of hip:2 is only 256 MiB for 64 GiB of memory"), "{bar:?}");
     assert_eq!((bar.severity, kinds(&document).len()), (Severity::Suspicion, 1));
+
+    let strict = format!("topo --sysfs '{}' --fail-on small-bar,translating-iommu", tree.root().display());
+    assert_eq!(finding(&TestEnv::default().measure(&strict, 1), "small-bar").severity, Severity::Fail);
+    TestEnv::default().measure(&format!("{strict} --allow small-bar"), 0);
 }
 
 #[test]

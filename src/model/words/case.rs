@@ -1,7 +1,7 @@
 //! Cases, their settings, and the parts of a machine.
 
 use super::clause;
-use crate::model::{CaseKey, Endpoint, LinkKind, Setting, Source, Test};
+use crate::model::{CaseKey, Endpoint, LinkKind, Setting, Source, Spec, Test};
 use crate::units;
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -10,6 +10,9 @@ use std::fmt::{Display, Formatter, Result};
 /// `bandwidth of 64 MiB, cuda:0 to cuda:1`, or `allreduce of 1 KiB, 8 ranks`.
 impl Display for CaseKey {
     fn fmt(&self, out: &mut Formatter) -> Result {
+        if let Spec::CclCheck(spec) = &self.spec {
+            return write!(out, "check {}, {} ranks", spec.check, self.parties.len());
+        }
         let test = self.test().of_size(self.size_bytes) + &clause(", run ", self.run);
         match &self.parties[..] {
             [Endpoint::UncountedRanks] => write!(out, "{test}, an unknown number of ranks"),

@@ -55,6 +55,15 @@ fn section(section: &Section) -> Markup {
     }
 }
 
+/// Messages put commands between backticks.
+fn with_code(text: &str) -> Markup {
+    let text = printable(text);
+    if text.matches('`').count() % 2 == 1 {
+        return html! { (text) };
+    }
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
 fn blocks(all: &[Block]) -> Markup {
     html! { @for one in all { (block(one)) } }
 }
@@ -62,11 +71,11 @@ fn blocks(all: &[Block]) -> Markup {
 fn block(block: &Block) -> Markup {
     match block {
         Block::Table(grid) => table::draw(grid),
-        Block::Note(note) => html! { p.faint { (printable(note)) } },
+        Block::Note(note) => html! { p.faint { (with_code(note)) } },
         Block::Item(Item { label, text, advice }) => html! {
             p.item {
-                b class=(tone(label.tone)) { (printable(&label.text)) } " " (printable(text))
-                @if let Some(advice) = advice { br; "Try: " (printable(advice)) }
+                b class=(tone(label.tone)) { (printable(&label.text)) } " " (with_code(text))
+                @if let Some(advice) = advice { br; "Try: " (with_code(advice)) }
             }
         },
         Block::FirstThatFits(layouts) => blocks(&layouts[0]),
@@ -75,5 +84,16 @@ fn block(block: &Block) -> Markup {
         Block::Distributions(distributions) => charts::distributions(distributions),
         Block::Curves(curves) => charts::curves(curves),
         Block::Graph(nodes) => graph::draw(nodes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commands_become_code_and_stay_text() {
+        assert_eq!(with_code("see `a <b>` or `c`").into_string(), "see <code>a &lt;b&gt;</code> or <code>c</code>");
+        assert_eq!(with_code("a lone ` stays").into_string(), "a lone ` stays");
     }
 }

@@ -125,7 +125,11 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     let singles = if has_singles { "“one” columns time single operations" } else { "" };
     let mark = if variants.len() > 1 { format!("{FASTEST} marks the fastest") } else { String::new() };
     let algorithm = match &variants[..] {
-        [only] => or_blank(algorithms(only).into_iter().exactly_one().ok()),
+        [only] => {
+            // An algorithm that was asked for by name is among the shared settings.
+            let named = or_blank(rows[0].key.spec.collective().and_then(|spec| spec.algo));
+            or_blank(algorithms(only).into_iter().exactly_one().ok().filter(|ran| *ran != named))
+        }
         _ => String::new(),
     };
     let rates = "rates in GB/s".into();

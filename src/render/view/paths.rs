@@ -2,7 +2,7 @@
 
 use super::parties::ends;
 use crate::alike::distinct;
-use crate::model::{Document, Link, LinkClass, Route, Row};
+use crate::model::{Document, Endpoint, Link, LinkClass, Route, Row};
 use crate::render::text::{joined, or_blank};
 use itertools::Itertools;
 
@@ -31,17 +31,25 @@ pub fn path(document: &Document, row: &Row) -> String {
             if links.iter().all(|link| link.class == LinkClass::Unknown) {
                 or_blank(row.key.route)
             } else {
-                links
+                let scope = if crosses_network(document, parties) { " within nodes" } else { "" };
+                let names = links
                     .into_iter()
                     .dedup_by(|one, next| (one.kind(), one.indirect) == (next.kind(), next.indirect))
                     .map(link_name)
                     .unique()
-                    .join(" + ")
+                    .join(" + ");
+                names + scope
             }
         }
     };
     let shared = cores == 0 && devices.len() < parties.len();
     joined([between.as_str(), if shared { "some ranks share a GPU" } else { "" }], ", ")
+}
+
+/// Every two GPUs of one node or NVLink domain have a link, so a GPU without one to the first is behind the network.
+fn crosses_network(document: &Document, parties: &[Endpoint]) -> bool {
+    let first = &parties[0];
+    parties.iter().any(|other| other != first && other.node().is_some() && document.link(first, other).is_none())
 }
 
 /// `nvlink x18`.
