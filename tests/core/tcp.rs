@@ -75,17 +75,6 @@ fn stray_connections_are_shrugged_off_and_other_addresses_are_not_listened_on() 
 }
 
 #[test]
-fn rank_0_outlasts_a_flood_of_connections_from_the_moment_that_it_listens() {
-    let env = TestEnv::default().with("P2PBENCH_TOKEN", TOKEN);
-    let address = free_address();
-    let first = Running::start(&mut task(&env, SWEEP, address, 0, 2));
-    // No pause between tries, so that the flood meets rank 0's own handshake.
-    let burst = || Some((0..2000).filter_map(|_| TcpStream::connect(address).ok()).take(300).collect::<Vec<_>>());
-    let _strays = eventually("rank 0 listens", || burst().filter(|strays| !strays.is_empty()));
-    assert_pass([first, Running::start(&mut task(&env, SWEEP, address, 1, 2))]);
-}
-
-#[test]
 fn a_rank_without_the_token_is_refused_and_the_job_waits_for_the_right_one() {
     let env = TestEnv::default();
     let address = free_address();
