@@ -53,7 +53,9 @@ impl DeviceInfo {
     /// What `is` compares.
     pub fn identity(&self) -> impl Eq + Hash {
         let record = &self.record;
-        if self.is_gpu() { Either::Left((&record.uuid, &record.pci)) } else { Either::Right(&record.id) }
+        // Without a UUID, only the node tells a GPU from the one at the same address of another node.
+        let node = record.id.node().filter(|_| record.uuid.is_none());
+        if self.is_gpu() { Either::Left((&record.uuid, &record.pci, node)) } else { Either::Right(&record.id) }
     }
 }
 

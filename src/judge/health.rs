@@ -6,6 +6,7 @@ use crate::alike::in_all;
 use crate::model::*;
 use crate::units::MIB;
 use itertools::Itertools;
+use std::collections::HashMap;
 
 /// PCIe allows one wrong bit in this many, and each may cost a replay.
 const BITS_PER_ERROR: f64 = 1e12;
@@ -87,20 +88,24 @@ fn of_error_codes(document: &Document) -> Option<Finding> {
     Some(Finding::new(Severity::Fail, Facts::HardwareFault { fault }).about(gpus))
 }
 
+/// Each reading with its GPU. A job can have thousands, so they are not searched for one by one.
+fn with_devices(document: &Document) -> impl Iterator<Item = (&Device, &Health)> {
+    let devices: HashMap<_, _> = document.devices.iter().map(|device| (&device.id, device)).collect();
+    document.health.iter().filter_map(move |health| Some((*devices.get(&health.device)?, health)))
+}
+
 /// The findings on counters alone, which a long run needs again for each interval's sums.
 pub fn counter_findings(document: &Document) -> Vec<Finding> {
-    let of_gpu = |health: &Health| {
-        let device = document.device(&health.device)?;
+    let of_gpu = |(device, health): (&Device, &Health)| {
         let findings = health.counts().filter_map(|(counter, count)| of_counter(device, health, counter, count));
         findings.min_by_key(|finding| std::cmp::Reverse(finding.severity))
     };
-    document.health.iter().filter_map(of_gpu).collect()
+    with_devices(document).filter_map(of_gpu).collect()
 }
 
 /// Adds the findings on the hardware, and drops those on links that were narrow only while idle.
 pub fn add_findings(document: &mut Document) {
-    let of_gpu = |health: &Health| slow_pcie(document, document.device(&health.device)?, health);
-    let slow = document.health.iter().filter_map(of_gpu);
+    let slow = with_devices(document).filter_map(|(device, health)| slow_pcie(document, device, health));
     let fatal = of_error_codes(document).or_else(|| fabric_down(document));
     let fresh: Vec<_> = fatal.into_iter().chain(counter_findings(document)).chain(slow).collect();
     let widened = |finding: &Finding| match finding.facts {

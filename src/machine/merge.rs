@@ -137,6 +137,7 @@ mod tests {
     fn gpus_at_one_address_on_different_nodes_are_different_gpus_with_or_without_a_uuid() {
         for (machine, devices) in [merge(|node| Some(format!("GPU-{node}"))), merge(|_| None)] {
             assert_eq!(devices.iter().map(DeviceInfo::endpoint).join(" "), "hip:0@n0 hip:0@n1 hip:0@n2 hip:0@n2");
+            assert!(!devices[0].is(&devices[1]) && devices[2].is(&devices[3]));
             assert_eq!(machine.gpu_counts().visible, 3);
         }
     }
