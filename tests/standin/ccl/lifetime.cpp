@@ -97,14 +97,6 @@ int ncclCommGetAsyncError(void* handle, int* state) try {
   return INVALID_ARGUMENT;
 }
 
-int ncclCommCount(void* handle, int* ranks) {
-  return enter(__func__, [&](auto) { return *ranks = ready(handle).ranks, SUCCESS; });
-}
-
-int ncclCommUserRank(void* handle, int* rank) {
-  return enter(__func__, [&](auto) { return *rank = ready(handle).rank, SUCCESS; });
-}
-
 int ncclCommFinalize(void* handle) {
   return enter(__func__, [&](auto) {
     Communicator& communicator = ready(handle);

@@ -38,7 +38,7 @@ u64 clique() {
 
 u64 imex_channel() {
   const char* own = getenv("STANDIN_IMEX_CHANNEL");
-  if (own ? own == std::string("none") : !machine().imex) throw Refusal{NOT_PERMITTED};
+  if (!own && !machine().imex) throw Refusal{NOT_PERMITTED};
   return own ? atoi(own) : 0;
 }
 

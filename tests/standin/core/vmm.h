@@ -1,8 +1,7 @@
 // Virtual memory management: physical memory as a handle, address ranges, and the mappings between the two.
 //
-// A process has an IMEX channel if the machine does, or if STANDIN_IMEX_CHANNEL gives it a number; "none" takes it
-// away. STANDIN_CLIQUE numbers its NVLink domain, by default 0. A fabric handle opens only where both are the
-// exporter's.
+// A process has an IMEX channel if the machine does, or if STANDIN_IMEX_CHANNEL gives it a number.
+// STANDIN_CLIQUE numbers its NVLink domain, by default 0. A fabric handle opens only where both match the exporter's.
 #pragma once
 #include <memory>
 
