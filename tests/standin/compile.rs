@@ -102,7 +102,7 @@ fn compiler() -> Command {
     command
 }
 
-/// The file appears whole, so a build that was interrupted leaves nothing that looks fresh.
+/// Writes to a temporary file and renames it, so a build that was interrupted leaves nothing that looks fresh.
 fn make(command: &mut Command, output: &Path) {
     let partial = output.with_extension("partial");
     let run = command.arg("-o").arg(&partial).output().expect("the stand-ins need a C++ compiler");

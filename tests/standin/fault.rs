@@ -26,8 +26,9 @@ pub enum Effect {
     WrongData,
     /// The same, for the four bytes at this offset of the far allocation, or of a collective's output.
     WrongWord(u64),
+    /// A bit of each flag is flipped; data is not changed.
     WrongFlags,
-    /// A kernel's flag arrives before the data that it vouches for.
+    /// A kernel's flag arrives before the data that it publishes.
     Overtaken,
     /// Bytes a second.
     Rate(u64),
@@ -51,7 +52,7 @@ pub struct Fault {
     effect: Effect,
     after: u64,
     times: u64,
-    /// The start of its line.
+    /// The `unless` clauses, which start its line in the description.
     condition: String,
 }
 
@@ -71,12 +72,12 @@ impl Fault {
         Self { from: gpu, ..self }
     }
 
-    /// Spares the first calls, copies or accesses, counted over all processes.
+    /// Skips the first calls, copies or accesses, counted over all processes.
     pub fn after(self, occasions: u64) -> Self {
         Self { after: occasions, ..self }
     }
 
-    /// Not in a process that has this variable with this value.
+    /// Disables the fault in a process that has this variable with this value.
     pub fn unless(self, name: &str, value: &str) -> Self {
         Self { condition: format!("{}unless {name} {value} ", self.condition), ..self }
     }
@@ -118,15 +119,7 @@ impl Fault {
         if words.len() > 7 || from.max(to) > ANY {
             return Err(format!("FROM and TO go up to {ANY}, and at most three numbers follow the effect"));
         }
-        Ok(Self {
-            site: site.into(),
-            from,
-            to,
-            effect,
-            after: number(5, 0)?,
-            times: number(6, u64::MAX)?,
-            condition: String::new(),
-        })
+        Ok(Self { from, to, after: number(5, 0)?, times: number(6, u64::MAX)?, ..Self::call(site, effect) })
     }
 
     /// Its line in the description that core/machine.cpp reads.

@@ -8,10 +8,10 @@ pub struct Gpu {
     /// `sm_90` or `gfx942`, say, which also tells the vendor.
     pub architecture: &'static str,
     pub memory_bytes: u64,
-    /// Batches of small collectives grow with it, and each operation costs the host milliseconds.
+    /// The L2 cache. Keep it tiny: batches of small collectives grow with it, and each operation takes milliseconds.
     pub cache_bytes: u64,
     pub multiprocessors: u32,
-    /// Above 1, block barriers are real. A launch has at most `multiprocessors * block_width` threads resident.
+    /// The most threads in a block. A launch has at most `multiprocessors * block_width` threads resident.
     pub block_width: u32,
     pub integrated: bool,
     /// An AMD GPU in the machine's xGMI hive.
@@ -20,9 +20,9 @@ pub struct Gpu {
     pub has_serial: bool,
     /// A MIG slice, or an AMD partition, of the package with this number. The first such GPU has that number itself.
     pub part_of: Option<usize>,
-    /// The processor socket that it hangs from, on a machine with several.
+    /// The CPU socket that it is attached to, on a machine with several.
     pub socket: Option<u32>,
-    /// An RDMA NIC hangs beside it, called `mlx5_` and the GPU's number.
+    /// An RDMA NIC shares its root port, and is called `mlx5_` and the GPU's number.
     pub has_nic: bool,
 }
 

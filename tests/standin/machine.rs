@@ -28,7 +28,7 @@ pub enum Fabric {
 
 pub struct Machine {
     gpus: Vec<Gpu>,
-    /// Faults, pairs without peer access, IMEX, and HIP's version.
+    /// Lines of the description: faults, pairs without peer access, IMEX, and HIP's version.
     lines: String,
     cuda_version: u32,
     ccl_version: Option<u32>,
@@ -42,7 +42,7 @@ pub struct Machine {
 }
 
 /// A line of the log: a runtime's function, a kernel as it starts, or one of `start` (a process), `open` (a context),
-/// `pin`, `uncached`, `fine-grained` and `violation`.
+/// `pin`, `uncached`, `fine-grained`, `coarse` and `violation`.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub pid: u32,
@@ -124,7 +124,7 @@ impl Machine {
         self
     }
 
-    /// For a test that changes it. Call it last.
+    /// The sysfs tree, for a test that changes it. This writes the machine out, so finish describing it first.
     pub fn sysfs(&self) -> Tree {
         self.variables();
         Tree::at(&self.folder.join("sys"))
@@ -237,18 +237,20 @@ impl Machine {
     /// The bytes of data that kernels and copies have moved from one GPU, or `HOST`, to another. Packets count with
     /// their flags where they are written, and not where they are polled.
     pub fn bytes_moved(&self, from: usize, to: usize) -> u64 {
-        self.ledger_word(from * (HOST + 1) + to)
+        self.state_word(from * (HOST + 1) + to)
     }
 
-    /// How often the site of a fault with `after` or `times` was passed. Faults count from 0, as they were added.
+    /// How many calls, copies or accesses a fault with `after` or `times` has matched. Faults are numbered from 0, in
+    /// the order of `with`.
     pub fn occasions(&self, fault: usize) -> u64 {
-        self.ledger_word((HOST + 1) * (HOST + 1) + fault)
+        self.state_word((HOST + 1) * (HOST + 1) + fault)
     }
 
-    fn ledger_word(&self, index: usize) -> u64 {
+    /// A word of `SharedState`, which core/machine.h lays out.
+    fn state_word(&self, index: usize) -> u64 {
         let mut word = [0; 8];
-        let ledger = fs::File::open(self.folder.join("ledger")).unwrap();
-        ledger.read_exact_at(&mut word, 8 * index as u64).unwrap();
+        let state = fs::File::open(self.folder.join("state")).unwrap();
+        state.read_exact_at(&mut word, 8 * index as u64).unwrap();
         u64::from_ne_bytes(word)
     }
 

@@ -1,4 +1,4 @@
-//! Machines with GPUs that do not exist, on which the unmodified binary runs. docs/testing.md describes them.
+//! Machines with GPUs that do not exist, on which the unmodified binary runs. docs/stand-ins.md describes them.
 //!
 //! ```ignore
 //! let machine = Machine::nvidia(8).with(Fault::link(0, 1, Via::KernelWrite, Effect::Lost));

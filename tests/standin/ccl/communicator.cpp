@@ -18,25 +18,26 @@ struct Mailbox {
   std::atomic<bool> full;
   char label[111];
   u64 bytes;
-  // The sender's modelled time.
+  // The sender's simulated time.
   double sent_ns;
   char data[65536 - 128];
 };
 
-struct Meeting {
+// Shared memory that all ranks of a communicator map. The unique id names its file.
+struct SharedCommunicator {
   std::atomic<int> joined;
   struct {
     int gpu, ranks;
-    // Rung by whoever fills or empties a mailbox that this rank may be waiting on.
-    u64 bell;
+    // Incremented by whoever fills or empties a mailbox that this rank may be waiting on.
+    u64 doorbell;
     // Equal for ranks that reach each other without a NIC.
-    u64 island;
+    u64 domain;
   } members[MOST_RANKS];
   Mailbox mail[MOST_RANKS][MOST_RANKS];
 };
 
-// A process's node, or its NVLink domain unless the library is told to leave that alone.
-static u64 own_island() {
+// A process's node, or its NVLink domain unless NCCL_MNNVL_ENABLE=0.
+static u64 own_domain() {
   const auto variable = [](const char* name) { return std::string(getenv(name) ? getenv(name) : ""); };
   const bool by_nvlink = getenv("STANDIN_CLIQUE") && variable("NCCL_MNNVL_ENABLE") != "0";
   return std::hash<std::string>()(by_nvlink ? "clique " + variable("STANDIN_CLIQUE") : variable("NCCL_HOSTID"));
@@ -60,15 +61,15 @@ const char* last_error() { return last_failure.c_str(); }
 int enter(const char* name, const std::function<int(const Faults&)>& body) {
   Faults faults;
   try {
-    faults = announce(name, current_context ? &current_context->gpu : nullptr);
-  } catch (Refusal planted) {
-    return planted.code;
+    faults = log_call(name, current_context ? &current_context->gpu : nullptr);
+  } catch (ApiError injected) {
+    return injected.code;
   }
   try {
     return body(faults);
   } catch (Failure failure) {
     return failure.result;
-  } catch (Refusal) {
+  } catch (ApiError) {
     return RUNTIME_ERROR;
   }
 }
@@ -84,30 +85,30 @@ Communicator& ready(void* handle) {
 
 UniqueId make_id() {
   const int file = memfd_create("communicator", MFD_CLOEXEC);
-  if (ftruncate(file, sizeof(Meeting)) != 0) fail(SYSTEM_ERROR, "no memory for a communicator");
+  if (ftruncate(file, sizeof(SharedCommunicator)) != 0) fail(SYSTEM_ERROR, "no memory for a communicator");
   return {u64(getpid()), u64(file), {}};
 }
 
 void Communicator::join(const UniqueId& id) {
   if (rank < 0 || rank >= ranks || ranks > MOST_RANKS) fail(INVALID_ARGUMENT, "invalid rank");
   const int file = open_file_of(id.pid, id.file);
-  void* mapped = mmap(nullptr, sizeof(Meeting), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  void* mapped = mmap(nullptr, sizeof(SharedCommunicator), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   close(file);
   if (mapped == MAP_FAILED) fail(SYSTEM_ERROR, "the process that made the id is gone");
-  meeting = static_cast<Meeting*>(mapped);
-  if (meeting->members[rank].ranks != 0) violate(INVALID_VALUE, "a communicator's id or rank was used twice");
-  meeting->members[rank] = {context.gpu.number, ranks, 0, own_island()};
-  ++meeting->joined;
+  shared = static_cast<SharedCommunicator*>(mapped);
+  if (shared->members[rank].ranks != 0) violate(INVALID_VALUE, "a communicator's id or rank was used twice");
+  shared->members[rank] = {context.gpu.number, ranks, 0, own_domain()};
+  ++shared->joined;
 }
 
-bool Communicator::all_have_joined() const { return meeting->joined >= ranks; }
+bool Communicator::all_have_joined() const { return shared->joined >= ranks; }
 
 void Communicator::check_members() const {
   const char* allowed = getenv("NCCL_MULTI_RANK_GPU_ENABLE");
   const bool may_share = machine().ccl_version >= 23000 && allowed && allowed == std::string("1");
   std::set<int> gpus;
   for (int other = 0; other < ranks; ++other) {
-    const auto& member = meeting->members[other];
+    const auto& member = shared->members[other];
     if (member.ranks != ranks) violate(INVALID_VALUE, "a communicator's ranks disagree on their number");
     if (machine().gpus[member.gpu].vendor != context.gpu.vendor) violate(INVALID_VALUE, "a communicator mixes vendors");
     if (!gpus.insert(member.gpu).second && !may_share) fail(INVALID_USAGE, "Duplicate GPU detected");
@@ -115,7 +116,7 @@ void Communicator::check_members() const {
 }
 
 bool Communicator::advance(Message& message, bool sending) {
-  Mailbox& box = sending ? meeting->mail[rank][message.peer] : meeting->mail[message.peer][rank];
+  Mailbox& box = sending ? shared->mail[rank][message.peer] : shared->mail[message.peer][rank];
   if (box.full == sending) return false;
   char* piece = message.data->data() + message.moved;
   if (sending) {
@@ -125,8 +126,8 @@ bool Communicator::advance(Message& message, bool sending) {
     box.sent_ns = stream_ns;
   } else if (message.label == box.label) {
     memcpy(piece, box.data, box.bytes);
-    const bool by_nic = meeting->members[message.peer].island != meeting->members[rank].island;
-    if (by_nic && has(nic_faults(context), Effect::WrongData)) spoil(piece, box.bytes);
+    const bool by_nic = shared->members[message.peer].domain != shared->members[rank].domain;
+    if (by_nic && has(nic_faults(context), Effect::WrongData)) corrupt(piece, box.bytes);
     stream_ns = std::max(stream_ns, box.sent_ns);
   } else {
     violate(LAUNCH_FAILED, "one rank called " + message.label + " where another called " + box.label);
@@ -134,9 +135,9 @@ bool Communicator::advance(Message& message, bool sending) {
   message.moved += box.bytes;
   message.done = message.moved == message.data->size();
   box.full = sending;
-  u64* bell = &meeting->members[message.peer].bell;
-  __atomic_fetch_add(bell, 1, __ATOMIC_SEQ_CST);
-  wake(bell);
+  u64* doorbell = &shared->members[message.peer].doorbell;
+  __atomic_fetch_add(doorbell, 1, __ATOMIC_SEQ_CST);
+  futex_wake(doorbell);
   return true;
 }
 
@@ -144,12 +145,12 @@ void Communicator::spend_time_on(double bus_bytes) const {
   constexpr double START_NS = 5000;
   double gb_per_s = path(context.gpu.number, context.gpu.number).gb_per_s, ring_ns = 0;
   for (int from = 0; from < ranks; ++from) {
-    const Path& link = path(meeting->members[from].gpu, meeting->members[(from + 1) % ranks].gpu);
+    const Path& link = path(shared->members[from].gpu, shared->members[(from + 1) % ranks].gpu);
     gb_per_s = std::min(gb_per_s, link.gb_per_s);
     ring_ns += link.latency_ns;
   }
-  const auto is_near = [&](const auto& member) { return member.island == meeting->members[rank].island; };
-  if (const int near = std::count_if(meeting->members, meeting->members + ranks, is_near); near < ranks) {
+  const auto is_near = [&](const auto& member) { return member.domain == shared->members[rank].domain; };
+  if (const int near = std::count_if(shared->members, shared->members + ranks, is_near); near < ranks) {
     // The NICs of a node carry equal parts, so the slowest sets the pace.
     double nic_gb_per_s = NIC_GB_PER_S;
     for (const Fault* fault : nic_faults(context)) {
@@ -161,9 +162,9 @@ void Communicator::spend_time_on(double bus_bytes) const {
 }
 
 void Communicator::exchange(std::vector<Message> sends, std::vector<Message> receives) {
-  const u64* bell = &meeting->members[rank].bell;
-  for (u32 naps = 0; !aborted;) {
-    const u64 rung = __atomic_load_n(bell, __ATOMIC_SEQ_CST);
+  const u64* doorbell = &shared->members[rank].doorbell;
+  for (u32 idle_rounds = 0; !aborted;) {
+    const u64 seen = __atomic_load_n(doorbell, __ATOMIC_SEQ_CST);
     bool moved = false, finished = true;
     for (std::vector<Message>* messages : {&sends, &receives}) {
       // Messages between two ranks keep their order.
@@ -176,7 +177,7 @@ void Communicator::exchange(std::vector<Message> sends, std::vector<Message> rec
       }
     }
     if (finished) return;
-    if (!moved) doze(bell, rung, naps++);
+    if (!moved) futex_wait(doorbell, seen, idle_rounds++);
   }
 }
 

@@ -25,7 +25,7 @@ struct Message {
   bool done = false;
 };
 
-struct Meeting;
+struct SharedCommunicator;
 
 struct Communicator : Object {
   Communicator(int rank, int ranks, bool blocking) : rank(rank), ranks(ranks), blocking(blocking) {}
@@ -36,7 +36,7 @@ struct Communicator : Object {
   void check_members() const;
   // Returns when all have arrived, or the communicator is aborted.
   void exchange(std::vector<Message> sends, std::vector<Message> receives);
-  // Moves the modelled clock on, as for a ring that carries this much over each link.
+  // Moves the simulated clock on, as for a ring that carries this much over each link.
   void spend_time_on(double bus_bytes) const;
 
   Context& context = current();
@@ -53,7 +53,7 @@ struct Communicator : Object {
 
  private:
   bool advance(Message& message, bool sending);
-  Meeting* meeting = nullptr;
+  SharedCommunicator* shared = nullptr;
 };
 
 // A live communicator that has nothing pending.

@@ -18,7 +18,7 @@ struct Group {
 thread_local Group group;
 
 // The streams of one group wait for each other: the last to arrive does the work.
-struct Joint {
+struct GroupLaunch {
   std::vector<Operation> operations;
   std::atomic<u64> arrivals{0}, rounds{0};
 
@@ -36,9 +36,9 @@ struct Joint {
 void queue(const std::vector<Operation>& operations) {
   std::set<Stream*> streams;
   for (const Operation& op : operations) streams.insert(op.stream);
-  const auto joint = std::make_shared<Joint>();
-  joint->operations = operations;
-  for (Stream* stream : streams) stream->push([joint, count = streams.size()] { joint->arrive(count); });
+  const auto launch = std::make_shared<GroupLaunch>();
+  launch->operations = operations;
+  for (Stream* stream : streams) stream->push([launch, count = streams.size()] { launch->arrive(count); });
   for (const Operation& op : operations) {
     if (has(op.faults, Effect::Blocks) && !op.stream->is_capturing()) op.stream->finish();
   }

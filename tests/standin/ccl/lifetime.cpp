@@ -83,17 +83,17 @@ int ncclCommInitRankConfig(void** handle, int ranks, UniqueId id, int rank, cons
   });
 }
 
-// A planted error is the communicator's, and not this call's.
+// An injected error is reported in `state`, as the communicator's. With the fault `Lost`, it never finishes.
 int ncclCommGetAsyncError(void* handle, int* state) try {
   Communicator& communicator = live<Communicator>(handle, "communicator");
   try {
     const bool stuck = has(faults_of(__func__, &communicator.context.gpu), Effect::Lost);
     *state = stuck ? IN_PROGRESS : progress_of(communicator);
-  } catch (Refusal planted) {
-    *state = planted.code;
+  } catch (ApiError injected) {
+    *state = injected.code;
   }
   return SUCCESS;
-} catch (Refusal) {
+} catch (ApiError) {
   return INVALID_ARGUMENT;
 }
 
@@ -110,7 +110,7 @@ int ncclCommDestroy(void* handle) {
   return enter(__func__, [&](auto) {
     Communicator& communicator = ready(handle);
     await_users(communicator);
-    return retire(&communicator), SUCCESS;
+    return unregister_handle(&communicator), SUCCESS;
   });
 }
 
@@ -118,7 +118,7 @@ int ncclCommAbort(void* handle) {
   return enter(__func__, [&](auto) {
     Communicator& communicator = live<Communicator>(handle, "communicator");
     communicator.aborted = true;
-    return retire(&communicator), SUCCESS;
+    return unregister_handle(&communicator), SUCCESS;
   });
 }
 }

@@ -20,8 +20,8 @@ bool receives(const Operation& op, int rank) { return rank == op.peer || !is_any
 Bytes fetch(const Operation& op, u64 offset) {
   Bytes data(piece_bytes(op));
   if (data.empty()) return data;
-  const Region& region = reach(op.communicator->context, op.input + offset, data.size());
-  copy_veiled(data.data(), region.data + (op.input + offset - region.base), data.size(), region.veil);
+  const Region& region = checked_region(op.communicator->context, op.input + offset, data.size());
+  copy_xor(data.data(), region.data + (op.input + offset - region.base), data.size(), region.xor_mask);
   return data;
 }
 
@@ -29,12 +29,12 @@ void deliver(const Operation& op, u64 offset, Bytes& data) {
   if (data.empty() || op.communicator->aborted || has(op.faults, Effect::Lost)) return;
   for (const Fault* fault : op.faults) {
     const u64 place = fault->amount - offset;
-    if (fault->effect == Effect::WrongData) spoil(data.data(), data.size());
+    if (fault->effect == Effect::WrongData) corrupt(data.data(), data.size());
     if (fault->effect == Effect::WrongWord && place < data.size())
-      spoil(&data[place], std::min<u64>(4, data.size() - place));
+      corrupt(&data[place], std::min<u64>(4, data.size() - place));
   }
-  const Region& region = reach(op.communicator->context, op.output + offset, data.size());
-  copy_veiled(region.data + (op.output + offset - region.base), data.data(), data.size(), region.veil);
+  const Region& region = checked_region(op.communicator->context, op.output + offset, data.size());
+  copy_xor(region.data + (op.output + offset - region.base), data.data(), data.size(), region.xor_mask);
 }
 
 std::string label_of(const Operation& op) {

@@ -16,6 +16,7 @@ struct Operation {
   Communicator* communicator = nullptr;
   Stream* stream = nullptr;
   Faults faults = {};
+  // A copy of `Communicator::users`, which counts this operation while it is queued or captured.
   std::shared_ptr<int> use = nullptr;
   // Of a premultiplied sum.
   u64 scalar = 0;

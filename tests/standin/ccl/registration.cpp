@@ -13,19 +13,19 @@ struct Registration : Object {
   const Address address;
 };
 
-int enrol(const Faults& faults, Communicator& communicator, Address address, size_t bytes, void** handle) {
-  reach(communicator.context, address, bytes);
+int register_buffer(const Faults& faults, Communicator& communicator, Address address, size_t bytes, void** handle) {
+  checked_region(communicator.context, address, bytes);
   *handle = has(faults, Effect::Lost) ? nullptr : create<Registration>(communicator, address);
   return SUCCESS;
 }
 
-int withdraw(void* communicator, void* handle) {
+int deregister_buffer(void* communicator, void* handle) {
   Registration& registration = live<Registration>(handle, "registration");
   if (&registration.communicator != &ready(communicator))
     violate(INVALID_VALUE, "deregistered with another communicator");
   if (numbered_region(registration.address)->references == 0)
     violate(INVALID_VALUE, "freed memory that was registered");
-  retire(&registration);
+  unregister_handle(&registration);
   return SUCCESS;
 }
 
@@ -52,23 +52,24 @@ int ncclMemFree(Address address) {
 }
 
 int ncclCommRegister(void* communicator, Address address, size_t bytes, void** handle) {
-  return enter(__func__,
-               [&](const Faults& faults) { return enrol(faults, ready(communicator), address, bytes, handle); });
+  return enter(__func__, [&](const Faults& faults) {
+    return register_buffer(faults, ready(communicator), address, bytes, handle);
+  });
 }
 
 int ncclCommDeregister(void* communicator, void* handle) {
-  return enter(__func__, [&](auto) { return withdraw(communicator, handle); });
+  return enter(__func__, [&](auto) { return deregister_buffer(communicator, handle); });
 }
 
 int ncclCommWindowRegister(void* communicator, Address address, size_t bytes, void** handle, int flags) {
   return enter(__func__, [&](const Faults& faults) {
     if (address % 4096 != 0 || flags > 1) fail(INVALID_ARGUMENT, "a window must start on a page");
     agree_on_window(ready(communicator), bytes);
-    return enrol(faults, ready(communicator), address, bytes, handle);
+    return register_buffer(faults, ready(communicator), address, bytes, handle);
   });
 }
 
 int ncclCommWindowDeregister(void* communicator, void* handle) {
-  return enter(__func__, [&](auto) { return withdraw(communicator, handle); });
+  return enter(__func__, [&](auto) { return deregister_buffer(communicator, handle); });
 }
 }

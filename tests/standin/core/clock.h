@@ -1,4 +1,4 @@
-// The modelled clock. A GPU's time passes by what its work would take on real hardware, however long the host needs to
+// The simulated clock. A GPU's time passes by what its work would take on real hardware, however long the host needs to
 // do that work. A flag carries the time of its arrival, and whoever reads it moves on to that time.
 #pragma once
 #include <algorithm>
@@ -16,7 +16,7 @@ extern thread_local double stream_ns;
 // What faults add to one crossing of a link.
 struct Slowdown {
   double latency_ns = 0;
-  // The least that the bytes take.
+  // The minimum time that the bytes take.
   double transfer_ns = 0;
 };
 
@@ -33,7 +33,7 @@ struct PortTimes {
   double longest() const { return std::max(*std::max_element(out, out + PORTS), *std::max_element(in, in + PORTS)); }
 };
 
-// One block's time. Its accesses stream through the ports beside it, and a flag follows those before it.
+// One block's time. Its data accesses are asynchronous, and queue at each port. A flag leaves once they have drained.
 class BlockClock {
  public:
   explicit BlockClock(double ns = 0) : now_ns(ns), drained_ns(ns) {}

@@ -63,7 +63,7 @@ void start(Vendor vendor) {
     contexts->push_back(new Context(*gpu));
     contexts->back()->has_fine_grained_memory = gpu->xgmi || (forced && forced == std::string("1"));
   }
-  if (contexts->empty()) throw Refusal{NO_DEVICE};
+  if (contexts->empty()) throw ApiError{NO_DEVICE};
   started[int(vendor)] = contexts;
 }
 
@@ -73,13 +73,13 @@ const std::vector<Context*>& visible(Vendor vendor) {
 }
 
 Context& context_of(Vendor vendor, int device) {
-  if (size_t(device) >= visible(vendor).size()) throw Refusal{INVALID_DEVICE};
+  if (size_t(device) >= visible(vendor).size()) throw ApiError{INVALID_DEVICE};
   return *visible(vendor)[device];
 }
 
 Context& current() {
   if (!current_context) violate(INVALID_CONTEXT, "a thread made a call before it chose its GPU");
-  if (current_context->failure) throw Refusal{current_context->failure};
+  if (current_context->failure) throw ApiError{current_context->failure};
   return *current_context;
 }
 
@@ -91,25 +91,25 @@ void require_current(const Context& owner, const char* what) {
 
 int call(const char* name, const std::function<void()>& body) {
   try {
-    announce(name, current_context ? &current_context->gpu : nullptr);
+    log_call(name, current_context ? &current_context->gpu : nullptr);
     body();
     return 0;
-  } catch (Refusal refusal) {
-    return refusal.code;
+  } catch (ApiError error) {
+    return error.code;
   }
 }
 
-void enlist(Object* object) {
+void register_handle(Object* object) {
   const std::lock_guard guard(objects_lock);
   objects.insert(object);
 }
 
-void retire(Object* object) {
+void unregister_handle(Object* object) {
   const std::lock_guard guard(objects_lock);
   objects.erase(object);
 }
 
-Object* enlisted(void* handle) {
+Object* find_handle(void* handle) {
   const std::lock_guard guard(objects_lock);
   return objects.count(handle) ? static_cast<Object*>(handle) : nullptr;
 }

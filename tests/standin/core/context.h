@@ -17,7 +17,7 @@ struct Context {
   std::atomic<int> failure{0};
   // AMD reads this from the environment as it starts.
   bool has_fine_grained_memory = true;
-  // By the modelled clock, the end of the latest work that any of its streams has finished.
+  // By the simulated clock, the end of the latest work that any of its streams has finished.
   std::atomic<double> finished_ns{0};
   std::mutex lock;
   std::vector<Stream*> streams;
@@ -31,32 +31,32 @@ const std::vector<Context*>& visible(Vendor vendor);
 Context& context_of(Vendor vendor, int device);
 
 extern thread_local Context* current_context;
-// Refuses a thread that has chosen no GPU. HIP would quietly use its first.
+// It is a violation if the thread has chosen no GPU, although real HIP would silently use GPU 0.
 Context& current();
-// Refuses `what` unless it belongs to the current GPU.
+// It is a violation unless `what` belongs to the current GPU.
 void require_current(const Context& owner, const char* what);
 
 // Runs an entry point's body, logged under its name, and gives its error code.
 int call(const char* name, const std::function<void()>& body);
 
-// What the opaque handles point to. None is ever freed, so a stale or made-up one is told from a live one.
+// What the opaque handles point to. None is ever freed, so a stale handle never aliases a live object.
 struct Object {
   virtual ~Object() = default;
 };
-void enlist(Object* object);
-void retire(Object* object);
-Object* enlisted(void* handle);
+void register_handle(Object* object);
+void unregister_handle(Object* object);
+Object* find_handle(void* handle);
 
 template <class T, class... Arguments>
 T* create(Arguments&&... arguments) {
   T* object = new T(arguments...);
-  enlist(object);
+  register_handle(object);
   return object;
 }
 
 template <class T>
 T& live(void* handle, const char* kind) {
-  T* object = dynamic_cast<T*>(enlisted(handle));
+  T* object = dynamic_cast<T*>(find_handle(handle));
   if (!object) violate(INVALID_HANDLE, std::string("no live ") + kind + " has this handle");
   return *object;
 }

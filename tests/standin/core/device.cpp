@@ -1,4 +1,4 @@
-// A kernel's every access is checked, and crosses its link's faults.
+// Checks every memory access of a kernel, times it, and applies the faults of the link that it crosses.
 #include "device.h"
 
 #include <optional>
@@ -13,26 +13,27 @@ namespace {
 // Without MPS, one process's kernel gets the GPU only when the other's time slice ends.
 constexpr u64 TIME_SLICE_NS = 2000000;
 constexpr u32 REPEATS_BEFORE_IDLING = 64;
-constexpr u64 ODD = 0x9E3779B97F4A7C15;
+constexpr u64 HASH_MULTIPLIER = 0x9E3779B97F4A7C15;
 
-// Counters and message numbers stay below 2^32 in any test.
-Cargo cargo_of(u64 flag) { return flag >> 32 ? Cargo::Packet : Cargo::Flag; }
+// A word with high bits set is a packet, since counters and message numbers stay below 2^32 in any test.
+Traffic traffic_of(u64 flag) { return flag >> 32 ? Traffic::Packet : Traffic::Flag; }
 
 // One access by the running thread.
 struct Access {
-  Access(Address at, u32 bytes) : block(*running), region(reach(block.context, at, bytes)), offset(at - region.base) {
+  Access(Address at, u32 bytes)
+      : block(*running), region(checked_region(block.context, at, bytes)), offset(at - region.base) {
     require_alignment(at, bytes);
-    if (block.fiber->is_early) block.violate("touched memory before it waited for the previous launch");
+    if (block.fiber->overlaps_previous) block.violate("touched memory before it waited for the previous launch");
     if (is_local()) return;
     if (region.coarse) block.violate("touched a peer's coarse-grained memory, which is coherent only between kernels");
-    block.held.before_access(pointer());
+    block.store_buffer.before_access(pointer());
   }
 
   bool is_local() const { return region.kind == Kind::Device || region.kind == Kind::Managed; }
   char* pointer() const { return region.data + offset; }
   u64* word() const { return reinterpret_cast<u64*>(pointer()); }
 
-  // The last odd bytes stay outside it, so that an aligned access which starts inside also ends there.
+  // The window is rounded down to 16 bytes, so that an aligned access which starts inside it also ends there.
   void open(Window& window, u32 bytes) const {
     window = {region.base, region.bytes & ~15ull, region.data, window.bytes_used + bytes};
   }
@@ -41,36 +42,38 @@ struct Access {
   const Path& link() const { return block.links[region.home]; }
 
   // A read that is lost gives all ones, as on PCIe.
-  void cross_inwards(Cargo cargo, void* value, u32 bytes) {
-    if (cargo == Cargo::Data) block.bytes_read[region.home] += bytes;
+  void cross_inwards(Traffic traffic, void* value, u32 bytes) {
+    if (traffic == Traffic::Data) block.bytes_read[region.home] += bytes;
     const Faults& faults = machine().on_link[KERNEL_READ][region.home][block.context.gpu.number];
     if (faults.empty()) return;
-    if (cross(faults, cargo, offset, static_cast<char*>(value), bytes, slow) == Fate::Lost) memset(value, 0xff, bytes);
+    if (cross(faults, traffic, offset, static_cast<char*>(value), bytes, slow) == Delivery::Lost)
+      memset(value, 0xff, bytes);
   }
 
-  Fate cross_outwards(Cargo cargo, void* value, u32 bytes) {
-    if (cargo != Cargo::Flag) block.bytes_written[region.home] += bytes;
+  Delivery cross_outwards(Traffic traffic, void* value, u32 bytes) {
+    if (traffic != Traffic::Flag) block.bytes_written[region.home] += bytes;
     const Faults& faults = machine().on_link[KERNEL_WRITE][block.context.gpu.number][region.home];
-    return faults.empty() ? Fate::Arrives : cross(faults, cargo, offset, static_cast<char*>(value), bytes, slow);
+    return faults.empty() ? Delivery::Arrives : cross(faults, traffic, offset, static_cast<char*>(value), bytes, slow);
   }
 
   // Neighbouring packets get neighbouring entries, and a counter gets one for each value.
-  Ledger::Arrival& arrival_slot(u64 value) const {
-    auto& arrivals = machine().ledger->arrivals;
-    const u64 row = (region.identity * ODD >> 32) + (cargo_of(value) == Cargo::Flag ? key(value) >> 32 : 0);
+  SharedState::Arrival& arrival_slot(u64 value) const {
+    auto& arrivals = machine().state->arrivals;
+    const u64 row =
+        (region.identity * HASH_MULTIPLIER >> 32) + (traffic_of(value) == Traffic::Flag ? key(value) >> 32 : 0);
     return arrivals[(row + offset / 8) % std::size(arrivals)];
   }
 
-  // Nothing, unless a GPU wrote this value here.
-  std::optional<Ledger::Arrival> arrival_of(u64 value) const {
-    const Ledger::Arrival entry = arrival_slot(value);
+  // When this value arrived here. Empty unless a GPU wrote it.
+  std::optional<SharedState::Arrival> arrival_of(u64 value) const {
+    const SharedState::Arrival entry = arrival_slot(value);
     return (entry.key ^ entry.previous) == key(value) ? std::optional(entry) : std::nullopt;
   }
 
-  // Names this word with this value, alike in every process.
+  // A hash of this word and this value, which is the same in every process.
   u64 key(u64 value) const {
-    const u64 place = (region.identity * ODD + offset) * ODD;
-    return ((place ^ place >> 32) + value) * ODD | 1;
+    const u64 place = (region.identity * HASH_MULTIPLIER + offset) * HASH_MULTIPLIER;
+    return ((place ^ place >> 32) + value) * HASH_MULTIPLIER | 1;
   }
 
   Block& block;
@@ -80,7 +83,7 @@ struct Access {
 };
 
 std::atomic<u64>& release_record(u64 key) {
-  auto& released = machine().ledger->released;
+  auto& released = machine().state->released;
   return released[(key >> 32) % std::size(released)];
 }
 
@@ -88,15 +91,15 @@ void note_order(const Access& access, u64 value, Order order) {
   u64 key = access.key(value);
   if (order == Order::AcqRel) {
     release_record(key) = key;
-  } else if (cargo_of(value) == Cargo::Flag) {
+  } else if (traffic_of(value) == Traffic::Flag) {
     release_record(key).compare_exchange_strong(key, 0);
   }
 }
 
-// A writer may be far ahead in real time. So a reader gets the value that a counter has at its own modelled time, and
+// A writer may be far ahead in real time. So a reader gets the value that a counter has at its own simulated time, and
 // the next one if it already had that.
 u64 counter_in_time(const Access& access, u64 value, double now_ns, std::optional<u64> had) {
-  while (cargo_of(value) == Cargo::Flag && value != had) {
+  while (traffic_of(value) == Traffic::Flag && value != had) {
     const auto arrival = access.arrival_of(value);
     if (!arrival || arrival->ns <= now_ns || arrival->previous >= value || arrival->previous == had) break;
     value = arrival->previous;
@@ -104,13 +107,13 @@ u64 counter_in_time(const Access& access, u64 value, double now_ns, std::optiona
   return value;
 }
 
-// Gives the value that the read sees. Only the first look at a remote flag takes a round trip, since how often a wait
-// looks depends on the host's speed. Reads of consecutive flags overlap.
+// Returns the value that the read sees. Only the first poll of a remote flag costs a round trip, since the number of
+// polls depends on the host's speed. Reads of consecutive flags overlap.
 u64 time_flag_read(const Access& access, Address at, u64 latest) {
   BlockClock& clock = access.block.clock;
   Fiber& fiber = *access.block.fiber;
   const auto& last = fiber.polled[at / 8 % std::size(fiber.polled)];
-  const auto had = last.at == at ? std::optional(last.value ^ access.region.veil) : std::nullopt;
+  const auto had = last.at == at ? std::optional(last.value ^ access.region.xor_mask) : std::nullopt;
   if (had == latest) return latest;
   const bool is_remote = !access.is_local() && access.region.kind != Kind::Pinned;
   const double one_way_ns = is_remote ? access.link().latency_ns : 0;
@@ -125,8 +128,8 @@ u64 time_flag_read(const Access& access, Address at, u64 latest) {
 void time_flag_write(const Access& access, u64 value, Order order) {
   BlockClock& clock = access.block.clock;
   clock.send(access.link(), 8, access.slow);
-  if (cargo_of(value) == Cargo::Flag) clock.now_ns += FLAG_STORE_NS + (order == Order::AcqRel ? RELEASE_NS : 0);
-  const u64 previous = __atomic_load_n(access.word(), __ATOMIC_RELAXED) ^ access.region.veil;
+  if (traffic_of(value) == Traffic::Flag) clock.now_ns += FLAG_STORE_NS + (order == Order::AcqRel ? RELEASE_NS : 0);
+  const u64 previous = __atomic_load_n(access.word(), __ATOMIC_RELAXED) ^ access.region.xor_mask;
   const double ns = clock.done_ns() + access.link().latency_ns + access.slow.latency_ns;
   if (previous != value) access.arrival_slot(value) = {access.key(value) ^ previous, previous, ns};
 }
@@ -151,10 +154,10 @@ u32 thread_id() { return running->fiber->thread; }
 u32 block_width() { return running->width; }
 bool block_barrier(bool votes, bool mine) { return running->barrier(votes, mine); }
 void acquire() { running->fiber->owes_acquire = false; }
-void wait_for_previous_launch() { running->fiber->is_early = false; }
+void wait_for_previous_launch() { running->fiber->overlaps_previous = false; }
 
 void fence() {
-  running->held.release(thread_id());
+  running->store_buffer.release(thread_id());
   acquire();
 }
 
@@ -174,9 +177,9 @@ void close_windows() {
 void read_checked(Address from, void* value, u32 bytes) {
   Access access(from, bytes);
   access.block.require_acquired();
-  copy_veiled(value, access.pointer(), bytes, access.region.veil);
+  copy_xor(value, access.pointer(), bytes, access.region.xor_mask);
   if (access.is_local()) return access.open(read_window, bytes);
-  access.cross_inwards(Cargo::Data, value, bytes);
+  access.cross_inwards(Traffic::Data, value, bytes);
   // In a collective, what the peers read in turn leaves beside this GPU's writes. So reads from a peer count as sent.
   if (access.region.home == HOST) return access.block.clock.receive(access.link(), bytes, access.slow);
   access.block.clock.send(access.link(), bytes, access.slow);
@@ -186,28 +189,28 @@ void write_checked(Address to, const void* value, u32 bytes) {
   Access access(to, bytes);
   if (access.is_local()) {
     access.open(write_window, bytes);
-    return copy_veiled(access.pointer(), value, bytes, VEIL);
+    return copy_xor(access.pointer(), value, bytes, XOR_MASK);
   }
-  HeldStores::Store store{access.pointer(), bytes, {}};
+  StoreBuffer::Store store{access.pointer(), bytes, {}};
   memcpy(store.data, value, bytes);
-  const Fate fate = access.cross_outwards(Cargo::Data, store.data, bytes);
+  const Delivery delivery = access.cross_outwards(Traffic::Data, store.data, bytes);
   access.block.clock.send(access.link(), bytes, access.slow);
-  copy_veiled(store.data, store.data, bytes, access.region.veil);
-  if (fate == Fate::Arrives) access.block.held.hold(access.block.fiber->thread, store);
-  if (fate == Fate::Late) access.block.held.hold_late(store);
+  copy_xor(store.data, store.data, bytes, access.region.xor_mask);
+  if (delivery == Delivery::Arrives) access.block.store_buffer.hold(access.block.fiber->thread, store);
+  if (delivery == Delivery::Late) access.block.store_buffer.hold_late(store);
 }
 
 u64 read_flag(Address from, Order order) {
   Access access(from, 8);
-  u64 value = time_flag_read(access, from, __atomic_load_n(access.word(), __ATOMIC_ACQUIRE) ^ access.region.veil);
-  const u64 stored = value ^ access.region.veil;
+  u64 value = time_flag_read(access, from, __atomic_load_n(access.word(), __ATOMIC_ACQUIRE) ^ access.region.xor_mask);
+  const u64 stored = value ^ access.region.xor_mask;
   if (order == Order::AcqRel) {
     acquire();
-  } else if (cargo_of(value) == Cargo::Flag && release_record(access.key(value)) == access.key(value)) {
+  } else if (traffic_of(value) == Traffic::Flag && release_record(access.key(value)) == access.key(value)) {
     access.block.fiber->owes_acquire = true;
     close_windows();
   }
-  if (!access.is_local()) access.cross_inwards(cargo_of(value), &value, 8);
+  if (!access.is_local()) access.cross_inwards(traffic_of(value), &value, 8);
   if (note_poll(access, from, stored)) access.block.clock.now_ns += access.slow.latency_ns + access.slow.transfer_ns;
   return value;
 }
@@ -216,15 +219,15 @@ void write_flag(Address to, u64 value, Order order) {
   Access access(to, 8);
   Block& block = access.block;
   const Gpu& gpu = block.context.gpu;
-  if (block.aliases == Block::Aliases::Used && cargo_of(value) == Cargo::Flag && access.region.home != HOST) {
+  if (block.aliases == Block::Aliases::Used && traffic_of(value) == Traffic::Flag && access.region.home != HOST) {
     block.violate("signalled after multimem without an alias fence");
   }
-  if (order == Order::AcqRel) block.held.release(thread_id());
+  if (order == Order::AcqRel) block.store_buffer.release(thread_id());
   note_order(access, value, order);
-  block.held.pass_flag();
+  block.store_buffer.pass_flag();
   block.progress();
   block.fiber->repeats = 0;
-  if (cargo_of(value) == Cargo::Flag || access.offset % 4096 == 0) {
+  if (traffic_of(value) == Traffic::Flag || access.offset % 4096 == 0) {
     jitter();
     const bool same_gpu = access.region.kind == Kind::Imported && access.region.home == gpu.number;
     if (same_gpu && gpu.vendor == Vendor::Cuda && !machine().mps) {
@@ -232,32 +235,32 @@ void write_flag(Address to, u64 value, Order order) {
       block.clock.now_ns += TIME_SLICE_NS;
     }
   }
-  if (!access.is_local() && access.cross_outwards(cargo_of(value), &value, 8) == Fate::Lost) return;
+  if (!access.is_local() && access.cross_outwards(traffic_of(value), &value, 8) == Delivery::Lost) return;
   time_flag_write(access, value, order);
-  __atomic_store_n(access.word(), value ^ access.region.veil, __ATOMIC_SEQ_CST);
-  wake(access.word());
+  __atomic_store_n(access.word(), value ^ access.region.xor_mask, __ATOMIC_SEQ_CST);
+  futex_wake(access.word());
 }
 
 // A flag has one writer, so its other bits cannot change meanwhile.
 void write_flag_low(Address to, u16 value, Order order) {
   const Access access(to, 8);
-  const u64 flag = __atomic_load_n(access.word(), __ATOMIC_RELAXED) ^ access.region.veil;
+  const u64 flag = __atomic_load_n(access.word(), __ATOMIC_RELAXED) ^ access.region.xor_mask;
   write_flag(to, (flag & ~0xffffull) | value, order);
 }
 
 u64 update(Address at, u64 operand, u64 (*combine)(u64, u64)) {
   const Access access(at, 8);
   if (!access.is_local()) access.block.violate("used an atomic on remote memory, which a PCIe peer may not support");
-  const u64 veil = access.region.veil;
+  const u64 xor_mask = access.region.xor_mask;
   u64 stored = __atomic_load_n(access.word(), __ATOMIC_RELAXED);
-  while (!__atomic_compare_exchange_n(access.word(), &stored, combine(stored ^ veil, operand) ^ veil, true,
+  while (!__atomic_compare_exchange_n(access.word(), &stored, combine(stored ^ xor_mask, operand) ^ xor_mask, true,
                                       __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {
   }
-  wake(access.word());
-  return stored ^ veil;
+  futex_wake(access.word());
+  return stored ^ xor_mask;
 }
 
-// Each GPU's clock has an origin of its own, and steps as its model's does.
+// Each GPU's clock has an origin of its own, and the resolution of the real architecture's.
 u64 steady_ticks(const char* caller) {
   const Gpu& gpu = running->context.gpu;
   const bool is_real = running->keeps_real_time || !strcmp(caller, "should_give_up");
@@ -273,7 +276,7 @@ u64 fine_ticks() {
   return u64(running->clock.now_ns) * (12 + gpu.number) / 8 + (u64(running_block.id % gpu.multiprocessors) << 40);
 }
 
-// For a wait on more words than a fiber remembers.
+// Yields in a wait that polls more words than `Fiber::polled` holds, and that `note_poll` therefore cannot detect.
 void back_off() {
   Fiber& fiber = *running->fiber;
   if (!fiber.has_idled) running->idle(nullptr, 0);

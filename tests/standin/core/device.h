@@ -9,30 +9,31 @@ namespace standin {
 [[gnu::const]] u32 block_width();
 bool block_barrier(bool votes, bool mine);
 
-// Device memory is stored XORed with this, so that untouched pages read as rubbish at no cost.
-constexpr u64 VEIL = 0x5a5a5a5a5a5a5a5a;
+// Device memory is stored XORed with this, so that untouched (zero) pages read as garbage without being filled.
+constexpr u64 XOR_MASK = 0x5a5a5a5a5a5a5a5a;
 
-// Veils as many whole `Word`s as lie between `at` and `bytes`, and gives where that ended.
+// Copies and XORs as many whole `Word`s as fit between the offsets `at` and `bytes`. Returns the offset reached.
 template <class Word>
-inline u64 copy_veiled_as(void* to, const void* from, u64 at, u64 bytes, Word veil) {
+inline u64 copy_xor_words(void* to, const void* from, u64 at, u64 bytes, Word xor_mask) {
   for (Word word; at + sizeof word <= bytes; at += sizeof word) {
     __builtin_memcpy(&word, static_cast<const char*>(from) + at, sizeof word);
-    word ^= veil;
+    word ^= xor_mask;
     __builtin_memcpy(static_cast<char*>(to) + at, &word, sizeof word);
   }
   return at;
 }
 
-// Moves bytes between the host and a region, whose veil they lose or gain.
-inline void copy_veiled(void* to, const void* from, u64 bytes, u64 veil) {
+// Copies bytes and XORs them with a mask, which converts between a region's stored form and the real values.
+inline void copy_xor(void* to, const void* from, u64 bytes, u64 xor_mask) {
   typedef u64 Pair __attribute__((vector_size(16)));
-  u64 at = copy_veiled_as(to, from, 0, bytes, Pair{veil, veil});
-  at = copy_veiled_as(to, from, at, bytes, veil);
-  at = copy_veiled_as(to, from, at, bytes, u32(veil));
-  copy_veiled_as(to, from, at, bytes, char(veil));
+  u64 at = copy_xor_words(to, from, 0, bytes, Pair{xor_mask, xor_mask});
+  at = copy_xor_words(to, from, at, bytes, xor_mask);
+  at = copy_xor_words(to, from, at, bytes, u32(xor_mask));
+  copy_xor_words(to, from, at, bytes, char(xor_mask));
 }
 
-// The local allocation that the running thread last read, or wrote. An aligned access inside it needs no other check.
+// A fast path: the local allocation that the running thread last read, or wrote. An aligned access inside it needs no
+// other check.
 struct Window {
   Address base;
   u64 bytes;
@@ -55,12 +56,12 @@ void write_checked(Address to, const void* value, u32 bytes);
 template <u32 BYTES>
 inline void read(Address from, void* value) {
   const char* local = read_window.find(from, BYTES);
-  local ? copy_veiled(value, local, BYTES, VEIL) : read_checked(from, value, BYTES);
+  local ? copy_xor(value, local, BYTES, XOR_MASK) : read_checked(from, value, BYTES);
 }
 template <u32 BYTES>
 inline void write(Address to, const void* value) {
   char* local = write_window.find(to, BYTES);
-  local ? copy_veiled(local, value, BYTES, VEIL) : write_checked(to, value, BYTES);
+  local ? copy_xor(local, value, BYTES, XOR_MASK) : write_checked(to, value, BYTES);
 }
 
 u64 read_flag(Address from, Order order);
@@ -72,7 +73,7 @@ void fence();
 void acquire();
 void wait_for_previous_launch();
 
-// By the modelled clock, unless the caller is judging a deadline.
+// Simulated time, except for the kernels' watchdog (`should_give_up`), whose timeouts must pass in real time.
 u64 steady_ticks(const char* caller = __builtin_FUNCTION());
 u64 fine_ticks();
 void back_off();

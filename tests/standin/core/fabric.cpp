@@ -43,8 +43,8 @@ Path find_path(int from, int to, NvLinks& nvlinks) {
 std::mutex& lock = *new std::mutex;
 constexpr u64 STILL_HELD = ~0ull;
 
-Ledger::Claim* held_claim(u32 stream, int from, int to) {
-  for (Ledger::Claim& claim : machine().process->claims) {
+SharedState::Claim* held_claim(u32 stream, int from, int to) {
+  for (SharedState::Claim& claim : machine().process->claims) {
     if (claim.until_ns == STILL_HELD && claim.stream == stream && claim.from == from && claim.to == to) return &claim;
   }
   return nullptr;
@@ -71,8 +71,8 @@ void claim(u32 stream, int from, int to) {
   const std::lock_guard guard(lock);
   if (held_claim(stream, from, to)) return;
   auto& claims = machine().process->claims;
-  Ledger::Claim& oldest = *std::min_element(std::begin(claims), std::end(claims),
-                                            [](auto& one, auto& other) { return one.until_ns < other.until_ns; });
+  SharedState::Claim& oldest = *std::min_element(std::begin(claims), std::end(claims),
+                                                 [](auto& one, auto& other) { return one.until_ns < other.until_ns; });
   oldest.stream = stream;
   oldest.from = from;
   oldest.to = to;
@@ -82,17 +82,17 @@ void claim(u32 stream, int from, int to) {
 
 void drop_claims(u32 stream) {
   const std::lock_guard guard(lock);
-  for (Ledger::Claim& claim : machine().process->claims) {
+  for (SharedState::Claim& claim : machine().process->claims) {
     if (claim.until_ns == STILL_HELD && claim.stream == stream) claim.until_ns = now_ns();
   }
 }
 
 u32 sharers(u32 stream, int from, int to) {
-  const Ledger::Claim* own = held_claim(stream, from, to);
+  const SharedState::Claim* own = held_claim(stream, from, to);
   if (!own) return 1;
   u32 senders = 0, receivers = 0;
-  for (const Ledger::Process* process : machine().processes()) {
-    for (const Ledger::Claim& other : process->claims) {
+  for (const SharedState::Process* process : machine().processes()) {
+    for (const SharedState::Claim& other : process->claims) {
       if (other.until_ns <= own->since_ns || (process != machine().process && kill(process->pid, 0) != 0)) continue;
       if (process == machine().process && other.stream == stream && &other != own) continue;
       const Path& theirs = path(other.from, other.to);

@@ -42,7 +42,7 @@ struct Launch {
     stream_ns = std::max(end_ns, start_ns + busy.longest());
   }
 
-  // By the modelled clock all blocks start together, and share the GPU's ports.
+  // By the simulated clock all blocks start together, and share the GPU's ports.
   void note_finished(const BlockClock& block) {
     const std::lock_guard guard(lock);
     end_ns = std::max(end_ns, block.done_ns());
@@ -68,7 +68,7 @@ void queue_launch(void* handle, const Function& function, Grid grid, const void*
   std::vector<u64> copied(args_bytes / 8 + 1);
   __builtin_memcpy(copied.data(), args, args_bytes);
   stream.push([&function, grid, shape, copied] {
-    for (const Fault* fault : announce(function.entry->name, &function.context.gpu, shape)) {
+    for (const Fault* fault : log_call(function.entry->name, &function.context.gpu, shape)) {
       if (fault->effect == Effect::Latency) stream_ns += fault->amount;
       if (fault->effect == Effect::Lost) return;
     }
@@ -85,7 +85,7 @@ static bool is_named(const Launch& launch, const char* name) { return !strcmp(la
 Block::Block(Launch& launch)
     : context(launch.function.context),
       width(launch.threads),
-      held(width),
+      store_buffer(width),
       keeps_real_time(is_named(launch, "mark") || is_named(launch, "gate")),
       launch(launch),
       fibers(width) {}
@@ -105,14 +105,14 @@ void Block::run_all() {
     } else {
       schedule();
     }
-    held.land_all();
+    store_buffer.commit_all();
     close_windows();
     launch.note_finished(clock);
   }
-  held.land_late(true);
+  store_buffer.commit_late(true);
   for (int other = 0; other <= HOST; ++other) {
-    if (bytes_read[other]) machine().ledger->bytes_moved[other][context.gpu.number] += bytes_read[other];
-    if (bytes_written[other]) machine().ledger->bytes_moved[context.gpu.number][other] += bytes_written[other];
+    if (bytes_read[other]) machine().state->bytes_moved[other][context.gpu.number] += bytes_read[other];
+    if (bytes_written[other]) machine().state->bytes_moved[context.gpu.number][other] += bytes_written[other];
   }
 }
 
@@ -120,16 +120,16 @@ void Block::run_threads() {
   try {
     while (started < width) {
       fiber->thread = descending ? width - ++started : started++;
-      fiber->is_early = launch.dependent;
+      fiber->overlaps_previous = launch.dependent;
       close_windows();
       launch.function.entry->body(launch.args);
       // The next launch would otherwise wait only for this one, and not for the one before.
-      if (fiber->is_early) violate("ended without waiting for the previous launch");
+      if (fiber->overlaps_previous) violate("ended without waiting for the previous launch");
       require_acquired();
       progress();
     }
-  } catch (Refusal refusal) {
-    context.failure = refusal.code;
+  } catch (ApiError error) {
+    context.failure = error.code;
   }
 }
 
@@ -179,7 +179,7 @@ void Block::open_barrier() {
     note_violation(std::string("the threads of ") + launch.function.entry->name + " did not all reach one barrier");
     context.failure = LAUNCH_FAILED;
   }
-  held.share();
+  store_buffer.share();
   all = all_so_far;
   all_so_far = true;
   arrived = voters = 0;
@@ -199,10 +199,10 @@ bool Block::barrier(bool votes, bool mine) {
 
 void Block::rest() {
   launch.admit_another();
-  // Another thread may have written the word since it was read, so the first turn is free.
-  if (naps++ == 0 && width > 1) return;
+  // Another thread may have written the word since it was read, so the first round does not sleep.
+  if (idle_rounds++ == 0 && width > 1) return;
   if (awaited) {
-    doze(awaited, awaited_value, naps - 1);
+    futex_wait(awaited, awaited_value, idle_rounds - 1);
   } else {
     sleep_ns(50000);
   }
@@ -214,7 +214,7 @@ void Block::idle(const u64* word, u64 seen) {
   fiber->has_idled = true;
   if (width > 1) return suspend(Fiber::Polling);
   rest();
-  if (context.failure) throw Refusal{context.failure};
+  if (context.failure) throw ApiError{context.failure};
 }
 
 void Block::require_acquired() const {

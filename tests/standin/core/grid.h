@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "clock.h"
-#include "held.h"
 #include "module.h"
+#include "store_buffer.h"
 
 namespace standin {
 
@@ -21,11 +21,11 @@ void queue_launch(void* stream, const Function& function, Grid grid, const void*
 
 struct Launch;
 
-// Runs a block's threads one after another, until one of them has to wait.
+// A coroutine that runs a block's threads one after another. When one has to wait, the next fiber takes the rest.
 struct Fiber {
   enum State { Free, Polling, AtBarrier } state = Free;
   u32 thread = 0;
-  // The flags that it read last, by which a wait is told from progress.
+  // The flags that it read last. Reading the same value again and again means that it is waiting.
   struct {
     Address at;
     u64 value;
@@ -34,7 +34,7 @@ struct Fiber {
   Address last_remote_flag = 0;
   bool has_idled = false;
   // Whether the kernel before may still be running, as far as this thread knows.
-  bool is_early = false;
+  bool overlaps_previous = false;
   // Whether it has read a released flag, and not acquired since.
   bool owes_acquire = false;
   ucontext_t registers;
@@ -50,21 +50,21 @@ class Block {
   bool barrier(bool votes, bool mine);
   // The running thread waits for a word, which may be null, to change.
   void idle(const u64* word, u64 seen);
-  void progress() { naps = 0; }
+  void progress() { idle_rounds = 0; }
   [[noreturn]] void violate(const std::string& what) const;
-  // Called wherever the running thread could use, or pass on, what a flag vouches for.
+  // Called wherever the running thread could use, or pass on, the data that a flag publishes.
   void require_acquired() const;
 
   Context& context;
   const u32 width;
   Fiber* fiber;
-  HeldStores held;
+  StoreBuffer store_buffer;
   // Whether an alias fence has come since the block began, and a multicast address has been used since the last one.
   enum class Aliases { Unfenced, Fenced, Used } aliases = Aliases::Unfenced;
   // To each GPU and the host.
   const Path* const links = &path(context.gpu.number, 0);
   BlockClock clock;
-  // Whether the kernel's purpose is to deal with the host, so that its clock must be the host's.
+  // True for the kernels that synchronise with the host, whose clock must be the host's.
   const bool keeps_real_time;
   // The bytes of data that it has read from, and written to, each other GPU and the host.
   u64 bytes_read[HOST + 1] = {}, bytes_written[HOST + 1] = {};
@@ -81,7 +81,7 @@ class Block {
   Launch& launch;
   std::vector<Fiber> fibers;
   ucontext_t scheduler;
-  u32 started = 0, arrived = 0, voters = 0, naps = 0;
+  u32 started = 0, arrived = 0, voters = 0, idle_rounds = 0;
   bool descending = false, all_so_far = true, all = true;
   const u64* awaited = nullptr;
   u64 awaited_value = 0;

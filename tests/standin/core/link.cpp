@@ -28,49 +28,52 @@ Address on_device(Address address) {
 }
 
 Slowdown move_bytes(const Context& context, Address to, Address from, u64 bytes) {
-  const Region &target = reach(context, to, bytes), &source = reach(context, from, bytes);
+  const Region &target = checked_region(context, to, bytes), &source = checked_region(context, from, bytes);
   char* destination = target.data + (to - target.base);
   const char* origin = source.data + (from - source.base);
-  if (source.home != target.home) machine().ledger->bytes_moved[source.home][target.home] += bytes;
+  if (source.home != target.home) machine().state->bytes_moved[source.home][target.home] += bytes;
   const Faults& faults = machine().on_link[COPY_ENGINE][source.home][target.home];
   Slowdown slow;
   if (faults.empty()) {
-    copy_veiled(destination, origin, bytes, source.veil ^ target.veil);
+    copy_xor(destination, origin, bytes, source.xor_mask ^ target.xor_mask);
     return slow;
   }
   std::vector<char> data(bytes);
-  copy_veiled(data.data(), origin, bytes, source.veil);
+  copy_xor(data.data(), origin, bytes, source.xor_mask);
   const u64 offset = target.home == context.gpu.number ? from - source.base : to - target.base;
-  if (cross(faults, Cargo::Data, offset, data.data(), bytes, slow) != Fate::Lost) {
-    copy_veiled(destination, data.data(), bytes, target.veil);
+  if (cross(faults, Traffic::Data, offset, data.data(), bytes, slow) != Delivery::Lost) {
+    copy_xor(destination, data.data(), bytes, target.xor_mask);
   }
   return slow;
 }
 
 }  // namespace
 
-// Adds, so that a second faulty link does not undo the first. It changes a value of any type by much.
-void spoil(char* data, u64 bytes) {
+// Adds rather than XORs, so that a second faulty link does not undo the first. The odd bytes hold the exponents, so
+// the error is too large to pass for rounding.
+void corrupt(char* data, u64 bytes) {
   for (u64 at = 1; at < bytes; at += 2) data[at] += 2;
 }
 
-Fate cross(const Faults& faults, Cargo cargo, u64 offset, char* data, u64 bytes, Slowdown& slow) {
-  const u64 data_bytes = cargo == Cargo::Data ? bytes : cargo == Cargo::Packet ? 4 : 0;
-  Fate fate = Fate::Arrives;
+Delivery cross(const Faults& faults, Traffic traffic, u64 offset, char* data, u64 bytes, Slowdown& slow) {
+  const u64 data_bytes = traffic == Traffic::Data ? bytes : traffic == Traffic::Packet ? 4 : 0;
+  Delivery delivery = Delivery::Arrives;
   for (const Fault* fault : faults) {
     const Effect effect = fault->effect;
-    if ((effect == Effect::WrongData && data_bytes == 0) || !fault->strikes()) continue;
+    if ((effect == Effect::WrongData && data_bytes == 0) || !fault->fires()) continue;
     const u64 place = fault->amount - offset;
-    if (effect == Effect::Lost || (effect == Effect::LostFrom && offset + bytes > fault->amount)) fate = Fate::Lost;
-    if (effect == Effect::Overtaken && fate == Fate::Arrives && cargo == Cargo::Data) fate = Fate::Late;
-    if (effect == Effect::WrongData) spoil(data, data_bytes);
-    if (effect == Effect::WrongWord && place < data_bytes) spoil(data + place, std::min<u64>(4, data_bytes - place));
-    if (effect == Effect::WrongFlags && cargo != Cargo::Data) data[5] ^= 1;
+    if (effect == Effect::Lost || (effect == Effect::LostFrom && offset + bytes > fault->amount))
+      delivery = Delivery::Lost;
+    if (effect == Effect::Overtaken && delivery == Delivery::Arrives && traffic == Traffic::Data)
+      delivery = Delivery::Late;
+    if (effect == Effect::WrongData) corrupt(data, data_bytes);
+    if (effect == Effect::WrongWord && place < data_bytes) corrupt(data + place, std::min<u64>(4, data_bytes - place));
+    if (effect == Effect::WrongFlags && traffic != Traffic::Data) data[5] ^= 1;
     if (effect == Effect::Rate) slow.transfer_ns = std::max(slow.transfer_ns, 1e9 * bytes / fault->amount);
     if (effect == Effect::Latency) slow.latency_ns += fault->amount;
   }
-  throttle(slow.transfer_ns + (cargo == Cargo::Flag || bytes > 16 ? slow.latency_ns : 0));
-  return fate;
+  throttle(slow.transfer_ns + (traffic == Traffic::Flag || bytes > 16 ? slow.latency_ns : 0));
+  return delivery;
 }
 
 void queue_copy(void* handle, Address to, Address from, u64 bytes) {
@@ -78,7 +81,8 @@ void queue_copy(void* handle, Address to, Address from, u64 bytes) {
   if (bytes == 0) return;
   to = on_device(to);
   from = on_device(from);
-  const int receiver = reach(stream.context, to, bytes).home, sender = reach(stream.context, from, bytes).home;
+  const int receiver = checked_region(stream.context, to, bytes).home,
+            sender = checked_region(stream.context, from, bytes).home;
   if (to < from + bytes && from < to + bytes) violate(INVALID_VALUE, "a copy's ends overlap");
   stream.push(
       [=, &context = stream.context, number = stream.number] {

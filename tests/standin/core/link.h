@@ -6,14 +6,15 @@
 
 namespace standin {
 
-enum class Fate { Arrives, Lost, Late };
+enum class Delivery { Arrives, Lost, Late };
 // A packet is a flag in the high half of a word and data in the low half.
-enum class Cargo { Data, Flag, Packet };
+enum class Traffic { Data, Flag, Packet };
 
 // Applies `faults` to bytes that lie at `offset` in the far allocation. A slow link is slow in real time too.
-Fate cross(const Faults& faults, Cargo cargo, u64 offset, char* data, u64 bytes, Slowdown& slow);
+Delivery cross(const Faults& faults, Traffic traffic, u64 offset, char* data, u64 bytes, Slowdown& slow);
 
-void spoil(char* data, u64 bytes);
+// Changes every second byte.
+void corrupt(char* data, u64 bytes);
 
 // Either end may be a pointer to pinned host memory.
 void queue_copy(void* stream, Address to, Address from, u64 bytes);

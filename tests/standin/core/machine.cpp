@@ -56,15 +56,15 @@ void read_fault(Machine& machine, std::istream& line, std::atomic<u64>* occasion
   }
 }
 
-// Older AMD GPUs hold what a PCIe peer writes until a register is written, which a flag does not wait for.
+// On older AMD GPUs a PCIe peer's writes wait in the Host Data Path (HDP) until it is flushed, so a flag can pass them.
 void add_host_data_paths(Machine& machine) {
-  static const Fault HELD{ANY_GPU, ANY_GPU, Effect::Overtaken, 0, 0, ~0ull, nullptr};
+  static const Fault UNFLUSHED{ANY_GPU, ANY_GPU, Effect::Overtaken, 0, 0, ~0ull, nullptr};
   static const std::set<std::string> COHERENT{"gfx90a", "gfx942", "gfx950"};
   for (const Gpu& to : machine.gpus) {
     if (to.vendor != Vendor::Hip || COHERENT.count(to.architecture)) continue;
     for (const Gpu& from : machine.gpus) {
       if (&from != &to && !(from.xgmi && to.xgmi))
-        machine.on_link[KERNEL_WRITE][from.number][to.number].push_back(&HELD);
+        machine.on_link[KERNEL_WRITE][from.number][to.number].push_back(&UNFLUSHED);
     }
   }
 }
@@ -75,25 +75,25 @@ void write_log(const Machine& machine, const Gpu* gpu, const char* name, const s
   if (write(machine.log, line.data(), line.size()) < 0) abort();
 }
 
-Ledger* open_ledger(const std::string& path) {
+SharedState* open_shared_state(const std::string& path) {
   const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  if (ftruncate(file, sizeof(Ledger)) != 0) abort();
-  void* ledger = mmap(nullptr, sizeof(Ledger), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (ftruncate(file, sizeof(SharedState)) != 0) abort();
+  void* state = mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   close(file);
-  return static_cast<Ledger*>(ledger);
+  return static_cast<SharedState*>(state);
 }
 
 const Machine* load() {
   Machine& machine = *new Machine{};
   const std::string folder = getenv("STANDIN_MACHINE");
   machine.log = open((folder + "/log").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-  machine.ledger = open_ledger(folder + "/ledger");
-  machine.process = &machine.ledger->processes[machine.ledger->process_count++ % std::size(machine.ledger->processes)];
+  machine.state = open_shared_state(folder + "/state");
+  machine.process = &machine.state->processes[machine.state->process_count++ % std::size(machine.state->processes)];
   machine.process->pid = getpid();
 
   std::ifstream description(folder + "/machine");
   description >> machine.cuda_version >> machine.ccl_version >> machine.mps >> machine.most_peers >> machine.jitter_ns;
-  std::atomic<u64>* occasions = machine.ledger->occasions;
+  std::atomic<u64>* occasions = machine.state->occasions;
   for (std::string kind; description >> kind;) {
     if (kind == "hip-version") description >> machine.hip_version;
     if (kind == "imex") machine.imex = true;
@@ -135,43 +135,43 @@ bool Machine::can_access(const Gpu& user, const Gpu& owner) const {
          !denied.count({user.number, owner.number});
 }
 
-std::vector<const Ledger::Process*> Machine::processes() const {
-  std::vector<const Ledger::Process*> all(std::min<u64>(ledger->process_count, std::size(ledger->processes)));
-  for (size_t i = 0; i < all.size(); ++i) all[i] = &ledger->processes[i];
+std::vector<const SharedState::Process*> Machine::processes() const {
+  std::vector<const SharedState::Process*> all(std::min<u64>(state->process_count, std::size(state->processes)));
+  for (size_t i = 0; i < all.size(); ++i) all[i] = &state->processes[i];
   return all;
 }
 
 u64 Machine::free_bytes(const Gpu& gpu) const {
   u64 used = 0;
-  for (const Ledger::Process* other : processes()) {
+  for (const SharedState::Process* other : processes()) {
     if (other->used_bytes[gpu.number] != 0 && kill(other->pid, 0) == 0) used += other->used_bytes[gpu.number];
   }
   return gpu.memory_bytes - std::min(used, gpu.memory_bytes);
 }
 
-bool Fault::strikes() const {
+bool Fault::fires() const {
   if (after != 0 || times != ~0ull) {
     const u64 earlier = (*occasions)++;
     if (earlier < after || earlier - after >= times) return false;
   }
   while (effect == Effect::Hang) pause();
   if (effect == Effect::Crash) crash();
-  if (effect == Effect::Error) throw Refusal{int(amount)};
+  if (effect == Effect::Error) throw ApiError{int(amount)};
   return true;
 }
 
 Faults faults_of(const char* name, const Gpu* gpu) {
-  Faults struck;
+  Faults fired;
   for (auto [entry, end] = machine().on_name.equal_range(name); entry != end; ++entry) {
     const Fault& fault = *entry->second;
-    if ((fault.from != ANY_GPU && !(gpu && gpu->number == fault.from)) || !fault.strikes()) continue;
+    if ((fault.from != ANY_GPU && !(gpu && gpu->number == fault.from)) || !fault.fires()) continue;
     if (fault.effect == Effect::Latency) sleep_ns(fault.amount);
-    struck.push_back(&fault);
+    fired.push_back(&fault);
   }
-  return struck;
+  return fired;
 }
 
-Faults announce(const char* name, const Gpu* gpu, const std::string& detail) {
+Faults log_call(const char* name, const Gpu* gpu, const std::string& detail) {
   write_log(machine(), gpu, name, detail);
   return faults_of(name, gpu);
 }
@@ -180,7 +180,7 @@ void note_violation(const std::string& what) { write_log(machine(), nullptr, "vi
 
 void violate(int code, const std::string& what) {
   note_violation(what);
-  throw Refusal{code};
+  throw ApiError{code};
 }
 
 }  // namespace standin

@@ -1,5 +1,5 @@
-// The machine that a test described, its faults, and the log and ledger that its processes share.
-// tests/standin/mod.rs writes the description and reads the log.
+// The machine that a test described, its faults, and the log and state that its processes share.
+// tests/standin/machine.rs writes the description and reads the log.
 #pragma once
 #include <atomic>
 #include <map>
@@ -45,7 +45,7 @@ enum Code {
 };
 
 // Thrown to end a call or a kernel with an error code.
-struct Refusal {
+struct ApiError {
   int code;
 };
 
@@ -79,25 +79,26 @@ struct Fault {
   u64 amount, after, times;
   std::atomic<u64>* occasions;
 
-  // Counts one occasion. Hangs, crashes, waits or throws if that is the effect; the caller applies the others.
-  bool strikes() const;
+  // Counts one occasion, and returns whether the fault applies to it. Hangs, crashes or throws if that is the effect;
+  // the caller applies the other effects.
+  bool fires() const;
 };
 using Faults = std::vector<const Fault*>;
 
 enum Mechanism { IMPORT, COPY_ENGINE, KERNEL_READ, KERNEL_WRITE, MECHANISMS };
 
-// What all of the machine's processes see.
-struct Ledger {
+// A file that all of the machine's processes map.
+struct SharedState {
   // tests/standin/machine.rs reads these first two.
   // Data, but not bare flags, by where it came from and where it went.
   std::atomic<u64> bytes_moved[HOST + 1][HOST + 1];
-  // For each fault that is limited in time, how often its site was passed.
+  // For each fault that has `after` or `times`, how many calls, copies or accesses it has matched.
   std::atomic<u64> occasions[4096];
   // A hash table of the flags that were stored with a release, by place and value.
   std::atomic<u64> released[4096];
-  // A hash table of when flags arrive, by the modelled clock.
+  // A hash table of when flags arrive, by the simulated clock.
   struct Arrival {
-    // Names the place and the value, XORed with `previous` so that a half-written entry matches nothing.
+    // A hash of the place and the value, XORed with `previous` so that a half-written entry matches nothing.
     u64 key;
     // The value that it replaced.
     u64 previous;
@@ -116,7 +117,7 @@ struct Ledger {
     Claim claims[2 * MAX_GPUS];
   };
   std::atomic<u32> process_count;
-  // By a word's place in its page, which is the same in every process.
+  // How many threads are in `futex_wait`, by the word's offset in its page, which is the same in every process.
   std::atomic<u32> sleepers[512];
   Process processes[4096];
 };
@@ -134,28 +135,28 @@ struct Machine {
   Faults on_link[MECHANISMS][MAX_GPUS + 1][MAX_GPUS + 1];
   // By the name of a call or a kernel.
   std::multimap<std::string, const Fault*, std::less<>> on_name;
-  Ledger* ledger;
-  Ledger::Process* process;
+  SharedState* state;
+  SharedState::Process* process;
   int log;
 
-  // Those that have started on the machine, dead or alive.
-  std::vector<const Ledger::Process*> processes() const;
+  // Every process that has started on the machine, including those that have exited.
+  std::vector<const SharedState::Process*> processes() const;
   bool can_access(const Gpu& user, const Gpu& owner) const;
   u64 free_bytes(const Gpu& gpu) const;
 };
 
 const Machine& machine();
 
-// Logs a call or a kernel, and gives those of its faults that strike. `gpu` may be null.
-Faults announce(const char* name, const Gpu* gpu, const std::string& detail = "");
+// Logs a call or a kernel, and returns those of its faults that fire. `gpu` may be null.
+Faults log_call(const char* name, const Gpu* gpu, const std::string& detail = "");
 // The same without the log, for calls that are polled.
 Faults faults_of(const char* name, const Gpu* gpu);
 
-// Logs a breach of a real runtime's rules, which fails the test even if the program copes with the error.
+// Logs a violation of a real runtime's rules, which fails the test even if the program copes with the error.
 void note_violation(const std::string& what);
 [[noreturn]] void violate(int code, const std::string& what);
-inline void require(bool holds, const char* breach) {
-  if (!holds) violate(INVALID_VALUE, breach);
+inline void require(bool holds, const char* violation) {
+  if (!holds) violate(INVALID_VALUE, violation);
 }
 
 }  // namespace standin

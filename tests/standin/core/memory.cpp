@@ -43,10 +43,10 @@ void check_peer(Context& context, const Gpu& owner) {
   if (&owner == &gpu) return;
   const bool amd = gpu.vendor == Vendor::Hip;
   if (owner.vendor != gpu.vendor) violate(INVALID_VALUE, "opened memory of the other vendor");
-  if (!machine().can_access(gpu, owner)) throw Refusal{amd ? INVALID_DEVICE_POINTER : PEER_ACCESS_UNSUPPORTED};
+  if (!machine().can_access(gpu, owner)) throw ApiError{amd ? INVALID_DEVICE_POINTER : PEER_ACCESS_UNSUPPORTED};
   const size_t others =
       context.imports.size() - context.imports.count(gpu.number) - context.imports.count(owner.number);
-  if (!amd && others >= machine().most_peers) throw Refusal{TOO_MANY_PEERS};
+  if (!amd && others >= machine().most_peers) throw ApiError{TOO_MANY_PEERS};
 }
 
 // The file that is mapped at an address, if any.
@@ -97,20 +97,20 @@ Address publish(Region* region) {
 }
 
 void map(Region& region, int file, u64 bytes) {
-  void* start = mmap(nullptr, PREFACE_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  if (start == MAP_FAILED) throw Refusal{OUT_OF_MEMORY};
+  void* start = mmap(nullptr, HEADER_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (start == MAP_FAILED) throw ApiError{OUT_OF_MEMORY};
   struct stat status;
   fstat(file, &status);
   region.identity = status.st_ino << 1;
   region.file = file;
-  region.preface = static_cast<Preface*>(start);
-  region.data = static_cast<char*>(start) + PREFACE_BYTES;
+  region.header = static_cast<MemoryHeader*>(start);
+  region.data = static_cast<char*>(start) + HEADER_BYTES;
   region.bytes = bytes;
-  region.veil = VEIL;
+  region.xor_mask = XOR_MASK;
 }
 
 void unmap(Region& region) {
-  munmap(region.preface, PREFACE_BYTES + region.bytes);
+  munmap(region.header, HEADER_BYTES + region.bytes);
   close(region.file);
 }
 
@@ -118,17 +118,17 @@ u64 fresh_serial() { return now_ns() << 16 | u16(getpid()); }
 
 int create_memory(const Gpu& gpu, u64 bytes) {
   const int file = memfd_create("device memory", MFD_CLOEXEC);
-  if (ftruncate(file, PREFACE_BYTES + bytes) != 0) throw Refusal{OUT_OF_MEMORY};
+  if (ftruncate(file, HEADER_BYTES + bytes) != 0) throw ApiError{OUT_OF_MEMORY};
   machine().process->used_bytes[gpu.number] += bytes;
   return file;
 }
 
-void retire_memory(int file, Preface& preface, int home, u64 bytes) {
+void retire_memory(int file, MemoryHeader& header, int home, u64 bytes) {
   // An importer holds a shared lock until it closes the memory or dies.
   if (flock(file, LOCK_EX | LOCK_NB) != 0) {
     note_violation("GPU " + std::to_string(home) + " freed memory that an importer still had open");
   }
-  preface.freed = true;
+  header.freed = true;
   machine().process->used_bytes[home] -= bytes;
 }
 
@@ -167,7 +167,7 @@ Address allocate(u64 bytes, Kind kind, bool fine_grained) {
   if (bytes > machine().free_bytes(gpu)) {
     if (kind == Kind::Managed)
       violate(OUT_OF_MEMORY, "asked for more managed memory than is free, which can hang a GPU");
-    throw Refusal{OUT_OF_MEMORY};
+    throw ApiError{OUT_OF_MEMORY};
   }
   Region* region = new Region{kind, &context, gpu.number};
   region->coarse = gpu.vendor == Vendor::Hip && !(fine_grained && context.has_fine_grained_memory);
@@ -180,7 +180,7 @@ void release(Address address) {
   Region& region = region_at(address, "free");
   if (region.kind != Kind::Device && region.kind != Kind::Managed)
     violate(INVALID_VALUE, "freed what it had only mapped");
-  retire_memory(region.file, *region.preface, region.home, region.bytes);
+  retire_memory(region.file, *region.header, region.home, region.bytes);
   region.references = 0;
   unmap(region);
 }
@@ -189,8 +189,8 @@ IpcHandle export_memory(Address address) {
   const Region& region = region_at(address, "export");
   if (region.kind != Kind::Device) violate(INVALID_VALUE, "exported what is not plain device memory");
   if (region.bytes % IPC_GRANULE != 0) note_violation("exported part of a 2 MiB block, which exposes all of it");
-  if (region.preface->serial == 0) region.preface->serial = fresh_serial();
-  return {u64(getpid()), u64(region.file), region.preface->serial, region.bytes, u64(region.home), region.coarse, {}};
+  if (region.header->serial == 0) region.header->serial = fresh_serial();
+  return {u64(getpid()), u64(region.file), region.header->serial, region.bytes, u64(region.home), region.coarse, {}};
 }
 
 int open_file_of(u64 pid, u64 file) {
@@ -209,7 +209,7 @@ Address import_memory(const IpcHandle& handle) {
   Context& context = synchronized();
   if (handle.bytes == 0 || handle.home >= machine().gpus.size()) violate(INVALID_VALUE, "opened a made-up IPC handle");
   if (handle.pid == u64(getpid())) violate(INVALID_CONTEXT, "a process opened its own IPC handle");
-  for (const Fault* fault : machine().on_link[IMPORT][handle.home][context.gpu.number]) fault->strikes();
+  for (const Fault* fault : machine().on_link[IMPORT][handle.home][context.gpu.number]) fault->fires();
 
   const std::lock_guard guard(lock);
   if (const auto open = imported.find(handle.serial); open != imported.end() && open->second->context == &context) {
@@ -220,7 +220,7 @@ Address import_memory(const IpcHandle& handle) {
   const int file = open_memory_of(handle.pid, handle.file, handle.serial);
   if (file < 0) {
     disconnect(context, handle.home);
-    throw Refusal{INVALID_HANDLE};
+    throw ApiError{INVALID_HANDLE};
   }
   flock(file, LOCK_SH);
   Region* region = new Region{Kind::Imported, &context, int(handle.home), handle.coarse != 0};
@@ -236,15 +236,15 @@ void close_import(Address address) {
   const std::lock_guard guard(lock);
   if (--region.references != 0) return;
   disconnect(context, region.home);
-  imported.erase(region.preface->serial);
+  imported.erase(region.header->serial);
   unmap(region);
 }
 
 void* allocate_host(u64 bytes) {
   synchronized();
   void* pointer = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pointer == MAP_FAILED) throw Refusal{OUT_OF_MEMORY};
-  memset(pointer, char(VEIL), std::min(bytes, PREFACE_BYTES));
+  if (pointer == MAP_FAILED) throw ApiError{OUT_OF_MEMORY};
+  memset(pointer, char(XOR_MASK), std::min(bytes, HEADER_BYTES));
   pin(pointer, bytes, Kind::Pinned);
   return pointer;
 }
@@ -252,8 +252,8 @@ void* allocate_host(u64 bytes) {
 void register_host(void* pointer, u64 bytes) {
   if (!pointer || bytes == 0) violate(INVALID_VALUE, "pinned no bytes");
   // NVIDIA's driver pins no page that a disk backs.
-  if (synchronized().gpu.vendor == Vendor::Cuda && backing_of(pointer).major_device != 0) throw Refusal{INVALID_VALUE};
-  announce("pin", &current().gpu, std::to_string(bytes));
+  if (synchronized().gpu.vendor == Vendor::Cuda && backing_of(pointer).major_device != 0) throw ApiError{INVALID_VALUE};
+  log_call("pin", &current().gpu, std::to_string(bytes));
   pin(pointer, bytes, Kind::Registered);
 }
 

@@ -1,5 +1,5 @@
-// Device memory. An address is no pointer: it holds a mark of the process, a region's number and an offset. So the
-// host cannot follow one, another process's is never valid, and a freed one is never valid again.
+// Device memory. A device address encodes a process tag, a region's number and an offset. So the host cannot
+// dereference one, another process's is invalid here, and a freed one is never reused.
 #pragma once
 #include "context.h"
 
@@ -7,7 +7,7 @@ namespace standin {
 
 enum class Kind { Device, Managed, Imported, Pinned, Registered, Reserved, Multicast };
 
-constexpr u64 PREFACE_BYTES = 65536;
+constexpr u64 HEADER_BYTES = 65536;
 
 // The GPUs of a multicast object, and the memory that each has bound to it.
 struct MulticastTeam {
@@ -25,11 +25,11 @@ struct MulticastTeam {
 };
 struct MulticastView;
 
-// The page before an allocation, which its importers see too.
-struct Preface {
+// Precedes an allocation's data in its memory file, so that importers see it too.
+struct MemoryHeader {
   u64 serial;
   std::atomic<bool> freed;
-  // The rest is for virtual memory, whose file descriptor says nothing by itself.
+  // The rest is for VMM, where an importer gets only a file descriptor and must read the properties from here.
   bool coarse;
   int home;
   u32 handle_types, bindings;
@@ -50,11 +50,11 @@ struct Region {
   bool has_multicast_access = false;
   MulticastView* multicast = nullptr;
   int file = -1;
-  Preface* preface = nullptr;
+  MemoryHeader* header = nullptr;
   char* data = nullptr;
   u64 bytes = 0;
-  // VEIL for device memory.
-  u64 veil = 0;
+  // XOR_MASK for device memory, and 0 for host memory.
+  u64 xor_mask = 0;
   Address base = 0;
   // The same in every process that maps this memory, and different for all other memory.
   u64 identity = 0;
@@ -68,13 +68,13 @@ inline Region* numbered_region(Address at) { return regions[(at >> OFFSET_BITS) 
 
 [[noreturn]] void refuse_access(const Context& user, Address at, u64 bytes);
 
-// The region that holds the range, if `user` may touch it.
-inline Region& reach(const Context& user, Address at, u64 bytes) {
+// The region that holds the range. It is a violation if `user` may not access it.
+inline Region& checked_region(const Context& user, Address at, u64 bytes) {
   Region* region = numbered_region(at);
   const bool usable = region && region->references != 0 && at - region->base < region->bytes &&
                       bytes <= region->bytes - (at - region->base) &&
                       (region->context == &user || region->home == HOST) &&
-                      !(region->kind == Kind::Imported && region->preface->freed);
+                      !(region->kind == Kind::Imported && region->header->freed);
   if (!usable) refuse_access(user, at, bytes);
   return *region;
 }
@@ -98,14 +98,16 @@ Address address_of_host(const void* pointer);
 // Opens a memory file that a process holds. This one may be named as 0, which is right in any PID namespace.
 int open_file_of(u64 pid, u64 file);
 
-// What virtual memory has in common with the rest.
+// The rest is shared with vmm.cpp and multicast.cpp.
+
+// Gives the region its device address, and returns that.
 Address publish(Region* region);
 void map(Region& region, int file, u64 bytes);
 void unmap(Region& region);
 u64 fresh_serial();
-// Gives the file.
+// Returns the memory file's descriptor.
 int create_memory(const Gpu& gpu, u64 bytes);
-void retire_memory(int file, Preface& preface, int home, u64 bytes);
+void retire_memory(int file, MemoryHeader& header, int home, u64 bytes);
 // -1 unless the file is still that allocation's.
 int open_memory_of(u64 pid, u64 file, u64 serial);
 // Counts an allocation of the GPU `owner` as open, unless the driver refuses that peer.

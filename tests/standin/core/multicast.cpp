@@ -26,13 +26,13 @@ static_assert(MOST_MULTICAST_GPUS == MAX_GPUS);
 constexpr u64 MINIMUM_GRANULARITY = 2 << 20, RECOMMENDED_GRANULARITY = 512 << 20;
 
 MulticastTeam& team_of(const Physical& object) {
-  require(object.preface->team.devices != 0, "took memory for a multicast object");
-  return object.preface->team;
+  require(object.header->team.devices != 0, "took memory for a multicast object");
+  return object.header->team;
 }
 
 // The driver's call would wait, for ever if another process has failed.
-void require_complete(const MulticastTeam& team, const char* breach) {
-  require(u32(__builtin_popcount(team.added)) == team.devices, breach);
+void require_complete(const MulticastTeam& team, const char* violation) {
+  require(u32(__builtin_popcount(team.added)) == team.devices, violation);
 }
 
 void open_members(MulticastView& view, Context& context) {
@@ -41,7 +41,7 @@ void open_members(MulticastView& view, Context& context) {
     const MulticastTeam::Member& member = view.team.members[gpu];
     const int file = open_memory_of(member.pid, member.file, member.serial);
     // Its process has died.
-    if (file < 0) throw Refusal{LAUNCH_FAILED};
+    if (file < 0) throw ApiError{LAUNCH_FAILED};
     Region* region = new Region{Kind::Imported, &context, gpu};
     map(*region, file, member.bytes);
     publish(region);
@@ -77,7 +77,7 @@ bool has_multicast(const Gpu& gpu) {
 }
 
 u64 multicast_granularity(const MulticastProperties& properties, bool recommended) {
-  if (!has_multicast(current().gpu)) throw Refusal{NOT_SUPPORTED};
+  if (!has_multicast(current().gpu)) throw ApiError{NOT_SUPPORTED};
   require(properties.devices >= 2 && properties.flags == 0, "a multicast object has flags, or fewer than two devices");
   return recommended ? RECOMMENDED_GRANULARITY : MINIMUM_GRANULARITY;
 }
@@ -87,14 +87,14 @@ Allocation* create_multicast(const MulticastProperties& properties) {
   require(properties.bytes != 0 && properties.bytes % multicast_granularity(properties, false) == 0,
           "a multicast object is not a multiple of the granularity");
   Allocation* object = create_physical(gpu, 0, properties.handle_types);
-  object->physical->preface->team.devices = properties.devices;
-  object->physical->preface->team.bytes = properties.bytes;
+  object->physical->header->team.devices = properties.devices;
+  object->physical->header->team.bytes = properties.bytes;
   return object;
 }
 
 void add_to_multicast(const Allocation& object, const Gpu& gpu) {
   MulticastTeam& team = team_of(*object.physical);
-  if (!has_multicast(gpu)) throw Refusal{NOT_SUPPORTED};
+  if (!has_multicast(gpu)) throw ApiError{NOT_SUPPORTED};
   const u32 before = team.added.fetch_or(1u << gpu.number);
   require(!(before >> gpu.number & 1), "added a GPU to a multicast object twice");
   require(u32(__builtin_popcount(before)) < team.devices, "added more GPUs than a multicast object was made for");
@@ -103,19 +103,19 @@ void add_to_multicast(const Allocation& object, const Gpu& gpu) {
 void bind_to_multicast(const Allocation& object, const Allocation& memory, u64 bytes) {
   synchronized();
   MulticastTeam& team = team_of(*object.physical);
-  Preface& preface = *memory.physical->preface;
+  MemoryHeader& header = *memory.physical->header;
   require_complete(team, "bound memory before every GPU was added");
-  require(!memory.physical->is_imported && team.added >> preface.home & 1, "bound memory of a GPU that was not added");
+  require(!memory.physical->is_imported && team.added >> header.home & 1, "bound memory of a GPU that was not added");
   require(bytes != 0 && bytes % MINIMUM_GRANULARITY == 0, "bound memory that is not a multiple of the granularity");
-  require(bytes <= preface.bytes && bytes <= team.bytes, "bound more than the memory or the multicast object has");
-  require(preface.handle_types != 0, "bound memory that is not shareable to a multicast object that is");
-  MulticastTeam::Member& member = team.members[preface.home];
+  require(bytes <= header.bytes && bytes <= team.bytes, "bound more than the memory or the multicast object has");
+  require(header.handle_types != 0, "bound memory that is not shareable to a multicast object that is");
+  MulticastTeam::Member& member = team.members[header.home];
   require(member.bytes == 0, "bound memory where some is bound already");
   member.pid = getpid();
   member.file = memory.physical->file;
-  member.serial = preface.serial;
-  member.bindings = &preface.bindings;
-  ++preface.bindings;
+  member.serial = header.serial;
+  member.bindings = &header.bindings;
+  ++header.bindings;
   member.bytes = bytes;
 }
 
@@ -165,7 +165,7 @@ void multimem_store_flag(Address to, u64 flag) {
 
 void pass_switch(Address at, void* value, u32 bytes) {
   Slowdown slow;
-  cross(numbered_region(at)->multicast->faults, Cargo::Data, offset_of(at), static_cast<char*>(value), bytes, slow);
+  cross(numbered_region(at)->multicast->faults, Traffic::Data, offset_of(at), static_cast<char*>(value), bytes, slow);
   running->clock.now_ns += slow.transfer_ns;
 }
 

@@ -1,4 +1,4 @@
-// Multicast objects, on a machine with an NVSwitch. A fault on the call "multimem" strikes the data in the switch.
+// Multicast objects, on a machine with an NVSwitch. A fault on the call "multimem" applies to the data in the switch.
 #pragma once
 #include "vmm.h"
 
@@ -17,7 +17,7 @@ void add_to_multicast(const Allocation& object, const Gpu& gpu);
 void bind_to_multicast(const Allocation& object, const Allocation& memory, u64 bytes);
 void unbind_from_multicast(const Allocation& object, const Gpu& gpu, u64 bytes);
 
-// The region's part in mapping and unmapping an object.
+// What `map_allocation` and `unmap_allocation` do when the handle is a multicast object.
 void map_multicast(Region& region, const Physical& object);
 void unmap_multicast(Region& region);
 

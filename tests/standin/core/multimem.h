@@ -10,7 +10,7 @@ namespace standin {
 constexpr u32 MOST_MULTICAST_GPUS = 32;
 // Reads from each GPU into the next of `values`, and gives how many there are.
 u32 read_multicast(Address from, void* values, u32 bytes, bool has_instruction);
-// Lets the switch's faults strike what it has reduced.
+// Applies the switch's faults to a value that passes through it.
 void pass_switch(Address at, void* value, u32 bytes);
 void write_multicast(Address to, void* value, u32 bytes);
 void multimem_store_flag(Address to, u64 flag);

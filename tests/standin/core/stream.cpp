@@ -39,8 +39,8 @@ void Stream::serve() {
     guard.unlock();
     try {
       if (!context.failure) work();
-    } catch (Refusal refusal) {
-      context.failure = refusal.code;
+    } catch (ApiError error) {
+      context.failure = error.code;
     }
     work = nullptr;
     guard.lock();
@@ -76,7 +76,7 @@ void Stream::record(Event& event) {
 bool Stream::is_idle() {
   if (capture) violate(CAPTURE_UNSUPPORTED, "queried a stream during its capture");
   const std::lock_guard guard(lock);
-  if (context.failure) throw Refusal{context.failure};
+  if (context.failure) throw ApiError{context.failure};
   return finished == queued;
 }
 
@@ -87,7 +87,7 @@ void Stream::finish() {
 
 // What it holds still runs, as on a GPU.
 void Stream::destroy() {
-  retire(this);
+  unregister_handle(this);
   --context.live_streams;
   const std::lock_guard guard(lock);
   destroyed = true;

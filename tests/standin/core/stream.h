@@ -8,7 +8,7 @@
 
 namespace standin {
 
-// May throw a Refusal, which fails the context.
+// May throw an ApiError, which fails the context.
 using Work = std::function<void()>;
 
 struct Graph : Object {
@@ -50,7 +50,7 @@ struct Stream : Object {
   std::condition_variable has_work, has_finished;
   std::deque<Work> queue;
   u64 queued = 0, finished = 0;
-  // By the modelled clock, when the queued work may begin.
+  // By the simulated clock, when the queued work may begin.
   double start_ns = 0;
   bool destroyed = false;
   Graph* capture = nullptr;

@@ -38,14 +38,14 @@ u64 clique() {
 
 u64 imex_channel() {
   const char* own = getenv("STANDIN_IMEX_CHANNEL");
-  if (!own && !machine().imex) throw Refusal{NOT_PERMITTED};
+  if (!own && !machine().imex) throw ApiError{NOT_PERMITTED};
   return own ? atoi(own) : 0;
 }
 
 void require_handle_type(const Gpu& gpu, u32 type) {
   require(type == FILE_DESCRIPTOR || type == FABRIC, "a handle type is neither a file descriptor nor a fabric handle");
   if (type != FABRIC) return;
-  if (!has_fabric_handles(gpu)) throw Refusal{NOT_SUPPORTED};
+  if (!has_fabric_handles(gpu)) throw ApiError{NOT_SUPPORTED};
   imex_channel();
 }
 
@@ -71,8 +71,8 @@ int open_shared(void* from, u32 handle_type) {
   }
   FabricHandle handle;
   memcpy(&handle, from, sizeof handle);
-  if (handle.channel != imex_channel()) throw Refusal{NOT_PERMITTED};
-  if (handle.clique != clique()) throw Refusal{INVALID_DEVICE};
+  if (handle.channel != imex_channel()) throw ApiError{NOT_PERMITTED};
+  if (handle.clique != clique()) throw ApiError{INVALID_DEVICE};
   return open_memory_of(handle.pid, handle.file, handle.serial);
 }
 
@@ -81,15 +81,15 @@ int open_shared(void* from, u32 handle_type) {
 Physical::Physical(int file, bool is_imported)
     : file(file),
       is_imported(is_imported),
-      preface(static_cast<Preface*>(mmap(nullptr, PREFACE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0))) {
+      header(static_cast<MemoryHeader*>(mmap(nullptr, HEADER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0))) {
   if (is_imported) flock(file, LOCK_SH);
 }
 
 // A driver would keep the memory for its importers. Our rule is that they close first, however it is shared.
 Physical::~Physical() {
-  if (!is_imported && preface->bindings != 0) note_violation("freed memory that was still bound to a multicast object");
-  if (!is_imported && preface->team.devices == 0) retire_memory(file, *preface, preface->home, preface->bytes);
-  munmap(preface, PREFACE_BYTES);
+  if (!is_imported && header->bindings != 0) note_violation("freed memory that was still bound to a multicast object");
+  if (!is_imported && header->team.devices == 0) retire_memory(file, *header, header->home, header->bytes);
+  munmap(header, HEADER_BYTES);
   close(file);
 }
 
@@ -107,13 +107,13 @@ u64 allocation_granularity(Vendor vendor, const AllocationProperties& properties
 
 Allocation* create_physical(const Gpu& gpu, u64 bytes, u32 handle_types) {
   if (handle_types != 0) require_handle_type(gpu, handle_types);
-  if (bytes > machine().free_bytes(gpu)) throw Refusal{OUT_OF_MEMORY};
+  if (bytes > machine().free_bytes(gpu)) throw ApiError{OUT_OF_MEMORY};
   const auto physical = std::make_shared<Physical>(create_memory(gpu, bytes), false);
-  Preface& preface = *physical->preface;
-  preface.serial = fresh_serial();
-  preface.bytes = bytes;
-  preface.home = gpu.number;
-  preface.handle_types = handle_types;
+  MemoryHeader& header = *physical->header;
+  header.serial = fresh_serial();
+  header.bytes = bytes;
+  header.home = gpu.number;
+  header.handle_types = handle_types;
   return create<Allocation>(physical);
 }
 
@@ -125,21 +125,21 @@ Allocation* create_allocation(Vendor vendor, u64 bytes, const AllocationProperti
   require(&gpu_at(vendor, properties.location) == &gpu, "created memory on another GPU than the current one");
   Allocation* allocation = create_physical(gpu, bytes, properties.handle_types);
   const bool is_uncached = properties.type == HIP_UNCACHED && machine().hip_version >= HIP_7_13;
-  allocation->physical->preface->coarse = vendor == Vendor::Hip && !is_uncached;
+  allocation->physical->header->coarse = vendor == Vendor::Hip && !is_uncached;
   return allocation;
 }
 
 void release_allocation(Allocation& allocation) {
-  retire(&allocation);
+  unregister_handle(&allocation);
   allocation.physical.reset();
 }
 
 void export_allocation(void* to, const Allocation& allocation, u32 handle_type) {
   const Physical& physical = *allocation.physical;
-  require(physical.preface->handle_types == handle_type, "exported a handle type that was not requested at creation");
+  require(physical.header->handle_types == handle_type, "exported a handle type that was not requested at creation");
   require_handle_type(current().gpu, handle_type);
   if (handle_type == FILE_DESCRIPTOR) return void(*static_cast<int*>(to) = open_file_of(0, physical.file));
-  const FabricHandle handle{u64(getpid()), u64(physical.file), physical.preface->serial, imex_channel(), clique(), {}};
+  const FabricHandle handle{u64(getpid()), u64(physical.file), physical.header->serial, imex_channel(), clique(), {}};
   memcpy(to, &handle, sizeof handle);
 }
 
@@ -147,11 +147,11 @@ Allocation* import_allocation(void* from, u32 handle_type) {
   const Gpu& gpu = synchronized().gpu;
   require_handle_type(gpu, handle_type);
   const int file = open_shared(from, handle_type);
-  if (file < 0) throw Refusal{INVALID_HANDLE};
+  if (file < 0) throw ApiError{INVALID_HANDLE};
   const auto physical = std::make_shared<Physical>(file, true);
-  const Preface* preface = physical->preface;
-  require(preface != MAP_FAILED && preface->handle_types == handle_type, "imported what was not exported so");
-  for (const Fault* fault : machine().on_link[IMPORT][preface->home][gpu.number]) fault->strikes();
+  const MemoryHeader* header = physical->header;
+  require(header != MAP_FAILED && header->handle_types == handle_type, "imported what was not exported so");
+  for (const Fault* fault : machine().on_link[IMPORT][header->home][gpu.number]) fault->fires();
   return create<Allocation>(physical);
 }
 
@@ -176,20 +176,20 @@ void free_addresses(Address address, u64 bytes) {
 void map_allocation(Address address, u64 bytes, const Allocation& allocation) {
   Context& context = synchronized();
   const Physical& physical = *allocation.physical;
-  const Preface& preface = *physical.preface;
+  const MemoryHeader& header = *physical.header;
   const std::lock_guard guard(lock);
   Reservation& reservation = reservation_at(address, bytes, "map");
   require(!reservation.physical, "mapped memory at addresses that are already in use");
-  const bool is_multicast = preface.team.devices != 0;
-  require(bytes == (is_multicast ? preface.team.bytes : preface.bytes), "mapped another size than the allocation has");
+  const bool is_multicast = header.team.devices != 0;
+  require(bytes == (is_multicast ? header.team.bytes : header.bytes), "mapped another size than the allocation has");
   Region& region = *numbered_region(address);
   region.context = &context;
   if (is_multicast) {
     map_multicast(region, physical);
   } else {
     region.kind = physical.is_imported ? Kind::Imported : Kind::Device;
-    region.home = preface.home;
-    region.coarse = preface.coarse;
+    region.home = header.home;
+    region.coarse = header.coarse;
     map(region, open_file_of(0, physical.file), bytes);
   }
   reservation.physical = allocation.physical;

@@ -34,7 +34,7 @@ struct Physical {
   ~Physical();
   const int file;
   const bool is_imported;
-  Preface* const preface;
+  MemoryHeader* const header;
 };
 
 struct Allocation : Object {

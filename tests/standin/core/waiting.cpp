@@ -23,17 +23,17 @@ u64 random_below(u64 limit) {
 }
 
 static std::atomic<u32>& sleepers_on(const u64* word) {
-  return machine().ledger->sleepers[reinterpret_cast<u64>(word) % 4096 / 8];
+  return machine().state->sleepers[reinterpret_cast<u64>(word) % 4096 / 8];
 }
 
-void doze(const u64* word, u64 seen, u32 naps) {
-  const timespec longest{0, 125000l << std::min(naps, 3u)};
+void futex_wait(const u64* word, u64 seen, u32 idle_rounds) {
+  const timespec longest{0, 125000l << std::min(idle_rounds, 3u)};
   ++sleepers_on(word);
   if (__atomic_load_n(word, __ATOMIC_SEQ_CST) == seen) syscall(SYS_futex, word, FUTEX_WAIT, u32(seen), &longest);
   --sleepers_on(word);
 }
 
-void wake(const u64* word) {
+void futex_wake(const u64* word) {
   if (sleepers_on(word) != 0) syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
 }
 

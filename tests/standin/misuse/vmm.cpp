@@ -64,7 +64,7 @@ static void run_kernel(Args args) {
   static_cast<standin::Stream*>(stream)->finish();
 }
 
-// A refusal ends the program, so that one broken rule does not break others.
+// An error ends the program, so that one broken rule does not break others.
 static void must(int code) {
   if (code != 0) _exit(0);
 }

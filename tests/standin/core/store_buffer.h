@@ -1,5 +1,5 @@
-// A block's plain stores to other memory than its GPU's, which land as late as the memory model allows: at a release
-// that is ordered after them, or when the block ends. So a flag that is not released overtakes its data.
+// Buffers a block's plain stores to a peer or the host. They become visible at a release that is ordered after them,
+// when the block ends, or when the buffer is full. So a flag that is not released overtakes its data.
 #pragma once
 #include <bitset>
 #include <cstring>
@@ -10,7 +10,7 @@
 
 namespace standin {
 
-class HeldStores {
+class StoreBuffer {
  public:
   struct Store {
     char* to;
@@ -18,10 +18,10 @@ class HeldStores {
     char data[16];
   };
 
-  explicit HeldStores(u32 width) : of_thread(width) {}
+  explicit StoreBuffer(u32 width) : of_thread(width) {}
 
   void hold(u32 thread, const Store& store) {
-    if (++count > MOST) land_all();
+    if (++count > CAPACITY) commit_all();
     lines[line_of(store.to)] = true;
     of_thread[thread].push_back(store);
   }
@@ -35,44 +35,44 @@ class HeldStores {
   }
 
   void release(u32 thread) {
-    land(shared);
-    land(of_thread[thread]);
+    commit(shared);
+    commit(of_thread[thread]);
   }
 
   // Accesses to one place keep their order.
   void before_access(const char* at) {
-    if (count != 0 && lines[line_of(at)]) land_all();
+    if (count != 0 && lines[line_of(at)]) commit_all();
   }
 
-  void land_all() {
+  void commit_all() {
     if (count == 0) return;
     share();
-    land(shared);
+    commit(shared);
     lines.reset();
     count = 0;
   }
 
-  // On a link that breaks the order, data lands only once the data after the next flag is written.
+  // For a link that reorders: the store becomes visible only at the first store after the next flag, released or not.
   void hold_late(const Store& store) {
-    if (flag_has_passed) land_late(false);
+    if (flag_has_passed) commit_late(false);
     late.push_back(store);
   }
 
   void pass_flag() { flag_has_passed = !late.empty(); }
 
-  void land_late(bool kernel_ends) {
+  void commit_late(bool kernel_ends) {
     if (kernel_ends && flag_has_passed) sleep_ns(5000000);
-    land(late);
+    commit(late);
     flag_has_passed = false;
   }
 
  private:
   using Stores = std::vector<Store>;
-  static constexpr u32 MOST = 2048, LINES = 16381;
+  static constexpr u32 CAPACITY = 2048, LINES = 16381;
 
   static u32 line_of(const char* at) { return reinterpret_cast<u64>(at) / 16 % LINES; }
 
-  static void land(Stores& stores) {
+  static void commit(Stores& stores) {
     for (const Store& store : stores) memcpy(store.to, store.data, store.bytes);
     stores.clear();
   }
