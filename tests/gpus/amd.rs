@@ -1,7 +1,7 @@
 //! What differs between AMD's architectures.
 
 use crate::standin::{Gpu, Machine};
-use crate::{LATENCY, SWEEP, assert_route, assert_spoiled, wide};
+use crate::{LATENCY, SWEEP, assert_all_spoiled, assert_route, assert_spoiled, wide};
 use p2pbench::model::{FlagMemory, Route, Status};
 
 #[test]
@@ -17,7 +17,9 @@ fn every_architecture_gets_its_own_code_object() {
 #[test]
 fn another_architecture_is_told_how_to_add_it_and_the_rest_are_measured() {
     let machine = Machine::of([Gpu::amd(), Gpu::amd(), Gpu::amd_on_pcie("gfx1010")]);
-    for row in machine.env().measure(LATENCY, 3).results {
+    let rows = machine.env().measure(LATENCY, 3).results;
+    assert_eq!(rows.len(), 6);
+    for row in rows {
         if row.devices.contains(&"hip:2".into()) {
             assert_spoiled(&row, Status::Unsupported, &["no kernels for gfx1010", "kernels/build"]);
         } else {
@@ -62,7 +64,7 @@ fn where_a_flag_can_overtake_its_data_only_packets_are_sent_and_no_link_is_blame
     let rows = env.verified(&format!("{SWEEP} --sizes 1K,96K"));
     assert!(rows.iter().all(|row| matches!(row.details.algorithm.as_deref(), Some("packet" | "sentinel"))));
     for args in [format!("{SWEEP} --sizes 1K --algo direct,staged"), format!("{LATENCY} --sizes 64 --packet none")] {
-        env.measure(&args, 3).results.iter().for_each(|row| assert_spoiled(row, Status::Unsupported, &["packet"]));
+        assert_all_spoiled(&env.measure(&args, 3).results, Status::Unsupported, &["packet"]);
     }
     env.verified(&format!("{SWEEP} --sizes 1K --algo staged --route host"));
 }

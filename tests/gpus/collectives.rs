@@ -1,24 +1,25 @@
 //! Our collectives on many GPUs, with real block barriers and late stores.
 
 use crate::standin::{ANY, Effect, Fabric, Fault, Gpu, MIB, Machine, Via};
-use crate::{LATENCY, OPS, SIGNAL, SWEEP, assert_route, assert_spoiled, wide};
+use crate::{LATENCY, OPS, SIGNAL, SWEEP, assert_all_spoiled, assert_route, assert_spoiled, wide};
 use p2pbench::model::{Route, Status};
 use std::time::Duration;
 
-/// Those that take every operation, and all that take an allreduce.
-const GENERAL_WAYS: &str = "--algo packet,pull,direct,staged";
-const EVERY_WAY: &str = "--algo packet,sentinel,pull,direct,staged,ring";
+/// The algorithms that support every operation.
+const GENERAL_ALGOS: &str = "--algo packet,pull,direct,staged";
+/// All that support allreduce.
+const EVERY_ALGO: &str = "--algo packet,sentinel,pull,direct,staged,ring";
 
 #[test]
 fn unequal_gpus_agree_on_every_operation_under_random_delays() {
     let gpu = |multiprocessors, block_width| Gpu { multiprocessors, block_width, ..Gpu::nvidia() };
     let machine = Machine::of([gpu(3, 4), gpu(5, 1), gpu(4, 7)]).jitter(Duration::from_micros(100));
-    let rows = machine.env().verified(&format!("{SWEEP} --op {OPS} {GENERAL_WAYS} --sizes 44,150004"));
-    assert!(rows.iter().all(|row| row.details.blocks <= Some(3)));
+    let rows = machine.env().verified(&format!("{SWEEP} --op {OPS} {GENERAL_ALGOS} --sizes 44,150004"));
+    assert!(rows.iter().all(|row| row.details.blocks.is_some_and(|blocks| blocks <= 3)));
     assert!(machine.calls("pipeline_f32").iter().any(|call| call.detail == "3x7"));
-    for ways in ["--algo sentinel,ring --op allreduce,reduce-scatter", "--algo ring --op allgather,broadcast,sendrecv"]
+    for algos in ["--algo sentinel,ring --op allreduce,reduce-scatter", "--algo ring --op allgather,broadcast,sendrecv"]
     {
-        machine.env().verified(&format!("{SWEEP} {ways} --sizes 44,150004"));
+        machine.env().verified(&format!("{SWEEP} {algos} --sizes 44,150004"));
     }
 }
 
@@ -61,7 +62,7 @@ fn a_ninth_peer_is_unsupported_except_through_an_nvswitch_or_the_host() {
 #[test]
 fn ranks_that_share_a_gpu_leave_each_other_room() {
     for machine in [Machine::nvidia(1), Machine::nvidia(1).mps(), Machine::nvidia(2)] {
-        let rows = machine.env().verified(&format!("{SWEEP} --ranks 4 {EVERY_WAY} --sizes 8K"));
+        let rows = machine.env().verified(&format!("{SWEEP} --ranks 4 {EVERY_ALGO} --sizes 8K"));
         assert_route(&rows, Route::Local);
         assert!(rows.iter().all(|row| row.details.blocks == Some(1)));
     }
@@ -91,11 +92,11 @@ fn buffers_can_be_managed_or_on_the_host() {
 fn wrong_data_on_one_link_is_caught_in_every_operation_by_every_algorithm() {
     let spoiled = |via| Fault::link(0, 1, via, Effect::WrongData);
     let machine = Machine::nvidia(3).with(spoiled(Via::KernelWrite)).with(spoiled(Via::KernelRead));
-    let rows = machine.env().measure(&format!("{SWEEP} --op {OPS} {GENERAL_WAYS} --sizes 1K"), 1).results;
+    let rows = machine.env().measure(&format!("{SWEEP} --op {OPS} {GENERAL_ALGOS} --sizes 1K"), 1).results;
     let others = machine.env().measure(&format!("{SWEEP} --algo sentinel,ring --sizes 1K"), 1).results;
     let rows = [rows, others].concat();
     assert_eq!(rows.len(), 6 * 4 + 2);
-    rows.iter().for_each(|row| assert_spoiled(row, Status::Corrupt, &["got wrong data"]));
+    assert_all_spoiled(&rows, Status::Corrupt, &["got wrong data"]);
 }
 
 #[test]

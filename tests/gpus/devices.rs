@@ -1,7 +1,7 @@
 //! Which GPUs a job takes, and what it says of those that it cannot use.
 
 use crate::standin::{Effect, Fault, Gpu, Machine};
-use crate::{LATENCY, assert_spoiled};
+use crate::{LATENCY, assert_all_spoiled, assert_spoiled};
 use p2pbench::model::Status;
 use p2pbench::model::wire::Document;
 
@@ -68,7 +68,7 @@ fn a_gpu_before_volta_is_unsupported() {
 fn a_gpu_with_no_memory_left_is_skipped() {
     let machine = Machine::of([Gpu::nvidia(), Gpu { memory_bytes: 4096, ..Gpu::nvidia() }]);
     let rows = machine.env().measure(LATENCY, 3).results;
-    rows.iter().for_each(|row| assert_spoiled(row, Status::Skipped, &["cuda:1", "out of memory"]));
+    assert_all_spoiled(&rows, Status::Skipped, &["cuda:1", "out of memory"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `sweep --algo ccl`, against the stand-in for NCCL and RCCL.
 
 use crate::standin::{Effect, Fault, Gpu, Machine};
-use crate::{OPS, SWEEP, assert_route, assert_spoiled};
+use crate::{OPS, SWEEP, assert_all_spoiled, assert_route, assert_spoiled};
 use p2pbench::model::wire::Measurement;
 use p2pbench::model::{Algo, Route, Status};
 
@@ -17,6 +17,7 @@ fn every_operation_type_and_reduction_is_right_by_either_vendors_library() {
         (Machine::amd(2).ccl_version(21805), "--dtype f16,bf16,i32 --reduce sum,min,max".into(), "RCCL 2.18.5"),
     ] {
         let rows = sweep(machine, &args, 0);
+        assert!(!rows.is_empty());
         assert!(rows.iter().all(|row| row.verified && row.details.algorithm.as_deref() == Some(title)), "{rows:#?}");
     }
 }
@@ -25,9 +26,9 @@ fn every_operation_type_and_reduction_is_right_by_either_vendors_library() {
 fn one_wrong_word_on_one_rank_is_caught_in_every_operation() {
     let calls = ["ncclAllReduce", "ncclAllGather", "ncclReduceScatter", "ncclBroadcast", "ncclAlltoAll", "ncclRecv"];
     let plant = |machine: Machine, call| machine.with(Fault::call(call, Effect::WrongWord(100)).on(1));
-    for row in sweep(calls.into_iter().fold(Machine::nvidia(2), plant), &format!("--op {OPS}"), 1) {
-        assert_spoiled(&row, Status::Corrupt, &["cuda:1", "at offset 100"]);
-    }
+    let rows = sweep(calls.into_iter().fold(Machine::nvidia(2), plant), &format!("--op {OPS}"), 1);
+    assert_eq!(rows.len(), calls.len());
+    assert_all_spoiled(&rows, Status::Corrupt, &["cuda:1", "at offset 100"]);
 }
 
 #[test]
@@ -54,7 +55,7 @@ fn one_wrong_word_is_caught_at_the_root_and_in_every_type() {
     for (axes, count) in [("--op reduce,gather,scatter".into(), 3), (format!("--op reduce -o avg -d {TYPES}"), 12)] {
         let rows = machine().env().measure(&format!("{args} {axes}"), 1).results;
         assert_eq!(rows.len(), count);
-        rows.iter().for_each(|row| assert_spoiled(row, Status::Corrupt, &["cuda:1", "at offset 10"]));
+        assert_all_spoiled(&rows, Status::Corrupt, &["cuda:1", "at offset 10"]);
     }
 }
 

@@ -38,7 +38,7 @@ const SIGNAL: &str = "signal --samples 2 --window 4";
 const SWEEP: &str = "sweep --samples 1 --batch 2 --warm-up 0";
 const OPS: &str = "allreduce,allgather,reduce-scatter,alltoall,broadcast,sendrecv";
 
-/// With real block barriers.
+/// With four threads to a block, which exercises block barriers more than the default two.
 fn wide(gpu: Gpu) -> Gpu {
     Gpu { block_width: 4, ..gpu }
 }
@@ -56,11 +56,18 @@ fn assert_spoiled(row: &Measurement, status: Status, words: &[&str]) {
     assert!(row.time_ns.is_none() && !row.verified, "{row:#?}");
 }
 
-/// Runs `ping` and `pong`, each at its own env, and gives how ping ended. Both must end alike.
-fn ping_pong((ping_desk, ping): (TestEnv, &str), (pong_desk, pong): (TestEnv, &str)) -> Ended {
-    let shared = format!("--session {} --format json", ping_desk.session());
-    let pong = pong_desk.start(&format!("pong {pong} {shared}"));
-    let ping = ping_desk.run(&format!("ping --samples 3 --window 2 {ping} {shared}"));
+/// There is at least one row, and `assert_spoiled` holds for each.
+#[track_caller]
+fn assert_all_spoiled(rows: &[Measurement], status: Status, words: &[&str]) {
+    assert!(!rows.is_empty(), "no rows");
+    rows.iter().for_each(|row| assert_spoiled(row, status, words));
+}
+
+/// Runs `ping` and `pong`, each in its own environment, and returns how ping ended. Their exit codes must agree.
+fn ping_pong((ping_env, ping): (TestEnv, &str), (pong_env, pong): (TestEnv, &str)) -> Ended {
+    let shared = format!("--session {} --format json", ping_env.session());
+    let pong = pong_env.start(&format!("pong {pong} {shared}"));
+    let ping = ping_env.run(&format!("ping --samples 3 --window 2 {ping} {shared}"));
     assert_eq!(pong.finish().code, ping.code, "{ping:?}");
     ping
 }
