@@ -1,5 +1,5 @@
 //! The wall time of `p2pbench` with no arguments, on stand-in machines: `cargo bench --bench quick [WORD] [-- --show]`.
-//! Their GPUs are threads, so this shows the cost of cases, ceilings and deadlines, and no link's speed.
+//! Their GPUs are threads, so this shows the cost of the cases, time limits and timeouts, not of the links.
 
 #[path = "../tests/common/mod.rs"]
 mod common;

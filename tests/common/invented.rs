@@ -1,4 +1,4 @@
-//! Building results that nobody measured.
+//! Builds synthetic results, for tests that need no measurement.
 
 use p2pbench::model::wire::{CaseFields, Measurement, Settings};
 use p2pbench::model::{CaseKey, Endpoint, Fault, Figures, Mechanism, Route, Row, Status, Test, Vendor};

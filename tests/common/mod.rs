@@ -181,7 +181,7 @@ impl Running {
         eventually("the workers start", || Some(self.workers()).filter(|workers| workers.len() >= count))
     }
 
-    /// With the sum of its own and its workers' peak resident memory.
+    /// Also returns the sum of its own and its workers' peak resident memory.
     pub fn finish_with_peak_bytes(mut self) -> (Ended, u64) {
         let mut peaks = std::collections::HashMap::new();
         eventually("the program ends", || {
@@ -205,7 +205,7 @@ impl Drop for Running {
     }
 }
 
-/// Counted from the process's state, which follows its name.
+/// A field of /proc/PID/stat after the name: 0 is the state, and 1 the parent's PID.
 fn stat_field(pid: u32, index: usize) -> Option<String> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     stat.rsplit_once(") ")?.1.split(' ').nth(index).map(String::from)

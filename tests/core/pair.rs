@@ -61,7 +61,7 @@ fn sessions_keep_pairs_apart_in_shared_memory() {
 }
 
 #[test]
-fn a_side_that_waits_in_vain_names_the_other() {
+fn a_side_that_times_out_waiting_names_the_other() {
     let env = TestEnv::default();
     side(&env, "ping --wait 200ms").finish().expect(1).says("pong did not come");
     side(&env, "pong --wait 200ms").finish().expect(1).says("ping did not come");
@@ -111,11 +111,11 @@ fn files_left_by_a_crash_are_harmless() {
 
 #[test]
 fn a_killed_stopped_or_interrupted_peer_is_named() {
-    for (victim, signal, cause) in [
-        (1, Signal::KILL, "pong is gone"),
-        (0, Signal::KILL, "ping is gone"),
-        (1, Signal::STOP, "pong stalled"),
-        (0, Signal::INT, "ping was interrupted"),
+    for (victim, signal, cause, victims_code) in [
+        (1, Signal::KILL, "pong is gone", None),
+        (0, Signal::KILL, "ping is gone", None),
+        (1, Signal::STOP, "pong stalled", Some(1)),
+        (0, Signal::INT, "ping was interrupted", Some(130)),
     ] {
         let env = TestEnv::default();
         let mut sides = vec![side(&env, &format!("{ENDLESS} --timeout 2s")), side(&env, "pong --timeout 2s")];
@@ -126,10 +126,7 @@ fn a_killed_stopped_or_interrupted_peer_is_named() {
         assert_eq!((document.complete, document.verdict), (false, Verdict::Fail));
         assert!(document.results.iter().all(|row| row.status != Status::Ok));
         victim.signal(Signal::CONT);
-        assert_eq!(
-            victim.finish().code,
-            [(Signal::STOP, 1), (Signal::INT, 130)].iter().find(|(s, _)| *s == signal).map(|(_, code)| *code)
-        );
+        assert_eq!(victim.finish().code, victims_code);
         await_gone(&workers);
         assert_nothing_left(&env);
     }

@@ -1,5 +1,5 @@
-// The sentinel's promises, which the tests' own data never puts to the proof.
-// Exits with the line of the one that fails.
+// Checks the sentinel packet on values that the benchmark's own data never has.
+// The exit code is the line of the check that failed.
 #include "element.h"
 #include "packet.h"
 

@@ -5,7 +5,7 @@ const OPS: &str = "--op allreduce,allgather,reduce-scatter,alltoall,broadcast,se
 /// One element, less than a vector, a ragged tail, and enough for two shots.
 const AWKWARD: &str = "--sizes 4,44,1004,70004 --samples 1 --batch 3 --warm-up 0";
 
-const EVERY_WAY: &str = "--algo packet,sentinel,pull,direct,staged,ring";
+const EVERY_ALGO: &str = "--algo packet,sentinel,pull,direct,staged,ring";
 
 /// Every row is verified, but for what the manual says that an algorithm cannot do.
 fn assert_right_where_supported(args: &str, rows: usize) {
@@ -31,26 +31,26 @@ fn assert_right_where_supported(args: &str, rows: usize) {
 #[test]
 fn every_operation_is_right_by_every_algorithm() {
     for ranks in [2, 3] {
-        assert_right_where_supported(&format!("sweep --ranks {ranks} {OPS} {EVERY_WAY} {AWKWARD}"), 6 * 6 * 4);
+        assert_right_where_supported(&format!("sweep --ranks {ranks} {OPS} {EVERY_ALGO} {AWKWARD}"), 6 * 6 * 4);
     }
 }
 
 #[test]
 fn every_operation_is_right_in_place() {
-    let args = format!("sweep --ranks 5 {OPS} {EVERY_WAY} --in-place --dtype f16 {AWKWARD}");
+    let args = format!("sweep --ranks 5 {OPS} {EVERY_ALGO} --in-place --dtype f16 {AWKWARD}");
     assert_right_where_supported(&args, 6 * 6 * 4);
 }
 
 #[test]
 fn every_type_and_reduction_is_exact() {
-    let axes = format!("--dtype f32,f16,bf16,i32 --reduce sum,min,max {EVERY_WAY}");
+    let axes = format!("--dtype f32,f16,bf16,i32 --reduce sum,min,max {EVERY_ALGO}");
     assert_right_where_supported(&format!("sweep --ranks 3 {axes} --sizes 1004 --samples 1 --batch 2"), 4 * 3 * 6);
 }
 
 #[test]
 fn every_rank_count_is_right_by_every_algorithm() {
     for ranks in 4..=16 {
-        let args = format!("sweep --ranks {ranks} {EVERY_WAY} --sizes 1004 --samples 1 --batch 2 --warm-up 0");
+        let args = format!("sweep --ranks {ranks} {EVERY_ALGO} --sizes 1004 --samples 1 --batch 2 --warm-up 0");
         assert_eq!(TestEnv::default().verified(&args).len(), 6);
     }
 }
@@ -109,7 +109,7 @@ fn each_rank_logs_each_of_its_samples() {
 }
 
 #[test]
-fn the_habits_of_nccl_tests_work() {
+fn the_short_flags_of_nccl_tests_work() {
     let args = "sweep -b 8 -e 1K -f 4 -g 3 -n 20 -w 5 -d float -o max --samples 1";
     let rows = TestEnv::default().verified(args);
     assert_eq!(rows.iter().map(|row| row.size_bytes.unwrap()).collect::<Vec<_>>(), [8, 32, 128, 512]);

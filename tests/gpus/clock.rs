@@ -1,4 +1,4 @@
-//! The stand-ins' modelled clock, and so the arithmetic from a device's times to a figure.
+//! The stand-ins' simulated clock, and so the arithmetic from a device's times to a figure.
 
 use crate::standin::{ANY, Effect, Fabric, Fault, Gpu, MIB, Machine, Via};
 use std::time::Duration;

@@ -70,7 +70,7 @@ fn auto_takes_it_only_where_it_is_faster() {
         .env()
         .verified(&sweep);
     assert!(algorithms(&rows)[0] != "multicast" && algorithms(&rows)[1] == "multicast", "{rows:#?}");
-    assert!(rows.iter().all(|row| row.settings.sharing.is_none()), "it is the same case as ever");
+    assert!(rows.iter().all(|row| row.settings.sharing.is_none()), "the choice must not change the case's settings");
     let slow_switch = switched(3).with(Fault::call("multimem", Effect::Rate(1_000_000_000)));
     assert!(!algorithms(&slow_switch.env().verified(&sweep)).contains(&"multicast"));
     assert!(!slow_switch.calls("multicast_gather").is_empty());

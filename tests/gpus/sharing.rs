@@ -104,7 +104,7 @@ fn containers_with_their_own_pids_share_memory_by_vmm_where_ipc_fails() {
     assert_shared_by(&ping_by("vmm").expect(0).document().results, Sharing::Vmm);
     assert_eq!(machine.take_violations(), [""; 0]);
     ping_by("ipc").expect(1).says("or use --sharing vmm");
-    // The two workers may have one PID.
+    // In separate namespaces the workers may have equal PIDs, which the stand-ins report as opening one's own handle.
     machine.take_violations();
 }
 

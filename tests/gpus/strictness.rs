@@ -1,4 +1,4 @@
-//! The other tests rest on the stand-ins objecting to a broken rule, so here each rule is broken once.
+//! The other tests rely on the stand-ins to report a broken rule, so these break the main rules on purpose.
 
 use crate::standin::{Fabric, Gpu, Machine, built};
 use std::process::Command;

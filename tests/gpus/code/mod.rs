@@ -14,25 +14,25 @@ const CUDA: &str = "cuda/primitives.h";
 const MULTIMEM: &str = "cuda/multimem.h";
 const HIP: &str = "hip/primitives.h";
 
-fn breaches(kernels: &Path, vendors: &[&str]) -> Vec<String> {
+fn violations(kernels: &Path, vendors: &[&str]) -> Vec<String> {
     let listings = listing::all(kernels, vendors);
     assert!(!listings.is_empty());
-    listings.iter().flat_map(rules::breaches).collect()
+    listings.iter().flat_map(rules::violations).collect()
 }
 
 #[test]
 fn the_ptx_keeps_every_rule() {
-    assert_eq!(breaches(KERNELS.as_ref(), &["cuda"]), [""; 0]);
+    assert_eq!(violations(KERNELS.as_ref(), &["cuda"]), [""; 0]);
 }
 
 #[test]
 #[ignore = "needs llvm-22"]
 fn every_amd_code_object_keeps_every_rule() {
-    assert_eq!(breaches(KERNELS.as_ref(), &["hip"]), [""; 0]);
+    assert_eq!(violations(KERNELS.as_ref(), &["hip"]), [""; 0]);
 }
 
 /// Builds one module with mistakes planted in its headers, each as file, right text and wrong text.
-fn breaches_with(module: &str, mistakes: &[(&str, &str, &str)]) -> Vec<String> {
+fn violations_with(module: &str, mistakes: &[(&str, &str, &str)]) -> Vec<String> {
     let copy = TempDir::new().unwrap();
     let module = format!("modules/{module}.cpp");
     let mut command = Command::new("cp");
@@ -55,20 +55,20 @@ fn breaches_with(module: &str, mistakes: &[(&str, &str, &str)]) -> Vec<String> {
         fs::write(header, text.replace(right, wrong)).unwrap();
     }
     assert!(Command::new(copy.path().join("build")).status().unwrap().success());
-    breaches(copy.path(), &["cuda", "hip"])
+    violations(copy.path(), &["cuda", "hip"])
 }
 
-fn assert_found(breaches: &[String], targets: &[&str], what: &str) {
+fn assert_found(violations: &[String], targets: &[&str], what: &str) {
     for target in targets {
-        let found = breaches.iter().any(|breach| breach.starts_with(target) && breach.ends_with(what));
-        assert!(found, "{target} passed: {what}\n{breaches:#?}");
+        let found = violations.iter().any(|violation| violation.starts_with(target) && violation.ends_with(what));
+        assert!(found, "{target} passed: {what}\n{violations:#?}");
     }
 }
 
 #[test]
 #[ignore = "needs clang-22, lld-22 and llvm-22"]
 fn flags_of_device_scope_are_caught() {
-    let found = breaches_with("signal", &[(CUDA, ".sys.", ".gpu."), (HIP, "SCOPE_SYSTEM", "SCOPE_AGENT")]);
+    let found = violations_with("signal", &[(CUDA, ".sys.", ".gpu."), (HIP, "SCOPE_SYSTEM", "SCOPE_AGENT")]);
     assert_found(&found, &["sm_70", "sm_90", "gfx942", "gfx950", "gfx1200", "gfx1201"], "a flag lacks system scope");
     // On the remaining targets the two scopes are the same instructions.
     assert_found(&found, &["sm_70", "sm_90", "gfx90a", "gfx942"], "no acquire at system scope");
@@ -79,7 +79,7 @@ fn flags_of_device_scope_are_caught() {
 fn a_release_left_to_the_compiler_and_a_cached_load_are_caught() {
     let waited = "__ATOMIC_RELEASE, \"\");\n    wait_for_stores();";
     let found =
-        breaches_with("latency", &[(HIP, waited, "__ATOMIC_RELEASE, \"\");"), (CUDA, "global.cg", "global.nc")]);
+        violations_with("latency", &[(HIP, waited, "__ATOMIC_RELEASE, \"\");"), (CUDA, "global.cg", "global.nc")]);
     assert_found(&found, &["gfx90a", "gfx942", "gfx950"], "no wait after a write-back");
     assert_found(&found, &["sm_70", "sm_90"], "stale even after an acquire");
 }
@@ -91,7 +91,7 @@ fn a_missing_wait_for_the_previous_launch_and_a_missing_acquire_are_caught() {
         ("include/launch.h", "  wait_for_previous_launch();\n", ""),
         ("include/rank_barrier.h", "await_flags<order>", "await_flags<Order::Relaxed>"),
     ];
-    let found = breaches_with("pipeline_i32", &mistakes);
+    let found = violations_with("pipeline_i32", &mistakes);
     assert_found(&found, &["sm_90"], "memory is touched before the previous launch has finished");
     assert_found(&found, &["sm_70", "sm_90", "gfx90a", "gfx942", "gfx1100", "gfx1201"], "no acquire at system scope");
 }
@@ -101,7 +101,7 @@ fn a_missing_wait_for_the_previous_launch_and_a_missing_acquire_are_caught() {
 fn one_relaxed_wait_among_acquiring_ones_is_caught() {
     let last_wait =
         ("modules/signal.cpp", "await_channels<order>(args, last,", "await_channels<Order::Relaxed>(args, last,");
-    assert_found(&breaches_with("signal", &[last_wait]), &["sm_70", "sm_90"], "one of its waits lacks an acquire");
+    assert_found(&violations_with("signal", &[last_wait]), &["sm_70", "sm_90"], "one of its waits lacks an acquire");
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn multimem_of_device_scope_and_a_missing_alias_fence_are_caught() {
         (MULTIMEM, "add.acc::f32", "add"),
         ("modules/multicast.cpp", last_fence, "  barriers.publish();"),
     ];
-    let found = breaches_with("multicast", &mistakes);
+    let found = violations_with("multicast", &mistakes);
     for what in ["multimem lacks system scope", "not summed as floats", "between multimem and the release"] {
         assert_found(&found, &["sm_90"], what);
     }

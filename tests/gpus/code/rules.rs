@@ -1,10 +1,10 @@
-//! What the instructions of every kernel must look like. Broken, each of these still works on one GPU.
+//! What the instructions of every kernel must look like. A kernel that breaks a rule may still work on one GPU.
 //!
 //! AMD's sequences are those of the memory model in LLVM's AMDGPU usage guide.
 
 use super::listing::{Kernel, Listing};
 
-/// How a target spells what we ask of it.
+/// An AMD target's instructions for system-scope accesses and fences.
 struct Dialect {
     /// The bits that end a load or a store of system scope.
     load_bits: &'static str,
@@ -51,7 +51,7 @@ fn is_any(kernel: &Kernel, parts: &[&str]) -> bool {
     parts.iter().any(|part| kernel.name.contains(part))
 }
 
-/// Every kernel but those named here, so that a new one must acquire and release until it is.
+/// Whether the kernel must acquire and release. Exemptions are listed, so that a new kernel is checked by default.
 fn is_ordered(kernel: &Kernel) -> bool {
     let waits_for_nothing =
         ["fill", "verify", "fill_any", "verify_any", "set", "copy", "copy_deep", "copy_both", "mark", "chase"];
@@ -148,7 +148,7 @@ fn ptx_rules(kernel: &Kernel, target: &str) -> Rules {
             target == "sm_70" || !takes_dependent_launches(kernel) || waits_first(kernel),
             "memory is touched before the previous launch has finished",
         ),
-        // The one is the count of steps.
+        // The one cached load is that of the step counter.
         (!reads_peers_buffers(kernel) || accesses().filter(is_cached).count() == 1, "a peer's data passes through L1"),
         (!sends_wide_packets(kernel) || has("st.relaxed.sys.global.v2.u64"), "a packet leaves in pieces"),
         (!is_relaxed(kernel) || !has("ld.relaxed.sys.global.v4"), "a flag and its data are loaded apart"),
@@ -238,7 +238,7 @@ fn metadata_rules(listing: &Listing) -> Rules {
 }
 
 /// Each as "target module kernel: what is wrong".
-pub fn breaches(listing: &Listing) -> Vec<String> {
+pub fn violations(listing: &Listing) -> Vec<String> {
     let Listing { target, module, kernels, .. } = listing;
     let is_ptx = target.starts_with("sm_");
     let of_kernel = |kernel| {
