@@ -1,8 +1,9 @@
-//! Execution plans: validation, running them on CPU ranks, and their traces.
+//! Execution plans: validation, running them on CPU cores and stand-in GPUs, and their traces.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod gpus;
+mod harness;
 mod mutation;
 mod notation;
 mod ports;

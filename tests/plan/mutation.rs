@@ -1,6 +1,6 @@
 //! Valid plans, damaged at random. Whatever still passes validation must stay inside its buffers and must end.
 
-use crate::running::{env_with, sweep};
+use crate::harness::{on_cores, sweep};
 use crate::samples;
 use p2pbench::model::{Op, Packet, Status};
 use p2pbench::plan::{Buffers, CounterLayout, Geometry, Memory, Plan, ProxyQueue};
@@ -61,7 +61,21 @@ fn mutants() -> impl Strategy<Value = Value> {
     })
 }
 
-/// Reads programs as the kernel does, from their bytes alone, and checks each access against the allocations.
+// The values of `Kind` in kernels/include/plan_program.h.
+const END: u64 = 0;
+const SYNC_BLOCK: u64 = 1;
+const BARRIER: u64 = 2;
+const RAISE: u64 = 3;
+const AWAIT: u64 = 4;
+const REPEAT: u64 = 5;
+const MOVE_VECTORS: u64 = 6;
+const MOVE_WORDS: u64 = 7;
+const MOVE_LL8: u64 = 8;
+const MOVE_LL16: u64 = 9;
+const POST: u64 = 10;
+
+/// Reads programs as the kernel does, from their bytes alone, and checks each access against the allocations. The byte
+/// offsets are those of the records in kernels/include/plan_program.h.
 struct Auditor {
     /// Start and length. Their addresses are far apart, so an access that leaves one does not land in another.
     allocations: Vec<(u64, u64)>,
@@ -88,22 +102,25 @@ impl Auditor {
             let get = |at, bytes| field(instruction, at, bytes);
             next += get(4, 4) as usize;
             match get(0, 2) {
-                0 => return,
-                1 => {}
-                2 => self.touch(get(8, 8), 8, 8),
-                kind @ (3 | 4) => instruction[16..].chunks(32).take(get(8, 4) as usize).for_each(|counter| {
-                    self.touch(field(counter, 0, 8), 8 * if kind == 3 { 1 } else { field(counter, 16, 2) }, 8);
+                END => return,
+                SYNC_BLOCK => {}
+                BARRIER => self.touch(get(8, 8), 8, 8),
+                kind @ (RAISE | AWAIT) => instruction[16..].chunks(32).take(get(8, 4) as usize).for_each(|counter| {
+                    self.touch(field(counter, 0, 8), 8 * if kind == RAISE { 1 } else { field(counter, 16, 2) }, 8);
                     self.touch(field(counter, 8, 8), if field(counter, 8, 8) == 0 { 0 } else { 8 }, 8);
                 }),
-                5 if iteration + 1 == get(8, 4) => (iteration, scratch_offset) = (0, 0),
-                5 => {
+                REPEAT if iteration + 1 == get(8, 4) => (iteration, scratch_offset) = (0, 0),
+                REPEAT => {
                     (iteration, scratch_offset) = (iteration + 1, (scratch_offset + get(16, 8)) % get(24, 8));
                     next = get(12, 4) as usize;
                 }
-                10 => instruction[32..].chunks(64).take(get(8, 4) as usize).for_each(|request| {
+                POST => instruction[32..].chunks(64).take(get(8, 4) as usize).for_each(|request| {
                     self.request(request, iteration, scratch_offset);
                 }),
-                kind => self.transfer(instruction, [16, 4, 4, 8][kind as usize - 6], iteration, scratch_offset),
+                MOVE_VECTORS => self.transfer(instruction, 16, iteration, scratch_offset),
+                MOVE_WORDS | MOVE_LL8 => self.transfer(instruction, 4, iteration, scratch_offset),
+                MOVE_LL16 => self.transfer(instruction, 8, iteration, scratch_offset),
+                kind => panic!("no instruction without multicast has kind {kind}"),
             }
         }
     }
@@ -177,7 +194,7 @@ fn audit(plan: &Plan, geometry: &Geometry, size: u64) {
     }
 }
 
-/// A mutant that is refused is no case, and too many of them fail the test.
+/// A mutant that validation refuses does not count as a case. Too many of them fail the test.
 fn config(cases: u32) -> ProptestConfig {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
     let max_global_rejects = 10 * cases;
@@ -216,7 +233,7 @@ proptest! {
     fn a_plan_that_passes_validation_ends_without_a_crash(
         plan in mutants().prop_filter("valid", |plan| Plan::parse(&plan.to_string()).is_ok())
     ) {
-        let ended = env_with(&plan).run(&sweep("--sizes 4800 --timeout 2s --format json"));
+        let ended = on_cores(&plan).run(&sweep("--sizes 4800 --timeout 2s --format json"));
         prop_assume!(ended.code != Some(2));
         let row = &ended.document().results[0];
         prop_assume!(row.status.was_tried());

@@ -1,12 +1,12 @@
 use crate::common::TestEnv;
+use crate::harness::{on_cores, sweep};
 use crate::notation::{pair, with};
-use crate::running::{env_with, sweep};
 use crate::samples;
 use serde_json::{Value, json};
 
 #[test]
 fn show_summarises_a_valid_plan() {
-    let env = env_with(&samples::packet_allreduce());
+    let env = on_cores(&samples::packet_allreduce());
     env.run("show plan.json")
         .expect(0)
         .says("allreduce · 3 ranks · sum · in place · packets")
@@ -21,7 +21,7 @@ fn show_summarises_a_valid_plan() {
 
 #[test]
 fn show_and_sweep_refuse_an_invalid_plan_alike() {
-    let env = env_with(&pair("allreduce", [1, 1, 0], &["nop", "nop; wait P"]));
+    let env = on_cores(&pair("allreduce", [1, 1, 0], &["nop", "nop; wait P"]));
     for command in ["show plan.json".into(), sweep("")] {
         env.run(&command).expect(2).says("plan.json: rank 0, block 1, operation 1 (wait)");
     }
@@ -30,7 +30,7 @@ fn show_and_sweep_refuse_an_invalid_plan_alike() {
 #[test]
 fn a_plan_saved_on_windows_gives_the_same_summary() {
     let plan = samples::ring_allgather();
-    let env = env_with(&samples::ring_allgather());
+    let env = on_cores(&plan);
     let text = format!("\u{feff}{plan:#}\n").replace('\n', "\r\n");
     env.write("utf16.json", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     assert_eq!(env.run("show utf16.json").expect(0).stdout, env.run("show plan.json").stdout);
@@ -52,7 +52,7 @@ fn huge_deep_and_broken_files_are_refused_with_the_cause() {
 
 #[test]
 fn a_plans_name_cannot_act_on_the_terminal() {
-    let env = env_with(&with(samples::forwarded_allreduce(), [("/name", json!("a\u{1b}[2Jb"))]));
+    let env = on_cores(&with(samples::forwarded_allreduce(), [("/name", json!("a\u{1b}[2Jb"))]));
     for command in ["show plan.json".into(), sweep("--sizes 1K")] {
         assert!(!env.run(&command).expect(0).says("[2Jb").stdout.contains('\u{1b}'));
     }

@@ -1,8 +1,7 @@
 //! Switch channels: by multicast where the GPUs have it, and otherwise emulated and compared with nothing.
 
-use crate::gpus::{env_with, roomy};
+use crate::harness::{on_cores, on_gpus, roomy, sweep};
 use crate::notation::{plan, with};
-use crate::running::{self, sweep};
 use crate::samples;
 use crate::standin::{Effect, Fabric, Fault, Gpu, Machine};
 use p2pbench::model::Status;
@@ -12,9 +11,9 @@ fn switched(gpus: usize) -> Machine {
     Machine::of(vec![roomy(Gpu::nvidia()); gpus]).fabric(Fabric::Nvswitch)
 }
 
-/// For each row.
+/// Whether each row says that its switch channels were emulated.
 fn emulated(machine: &Machine, plan: &Value, options: &str) -> Vec<bool> {
-    env_with(machine, plan).verified(&sweep(options)).iter().map(|row| row.settings.emulated == Some(true)).collect()
+    on_gpus(machine, plan).verified(&sweep(options)).iter().map(|row| row.settings.emulated == Some(true)).collect()
 }
 
 #[test]
@@ -35,7 +34,7 @@ fn every_switch_operation_uses_multicast_where_there_is_some() {
 #[test]
 fn a_switch_that_spoils_data_makes_the_row_corrupt() {
     let machine = switched(3).with(Fault::call("multimem", Effect::WrongData));
-    let rows = env_with(&machine, &samples::switch_allreduce()).measure(&sweep("--sizes 960"), 1).results;
+    let rows = on_gpus(&machine, &samples::switch_allreduce()).measure(&sweep("--sizes 960"), 1).results;
     assert_eq!(rows[0].status, Status::Corrupt);
 }
 
@@ -71,7 +70,7 @@ fn what_a_switch_cannot_do_is_emulated() {
 
 #[test]
 fn an_emulated_time_is_compared_with_nothing() {
-    let env = running::env_with(&samples::switch_allreduce());
+    let env = on_cores(&samples::switch_allreduce());
     let table = env.run(&sweep("--sizes 960,1920 --algo auto")).expect(0).says("emulated").stdout;
     let rows: Vec<_> = table.lines().filter(|line| line.contains("960 B") || line.contains("1.88 KiB")).collect();
     assert!(rows.len() >= 2 && !rows.iter().any(|row| row.contains(['▸', '×'])), "{table}");

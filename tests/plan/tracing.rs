@@ -1,7 +1,6 @@
 use crate::common::TestEnv;
-use crate::gpus::roomy;
+use crate::harness::{BRIEFLY, on_cores, roomy, sweep};
 use crate::notation::pair;
-use crate::running::{BRIEFLY, env_with, sweep};
 use crate::samples;
 use crate::standin::{Effect, Fault, Gpu, Machine, Via};
 use itertools::Itertools;
@@ -33,7 +32,7 @@ fn end_ns(span: &Value) -> f64 {
 
 #[test]
 fn each_block_has_a_track_with_a_span_for_each_operation_that_it_ran() {
-    let env = env_with(&samples::pipelined_alltoall());
+    let env = on_cores(&samples::pipelined_alltoall());
     env.verified(&sweep("--sizes 64,4800 --trace t.json"));
     let small = track(&env, 1, 1, 64);
     let large = track(&env, 1, 1, 4800);
@@ -51,7 +50,7 @@ fn each_block_has_a_track_with_a_span_for_each_operation_that_it_ran() {
 
 #[test]
 fn no_wait_ends_before_its_signal_began_on_another_rank() {
-    let env = env_with(&samples::ring_allgather());
+    let env = on_cores(&samples::ring_allgather());
     env.verified(&sweep("--sizes 96K --trace t.json"));
     let last = |rank, name| track(&env, rank, 0, 96 << 10).into_iter().rfind(|span| span["name"] == name).unwrap();
     for rank in 0..3 {
@@ -65,7 +64,7 @@ fn no_wait_ends_before_its_signal_began_on_another_rank() {
 #[test]
 fn a_size_with_too_many_spans_is_measured_and_says_that_it_was_not_traced() {
     let block = "pipeline 4 1: nop, nop, nop, nop; copy i0 > oR; ppkt i0 > Ps0; upkt s0 > oP";
-    let env = env_with(&pair("allgather", [1, 2, 1], &[block]));
+    let env = on_cores(&pair("allgather", [1, 2, 1], &[block]));
     let rows = env.verified(&sweep("--sizes 32,400K --trace t.json"));
     assert_eq!((rows[0].details.note.as_ref(), events(&env, "i").len()), (None, 1));
     assert!(rows[1].details.note.as_ref().unwrap().starts_with("not traced"));
@@ -109,7 +108,7 @@ fn a_slow_link_shows_as_a_long_wait_of_the_rank_behind_it() {
 
 #[test]
 fn cases_share_the_file_and_are_named_by_what_tells_them_apart() {
-    let env = env_with(&samples::forwarded_allreduce());
+    let env = on_cores(&samples::forwarded_allreduce());
     env.verified(&sweep("--sizes 64 --packet ll8,ll16 --trace t.json"));
     let names = process_names(&env);
     assert_eq!(
