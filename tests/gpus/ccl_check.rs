@@ -53,6 +53,25 @@ fn a_failed_check_fails_its_own_row_and_the_rest_go_on() {
 }
 
 #[test]
+fn a_library_that_swallows_the_errors_of_a_group_is_caught() {
+    let machine = small().with(Fault::call("ncclGroupEnd", Effect::Lost));
+    assert_eq!(
+        not_ok(&machine.env().measure("check --ccl", 1)),
+        [CclCheck::UnmatchedGroupEnd, CclCheck::InvalidRoot].map(|row| (row, Status::Failed))
+    );
+}
+
+#[test]
+#[ignore = "waits for the whole set-up timeout"]
+fn a_communicator_that_stays_in_progress_is_caught() {
+    let machine = small().with(Fault::call("ncclCommGetAsyncError", Effect::Lost));
+    assert_eq!(
+        not_ok(&machine.env().measure("check --ccl", 1))[..2],
+        [(CclCheck::NoAsyncError, Status::Failed), (CclCheck::NonBlocking, Status::Timeout)]
+    );
+}
+
+#[test]
 fn what_an_older_library_lacks_is_said_and_is_no_failure() {
     let document = small().ccl_version(21805).env().measure("check --ccl", 3);
     assert_eq!(
