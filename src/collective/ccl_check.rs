@@ -224,7 +224,14 @@ impl<'a> CclChecker<'a> {
     fn non_blocking(&mut self) -> Outcome<Observation> {
         let rank = self.rank;
         let ccl = self.library.ccl;
-        let mut communicator = match ccl.connect_without_blocking(fresh_id(rank, ccl)?, rank.index(), rank.count()) {
+        let id = fresh_id(rank, ccl)?;
+        let connect = || ccl.connect_without_blocking(id, rank.index(), rank.count());
+        // The others connect only once rank 0's call has returned, which a blocking call cannot do without them.
+        rank.step("return from a non-blocking set-up before its peers have begun theirs");
+        let early = (rank.index() == 0).then(connect);
+        rank.group.barrier()?;
+        rank.step("use a non-blocking communicator");
+        let mut communicator = match early.unwrap_or_else(connect) {
             Err(absent) if absent.status == Status::Unsupported => return Ok(Err(absent)),
             connected => connected?,
         };

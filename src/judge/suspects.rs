@@ -1,7 +1,9 @@
 //! Which findings may explain a failed measurement.
 
 use super::sharing::SharingFailures;
-use crate::model::{Cause, Document, Facts, Finding, FindingKind, Hint, LinkClass, Remedy, Route, Row, Severity};
+use crate::model::{
+    Cause, Document, Facts, Finding, FindingKind, Hint, LinkClass, Remedy, Route, Row, Severity, Spec, Status,
+};
 use itertools::Itertools;
 
 /// Which transfers a setting can break.
@@ -45,7 +47,10 @@ fn suspects<'a>(
     let all_are = |test: fn(LinkClass) -> bool| !crossed.is_empty() && crossed.iter().all(|link| test(link.class));
     // A library picks its own route, which is the peer route where that exists.
     let route = row.key.route.unwrap_or(Route::Peer);
-    let is_link_sound = sharing.explain(row);
+    // A library that gives a wrong return code has not failed to move data.
+    let is_wrong_reply =
+        matches!(row.key.spec, Spec::CclCheck(_)) && row.status() == Status::Failed && cause(row).is_none();
+    let is_link_sound = is_wrong_reply || sharing.explain(row);
     let reaches = |reach| match (reach, route) {
         (Reach::Bus | Reach::PeerOverPcie | Reach::Peer, _) if is_link_sound => false,
         (Reach::Any, _) | (Reach::Peer, Route::Peer) | (Reach::Bus, Route::Host) => true,
@@ -77,9 +82,12 @@ pub fn add_to(document: &mut Document, notes: &[Finding]) {
     document.findings.extend(raised);
 }
 
+fn cause(row: &Row) -> Option<&Cause> {
+    row.fault()?.cause.as_ref()
+}
+
 pub fn failed_in_hip_ipc(row: &Row) -> bool {
-    let cause = row.fault().and_then(|fault| fault.cause.as_ref());
-    matches!(cause, Some(Cause::Call { name, .. }) if HIP_IPC_CALLS.contains(&name.as_str()))
+    matches!(cause(row), Some(Cause::Call { name, .. }) if HIP_IPC_CALLS.contains(&name.as_str()))
 }
 
 pub(super) fn remedy(document: &Document) -> Option<Remedy> {

@@ -55,10 +55,12 @@ fn a_failed_check_fails_its_own_row_and_the_rest_go_on() {
 #[test]
 fn a_library_that_swallows_the_errors_of_a_group_is_caught() {
     let machine = small().with(Fault::call("ncclGroupEnd", Effect::Lost));
+    let document = machine.env().measure("check --ccl", 1);
     assert_eq!(
-        not_ok(&machine.env().measure("check --ccl", 1)),
+        not_ok(&document),
         [CclCheck::UnmatchedGroupEnd, CclCheck::InvalidRoot].map(|row| (row, Status::Failed))
     );
+    assert!(!document.summary.contains("suspect"), "{}", document.summary);
 }
 
 #[test]
@@ -69,6 +71,13 @@ fn a_communicator_that_stays_in_progress_is_caught() {
         not_ok(&machine.env().measure("check --ccl", 1))[..2],
         [(CclCheck::NoAsyncError, Status::Failed), (CclCheck::NonBlocking, Status::Timeout)]
     );
+}
+
+#[test]
+fn a_set_up_that_blocks_although_it_was_told_not_to_is_caught() {
+    let machine = small().with(Fault::call("ncclCommInitRankConfig", Effect::Blocks));
+    let document = machine.env().measure("check --ccl --timeout 2s", 1);
+    assert_eq!(not_ok(&document)[0], (CclCheck::NonBlocking, Status::Timeout));
 }
 
 #[test]
