@@ -1,6 +1,5 @@
 //! Measuring one size: how long a batch is, which candidate runs it, and its samples.
 
-use super::deadline::{Pace, allowance};
 use super::passes::Passes;
 use super::shape::{Batch, Shape};
 use super::singles::Singles;
@@ -9,6 +8,7 @@ use crate::backend::DeviceInfo;
 use crate::error::{Fault, Outcome};
 use crate::model::{CaseKey, Row, Samples};
 use crate::rank::{Blame, Rank};
+use crate::sampling::deadline::{Pace, allowance};
 use crate::sampling::per_rank::Log;
 use crate::sampling::stop::{StopRule, slowest_transfer};
 use crate::units::{self, GIB, MIB};

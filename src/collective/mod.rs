@@ -1,7 +1,6 @@
 //! A collective at each size. Our kernels and the vendor's library run in the very same harness.
 
 pub mod ccl_check;
-mod deadline;
 mod harness;
 mod library;
 mod own;

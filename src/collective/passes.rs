@@ -1,12 +1,12 @@
 //! Running a prepared candidate. Each pass is: poison, fill, gate, wake the links, time a batch, verify.
 
-use super::deadline::{Pace, probe_allowance};
 use super::shape::{Batch, Shape};
 use super::{Candidate, Collective, Prepared};
 use crate::backend::{Address, Timer};
 use crate::error::Outcome;
 use crate::model::Launch;
 use crate::rank::{Blame, KernelReport, Rank, Values};
+use crate::sampling::deadline::{Pace, probe_allowance};
 use crate::sampling::per_rank::Pass;
 use crate::units;
 use std::collections::HashSet;

@@ -10,18 +10,21 @@ use crate::backend::Purpose;
 use crate::error::{Fault, Outcome};
 use crate::model::{CaseKey, Corruption, Engine, KeyTemplate, Route, Row, Samples};
 use crate::rank::{Rank, Rows};
+use crate::sampling::deadline::{Pace, allowance};
 use crate::sampling::stop::{StopRule, slowest_transfer};
 use crate::suite::{Measure, Task};
 use crate::units::{self, KIB};
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Long enough that the cost of starting and timing a batch is lost in it.
 const BATCH_TIME_NS: f64 = 4e6;
 /// The first copy of a round, which shows that its paths work and about how fast they are.
 const PROBE_BYTES: u64 = 64 * KIB;
-/// Deadlines allow for passes that are this much slower, for each byte, than the one before.
-const MARGIN: f64 = 4.0;
+/// The first whole copy may be this much slower, for each byte, than the short one.
+const PROBE_MARGIN: f64 = 4.0;
+/// How often a pass may send its bytes over a link: to poison, copy, cover and verify them.
+const CROSSINGS: usize = 4;
 
 struct Sampled {
     /// Those of each flow and then those of their sum, all as the time of one transfer.
@@ -103,38 +106,52 @@ fn slowest(times: &[f64]) -> f64 {
     times.iter().copied().fold(1.0, f64::max)
 }
 
-/// How long each flow may take for `bytes`, after a pass in which they took `times` for `timed_bytes`.
-fn allowance(bytes: u64, times: &[f64], timed_bytes: u64) -> Duration {
-    let by_pace = Duration::from_secs_f64(MARGIN * slowest(times) / 1e9 * bytes as f64 / timed_bytes as f64);
-    by_pace.max(slowest_transfer(bytes * times.len() as u64))
-}
-
 impl Bandwidth {
-    /// Gives each flow's time for one copy, with no cover. A short copy comes first, so that a dead link is soon given
-    /// up and a slow one gets the time that it needs.
-    fn probe(rank: &Rank, passes: &mut Passes, round: &Round, layout: &Layout) -> Outcome<Vec<f64>> {
+    /// One copy of each flow, with no cover. Gives their times, and the pace from which the next deadline follows.
+    fn time_one(
+        rank: &Rank,
+        passes: &mut Passes,
+        round: &Round,
+        layout: &Layout,
+        work: Duration,
+    ) -> Outcome<(Vec<f64>, Pace)> {
         let flows = round.flows.len();
+        let began = Instant::now();
+        let times = passes.run(round, layout, 1, &vec![0; flows], Some(work))?;
+        let whole_pass = rank.group.all_gather(&began.elapsed())?.into_iter().max().unwrap_or_default();
+        let on_device = Duration::from_nanos(slowest(&times) as u64);
+        Ok((times, Pace { footprint: round.size * flows as u64, on_device, whole_pass }))
+    }
+
+    /// A short copy comes first, so that a dead link is soon given up and a slow one gets the time that it needs.
+    fn probe(rank: &Rank, passes: &mut Passes, round: &Round, layout: &Layout) -> Outcome<(Vec<f64>, Pace)> {
+        let flows = round.flows.len() as u64;
         let short = Round { size: round.size.min(PROBE_BYTES), ..round.clone() };
-        let on_slowest_link = |round: &Round| slowest_transfer(round.size * flows as u64);
-        rank.extend_timeout(on_slowest_link(round) * (3 + layout.slots as u32))?;
+        let on_slowest_link = |round: &Round| slowest_transfer(round.size * flows);
+        // A GPU fills its own memory in no time, but host memory over its link.
+        let fills_host = round.flows.iter().any(|flow| flow.from.on_host || !rank.devices[flow.from.rank].is_gpu());
+        let filled_slots = if fills_host { layout.slots as u32 } else { 0 };
+        rank.extend_timeout(on_slowest_link(round) * (3 + filled_slots))?;
         passes.fill(round, layout)?;
-        let times = passes.run(&short, layout, 1, &vec![0; flows], Some(on_slowest_link(&short)))?;
+        let (times, pace) = Self::time_one(rank, passes, &short, layout, on_slowest_link(&short))?;
         if short.size == round.size {
-            return Ok(times);
+            return Ok((times, pace));
         }
-        let work = allowance(round.size + layout.warm_up_bytes, &times, short.size);
+        let bytes = (round.size + layout.warm_up_bytes) * flows;
+        let by_pace = pace.on_device.mul_f64(PROBE_MARGIN * bytes as f64 / pace.footprint as f64);
+        let work = by_pace.max(slowest_transfer(bytes));
         rank.extend_timeout(3 * work)?;
-        passes.run(round, layout, 1, &vec![0; flows], Some(work))
+        Self::time_one(rank, passes, round, layout, work)
     }
 
     fn sample(&self, rank: &Rank, passes: &mut Passes, round: &Round, layout: &Layout) -> Outcome<Sampled> {
         let flows = round.flows.len();
-        let first = Self::probe(rank, passes, round, layout)?;
+        let (first, pace) = Self::probe(rank, passes, round, layout)?;
         let mut cover = Cover::after(round, &first);
         let by_time = (BATCH_TIME_NS / slowest(&first)) as u64;
         let batch = by_time.min(cover.largest_batch(layout.target_slots())).clamp(1, layout.slots);
         let timed_bytes = batch * round.size;
-        rank.extend_timeout(4 * allowance(timed_bytes, &first, round.size))?;
+        rank.extend_timeout(allowance(Some(pace), timed_bytes * flows as u64, CROSSINGS))?;
         let mut pass = || {
             let cover_bytes = cover.bytes(timed_bytes, (layout.target_slots() - batch) * round.size);
             passes.run(round, layout, batch, &cover_bytes, None).inspect(|times| cover = Cover::after(round, times))

@@ -20,7 +20,7 @@ pub struct Pace {
     pub whole_pass: Duration,
 }
 
-/// For a pass over `footprint` bytes of each rank.
+/// For a pass over `footprint` bytes, which may cross one link once for each of `ranks`.
 pub fn allowance(last: Option<Pace>, footprint: u64, ranks: usize) -> Duration {
     let on_slowest_link = slowest_transfer(footprint * MOST_RANKS_ON_A_LINK.min(ranks as u64));
     let Some(last) = last else { return on_slowest_link };
