@@ -97,19 +97,24 @@ DEVICE void send(Packets<Packet>, const BounceArgs args, u64 number) {
   }
 }
 
+template <class Packet>
+DEVICE void compare_payloads(Mismatches& found, u32 index, const Packet& expected, const Packet& actual) {
+  constexpr u32 BYTES = sizeof(typename Packet::Payload);
+  for (u32 at = 0; at < BYTES; at += 4) {
+    compare(found, index * BYTES + at, u32(u64(payload(expected)) >> 8 * at), u32(u64(payload(actual)) >> 8 * at));
+  }
+}
+
 // Waits for each of this thread's packets from `begin` to `end` in turn, and verifies it.
 template <class Packet>
 DEVICE bool receive_each(const BounceArgs& args, u64 number, u32 begin, u32 end, Mismatches& found) {
-  constexpr u32 BYTES = sizeof(typename Packet::Payload);
   NO_UNROLL
   for (u32 index = begin + thread_id(); index < end; index += block_width()) {
     Packet expected, actual;
     make_packet(expected, index, number, args.initiates);
     const Address slot = packet_slot<Packet>(args.mine, args, number, index);
     if (!await_packet(args.watchdog, args.peer, slot, u32(number), actual)) return false;
-    for (u32 at = 0; at < BYTES; at += 4) {
-      compare(found, index * BYTES + at, u32(u64(payload(expected)) >> 8 * at), u32(u64(payload(actual)) >> 8 * at));
-    }
+    compare_payloads(found, index, expected, actual);
   }
   return true;
 }
@@ -119,24 +124,39 @@ DEVICE bool receive(Packets<Packet>, const BounceArgs& args, u64 number, Mismatc
   return block_all(receive_each<Packet>(args, number, 0, packet_count<Packet>(args), found));
 }
 
-// Whether this thread's packets from `begin` to `end` are all there and right. It waits for none.
+// Verifies those of this thread's packets from `begin` to `end` that have arrived, and tells whether all had.
 template <class Packet>
-DEVICE bool are_all_right(const BounceArgs& args, u64 number, u32 begin, u32 end) {
-  u64 wrong = 0;
+DEVICE bool verify_arrived(const BounceArgs& args, u64 number, u32 begin, u32 end, Mismatches& found) {
+  bool has_all = true;
   NO_UNROLL
   for (u32 first = begin + thread_id(); first < end; first += DEPTH * block_width()) {
+    const auto expected = [&](u32 index) {
+      Packet packet;
+      make_packet(packet, index, number, args.initiates);
+      return packet;
+    };
     const auto index = [&](u32 k) { return first + k * block_width(); };
-    Packet expected[DEPTH], actual[DEPTH];
+    Packet actual[DEPTH];
     UNROLL
     for (u32 k = 0; k < DEPTH; ++k) {
-      make_packet(expected[k], index(k), number, args.initiates);
-      actual[k] = expected[k];
+      actual[k] = expected(index(k));
       if (index(k) < end) peek(actual[k], packet_slot<Packet>(args.mine, args, number, index(k)));
     }
+    u64 differences = 0;
     UNROLL
-    for (u32 k = 0; k < DEPTH; ++k) wrong |= difference(expected[k], actual[k]);
+    for (u32 k = 0; k < DEPTH; ++k) differences |= difference(expected(index(k)), actual[k]);
+    if (__builtin_expect(differences == 0, 1)) continue;
+    // The packets move up through the array, since a loop that indexed it would put it in memory.
+    NO_UNROLL
+    for (u32 k = 0; k < DEPTH; ++k) {
+      const bool has_arrived = has_flag(actual[0], u32(number));
+      if (has_arrived) compare_payloads(found, index(k), expected(index(k)), actual[0]);
+      has_all = has_all && has_arrived;
+      UNROLL
+      for (u32 next = 1; next < DEPTH; ++next) actual[next - 1] = actual[next];
+    }
   }
-  return wrong == 0;
+  return has_all;
 }
 
 // A long payload is read in windows, and one thread polls only a window's last packet. Polling the others would take
@@ -158,7 +178,7 @@ DEVICE bool receive(ManyPackets<Packet>, const BounceArgs args, u64 number, Mism
     if (!block_all(arrived)) return false;
     // This load of the next window's last packet is in flight together with this window's loads.
     if (polls) peek(last, last_slot(begin + WINDOW));
-    if (are_all_right<Packet>(args, number, begin, end_of(begin))) continue;
+    if (verify_arrived<Packet>(args, number, begin, end_of(begin), found)) continue;
     arrived = receive_each<Packet>(args, number, begin, end_of(begin), found);
   }
   return block_all(arrived);

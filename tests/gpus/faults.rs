@@ -70,6 +70,14 @@ fn one_wrong_word_in_a_long_payload_is_found_at_its_offset() {
 }
 
 #[test]
+fn a_packet_of_a_long_payload_that_is_read_wrong_only_once_is_corrupt() {
+    let once = Fault::link(HOST, 1, Via::KernelRead, Effect::WrongData).after(20).once();
+    let machine = Machine::nvidia(2).with(once);
+    let rows = machine.env().measure(&format!("{LATENCY} --route host --sizes 4K --packet ll8"), 1).results;
+    assert_spoiled(&rows[0], Status::Corrupt, &["cuda:1", "1 wrong word;"]);
+}
+
+#[test]
 fn a_single_wrong_word_late_in_a_run_spoils_its_figure() {
     let machine = Machine::nvidia(2).with(writes(Effect::WrongData).after(700).once());
     let rows = machine.env().measure("sweep --sizes 256 --algo packet --batch 4 --samples 5", 1).results;
