@@ -117,7 +117,7 @@ fn a_sweep_shows_the_tail_of_single_operations_and_the_way_of_its_ring() {
     row.details.hops =
         Some(vec![Hop { from: 0, to: 1, route: Route::Peer }, Hop { from: 1, to: 0, route: Route::Host }]);
     let text = table(&with_results(2, [row]), 80);
-    for words in ["one p99 one p99.9", "77.0 888", "ring: cuda:0 → cuda:1 → host → cuda:0"] {
+    for words in ["single p99 single p99.9", "77.0 888", "ring: cuda:0 → cuda:1 → host → cuda:0"] {
         assert_says(&text, words);
     }
 }

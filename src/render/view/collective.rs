@@ -48,8 +48,8 @@ impl<'a> Variant<'a> {
         let single = |step, pick: fn(Timing) -> Option<f64>| {
             self.cell(step, |line| UNIT.show(line.row.single_ns().and_then(pick)))
         };
-        table.figure(drop_order, "one p99", |step| single(step, |timing| timing.p99));
-        table.figure(drop_order, "one p99.9", |step| single(step, |timing| timing.p999));
+        table.figure(drop_order, "single p99", |step| single(step, |timing| timing.p99));
+        table.figure(drop_order, "single p99.9", |step| single(step, |timing| timing.p999));
     }
 
     /// `to_beat` has, for each step that several variants ran, the second best time. A better one is marked.
@@ -121,8 +121,6 @@ fn section(document: &Document, rows: &RowSet) -> Section {
     };
     let crossed = joined(distinct(rows.iter().map(|row| paths::path(document, row))), " or ");
     let batching = facets::batching(rows, "operations");
-    let has_singles = rows.iter().any(|row| row.single_ns().is_some());
-    let singles = if has_singles { "“one” columns time single operations" } else { "" };
     let mark = if variants.len() > 1 { format!("{FASTEST} marks the fastest") } else { String::new() };
     let algorithm = match &variants[..] {
         [only] => {
@@ -133,7 +131,7 @@ fn section(document: &Document, rows: &RowSet) -> Section {
         _ => String::new(),
     };
     let rates = "rates in GB/s".into();
-    let how = [algorithm, facets.shared(), rates, batching, singles.into(), mark, facets::verification(rows)];
+    let how = [algorithm, facets.shared(), rates, batching, mark, facets::verification(rows)];
     super::measured(super::heading(rows[0].test()), &[ranks, crossed], &how, blocks)
 }
 
