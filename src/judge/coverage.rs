@@ -1,6 +1,6 @@
 //! Which GPUs and links a document's results cover.
 
-use crate::model::{Coverage, Document, Endpoint, GpuCounts, LibraryTested, LinksTested, Route, Row, Severity};
+use crate::model::{Coverage, Document, Endpoint, GpuCounts, LibraryTested, LinksTested, Route, Row, Severity, Spec};
 use itertools::Itertools;
 
 fn tried(document: &Document) -> impl Iterator<Item = &Row> {
@@ -35,7 +35,8 @@ pub fn measured(document: &Document, gpus: GpuCounts) -> Coverage {
 }
 
 fn library(document: &Document) -> Option<LibraryTested> {
-    let rows = || document.results.iter().filter(|row| row.key.spec.is_by_library());
+    let uses_library = |row: &&Row| row.key.spec.is_by_library() || matches!(row.key.spec, Spec::CclCheck(_));
+    let rows = || document.results.iter().filter(uses_library);
     let vendor = rows().flat_map(gpus_of).next()?.vendor()?;
     let title = rows().find_map(|row| row.details.algorithm.clone());
     Some(LibraryTested { vendor, ran: rows().any(|row| row.status().was_tried()), title })

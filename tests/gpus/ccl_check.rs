@@ -18,11 +18,13 @@ fn not_ok(document: &Document) -> Vec<(CclCheck, Status)> {
 #[test]
 fn a_sound_library_passes_every_check_and_each_row_says_what_was_seen() {
     let amd = Machine::of([Gpu { memory_bytes: 64 * MIB, ..Gpu::amd() }; 3]);
-    for (machine, args) in [(small(), "--memory managed"), (amd, "")] {
+    for (machine, args, library) in [(small(), "--memory managed", "NCCL"), (amd, "", "RCCL")] {
         let document = machine.env().measure(&format!("check --ccl {args}"), 3);
         assert_eq!((document.results.len(), not_ok(&document)), (9, vec![]));
         assert!(document.results.iter().all(|row| row.details.note.is_some() != row.reason.is_some()));
         assert!(document.summary.starts_with("check returns-before-done, "), "{}", document.summary);
+        let coverage = &document.coverage;
+        assert!(coverage.contains(library) && coverage.ends_with(" was tested"), "{coverage}");
     }
 }
 
