@@ -7,7 +7,7 @@ use crate::group::session::Losses;
 use crate::judge::allowances::Allowances;
 use crate::judge::cluster::{self, Search};
 use crate::judge::{coverage, verdict};
-use crate::model::{Document, Facts, Finding, GpuCounts, Row, Severity, Source, Trial, Verdict};
+use crate::model::{Document, Facts, Finding, GpuCounts, Row, Scope, Severity, Source, Trial, Verdict};
 use crate::run::Job;
 use crate::run::joined::Member;
 use crate::suite::Case;
@@ -70,6 +70,8 @@ impl Coordinator {
         };
         let Trial { scope, round, second_try, .. } = trials[0];
         let noun = if second_try { "second trial" } else { "trial" };
+        let shared_rail = trials.iter().map(|trial| trial.scope.rail).all_equal_value().ok().flatten();
+        let scope = Scope { rail: shared_rail, ..scope };
         log::info!("round {round}: {} {scope}", counted(trials.len(), noun));
         Next::Round(trials)
     }
