@@ -1,7 +1,6 @@
 //! The CPU time that rank 0 spends on planning and judging a large job: `cargo bench --bench cluster [NODES]`.
 //!
-//! The nodes have eight GPUs each, and their figures are made up. Rank 0 sends no heartbeat within one of these steps,
-//! so each must stay well below `--timeout`.
+//! The nodes have eight GPUs each, and their figures are made up. The other ranks wait during each of these steps.
 
 use itertools::{Itertools, iproduct};
 use p2pbench::judge::allowances::Allowances;

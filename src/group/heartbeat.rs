@@ -11,11 +11,16 @@ use crate::{interrupt, units};
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// Rank 0 reads every beat, so a large job beats more slowly.
 const INTERVAL_PER_RANK: Duration = Duration::from_micros(100);
+/// For how many timeouts a process may be busy. It is then taken to be stuck, as on a dead file server.
+const BUSY_TIMEOUTS: f64 = 10.0;
 /// The key under which rank 0 lists the lost ranks.
 const LOSSES: &str = "lost";
 
@@ -47,7 +52,7 @@ pub struct Heartbeat {
     watched: Vec<WatchedPeer>,
     has_ended: HasEnded,
     losses: RefCell<Losses>,
-    beats: Cell<u64>,
+    beats: AtomicU64,
     clock: RefCell<Stopwatch>,
     last_beat: Cell<Duration>,
     interval: Duration,
@@ -57,6 +62,10 @@ pub struct Heartbeat {
 /// Rank 0 has a key to itself, so that those who watch it are not sent everyone's beats.
 fn beat_key(rank: usize) -> &'static str {
     if rank == 0 { "lead-beat" } else { "beat" }
+}
+
+fn send_beat(store: &Store, rank: usize, beats: &AtomicU64) -> Outcome {
+    store.set(beat_key(rank), rank, &Beat::Alive(beats.fetch_add(1, Ordering::Relaxed) + 1))
 }
 
 impl Heartbeat {
@@ -78,7 +87,7 @@ impl Heartbeat {
             watched: watched.collect(),
             has_ended,
             losses: RefCell::new(absent),
-            beats: Cell::default(),
+            beats: AtomicU64::default(),
             clock: RefCell::new(Stopwatch::read_every(2 * interval)),
             last_beat: Cell::default(),
             interval,
@@ -106,6 +115,25 @@ impl Heartbeat {
         self.store.fault().map_or(Ok(()), Err)
     }
 
+    /// Beats from another thread during `work`, which does not call `check`.
+    pub(super) fn while_busy<T>(&self, work: impl FnOnce() -> T) -> T {
+        let Self { rank, interval, ref beats, .. } = *self;
+        let store = self.store.clone();
+        let most_beats = (BUSY_TIMEOUTS * self.timeout.div_duration_f64(interval)) as u64;
+        thread::scope(|scope| {
+            // Dropping the sender ends the thread.
+            let (_sender, busy) = mpsc::channel::<()>();
+            let keep_beating = move || {
+                for _ in (0..most_beats).take_while(|_| busy.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)) {
+                    send_beat(&store, rank, beats).ok();
+                }
+            };
+            // Without the thread, the work has one timeout.
+            thread::Builder::new().spawn_scoped(scope, keep_beating).ok();
+            work()
+        })
+    }
+
     /// Tells the others that this process cannot go on. Gives the fault to report, which may be another's.
     pub(super) fn quit(&self, fault: Fault) -> Fault {
         if self.is_needed(self.rank) {
@@ -124,8 +152,7 @@ impl Heartbeat {
         if self.losses().contains_key(&self.rank) {
             return Ok(());
         }
-        self.beats.set(self.beats.get() + 1);
-        match self.store.set(beat_key(self.rank), self.rank, &Beat::Alive(self.beats.get())) {
+        match send_beat(&self.store, self.rank, &self.beats) {
             // On a full file system no process can write its beat. Report that, rather than a stall.
             Err(no_room) if !no_room.status.is_failure() => Err(self.quit(no_room)),
             _ => Ok(()),

@@ -137,10 +137,15 @@ impl PeerSession {
     {
         let loss_of = |rank| self.watch.heartbeat.losses().get(&rank).cloned();
         let usual_timeout = self.group.timeout.replace(ENDLESS);
-        let decision = self.group.reduce_past_losses(own, loss_of, decide);
+        let decision = self.group.reduce_past_losses(own, loss_of, |all| self.while_busy(|| decide(all)));
         self.group.timeout.set(usual_timeout);
         interrupt::check()?;
         decision?
+    }
+
+    /// For long work on rank 0, such as saving a large result, which the others must not take for a stall.
+    pub fn while_busy<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.watch.heartbeat.while_busy(work)
     }
 
     /// Tells the other processes that this one has failed, so that they stop waiting for it. In a subset, only the

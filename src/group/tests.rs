@@ -5,6 +5,7 @@ use super::tcp::{Address, TcpRendezvous, Token};
 use super::{JoinSpec, OnLoss, Rendezvous};
 use crate::error::Error;
 use crate::model::Cause;
+use crate::poll::poll;
 use std::net::TcpListener;
 use std::sync::Barrier;
 use std::time::Duration;
@@ -88,5 +89,32 @@ fn the_rest_go_on_without_ranks_that_die_stall_give_up_or_never_come() {
             decided.wait();
         }
         session.leave();
+    });
+}
+
+#[test]
+fn rank_0_may_take_longer_than_the_timeout_to_decide() {
+    let timeout = Duration::from_secs(2);
+    job(2, &[0, 1], timeout, |session| {
+        let slowly = |all: Vec<_>| {
+            std::thread::sleep(timeout + timeout / 2);
+            Ok(all.into_iter().flatten().count())
+        };
+        assert_eq!(session.decide_among_living(&(), slowly).unwrap(), 2);
+        session.leave();
+    });
+}
+
+#[test]
+fn rank_0_is_given_up_if_it_stays_busy() {
+    let given_up = Barrier::new(2);
+    job(2, &[0, 1], Duration::from_millis(100), |session| {
+        if session.group.rank() == 0 {
+            session.while_busy(|| given_up.wait());
+        } else {
+            let waited = poll(LONG, || session.check().map(|()| None::<()>));
+            given_up.wait();
+            assert!(waited.unwrap_err().reason.starts_with("rank 0 stalled"));
+        }
     });
 }

@@ -87,7 +87,7 @@ pub fn run(
     if let Err(Error::Failed(reason)) = &ended {
         coordinator.cut_short(reason);
     }
-    let reported = report.finish(coordinator.judge());
+    let reported = session.while_busy(|| report.finish(coordinator.judge()));
     ended.and_then(|verdict| reported.map(|()| verdict))
 }
 
