@@ -16,8 +16,13 @@ fn nvidia(count: usize) -> Machine {
 
 #[track_caller]
 fn assert_near(figures: impl IntoIterator<Item = Option<f64>>, expected: &[f64]) {
+    assert_within(0.02, figures, expected);
+}
+
+#[track_caller]
+fn assert_within(tolerance: f64, figures: impl IntoIterator<Item = Option<f64>>, expected: &[f64]) {
     let figures: Vec<_> = figures.into_iter().map(Option::unwrap).collect();
-    let is_near = |(figure, expected): (&f64, &f64)| (figure / expected - 1.0).abs() < 0.02;
+    let is_near = |(figure, expected): (&f64, &f64)| (figure / expected - 1.0).abs() < tolerance;
     assert!(figures.len() == expected.len() && figures.iter().zip(expected).all(is_near), "{figures:?}");
 }
 
@@ -78,7 +83,8 @@ fn a_large_allreduce_reaches_the_links_rate_as_its_bus_bandwidth() {
 fn a_ring_through_the_host_and_a_window_of_signals_are_as_fast_on_every_pair() {
     let machine = nvidia(3).without_peer_access();
     let through_host = rates(&machine, "bandwidth --pattern pairs --sizes 4K --samples 2");
-    assert_near(through_host.clone(), &[through_host[0].unwrap(); 6]);
+    // The sender and the receiver start a few microseconds apart, which is up to 3% of this batch.
+    assert_within(0.05, through_host.clone(), &[through_host[0].unwrap(); 6]);
     let signals = nvidia(3).env().verified("signal --samples 10");
     assert_near(signals.iter().map(|row| row.signals_per_s), &[signals[0].signals_per_s.unwrap(); 6]);
 }
