@@ -40,23 +40,14 @@ pub fn read_raising_limit(
     let mut bytes = Vec::with_capacity(path.metadata().map_or(0, |file| file.len().min(limit_bytes) as usize + 1));
     loop {
         source.by_ref().take(limit_bytes + 1 - bytes.len() as u64).read_to_end(&mut bytes).map_err(explain)?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
         if bytes.len() as u64 <= limit_bytes {
-            return Ok(decode(bytes));
+            return Ok(text.into_owned());
         }
-        match limit_for(&encoding_rs::UTF_8.decode(&bytes).0) {
+        match limit_for(&text) {
             higher if higher > limit_bytes => limit_bytes = higher,
             _ => return Err(format!("larger than the limit of {}", units::size(limit_bytes))),
         }
-    }
-}
-
-/// Valid UTF-8 without a byte-order mark, which nearly every file is, is not copied.
-fn decode(bytes: Vec<u8>) -> String {
-    let convert = |bytes: &[u8]| encoding_rs::UTF_8.decode(bytes).0.into_owned();
-    match String::from_utf8(bytes) {
-        Ok(text) if text.starts_with('\u{feff}') => convert(text.as_bytes()),
-        Ok(text) => text,
-        Err(invalid) => convert(invalid.as_bytes()),
     }
 }
 
