@@ -6,6 +6,7 @@ mod gpus;
 
 use super::gpu::GpuSources;
 use super::links::{MachineFacts, Pair};
+use crate::alike::grouped;
 use crate::model::{Endpoint, Finding, Severity};
 
 pub(super) fn all(gpus: &[GpuSources], pairs: &[Pair], machine: &MachineFacts) -> Vec<Finding> {
@@ -20,16 +21,11 @@ fn suspicion_if(matters: bool) -> Severity {
 }
 
 /// Groups the GPUs by what `describe` gives for them, so that eight with the same fault make one finding.
-fn group_gpus<T: PartialEq>(
+fn group_gpus<T: Ord + Clone>(
     gpus: &[GpuSources],
     describe: impl Fn(&GpuSources) -> Option<T>,
 ) -> Vec<(T, Vec<&Endpoint>)> {
-    let mut groups: Vec<(T, Vec<&Endpoint>)> = Vec::new();
-    for (description, gpu) in gpus.iter().filter_map(|gpu| Some((describe(gpu)?, gpu))) {
-        match groups.iter_mut().find(|(known, _)| *known == description) {
-            Some((_, ids)) => ids.push(gpu.id()),
-            None => groups.push((description, vec![gpu.id()])),
-        }
-    }
-    groups
+    let described: Vec<_> = gpus.iter().filter_map(|gpu| Some((describe(gpu)?, gpu.id()))).collect();
+    let groups = grouped(&described, |(description, _)| description);
+    groups.iter().map(|group| (group[0].0.clone(), group.iter().map(|&&(_, id)| id).collect())).collect()
 }
