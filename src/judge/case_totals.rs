@@ -1,6 +1,7 @@
 //! The rows of a long run, merged into one for each case as they arrive.
 //!
-//! The rules are those of `repeats::merged`. Samples stay decoded here, so that adding a row decodes only that row.
+//! Unlike `repeats::merged`, it never has all the repeats at hand. So samples stay decoded, and of rows without samples
+//! it keeps the one with the greatest figure, not the middle one.
 
 use super::repeats::SampleTotal;
 use crate::model::{CaseKey, Endpoint, Facts, Finding, Row, Severity};

@@ -153,7 +153,7 @@ impl Connection {
         wire::unpack(self.subscriptions[key].get(&writer)?)
     }
 
-    /// Waits await_briefly for what `look` wants from rank 0.
+    /// Waits briefly for what `look` wants from rank 0.
     fn await_briefly<T>(&mut self, look: impl Fn(&mut Self) -> Option<T>) -> Option<T> {
         let found = poll(BRIEF_TIMEOUT, || {
             self.receive();
